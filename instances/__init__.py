@@ -1,0 +1,1 @@
+"""Problem data: immutable types, presets and readers of users' files."""

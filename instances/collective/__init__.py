@@ -1,0 +1,1 @@
+"""Fabrics, and the collectives to be run on them."""

@@ -1,0 +1,203 @@
+"""What is to be scheduled: collectives, on groups of ranks of one fabric."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from enum import StrEnum
+from fractions import Fraction
+
+from tightcut.instances.collective.topology import Topology
+from tightcut.instances.errors import InputError, choose, located, quoted
+from tightcut.instances.exact import Number, exact, positive, whole
+
+MAX_TREES_PER_ROOT = 10**9
+
+
+class Phase(StrEnum):
+    """Data spreads from a tree's root, or is summed on its way there."""
+
+    REDUCE = "reduce"
+    BROADCAST = "broadcast"
+
+
+class Collective(StrEnum):
+    ALLGATHER = "allgather"
+    REDUCE_SCATTER = "reduce-scatter"
+    ALLREDUCE = "allreduce"
+    BROADCAST = "broadcast"
+    REDUCE = "reduce"
+    ALLTOALL = "alltoall"
+
+    @property
+    def phases(self) -> tuple[Phase, ...]:
+        """The kinds of tree that carry it out, in order. All-to-all uses none."""
+        if self in (Collective.ALLGATHER, Collective.BROADCAST):
+            return (Phase.BROADCAST,)
+        if self in (Collective.REDUCE_SCATTER, Collective.REDUCE):
+            return (Phase.REDUCE,)
+        return (Phase.REDUCE, Phase.BROADCAST) if self is Collective.ALLREDUCE else ()
+
+    @property
+    def is_rooted(self) -> bool:
+        return self in (Collective.BROADCAST, Collective.REDUCE)
+
+    def bus_factor(self, ranks: int) -> Fraction:
+        """busbw over algbw, as nccl-tests defines it."""
+        if self.is_rooted:
+            return Fraction(1)
+        return Fraction(ranks - 1, ranks) * (2 if self is Collective.ALLREDUCE else 1)
+
+
+@dataclass(frozen=True)
+class Group:
+    """One collective as a user states it, on `ranks` (all of them by default).
+
+    `root` is a rank of the fabric, the group's first by default. `shards` are the members'
+    relative shares of an allgather or reduce-scatter, and `demands[i][j]` is the relative amount
+    that member i sends to member j in an all-to-all. `size` weighs this group's message against
+    those of the groups that run beside it.
+    """
+
+    collective: str = "allgather"
+    ranks: Sequence[int] | None = None
+    size: Number = 1
+    root: int | None = None
+    shards: Sequence[Number] | None = None
+    demands: Sequence[Sequence[Number]] | None = None
+
+
+@dataclass(frozen=True)
+class Operation:
+    """One collective, resolved against a fabric.
+
+    `members` are node positions. `shards[i]` is the part of the message rooted at member i; an
+    allreduce has none, since its schedule chooses them. `demands` is scaled so that the largest
+    row adds up to 1, and is absent when all pairs exchange the same.
+    """
+
+    collective: Collective
+    members: tuple[int, ...]
+    size: Fraction
+    shards: tuple[Fraction, ...] | None = None
+    demands: tuple[tuple[Fraction, ...], ...] | None = None
+
+    def demand(self, sender: int, receiver: int) -> Fraction:
+        """The part of an all-to-all message that goes between two members, by their positions."""
+        return self.demands[sender][receiver] if self.demands else Fraction(1, len(self.members))
+
+    @property
+    def shards_or_equal(self) -> tuple[Fraction, ...]:
+        return self.shards or (Fraction(1, len(self.members)),) * len(self.members)
+
+
+@dataclass(frozen=True)
+class Problem:
+    """Operations that run at once and finish together. Their sizes add up to 1.
+
+    With `trees_per_root` K, all trees of a phase carry the same amount, and a root has K of them
+    for each unit of its shard, the shards being written as least whole numbers.
+    """
+
+    topology: Topology
+    operations: tuple[Operation, ...]
+    trees_per_root: int | None = None
+
+    @property
+    def whole_fabric(self) -> Operation | None:
+        """The only operation, if there is just one and every rank takes part in order."""
+        first = self.operations[0]
+        return first if len(self.operations) == 1 and first.members == self.topology.ranks else None
+
+    def branching_switches(self, phase: Phase) -> set[int]:
+        """The switches at which a tree of this phase may branch."""
+        return {
+            index
+            for index, node in enumerate(self.topology.nodes)
+            if not node.is_compute and (node.reduce if phase is Phase.REDUCE else node.multicast)
+        }
+
+    @property
+    def has_branching_switches(self) -> bool:
+        phases = {phase for operation in self.operations for phase in operation.collective.phases}
+        return any(self.branching_switches(phase) for phase in phases)
+
+
+def make_problem(
+    topology: Topology, groups: Sequence[Group], trees_per_root: int | None = None
+) -> Problem:
+    """Resolve what the user stated against a fabric, refusing what makes no sense."""
+    if not groups:
+        raise InputError("there are no groups; give at least one collective")
+    if len(groups) == 1:
+        operations = [_operation(topology, groups[0])]
+    else:
+        operations = []
+        for position, group in enumerate(groups):
+            with located(f"groups[{position}]"):
+                operations.append(_operation(topology, group))
+    total = sum(operation.size for operation in operations)
+    problem = Problem(topology, tuple(replace(op, size=op.size / total) for op in operations))
+    if trees_per_root is not None:
+        count = whole(trees_per_root, "--trees-per-root", 1, MAX_TREES_PER_ROOT)
+        if len(operations) > 1 or not operations[0].collective.phases:
+            raise InputError("--trees-per-root applies to one collective that is made of trees")
+        problem = replace(problem, trees_per_root=count)
+    return problem
+
+
+def _operation(topology: Topology, group: Group) -> Operation:
+    collective = choose(Collective, group.collective, "collective")
+    members = topology.ranks if group.ranks is None else topology.rank_nodes(group.ranks)
+    if len(members) < 2:
+        raise InputError(f"a collective needs at least 2 compute nodes, not {len(members)}")
+    takes_shards = collective in (Collective.ALLGATHER, Collective.REDUCE_SCATTER)
+    if group.root is not None and not collective.is_rooted:
+        raise InputError(f"--root applies to broadcast and reduce, not to {collective}")
+    if group.shards is not None and not takes_shards:
+        raise InputError(f"--shards applies to allgather and reduce-scatter, not to {collective}")
+    if group.demands is not None and collective is not Collective.ALLTOALL:
+        raise InputError(f"--demands applies to alltoall, not to {collective}")
+
+    operation = Operation(collective, members, positive(group.size, "size"))
+    if collective.is_rooted:
+        root = members[0]
+        if group.root is not None:
+            root = topology.ranks[whole(group.root, "the root", 0, len(topology.ranks) - 1)]
+        if root not in members:
+            raise InputError(f"the root, rank {group.root}, is not in the group")
+        return replace(operation, shards=tuple(Fraction(node == root) for node in members))
+    if takes_shards:
+        given = [1] * len(members) if group.shards is None else group.shards
+        amounts = _amounts(given, len(members), "shards")
+        if not (total := sum(amounts)):
+            raise InputError("all the shards are zero")
+        return replace(operation, shards=tuple(amount / total for amount in amounts))
+    if group.demands is not None:
+        return replace(operation, demands=_demands(group.demands, len(members)))
+    return operation
+
+
+def _sized(values: object, count: int, what: str) -> list[object]:
+    if isinstance(values, str | dict) or not isinstance(values, Iterable):
+        raise InputError(f"{what} must be a list, not {quoted(values)}")
+    listed = list(values)
+    if len(listed) != count:
+        raise InputError(f"{what} has {len(listed)} entries for {count} ranks; give one for each")
+    return listed
+
+
+def _amounts(values: object, count: int, what: str) -> list[Fraction]:
+    amounts = [exact(v, f"{what}[{i}]") for i, v in enumerate(_sized(values, count, what))]
+    if min(amounts) < 0:
+        raise InputError(f"{what}[{amounts.index(min(amounts))}] is negative")
+    return amounts
+
+
+def _demands(matrix: object, count: int) -> tuple[tuple[Fraction, ...], ...]:
+    listed = _sized(matrix, count, "demands")
+    rows = [_amounts(row, count, f"demands[{i}]") for i, row in enumerate(listed)]
+    if all(sum(row) == row[i] for i, row in enumerate(rows)):
+        raise InputError("the demands move nothing between ranks")
+    largest = max(sum(row) for row in rows)
+    return tuple(tuple(amount / largest for amount in row) for row in rows)

@@ -1,0 +1,71 @@
+"""Exact numbers: reading them from what users write, and scaling them to whole ones."""
+
+import math
+import re
+from collections.abc import Iterable
+from decimal import Decimal
+from fractions import Fraction
+from numbers import Integral, Real
+
+from tightcut.instances.errors import InputError, quoted
+
+Number = int | float | str | Decimal | Fraction
+
+# Python refuses to convert integers of more than 4,300 digits to or from text.
+MAX_DIGITS = 4000
+
+_NUMBER = re.compile(r"[+-]?(\d+/0*[1-9]\d*|(\d+\.?\d*|\.\d+)([eE][+-]?0*\d{1,3})?)", re.ASCII)
+
+
+def exact(value: object, what: str) -> Fraction:
+    """`value` as a fraction. A decimal means what it says: 31.5 is 63/2 and 0.1 is 1/10."""
+    if isinstance(value, bool) or not isinstance(value, Real | Decimal | str):
+        raise InputError(f"{what} must be a number, not {quoted(value)}")
+    if isinstance(value, Fraction | Integral):
+        number = value if isinstance(value, Fraction) else Fraction(int(value))
+        if max(abs(number.numerator), number.denominator).bit_length() > 3.32 * MAX_DIGITS:
+            raise InputError(f"{what} has more than {MAX_DIGITS} digits")
+        return number
+    text = str(value).strip()
+    if len(text) > MAX_DIGITS:
+        raise InputError(f"{what} has more than {MAX_DIGITS} digits")
+    if not _NUMBER.fullmatch(text):
+        raise InputError(
+            f"{what} must be a finite number such as 25, 31.5 or 63/2, not {quoted(text)}"
+        )
+    return Fraction(text)
+
+
+def positive(value: object, what: str) -> Fraction:
+    """`value` as a fraction above zero."""
+    number = exact(value, what)
+    if number <= 0:
+        raise InputError(f"{what} must be above zero, not {quoted(value)}")
+    return number
+
+
+def whole(value: object, what: str, least: int, most: int) -> int:
+    """`value` as an integer from `least` to `most`."""
+    if isinstance(value, bool) or not isinstance(value, Integral):
+        raise InputError(f"{what} must be a whole number, not {quoted(value)}")
+    if not least <= int(value) <= most:
+        raise InputError(f"{what} must be from {least} to {most}, not {quoted(value)}")
+    return int(value)
+
+
+def common_scale(numbers: Iterable[Fraction]) -> tuple[list[int], int]:
+    """Whole numerators of `numbers` over their least common denominator, and that denominator."""
+    fractions = list(numbers)
+    scale = 1
+    for denominator in {number.denominator for number in fractions}:
+        scale = math.lcm(scale, denominator)
+        if scale.bit_length() > 100 * MAX_DIGITS:
+            raise InputError("the fractions have no common denominator of a workable size")
+    return [number.numerator * (scale // number.denominator) for number in fractions], scale
+
+
+def least_proportion(numbers: Iterable[Fraction]) -> list[int]:
+    """The least whole numbers in the same proportion: 1/2, 1/3 and 1/6 give 3, 2 and 1."""
+    numerators, _ = common_scale(numbers)
+    divisor = math.gcd(*numerators) or 1
+    return [numerator // divisor for numerator in numerators]

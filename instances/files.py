@@ -1,0 +1,140 @@
+"""Reading files however they were saved, and writing them whole or not at all."""
+
+import codecs
+import gzip
+import io
+import json
+import os
+import secrets
+import shutil
+import sys
+import zlib
+from decimal import Decimal
+from pathlib import Path
+from typing import IO, Any
+
+from tightcut.instances.errors import InputError, quoted
+
+FilePath = str | os.PathLike[str]
+
+MAX_FILE_BYTES = 1 << 30
+_BLOCK_BYTES = 1 << 24
+_BYTE_ORDER_MARKS = (
+    (codecs.BOM_UTF32_LE, "utf-32"),
+    (codecs.BOM_UTF32_BE, "utf-32"),
+    (codecs.BOM_UTF16_LE, "utf-16"),
+    (codecs.BOM_UTF16_BE, "utf-16"),
+    (codecs.BOM_UTF8, "utf-8-sig"),
+)
+
+
+def read_text(path: FilePath, max_bytes: int = MAX_FILE_BYTES) -> str:
+    """The text of a file, or of standard input for "-", gzipped or not, in any usual encoding."""
+    try:
+        if str(path) == "-":
+            data = _read_within(sys.stdin.buffer, max_bytes)
+        else:
+            with Path(path).open("rb") as stream:
+                _check_size(os.fstat(stream.fileno()).st_size, max_bytes)
+                data = _read_within(stream, max_bytes)
+        if data.startswith(b"\x1f\x8b"):
+            data = _read_within(gzip.GzipFile(fileobj=io.BytesIO(data)), max_bytes)
+    except (EOFError, zlib.error, gzip.BadGzipFile):
+        raise InputError("the gzip data is cut off or damaged; copy the file again") from None
+    except OSError as error:
+        raise InputError(f"cannot be read: {error.strerror or error}") from None
+    text = _decode(data)
+    if not text or text.isspace():
+        raise InputError("the file is empty")
+    return text
+
+
+def _check_size(size: int, max_bytes: int) -> None:
+    if size > max_bytes:
+        raise InputError(f"the file is larger than the limit of {max_bytes >> 20} MiB")
+
+
+def _read_within(stream: IO[bytes] | gzip.GzipFile, max_bytes: int) -> bytes:
+    blocks, size = [], 0
+    while block := stream.read(_BLOCK_BYTES):
+        size += len(block)
+        _check_size(size, max_bytes)
+        blocks.append(block)
+    return b"".join(blocks)
+
+
+def _decode(data: bytes) -> str:
+    encoding = next((name for mark, name in _BYTE_ORDER_MARKS if data.startswith(mark)), None)
+    if encoding is None and b"\0" in data[:2]:
+        encoding = "utf-16-be" if data[0] == 0 else "utf-16-le"
+    try:
+        text = data.decode(encoding or "utf-8")
+    except UnicodeDecodeError:
+        if encoding:
+            raise InputError(f"the file is cut off or is not valid {encoding} text") from None
+        text = data.decode("cp1252", errors="replace")
+    if "\0" in text:
+        raise InputError("the file is binary; save it as plain text")
+    return text
+
+
+def parse_json(text: str) -> Any:
+    """JSON with exact decimals. A repeated key is refused, since a value would be lost."""
+
+    def without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+        found: dict[str, Any] = {}
+        for key, value in pairs:
+            if key in found:
+                raise InputError(f"the key {quoted(key)} stands twice in one JSON object")
+            found[key] = value
+        return found
+
+    try:
+        return json.loads(text, parse_float=Decimal, object_pairs_hook=without_repeats)
+    except json.JSONDecodeError as error:
+        place = f"line {error.lineno}, column {error.colno}"
+        if not text.rstrip().endswith(("}", "]")) or error.pos >= len(text.rstrip()):
+            raise InputError(f"{place}: the JSON breaks off; was the file cut off?") from None
+        raise InputError(f"{place}: not valid JSON: {error.msg}") from None
+    except RecursionError:
+        raise InputError("the JSON is nested too deeply") from None
+    except InputError:
+        raise
+    except (ValueError, ArithmeticError):
+        raise InputError("the JSON holds a number with too many digits") from None
+
+
+def check_writable(path: FilePath) -> None:
+    """Refuse an output path that cannot work, so that no long run is wasted on it."""
+    target = Path(path).resolve()
+    if target.is_dir():
+        raise InputError(f"{path}: is a folder; give a file name")
+    if not target.parent.is_dir():
+        raise InputError(f"{path}: the folder {Path(path).parent} does not exist")
+    if not os.access(target if target.exists() else target.parent, os.W_OK):
+        raise InputError(f"{path}: cannot be written: Permission denied")
+
+
+def write_whole(path: FilePath, data: bytes) -> None:
+    """Write a file in one step: on any failure or interrupt, the old one stays as it was."""
+    check_writable(path)
+    target = Path(path).resolve()
+    draft = target.with_name(f".tightcut-{secrets.token_hex(6)}.part")
+    if target.suffix == ".gz":
+        data = gzip.compress(data, compresslevel=3, mtime=0)
+    try:
+        if Path(path).exists() and not Path(path).is_file():
+            Path(path).write_bytes(data)  # A pipe or device must not be replaced by a file.
+            return
+        try:
+            with draft.open("xb") as stream:
+                stream.write(data)
+                stream.flush()
+                os.fsync(stream.fileno())
+            if target.exists():
+                shutil.copymode(target, draft)
+            draft.replace(target)
+        finally:
+            draft.unlink(missing_ok=True)
+    except OSError as error:
+        raise InputError(f"{path}: cannot be written: {error.strerror or error}") from None

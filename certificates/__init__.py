@@ -1,0 +1,1 @@
+"""The checker: exact arithmetic, no solver."""

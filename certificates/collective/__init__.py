@@ -1,0 +1,1 @@
+"""Checks of collective schedules and of the bounds that come with them."""

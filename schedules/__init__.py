@@ -1,0 +1,1 @@
+"""Solutions as data, their file format and their cost in time."""

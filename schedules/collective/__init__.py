@@ -1,0 +1,1 @@
+"""Tree schedules, the evidence for their bounds, and their solution file."""

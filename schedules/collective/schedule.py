@@ -1,0 +1,72 @@
+"""A collective schedule: weighted trees and transfers, over a shared table of routes.
+
+Nodes are positions in `Topology.nodes`, and a `group` is a position in `Problem.operations`.
+"""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from fractions import Fraction
+from typing import NamedTuple
+
+from tightcut.instances.collective.problem import Phase
+
+Route = tuple[int, ...]
+
+
+class Tree(NamedTuple):
+    """`share` of a message, sent along `routes`. They point away from the root, parents first.
+
+    In the reduce phase the data runs along them backwards.
+    """
+
+    root: int
+    phase: Phase
+    share: Fraction
+    routes: Sequence[int]
+    group: int = 0
+
+
+class Transfer(NamedTuple):
+    """`share` of an all-to-all message, sent from one end of a route to the other."""
+
+    route: int
+    share: Fraction
+    group: int = 0
+
+
+@dataclass(frozen=True, repr=False)
+class Schedule:
+    routes: Sequence[Route]
+    trees: Sequence[Tree] = ()
+    transfers: Sequence[Transfer] = ()
+
+
+class ScheduleBuilder:
+    """Collects trees and transfers, storing each distinct route and each distinct tree once."""
+
+    def __init__(self) -> None:
+        self._routes: dict[Route, int] = {}
+        self._trees: dict[tuple[int, Phase, int, tuple[int, ...]], Fraction] = {}
+        self._transfers: dict[tuple[int, int], Fraction] = {}
+
+    def add_tree(
+        self, root: int, phase: Phase, share: Fraction, routes: Iterable[Route], group: int = 0
+    ) -> None:
+        table = self._routes
+        key = group, phase, root, tuple(table.setdefault(route, len(table)) for route in routes)
+        self._trees[key] = self._trees.get(key, 0) + share
+
+    def add_transfer(self, route: Route, share: Fraction, group: int = 0) -> None:
+        key = group, self._routes.setdefault(route, len(self._routes))
+        self._transfers[key] = self._transfers.get(key, 0) + share
+
+    def build(self) -> Schedule:
+        trees = [
+            Tree(root, phase, share, routes, group)
+            for (group, phase, root, routes), share in self._trees.items()
+        ]
+        trees.sort(key=lambda tree: (tree.group, tree.phase is Phase.BROADCAST, tree.root))
+        transfers = [
+            Transfer(route, share, group) for (group, route), share in self._transfers.items()
+        ]
+        return Schedule(list(self._routes), trees, transfers)

@@ -1,0 +1,52 @@
+"""A schedule, with the problem that it answers and the evidence for a bound."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from fractions import Fraction
+from typing import NamedTuple
+
+from tightcut.instances.collective.problem import Phase, Problem
+from tightcut.schedules.collective.schedule import Schedule
+from tightcut.schedules.proof_tree import ProofTree
+from tightcut.schedules.status import Stop
+
+
+class Moat(NamedTuple):
+    """A node set that each tree rooted outside it must enter, and the toll for entering."""
+
+    nodes: frozenset[int]
+    toll: Fraction
+    phase: Phase
+    group: int = 0
+
+
+class CountingProof(NamedTuple):
+    """Evidence that with K trees per root, no schedule has an algbw above `ceiling`."""
+
+    ceiling: Fraction
+    tree: ProofTree
+
+
+@dataclass(frozen=True)
+class Certificate:
+    """Evidence for upper bounds on algbw. Each part that is present gives one.
+
+    `cut` is the sending side of a cut. `prices` go by position in `Topology.links`, and need
+    `moats` where trees may branch in switches.
+    """
+
+    cut: frozenset[int] | None = None
+    prices: Mapping[int, Fraction] | None = None
+    moats: Sequence[Moat] = ()
+    counting: CountingProof | None = None
+
+
+@dataclass(frozen=True)
+class Solution:
+    """What a solver hands to the checker. `schedule` is absent if it found none."""
+
+    problem: Problem
+    schedule: Schedule | None
+    certificate: Certificate
+    method: str = ""
+    stop: Stop = Stop.FINISHED

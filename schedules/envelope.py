@@ -1,0 +1,47 @@
+"""What the solution files of all problem families share: `format` and `kind`."""
+
+from typing import TypeVar
+
+import msgspec
+
+from tightcut.instances.errors import InputError, quoted
+
+FORMAT_VERSION = 1
+FORMAT = f"tightcut/{FORMAT_VERSION}"
+
+Document = TypeVar("Document")
+
+
+class _Envelope(msgspec.Struct):
+    format: str = ""
+    kind: str = ""
+
+
+def decode(text: str, shape: type[Document]) -> Document:
+    """Parse JSON into `shape`, turning any complaint into an input error."""
+    try:
+        return msgspec.json.decode(text, type=shape)
+    except msgspec.ValidationError as error:
+        raise InputError(f"not a valid solution file: {error}") from None
+    except msgspec.DecodeError as error:
+        if "truncated" in str(error):
+            raise InputError("the JSON breaks off; was the file cut off?") from None
+        raise InputError(f"not a solution file: {error}") from None
+    except RecursionError:
+        raise InputError("the JSON is nested too deeply") from None
+
+
+def kind_of(text: str) -> str:
+    """The problem family of a solution file whose format this version can read."""
+    envelope = decode(text, _Envelope)
+    product, _, version = envelope.format.partition("/")
+    if product != "tightcut":
+        raise InputError(
+            f'not a solution file: it lacks "format": "{FORMAT}"; `tightcut solve -o` writes one'
+        )
+    if version != str(FORMAT_VERSION):
+        raise InputError(
+            f"the format {quoted(envelope.format)} is unknown or newer than {FORMAT}, "
+            "which this version reads; upgrade tightcut"
+        )
+    return envelope.kind

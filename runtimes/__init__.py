@@ -1,0 +1,1 @@
+"""Schedules turned into per-rank programs, and what executes them."""

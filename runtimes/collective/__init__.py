@@ -1,0 +1,1 @@
+"""Lowering and execution of collective schedules."""

@@ -1,0 +1,137 @@
+"""The sets that the throughput models are stated over, and what they decode into."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from enum import Enum, auto
+from fractions import Fraction
+from functools import cached_property
+
+from tightcut.instances.collective.problem import Collective, Operation, Phase, Problem
+from tightcut.instances.errors import InputError
+from tightcut.schedules.collective.solution import Moat
+
+
+class Branching(Enum):
+    """How a model treats the switches in which trees may branch.
+
+    The best use of them is Steiner tree packing, which is NP-hard. FREE lets them send more than
+    they receive, and so bounds the optimum from above. The other two are always attainable.
+    """
+
+    FREE = auto()
+    UNUSED = auto()
+    IN_EVERY_TREE = auto()
+
+
+@dataclass(frozen=True)
+class Stream:
+    """The trees of one phase of one operation.
+
+    Arc e is link e, reversed in the reduce phase, so that trees always grow along their arcs.
+    Every tree reaches all the `sinks`, and the `forwarders` send on just what they receive.
+    """
+
+    group: int
+    phase: Phase
+    operation: Operation
+    arcs: Sequence[tuple[int, int]]
+    sinks: Sequence[int]
+    forwarders: Sequence[int]
+    size: int
+
+    @cached_property
+    def arcs_out(self) -> list[list[int]]:
+        return self._arcs_at(0)
+
+    @cached_property
+    def arcs_in(self) -> list[list[int]]:
+        return self._arcs_at(1)
+
+    def _arcs_at(self, end: int) -> list[list[int]]:
+        by_node: list[list[int]] = [[] for _ in range(self.size)]
+        for arc, ends in enumerate(self.arcs):
+            by_node[ends[end]].append(arc)
+        return by_node
+
+
+def stream(
+    problem: Problem, group: int, phase: Phase, branching: Branching = Branching.FREE
+) -> Stream:
+    operation, size = problem.operations[group], len(problem.topology.nodes)
+    step = -1 if phase is Phase.REDUCE else 1
+    arcs = [((link.source, link.target)[::step]) for link in problem.topology.links]
+    switches = set() if branching is Branching.UNUSED else problem.branching_switches(phase)
+    sinks = [*operation.members, *sorted(switches if branching is Branching.IN_EVERY_TREE else ())]
+    forwarders = sorted(set(range(size)) - set(operation.members) - switches)
+    return Stream(group, phase, operation, [(a, b) for a, b in arcs], sinks, forwarders, size)
+
+
+def tree_streams(problem: Problem, branching: Branching = Branching.FREE) -> list[Stream]:
+    return [
+        stream(problem, group, phase, branching)
+        for group, operation in enumerate(problem.operations)
+        for phase in operation.collective.phases
+    ]
+
+
+def exchange_streams(problem: Problem) -> list[Stream]:
+    """A stream for each all-to-all, for its arcs."""
+    return [
+        stream(problem, group, Phase.BROADCAST)
+        for group, operation in enumerate(problem.operations)
+        if operation.collective is Collective.ALLTOALL
+    ]
+
+
+def exchange_supplies(operation: Operation, sender: int) -> dict[int, Fraction]:
+    """What each member puts into one sender's flow per unit of algbw; receivers take out."""
+    members = operation.members
+    supplies = {
+        node: -operation.size * operation.demand(sender, j) for j, node in enumerate(members)
+    }
+    supplies[members[sender]] -= sum(supplies.values())
+    return supplies
+
+
+def flow_variable_count(problem: Problem) -> int:
+    """About how many variables a model has with one flow for each member and phase."""
+    flows = sum(
+        len(operation.members) * max(1, len(operation.collective.phases))
+        for operation in problem.operations
+    )
+    return flows * len(problem.topology.links)
+
+
+class ModelTooLargeError(InputError):
+    """A model is refused before it is built."""
+
+
+def check_model_size(
+    method: str, count: int, limit: int, instead: str, unit: str = "variables"
+) -> None:
+    if count > limit:
+        raise ModelTooLargeError(
+            f"--method {method} would need about {count:,} {unit}, over its limit of {limit:,}; "
+            f"{instead}"
+        )
+
+
+@dataclass
+class Allocation:
+    """The links shared out. Edmonds' theorem and path decomposition make a schedule of it.
+
+    `capacity[group, phase]` is a stream's part of each link. `root_rates[group]` says how the
+    message is divided among the members. `flows[group, sender]` is an all-to-all flow by link. All
+    are in one unit with `algbw`, which need not be GB/s.
+    """
+
+    capacity: dict[tuple[int, Phase], Sequence[Fraction]] = field(default_factory=dict)
+    root_rates: dict[int, Sequence[Fraction]] = field(default_factory=dict)
+    flows: dict[tuple[int, int], Mapping[int, Fraction]] = field(default_factory=dict)
+    algbw: Fraction = Fraction(0)
+    prices: Mapping[int, Fraction] | None = None
+    moats: Sequence[Moat] = ()
+
+
+def positive_by_index(numbers: Sequence[Fraction]) -> dict[int, Fraction]:
+    return {index: number for index, number in enumerate(numbers) if number > 0}

@@ -1,0 +1,1 @@
+"""Solver back ends and combinatorial algorithms. Nothing here is trusted."""

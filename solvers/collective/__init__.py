@@ -1,0 +1,1 @@
+"""Bounds and tree packing for collectives."""

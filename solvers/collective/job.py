@@ -1,0 +1,77 @@
+"""One request to solve a collective, as the methods see it."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from enum import StrEnum
+from fractions import Fraction
+
+from tightcut.certificates.collective.schedule import check_schedule
+from tightcut.certificates.collective.verdict import best_bound
+from tightcut.instances.collective.problem import Problem
+from tightcut.instances.files import FilePath
+from tightcut.schedules.collective.schedule import Schedule
+from tightcut.schedules.collective.solution import Certificate, Moat, Solution
+from tightcut.schedules.status import Stop
+from tightcut.solvers.backends import DEFAULT_SOLVER
+from tightcut.solvers.effort import Effort
+from tightcut.solvers.monitor import Monitor
+
+# How long a search that may never close its gap goes on, if the user sets no time limit.
+DEFAULT_SEARCH_SECONDS = 30
+
+
+class Method(StrEnum):
+    AUTO = "auto"
+    POLYNOMIAL = "polynomial"
+    FLOW_LP = "flow-lp"
+    CUT_LP = "cut-lp"
+    COLUMN_GENERATION = "column-generation"
+    MILP = "milp"
+
+
+@dataclass
+class Job:
+    """A method records its best schedule and certificate here as it goes.
+
+    So whenever the time runs out, `solution` is what there is to show.
+    """
+
+    problem: Problem
+    monitor: Monitor
+    solver: str = DEFAULT_SOLVER
+    model_path: FilePath | None = None
+    effort: Effort = field(default_factory=Effort)
+    method: str = ""
+    schedule: Schedule | None = None
+    certificate: Certificate = field(default_factory=Certificate)
+    stop: Stop = Stop.FINISHED
+
+    @property
+    def solution(self) -> Solution:
+        return Solution(self.problem, self.schedule, self.certificate, self.method, self.stop)
+
+    def search_monitor(self) -> Monitor:
+        is_unlimited = math.isinf(self.monitor.deadline)
+        return self.monitor.within(DEFAULT_SEARCH_SECONDS) if is_unlimited else self.monitor
+
+    def algbw_of(self, schedule: Schedule | None) -> Fraction:
+        if schedule is None:
+            return Fraction(0)
+        return check_schedule(self.problem, schedule).algbw(self.problem.topology)
+
+    def offer(self, schedule: Schedule) -> bool:
+        """Keep the schedule if it is the best so far, and say whether it is."""
+        if self.schedule is not None and self.algbw_of(schedule) <= self.algbw_of(self.schedule):
+            return False
+        self.schedule = schedule
+        return True
+
+    def add_prices(self, prices: Mapping[int, Fraction] | None, moats: Sequence[Moat] = ()) -> None:
+        if prices:
+            self.certificate = replace(self.certificate, prices=prices, moats=moats)
+
+    @property
+    def has_gap(self) -> bool:
+        bound = best_bound(self.problem, self.certificate)
+        return bound is None or self.algbw_of(self.schedule) < bound.value

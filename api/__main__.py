@@ -1,0 +1,3 @@
+from tightcut.cli import main
+
+main()

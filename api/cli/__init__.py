@@ -1,0 +1,42 @@
+"""The `tightcut` command."""
+
+import sys
+from typing import Annotated
+
+import typer
+
+from tightcut.cli import collective
+from tightcut.cli.terminal import EXIT_BAD_INPUT, fail
+
+# Plain help text: Rich's takes longer to import than everything else here.
+app = typer.Typer(add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
+app.add_typer(collective.commands)
+
+
+def _show_version(is_wanted: bool) -> None:
+    if is_wanted:
+        import tightcut
+
+        print(f"tightcut {tightcut.__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _top_level(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, help="Show the version and exit.")
+    ] = False,
+) -> None:
+    """Certified optimal schedules for the networks of large-scale training.
+
+    Start with: tightcut solve dgx-a100:2 -o schedule.json
+    """
+
+
+def main() -> None:
+    if "--json" not in sys.argv[1:]:
+        app(args=sys.argv[1:] or ["--help"], prog_name="tightcut")
+    try:
+        sys.exit(app(prog_name="tightcut", standalone_mode=False))
+    except typer.TyperException as error:  # Bad usage must give a JSON object too.
+        sys.exit(fail(error.format_message(), EXIT_BAD_INPUT, as_json=True))

@@ -1,0 +1,135 @@
+"""What every command shares: progress, notes, errors, exit statuses and Ctrl-C."""
+
+from __future__ import annotations
+
+import io
+import json
+import logging
+import os
+import sys
+import threading
+import time
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, TypeVar
+
+import typer
+
+from tightcut.instances.errors import InputError, TightcutError
+
+if TYPE_CHECKING:
+    from rich.progress import Progress
+
+Outcome = TypeVar("Outcome")
+
+EXIT_NO_ANSWER = 1
+EXIT_BAD_INPUT = 2
+EXIT_INTERRUPTED = 130
+
+_QUIET_SECONDS = 1.0  # Work that ends sooner shows no progress.
+_LOG_EVERY_SECONDS = 5.0
+
+
+def note(message: str) -> None:
+    from tightcut.reports.text import plain
+
+    print(plain(message), file=sys.stderr, flush=True)
+
+
+def fail(message: str, status: int, *, as_json: bool, **keys: object) -> int:
+    note(f"error: {message}")
+    if as_json:
+        print(json.dumps({**keys, "error": message}))
+    return status
+
+
+class _Notes(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        note(record.getMessage())
+
+
+class Terminal:
+    def __init__(self, as_json: bool) -> None:
+        self._as_json = as_json
+        self._stage: tuple[str, float | None] = ("reading", None)
+
+    def progress(self, stage: str, done: float | None) -> None:
+        self._stage = stage, done
+
+    def show(self, text: Callable[[], str], keys: Callable[[], Mapping[str, object]]) -> None:
+        print(json.dumps(keys()) if self._as_json else text(), flush=True)
+
+    def work(self, task: Callable[[], Outcome]) -> Outcome:
+        """Run `task` in a thread, so that progress is drawn and Ctrl-C heard during a solver."""
+        outcomes: list[Outcome] = []
+        errors: list[BaseException] = []
+
+        def attempt() -> None:
+            try:
+                outcomes.append(task())
+            except BaseException as error:
+                errors.append(error)
+
+        worker = threading.Thread(target=attempt, daemon=True)
+        worker.start()
+        worker.join(_QUIET_SECONDS)
+        if worker.is_alive():
+            (self._draw_bar if sys.stderr.isatty() else self._log_stages)(worker)
+        if errors:
+            raise errors[0]
+        return outcomes[0]
+
+    def _draw_bar(self, worker: threading.Thread) -> None:
+        with _progress_bar() as bar:
+            task = bar.add_task("", total=None)
+            while worker.is_alive():
+                stage, done = self._stage
+                bar.tasks[0].total = None if done is None else 1  # `update` cannot unset it.
+                bar.update(task, description=stage, completed=min(done or 0, 0.999), refresh=True)
+                worker.join(0.1)
+
+    def _log_stages(self, worker: threading.Thread) -> None:
+        start = time.monotonic() - _QUIET_SECONDS
+        worker.join(_QUIET_SECONDS)
+        while worker.is_alive():
+            stage, done = self._stage
+            part = "" if done is None else f" {done:.0%}"
+            note(f"[{time.monotonic() - start:.0f} s] {stage}{part}")
+            worker.join(_LOG_EVERY_SECONDS)
+
+
+def _progress_bar() -> Progress:
+    from rich import progress
+    from rich.console import Console
+
+    columns = (progress.BarColumn(), progress.TaskProgressColumn(), progress.TimeElapsedColumn())
+    return progress.Progress(
+        progress.TextColumn("{task.description}", markup=False),
+        *columns,
+        console=Console(stderr=True),
+        transient=True,
+        auto_refresh=False,
+        redirect_stdout=False,
+    )
+
+
+@contextmanager
+def command(as_json: bool, **failure_keys: object) -> Iterator[Terminal]:
+    """Turn errors into messages and exit statuses. `failure_keys` go into the JSON of a failure."""
+    logger, handler = logging.getLogger("tightcut"), _Notes()
+    logger.setLevel(logging.INFO)
+    logger.addHandler(handler)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    try:
+        yield Terminal(as_json)
+    except (TightcutError, MemoryError) as error:
+        status = EXIT_BAD_INPUT if isinstance(error, InputError) else EXIT_NO_ANSWER
+        message = "out of memory" if isinstance(error, MemoryError) else str(error)
+        raise typer.Exit(fail(message, status, as_json=as_json, **failure_keys)) from None
+    except KeyboardInterrupt:
+        fail("interrupted", EXIT_INTERRUPTED, as_json=as_json)
+        sys.stdout.flush()
+        os._exit(EXIT_INTERRUPTED)  # The worker may be inside a solver, where it cannot be stopped.
+    finally:
+        logger.removeHandler(handler)

@@ -1,0 +1,79 @@
+"""`compare`."""
+
+from collections.abc import Sequence
+from fractions import Fraction
+from typing import Unpack
+
+from tightcut.collective.solving import checked
+from tightcut.collective.stating import ProblemOptions, state_problem
+from tightcut.formulations.collective.streams import ModelTooLargeError
+from tightcut.instances.collective.loading import TopologySource
+from tightcut.instances.collective.problem import Problem
+from tightcut.instances.errors import choose
+from tightcut.reports.collective.comparison import (
+    SKIPPED,
+    Comparison,
+    Row,
+    baseline_rows,
+    compared,
+    method_row,
+)
+from tightcut.solvers.backends import DEFAULT_SOLVER
+from tightcut.solvers.collective import methods as solving
+from tightcut.solvers.collective.job import Job, Method
+from tightcut.solvers.monitor import Monitor, Progress
+
+
+def compare(
+    topology: TopologySource,
+    collective: str | None = None,
+    *,
+    methods: Sequence[str] | None = None,
+    solver: str = DEFAULT_SOLVER,
+    time_limit: float | None = 60,
+    progress: Progress | None = None,
+    **options: Unpack[ProblemOptions],
+) -> Comparison:
+    """Run `methods` (all that apply, by default) and the baselines on one problem.
+
+    `time_limit` is for each method. The other arguments are as for `solve`. Raises `CheckError`
+    if one method's schedule beats a bound that another has proved.
+    """
+    problem = state_problem(topology, collective, **options)
+    chosen = [choose(Method, name, "method") for name in methods or ()]
+    rows: list[Row] = []
+    bounds: list[Fraction] = []
+    for method in chosen or [m for m in Method if not solving.obstacle(problem, m)]:
+        has_choice = method in (Method.FLOW_LP, Method.MILP)
+        own_progress = _named(method, progress)
+        _warm_up(problem, method, Monitor(progress=own_progress))
+        job = Job(problem, Monitor.start(time_limit, own_progress))
+        job.solver = str(solver).strip().lower() if has_choice else DEFAULT_SOLVER
+        try:
+            solving.solve(job, solving.prepare(job, method))
+        except ModelTooLargeError as error:
+            rows.append(Row(str(method), SKIPPED, note=str(error)))
+            continue
+        result, note = checked(job), ""
+        if job.problem.trees_per_root != problem.trees_per_root:
+            note = f"its status is for --trees-per-root {job.problem.trees_per_root}"
+        elif result.bound:
+            bounds.append(result.bound)
+        if result.stop != "finished" and result.status != "optimal":
+            note = f"stopped early ({result.stop}){'; ' if note else ''}{note}"
+        rows.append(method_row(str(method), result, job.effort, note))
+    rows += baseline_rows(problem)
+    return compared(rows, bounds, is_restricted=problem.trees_per_root is not None)
+
+
+def _warm_up(problem: Problem, method: Method, monitor: Monitor) -> None:
+    """Run the method on two ranks, so that its times leave out loading libraries and kernels."""
+    pair = state_problem("mesh:2", problem.operations[0].collective)
+    if not solving.obstacle(pair, method):
+        solving.solve(Job(pair, monitor), method)
+
+
+def _named(method: Method, progress: Progress | None) -> Progress | None:
+    if progress is None:
+        return None
+    return lambda stage, done: progress(f"{method}: {stage}", done)

@@ -1,0 +1,73 @@
+"""`formulate`: a model handed to its user, and decoded after they have changed it."""
+
+from typing import Any, Unpack
+
+from tightcut.collective.solving import checked
+from tightcut.collective.stating import ProblemOptions, state_problem
+from tightcut.instances.collective.loading import TopologySource
+from tightcut.instances.collective.problem import Problem
+from tightcut.instances.errors import InputError, choose
+from tightcut.instances.files import FilePath
+from tightcut.reports.collective.result import Result
+from tightcut.solvers.backends import DEFAULT_SOLVER
+from tightcut.solvers.collective import by_model, methods
+from tightcut.solvers.collective.job import Job, Method
+from tightcut.solvers.model_files import write_model
+from tightcut.solvers.monitor import Monitor
+
+
+class Formulation:
+    """A model and its decoder, as `formulate` returns them.
+
+    `model` is a Pyomo model or, for an all-to-all, a CVXPY problem, which you extend by assigning
+    a new problem over the same variables. A result's status and bound refer to the problem
+    without your changes, so its gap is what they cost.
+    """
+
+    def __init__(self, problem: Problem, method: Method) -> None:
+        self._problem, self._method = problem, method
+        self._formulated = by_model.build_model(Job(problem, Monitor()), method)
+
+    @property
+    def model(self) -> Any:
+        return self._formulated.model
+
+    @model.setter
+    def model(self, model: Any) -> None:
+        self._formulated.model = model
+
+    def write(self, path: FilePath) -> None:
+        """Write the model as it now stands, as LP or MPS according to the file's name."""
+        write_model(self.model, path)
+
+    def solve(self, solver: str = DEFAULT_SOLVER, *, time_limit: float | None = None) -> Result:
+        """Solve the model as it now stands, decode it and check the schedule."""
+        job = Job(self._problem, Monitor.start(time_limit), solver, method=self._method)
+        with methods.timed(job):
+            by_model.solve_and_decode(job, self._formulated, job.monitor)
+            methods.certify(job, improve=False)
+        return checked(job)
+
+    def decode(self) -> Result:
+        """The checked schedule in a model that you have solved yourself."""
+        job = Job(self._problem, Monitor(), method=self._method)
+        with methods.timed(job):
+            by_model.decode(job, self._formulated)
+            methods.certify(job, improve=False)
+        return checked(job)
+
+
+def formulate(
+    topology: TopologySource,
+    collective: str | None = None,
+    *,
+    method: str = "flow-lp",
+    **options: Unpack[ProblemOptions],
+) -> Formulation:
+    """The model of "flow-lp" or "milp", unsolved. The other arguments are as for `solve`."""
+    chosen = choose(Method, method, "method")
+    if chosen not in (Method.FLOW_LP, Method.MILP):
+        raise InputError(f"{chosen} has no model to hand out; use flow-lp or milp")
+    job = Job(state_problem(topology, collective, **options), Monitor())
+    methods.prepare(job, chosen)
+    return Formulation(job.problem, chosen)

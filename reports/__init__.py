@@ -1,0 +1,1 @@
+"""Results explained and compared."""

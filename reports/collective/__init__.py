@@ -1,0 +1,1 @@
+"""Baselines, summaries and comparisons for collectives."""

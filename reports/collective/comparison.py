@@ -1,0 +1,152 @@
+"""Every method that applies, and the baselines, on one problem."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field, replace
+from fractions import Fraction
+from typing import Any
+
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from tightcut.certificates.collective.schedule import check_schedule
+from tightcut.instances.collective.problem import Problem
+from tightcut.instances.errors import CheckError
+from tightcut.reports.collective.baselines import baselines
+from tightcut.reports.collective.result import Result
+from tightcut.reports.text import decimal, percent
+from tightcut.solvers.effort import Effort
+
+BASELINE, SKIPPED = "baseline", "skipped"
+
+
+@dataclass(frozen=True)
+class Row:
+    """One method or baseline. `gap` is to the best bound that any method proved for the problem."""
+
+    name: str
+    status: str
+    algbw: Fraction | None = None
+    gap: Fraction | None = None
+    variables: int | None = None
+    constraints: int | None = None
+    build_seconds: float | None = None
+    solve_seconds: float | None = None
+    check_seconds: float | None = None
+    trees: int | None = None
+    height: int | None = None
+    note: str = ""
+    result: Result | None = field(default=None, repr=False)
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """What `compare` returns: the `rows`, and the best `bound` proved."""
+
+    rows: tuple[Row, ...]
+    bound: Fraction | None
+
+    def __str__(self) -> str:
+        return self.summary()
+
+    def summary(self) -> str:
+        """The table that `tightcut compare` prints."""
+        table = Table("method", "status", box=None, pad_edge=False)
+        for title in (
+            "GB/s",
+            "gap",
+            "vars",
+            "rows",
+            "build s",
+            "solve s",
+            "check s",
+            "trees",
+            "height",
+        ):
+            table.add_column(title, justify="right")
+        for row in self.rows:
+            table.add_row(*(Text(cell) for cell in _cells(row)))
+        console = Console(width=120, color_system=None)
+        with console.capture() as captured:
+            console.print(table)
+        lines = [line.rstrip() for line in captured.get().splitlines()]
+        notes = [f"{row.name}: {row.note}" for row in self.rows if row.note]
+        bound = f"{decimal(self.bound)} GB/s" if self.bound else "none"
+        return "\n".join(
+            [*lines, "", f"algbw is modelled; gaps are to the best proved bound, {bound}", *notes]
+        )
+
+    def to_dict(self) -> dict[str, Any]:
+        """What `tightcut compare --json` prints."""
+
+        def stored(value: object) -> object:
+            return str(value) if isinstance(value, Fraction) else value
+
+        rows = [{k: stored(v) for k, v in vars(row).items() if k != "result"} for row in self.rows]
+        return {"bound": stored(self.bound), "rows": rows}
+
+
+def method_row(name: str, result: Result, effort: Effort, note: str = "") -> Row:
+    return Row(
+        name,
+        str(result.status),
+        result.algbw,
+        variables=effort.variables,
+        constraints=effort.constraints,
+        build_seconds=effort.seconds["build"],
+        solve_seconds=effort.seconds["solve"],
+        check_seconds=effort.seconds["check"],
+        trees=result.trees,
+        height=result.height,
+        note=note,
+        result=result,
+    )
+
+
+def baseline_rows(problem: Problem) -> Iterator[Row]:
+    problem = replace(problem, trees_per_root=None)
+    for name, schedule in baselines(problem):
+        if schedule is None:
+            yield Row(name, SKIPPED, note="the fabric does not have the shape for it")
+            continue
+        usage = check_schedule(problem, schedule, relays=True)
+        algbw = usage.algbw(problem.topology)
+        yield Row(name, BASELINE, algbw, trees=len(schedule.trees), height=usage.height)
+
+
+def compared(rows: Iterable[Row], bounds: Iterable[Fraction], *, is_restricted: bool) -> Comparison:
+    """Set the gaps, after making sure that the methods agree.
+
+    `bounds` are those proved for the problem as stated. If it `is_restricted` to K trees per root,
+    the baselines lie outside it and may beat them.
+    """
+    listed, bound = list(rows), min(bounds, default=None)
+    for row in listed:
+        is_covered = not (is_restricted and row.status == BASELINE)
+        if bound and row.algbw and row.algbw > bound and is_covered:
+            raise CheckError(
+                f"the methods disagree: {row.name} reaches {row.algbw}, "
+                f"and another proved that nothing exceeds {bound}"
+            )
+    gaps = [max(Fraction(0), 1 - r.algbw / bound) if bound and r.algbw else None for r in listed]
+    return Comparison(
+        tuple(replace(r, gap=gap) for r, gap in zip(listed, gaps, strict=True)), bound
+    )
+
+
+def _cells(row: Row) -> list[str]:
+    def count(number: int | None) -> str:
+        return "" if number is None else f"{number:,}"
+
+    seconds = (row.build_seconds, row.solve_seconds, row.check_seconds)
+    return [
+        row.name,
+        row.status,
+        decimal(row.algbw) if row.algbw else "",
+        "" if row.gap is None else percent(row.gap),
+        count(row.variables),
+        count(row.constraints),
+        *("" if value is None else f"{value:.3f}" for value in seconds),
+        count(row.trees),
+        count(row.height),
+    ]

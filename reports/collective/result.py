@@ -1,0 +1,166 @@
+"""A checked answer to a collective problem."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from fractions import Fraction
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+from tightcut.certificates.collective.verdict import Verdict
+from tightcut.instances.collective.topology import Topology
+from tightcut.instances.errors import InputError
+from tightcut.instances.files import FilePath, write_whole
+from tightcut.reports.collective.limits import Bottleneck, find_bottleneck, traffic_saved
+from tightcut.schedules.collective.file import CONCURRENT, encode_solution
+from tightcut.schedules.collective.solution import Solution
+from tightcut.schedules.status import Status, Stop
+from tightcut.solvers.effort import Effort
+
+if TYPE_CHECKING:
+    from tightcut.reports.collective.rings import RingFigures
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Result:
+    """What `solve`, `bound` and `verify` return. Every figure comes from the checker.
+
+    Rates are exact fractions of GB/s in the steady-state bandwidth model. The figures of the
+    schedule are None if there is none.
+    """
+
+    _solution: Solution
+    _verdict: Verdict
+    _effort: Effort = field(default_factory=Effort)
+
+    def __repr__(self) -> str:
+        return f"<Result: {self.collective}, {self.status}, algbw {self.algbw}, bound {self.bound}>"
+
+    def __str__(self) -> str:
+        return self.summary()
+
+    @property
+    def status(self) -> Status:
+        return self._verdict.status
+
+    @property
+    def stop(self) -> Stop:
+        """Why the solver stopped."""
+        return self._solution.stop
+
+    @property
+    def method(self) -> str:
+        return str(self._solution.method)
+
+    @property
+    def topology(self) -> Topology:
+        return self._solution.problem.topology
+
+    @property
+    def collective(self) -> str:
+        """The collective's name, or "concurrent" for collectives on groups of ranks."""
+        operation = self._solution.problem.whole_fabric
+        return str(operation.collective) if operation else CONCURRENT
+
+    @property
+    def ranks(self) -> int:
+        return len(self.topology.ranks)
+
+    @property
+    def algbw(self) -> Fraction | None:
+        """Message size over time. For groups, the sum of their sizes over their common time."""
+        return self._verdict.algbw
+
+    @property
+    def busbw(self) -> Fraction | None:
+        operation = self._solution.problem.whole_fabric
+        if operation is None or self.algbw is None:
+            return None
+        return self.algbw * operation.collective.bus_factor(self.ranks)
+
+    @property
+    def bound(self) -> Fraction | None:
+        """The proved upper bound on algbw."""
+        return self._verdict.bound.value if self._verdict.bound else None
+
+    @property
+    def covers(self) -> str | None:
+        """The class of schedules that the bound holds for."""
+        return self._verdict.bound.covers if self._verdict.bound else None
+
+    @property
+    def gap(self) -> Fraction | None:
+        """How far algbw may be below the optimum, as a part of the bound."""
+        return 1 - self.algbw / self.bound if self.algbw and self.bound else None
+
+    @property
+    def height(self) -> int | None:
+        """The most hops between compute nodes in any tree or all-to-all route."""
+        return self._verdict.usage.height if self._verdict.usage else None
+
+    @property
+    def trees(self) -> int | None:
+        """The number of distinct trees."""
+        return len(self._solution.schedule.trees) if self._solution.schedule else None
+
+    @cached_property
+    def bottleneck(self) -> Bottleneck | None:
+        return find_bottleneck(self._solution, self._verdict)
+
+    @cached_property
+    def traffic_saved(self) -> Fraction:
+        """The part of the link traffic that switches save by copying and adding."""
+        return traffic_saved(self._solution, self._verdict)
+
+    def save(self, path: FilePath) -> None:
+        """Write the solution file, whole or not at all. A name ending in .gz is compressed."""
+        if self._solution.schedule is None:
+            raise InputError(f"{path}: there is no schedule to save")
+        figures = {key: _as_json(value) for key, value in self._verdict.figures.items()}
+        write_whole(path, encode_solution(self._solution, figures))
+
+    def summary(self) -> str:
+        """What `tightcut solve` prints."""
+        from tightcut.reports.collective.summary import summarise
+
+        return summarise(self, self._solution, self._verdict, self._effort, self._rings)
+
+    def to_dict(self) -> dict[str, Any]:
+        """What `tightcut solve --json` prints. Exact numbers are strings."""
+        problem, limit, rings = self._solution.problem, self.bottleneck, self._rings
+        names = ("status", "algbw", "bound", "height", "trees", "ranks", "collective", "busbw")
+        names_too = ("gap", "covers", "method", "stop", "traffic_saved")
+        figures = {name: getattr(self, name) for name in names + names_too} | {
+            "trees_per_root": problem.trees_per_root,
+            "bottleneck": limit and limit._asdict() | {"bandwidth": limit.bandwidth},
+            "ring_algbw": rings and rings.single,
+            "ring_bound": rings and rings.ceiling,
+            "solver_bound": self._effort.solver_bound,
+            "assumptions": self.topology.assumptions,
+        }
+        if self.collective == CONCURRENT:
+            figures["group_algbw"] = [
+                self.algbw and self.algbw * op.size for op in problem.operations
+            ]
+        return {key: _as_json(value) for key, value in figures.items()}
+
+    @cached_property
+    def _rings(self) -> RingFigures | None:
+        if self._solution.schedule is None or not self._solution_is_fresh:
+            return None
+        from tightcut.reports.collective.rings import ring_figures
+
+        return ring_figures(self._solution.problem)
+
+    @property
+    def _solution_is_fresh(self) -> bool:
+        """False for a file that was only verified, which must not load the solvers."""
+        return self._effort.seconds["solve"] > 0
+
+
+def _as_json(value: object) -> Any:
+    if isinstance(value, Fraction | Status | Stop):
+        return str(value)
+    if isinstance(value, dict):
+        return {key: _as_json(item) for key, item in value.items()}
+    return [_as_json(item) for item in value] if isinstance(value, list | tuple) else value

@@ -1,0 +1,110 @@
+"""A result in a few lines of text."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from fractions import Fraction
+from typing import TYPE_CHECKING
+
+from tightcut.certificates.collective.verdict import Verdict
+from tightcut.reports.collective.limits import Bottleneck
+from tightcut.reports.text import counted, decimal, first_few, labelled, percent, plain, rate
+from tightcut.schedules.collective.solution import Solution
+from tightcut.schedules.status import Status, Stop
+from tightcut.solvers.effort import Effort
+
+if TYPE_CHECKING:
+    from tightcut.reports.collective.result import Result
+    from tightcut.reports.collective.rings import RingFigures
+
+_Rows = Iterator[tuple[str, str]]
+
+_STOPS = {
+    Stop.TIME_LIMIT: "the time ran out (--time-limit)",
+    Stop.INFEASIBLE: "the solver calls the model infeasible, which is not proved",
+    Stop.GAVE_UP: "the solver gave up",
+}
+
+
+def summarise(
+    result: Result, solution: Solution, verdict: Verdict, effort: Effort, rings: RingFigures | None
+) -> str:
+    title = f"{result.collective} on {counted(result.ranks, 'rank')}"
+    if solution.schedule is not None or solution.stop is not Stop.FINISHED:
+        title += f": {result.status}"
+    rows = [*_rates(result, solution, verdict, effort)]
+    if result.bottleneck:
+        rows += _limit(result.bottleneck)
+    if rings and result.algbw:
+        rows += _against_rings(result.algbw, rings)
+    rows += _schedule(result, solution)
+    return "\n".join([title, *labelled(rows)])
+
+
+def _rates(result: Result, solution: Solution, verdict: Verdict, effort: Effort) -> _Rows:
+    if result.algbw:
+        busbw = f", busbw {decimal(result.busbw)} GB/s" if result.busbw else ""
+        yield "algbw", rate(result.algbw) + busbw
+        operations = [] if solution.problem.whole_fabric else solution.problem.operations
+        groups = [
+            f"{op.collective} on {len(op.members)} ranks at {decimal(result.algbw * op.size)} GB/s"
+            for op in operations
+        ]
+        alike = [f"{groups.count(text)} x {text}" for text in dict.fromkeys(groups)]
+        yield from (("", text) for text in first_few(alike, 6))
+    if verdict.bound is None:
+        yield "bound", "none: there is no certificate"
+    else:
+        value, covers, evidence = verdict.bound
+        proof = f"for {covers}, by {'' if evidence.endswith('s') else 'a '}{evidence}"
+        if result.status is Status.OPTIMAL:
+            yield "proved", f"optimal {proof} checked in exact arithmetic"
+        else:
+            yield "bound", f"{rate(value)}, proved {proof}"
+    if result.gap:
+        yield "gap", f"{percent(result.gap)} of the bound; the optimum lies in between"
+    if effort.solver_bound and result.status is not Status.OPTIMAL:
+        yield "unproved", f"the solver's own bound is {decimal(effort.solver_bound)} GB/s"
+    if solution.stop in _STOPS and result.status is not Status.OPTIMAL:
+        yield "stopped", _STOPS[solution.stop]
+
+
+def _limit(limit: Bottleneck) -> _Rows:
+    place = ""
+    if limit.nodes:
+        place = f" {'into' if limit.inward else 'out of'} {', '.join(first_few(limit.nodes, 10))}"
+    total = f"{decimal(limit.bandwidth)} GB/s in all"
+    yield "limited by", f"{counted(len(limit.links), 'link')}{place} ({total})"
+    links = [
+        f"{plain(a)} -> {plain(b)}  {decimal(bandwidth)} GB/s" for a, b, bandwidth in limit.links
+    ]
+    yield from (("", text) for text in first_few(links, 8))
+
+
+def _against_rings(algbw: Fraction, rings: RingFigures) -> _Rows:
+    def times(other: Fraction) -> str:
+        return f"{float(algbw / other):.2f}x"
+
+    yield "vs rings", f"{times(rings.single)} one ring ({decimal(rings.single)} GB/s)"
+    if rings.ceiling and rings.single < algbw <= rings.ceiling:
+        yield "", "several rings side by side might match it"
+    elif rings.ceiling and rings.single < rings.ceiling < algbw:
+        ceiling = f"at most {decimal(rings.ceiling)} GB/s"
+        yield "", f"{times(rings.ceiling)} or more any set of parallel rings ({ceiling})"
+
+
+def _schedule(result: Result, solution: Solution) -> _Rows:
+    if (schedule := solution.schedule) is not None:
+        parts = [counted(len(schedule.trees), "tree")] if schedule.trees else []
+        parts += [counted(len(schedule.transfers), "route")] if schedule.transfers else []
+        method = f", by {plain(result.method)}" if result.method else ""
+        yield "schedule", f"{' and '.join(parts)}, height {result.height}{method}"
+    if result.traffic_saved:
+        yield (
+            "in switches",
+            f"copying and adding save {percent(result.traffic_saved)} of the traffic",
+        )
+    switches = "only forward"
+    if solution.problem.has_branching_switches:
+        switches = "copy or add where so marked"
+    yield "model", f"steady-state bandwidth, no latency; switches {switches}"

@@ -1,0 +1,38 @@
+"""Numbers and names as they are shown to people."""
+
+from collections.abc import Iterable, Sequence
+from fractions import Fraction
+
+
+def plain(name: object) -> str:
+    """A user's text with its control characters escaped, so that a terminal only shows it."""
+    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in str(name))
+
+
+def decimal(number: Fraction | float) -> str:
+    return f"{float(number):.2f}".rstrip("0").rstrip(".") if number >= 1 else f"{float(number):.3g}"
+
+
+def rate(number: Fraction) -> str:
+    """A rate in GB/s, with its exact value where the decimal is rounded and that is short."""
+    is_worth_showing = Fraction(decimal(number)) != number and len(str(number)) <= 24
+    return f"{decimal(number)} GB/s" + (f" ({number})" if is_worth_showing else "")
+
+
+def percent(part: Fraction) -> str:
+    """Three digits, so that a small gap never reads as none."""
+    return f"{float(100 * part):.3g}%"
+
+
+def counted(count: int, noun: str, plural: str = "") -> str:
+    return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
+
+
+def first_few(items: Sequence[object], most: int) -> list[str]:
+    shown = [plain(item) for item in items[:most]]
+    return shown + ([f"and {len(items) - most:,} more"] if len(items) > most else [])
+
+
+def labelled(rows: Iterable[tuple[str, str]]) -> list[str]:
+    """Lines with their labels in a column."""
+    return [f"  {label:<12}{text}" for label, text in rows]

@@ -1,0 +1,81 @@
+import json
+import os
+from fractions import Fraction
+from pathlib import Path
+
+import pytest
+
+import tightcut
+
+from fabrics import fabric, star
+from harness import saved, written
+
+# Files as each format version wrote them. They are never written again.
+STORED = sorted((Path(__file__).parent / "stored").glob("*.json"))
+
+BY_ANOTHER_PROGRAM = {
+    "format": "tightcut/1",
+    "kind": "collective",
+    "collective": "allgather",
+    "topology": fabric("ab", ["sw"], [("a", "sw", 300), ("b", "sw", 300)]),
+    "routes": [["a", "sw", "b"], ["b", "sw", "a"]],
+    "trees": [
+        {"root": "a", "phase": "broadcast", "share": "1/2", "routes": [0]},
+        {"root": "b", "phase": "broadcast", "share": "1/2", "routes": [1]},
+    ],
+    "certificate": {},
+}
+
+
+def test_a_file_without_a_certificate_is_feasible(tmp_path):
+    result = tightcut.verify(written(tmp_path, BY_ANOTHER_PROGRAM))
+    assert (result.status, result.algbw, result.bound, result.height) == ("feasible", 600, None, 1)
+    proved = BY_ANOTHER_PROGRAM | {"certificate": {"cut": ["a"]}}
+    assert tightcut.verify(written(tmp_path, proved)).status == "optimal"
+
+
+@pytest.mark.parametrize("path", STORED, ids=lambda path: path.stem)
+def test_stored_files_open_whole(path, tmp_path):
+    document, result = json.loads(path.read_text()), tightcut.verify(path)
+    assert (result.status, result.algbw) == (document["status"], Fraction(document["algbw"]))
+    assert saved(result, tmp_path).items() >= document.items()
+    assert tightcut.run(path).correct
+
+
+@pytest.mark.parametrize("name", ["schedule.json", "schedule.json.gz"])
+def test_odd_names_survive(name, tmp_path):
+    names = ["<b>&", 'q"\n', "γ", 7]  # noqa: RUF001
+    result = tightcut.solve(fabric(names, ["a,b"], [(n, "a,b", "31.5") for n in names]))
+    result.save(tmp_path / name)
+    assert tightcut.verify(tmp_path / name).topology.names == (*names, "a,b")
+    assert tightcut.solve(tmp_path / name).algbw == 42
+
+
+def test_solving_twice_writes_the_same_file(tmp_path):
+    assert saved(tightcut.solve("mi250:2"), tmp_path) == saved(tightcut.solve("mi250:2"), tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        (BY_ANOTHER_PROGRAM | {"format": "tightcut/2"}, "upgrade tightcut"),
+        (BY_ANOTHER_PROGRAM | {"kind": "weather"}, "unknown to this version"),
+        (BY_ANOTHER_PROGRAM | {"trees": 3}, r"\$\.trees"),
+        (BY_ANOTHER_PROGRAM["topology"], "not a solution file"),
+        (json.dumps(BY_ANOTHER_PROGRAM)[:-40], "cut off"),
+    ],
+)
+def test_unreadable_files(content, cause, tmp_path):
+    with pytest.raises(tightcut.InputError, match=cause):
+        tightcut.verify(written(tmp_path, content))
+
+
+def test_a_failed_write_leaves_the_old_file(tmp_path, monkeypatch):
+    def full_disk(_):
+        raise OSError(28, "No space left on device")
+
+    result, path = tightcut.solve(star(1, 1)), written(tmp_path, "old")
+    monkeypatch.setattr(os, "fsync", full_disk)
+    with pytest.raises(tightcut.InputError, match="No space left"):
+        result.save(path)
+    assert [(p.name, p.read_text()) for p in tmp_path.iterdir()] == [("input", "old")]

@@ -1,0 +1,57 @@
+"""The examples, and the commands and programs in the manual, run as written."""
+
+import re
+import runpy
+import shlex
+import shutil
+
+import pytest
+
+import tightcut
+
+from harness import REPOSITORY, command, written
+
+PAGES = [REPOSITORY / "README.md", *sorted((REPOSITORY / "docs").glob("*.md"))]
+
+
+def blocks(page, language):
+    return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), re.DOTALL | re.MULTILINE)
+
+
+@pytest.fixture
+def in_a_copy(tmp_path, monkeypatch):
+    shutil.copytree(REPOSITORY / "examples", tmp_path / "examples")
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.mark.usefixtures("in_a_copy")
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_page(page, tmp_path):
+    for target in re.findall(r"\]\(([^)#]+)", page.read_text()):
+        assert (page.parent / target).exists()
+    for line in "".join(blocks(page, "sh")).splitlines():
+        program, *arguments = shlex.split(line, comments=True)
+        done = command(*arguments)
+        assert (program, done.returncode) == ("tightcut", 0), f"{line}\n{done.stderr}"
+    for code in blocks(page, "python"):
+        runpy.run_path(str(written(tmp_path, code, "snippet.py")))
+
+
+def test_the_readme_shows_real_output():
+    (shown,) = blocks(REPOSITORY / "README.md", "text")
+    printed = tightcut.solve(REPOSITORY / "examples" / "topo.txt").summary().splitlines()
+    assert set(shown.splitlines()) - set(printed) == {"  ..."}
+
+
+def test_the_sample_solution_file(tmp_path):
+    (sample,) = blocks(REPOSITORY / "docs" / "formats.md", "json")
+    assert tightcut.verify(written(tmp_path, sample)).status == "optimal"
+
+
+@pytest.mark.parametrize(
+    ("name", "words"),
+    [("own_constraint_pyomo", "160 GB/s"), ("own_constraint_cvxpy", "optimal")],
+)
+def test_example(name, words, capsys):
+    runpy.run_path(str(REPOSITORY / "examples" / f"{name}.py"))
+    assert words in capsys.readouterr().out

@@ -46,6 +46,8 @@ def positive(value: object, what: str) -> Fraction:
 
 def whole(value: object, what: str, least: int, most: int) -> int:
     """`value` as an integer from `least` to `most`."""
+    if isinstance(value, str | Decimal) and re.fullmatch(r"-?[0-9]{1,30}(\.0*)?", str(value)):
+        value = int(Decimal(value))  # As spreadsheets and data frames write them.
     if isinstance(value, bool) or not isinstance(value, Integral):
         raise InputError(f"{what} must be a whole number, not {quoted(value)}")
     if not least <= int(value) <= most:

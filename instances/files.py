@@ -5,6 +5,7 @@ import gzip
 import io
 import json
 import os
+import re
 import secrets
 import shutil
 import sys
@@ -44,6 +45,8 @@ def read_text(path: FilePath, max_bytes: int = MAX_FILE_BYTES) -> str:
     except OSError as error:
         raise InputError(f"cannot be read: {error.strerror or error}") from None
     text = _decode(data)
+    if text.lstrip().startswith("```"):  # Copied from Markdown. The lines keep their numbers.
+        text = re.sub(r"(?m)^[ \t]*```.*$", "", text)
     if not text or text.isspace():
         raise InputError("the file is empty")
     return text
@@ -93,6 +96,8 @@ def parse_json(text: str) -> Any:
         return json.loads(text, parse_float=Decimal, object_pairs_hook=without_repeats)
     except json.JSONDecodeError as error:
         place = f"line {error.lineno}, column {error.colno}"
+        if text.startswith(("//", "/*", "#"), error.pos):
+            raise InputError(f"{place}: JSON allows no comments; remove it") from None
         if not text.rstrip().endswith(("}", "]")) or error.pos >= len(text.rstrip()):
             raise InputError(f"{place}: the JSON breaks off; was the file cut off?") from None
         raise InputError(f"{place}: not valid JSON: {error.msg}") from None

@@ -5,7 +5,9 @@ import math
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from subprocess import TimeoutExpired
+from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
 
 from tightcut.instances.errors import InputError, quoted
@@ -131,10 +133,14 @@ def _run_classic(solver: Any, model: Any, seconds: float | None) -> Outcome:
     import pyomo.environ as pyo
 
     limit = {} if seconds is None else {"timelimit": max(1, math.ceil(seconds))}
-    try:
-        results = solver.solve(model, load_solutions=False, **limit)
-    except TimeoutExpired:
-        return Outcome(Stop.TIME_LIMIT, False)
+    with TemporaryDirectory() as folder:
+        log = Path(folder, "log")
+        try:
+            results = solver.solve(model, load_solutions=False, logfile=str(log), **limit)
+        except TimeoutExpired:
+            return Outcome(Stop.TIME_LIMIT, False)
+        if solver.name == "glpk" and "NO PRIMAL FEASIBLE" in log.read_text():  # Pyomo misses this.
+            return Outcome(Stop.INFEASIBLE, False)
     condition = results.solver.termination_condition.name
     stop = {
         "optimal": Stop.FINISHED,
@@ -164,6 +170,8 @@ def _cvxpy_options(name: str, seconds: float, is_mixed_integer: bool) -> dict[st
     if name == "HIGHS":
         # On flow models the interior point method with crossover far outruns the simplex.
         options["highs_options"] = {"mip_rel_gap": 0} if is_mixed_integer else {"solver": "ipm"}
+    if name in ("SCS", "OSQP"):  # First-order methods stop too early for exact recovery.
+        options |= {"eps_abs": 1e-9, "eps_rel": 1e-9}
     if math.isinf(seconds):
         return options
     seconds = max(seconds, 1e-6)  # To some solvers zero means no limit.

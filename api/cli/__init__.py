@@ -1,5 +1,7 @@
 """The `tightcut` command."""
 
+import atexit
+import gc
 import sys
 from typing import Annotated
 
@@ -34,6 +36,9 @@ def _top_level(
 
 
 def main() -> None:
+    # Imports and schedules make millions of lasting objects, which the collector need not revisit.
+    gc.set_threshold(500_000)
+    atexit.register(gc.freeze)
     if "--json" not in sys.argv[1:]:
         app(args=sys.argv[1:] or ["--help"], prog_name="tightcut")
     try:

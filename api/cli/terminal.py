@@ -36,11 +36,11 @@ def note(message: str) -> None:
     print(plain(message), file=sys.stderr, flush=True)
 
 
-def fail(message: str, status: int, *, as_json: bool, **keys: object) -> int:
+def fail(message: str, exit_status: int, *, as_json: bool, **keys: object) -> int:
     note(f"error: {message}")
     if as_json:
         print(json.dumps({**keys, "error": message}))
-    return status
+    return exit_status
 
 
 class _Notes(logging.Handler):

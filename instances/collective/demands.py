@@ -8,21 +8,21 @@ from tightcut.instances.exact import exact
 from tightcut.instances.files import FilePath, parse_json, read_text
 
 _MAX_BYTES = 256 << 20
+_TOTALS = ("total", "totals", "sum", "grand total")
 
 
 def read_demands(path: FilePath) -> list[list[str]]:
-    """The square matrix in a file. Titles, a header row and a column of labels are passed over."""
+    """The square matrix in a file. Titles, headers, labels and totals are passed over."""
     with located(path):
         text = read_text(path, _MAX_BYTES)
         if text.lstrip().startswith("["):
             matrix: list[list[str]] = parse_json(text)
             return matrix
-        rows = _rows(text)
+        rows = _without_totals(_rows(text))
         while rows and not any(map(_is_number, rows[0][1][1:])):
             rows.pop(0)
-        if rows and (not _is_number(rows[0][1][0]) or len(rows[0][1]) < len(rows[-1][1])):
-            is_header = len(rows) in (len(rows[-1][1]), len(rows[-1][1]) + 1)
-            rows = rows[1:] if is_header else rows  # Numbered columns, as pandas writes them.
+        if rows and _numbers_the_columns(rows[0][1], len(rows) - 1):
+            rows.pop(0)
         if not rows:
             raise InputError("there are no rows of numbers")
         labels = int(len(rows[0][1]) == len(rows) + 1 and _has_labels([row for _, row in rows]))
@@ -58,10 +58,26 @@ def _rows(text: str) -> list[tuple[int, list[str]]]:
     return rows
 
 
+def _without_totals(rows: list[tuple[int, list[str]]]) -> list[tuple[int, list[str]]]:
+    if rows and rows[-1][1][0].lower() in _TOTALS:
+        rows = rows[:-1]
+    if any(cells[-1].lower() in _TOTALS for _, cells in rows):
+        rows = [(line, cells[:-1]) for line, cells in rows if len(cells) > 1]
+    return rows
+
+
+def _numbers_the_columns(cells: list[str], count: int) -> bool:
+    """Whether a first row is a header such as pandas writes: ",0,1,2" or "0,1,2"."""
+    return _counts(cells if _is_number(cells[0]) else cells[1:], count)
+
+
 def _has_labels(rows: list[list[str]]) -> bool:
     firsts = [row[0] for row in rows]
-    counting = ([str(start + i) for i in range(len(rows))] for start in (0, 1))
-    return not any(map(_is_number, firsts)) or firsts in counting
+    return not any(map(_is_number, firsts)) or _counts(firsts, len(rows))
+
+
+def _counts(cells: list[str], count: int) -> bool:
+    return any(cells == [str(start + i) for i in range(count)] for start in (0, 1))
 
 
 def _is_number(cell: str) -> bool:

@@ -77,7 +77,7 @@ def _read(path: FilePath) -> Topology | GpuMatrix:
         hint = suggestion(Path(path).name.partition(":")[0], PRESET_FAMILIES)
         raise InputError(f"no such file or preset{hint}; the presets are {', '.join(PRESET_FORMS)}")
     text = read_text(path, MAX_TOPOLOGY_BYTES)
-    if text.lstrip().startswith("{"):
+    if text.lstrip().startswith(("{", "//", "/*")):
         document = parse_json(text)
         is_solution = "format" in document and "topology" in document
         return from_node_link(document["topology"] if is_solution else document)

@@ -225,7 +225,7 @@ def distinct_ranks(ranks: Iterable[int], count: int) -> list[int]:
         raise InputError(f"ranks must be a list of rank numbers, not {quoted(ranks)}")
     chosen: dict[int, None] = {}
     for rank in ranks:
-        if whole(rank, "a rank", 0, count - 1) in chosen:
-            raise InputError(f"rank {rank} is listed twice")
-        chosen[int(rank)] = None
+        if (number := whole(rank, "a rank", 0, count - 1)) in chosen:
+            raise InputError(f"rank {number} is listed twice")
+        chosen[number] = None
     return list(chosen)

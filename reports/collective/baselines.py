@@ -5,6 +5,7 @@ They are models of those algorithms, built from the graph alone, not measurement
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
+from copy import deepcopy
 from fractions import Fraction
 from functools import cache, partial
 from itertools import pairwise
@@ -69,11 +70,13 @@ def _channels(router: Router, members: Sequence[int], most: int) -> list[list[Ro
     return rings[: speeds.index(max(speeds)) + 1]
 
 
-def _rings(topology: Topology, operation: Operation, router: Router) -> _Trees:
+def _channel_limit(operation: Operation, least: int) -> int:
     size = len(operation.members) * len(_roots(operation))
-    rings = _channels(
-        router, operation.members, max(8, min(MAX_CHANNELS, _MAX_RING_ENTRIES // size))
-    )
+    return max(least, min(MAX_CHANNELS, _MAX_RING_ENTRIES // size))
+
+
+def _rings(topology: Topology, operation: Operation, router: Router) -> _Trees:
+    rings = _channels(router, operation.members, _channel_limit(operation, least=8))
     for root, shard in _roots(operation):
         yield from ((root, shard / len(rings), _chain(ring, root)) for ring in rings)
 
@@ -102,21 +105,20 @@ def _hierarchical_rings(topology: Topology, operation: Operation, router: Router
     islands = _islands(topology, operation.members)
     if len({len(island) for island in islands}) > 1 or len(islands[0]) == 1:
         raise NoRouteError
+    count = len(_channels(deepcopy(router), islands[0], _channel_limit(operation, least=1)))
     rails = {
         member: ring
         for rail in zip(*islands, strict=True)
         for ring in [router.ring(rail)]
         for member in rail
     }
-    rounds = [
-        [router.ring(island, first) for island in islands] for first in range(len(islands[0]))
-    ]
-    island_of = {member: index for index, island in enumerate(islands) for member in island}
-    for turn, (root, shard) in enumerate(_roots(operation)):
-        across = _chain(rails[root], root)
-        inner = rounds[turn % len(rounds)]
-        heads = [root, *(route[-1] for route in across)]
-        yield root, shard, across + [r for h in heads for r in _chain(inner[island_of[h]], h)]
+    for first in range(count):
+        inner = [router.ring(island, first) for island in islands]
+        ring_of = {route[0]: ring for ring in inner for route in ring}
+        for root, shard in _roots(operation):
+            across = _chain(rails[root], root)
+            heads = [root, *(route[-1] for route in across)]
+            yield root, shard / count, across + [r for h in heads for r in _chain(ring_of[h], h)]
 
 
 def _binary_tree(nodes: Sequence[int]) -> tuple[int, list[tuple[int, int]]]:

@@ -6,9 +6,11 @@ from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from fractions import Fraction
 
+from tightcut.certificates.collective.prices import price_bound
 from tightcut.certificates.collective.schedule import check_schedule
 from tightcut.certificates.collective.verdict import best_bound
 from tightcut.instances.collective.problem import Problem
+from tightcut.instances.errors import CheckError
 from tightcut.instances.files import FilePath
 from tightcut.schedules.collective.schedule import Schedule
 from tightcut.schedules.collective.solution import Certificate, Moat, Solution
@@ -68,8 +70,16 @@ class Job:
         return True
 
     def add_prices(self, prices: Mapping[int, Fraction] | None, moats: Sequence[Moat] = ()) -> None:
-        if prices:
-            self.certificate = replace(self.certificate, prices=prices, moats=moats)
+        """Keep the prices if they prove the least bound yet. A changed model's may prove none."""
+        if not prices:
+            return
+        try:
+            bound = price_bound(self.problem, prices, moats)
+        except CheckError:
+            return
+        known = self.certificate
+        if known.prices is None or bound < price_bound(self.problem, known.prices, known.moats):
+            self.certificate = replace(known, prices=prices, moats=moats)
 
     @property
     def has_gap(self) -> bool:

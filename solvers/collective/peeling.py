@@ -68,7 +68,7 @@ class _Peeler:
         total = int(self.supply.sum())
         self.learn_nearly_tight_cuts()
         batch, failures, least_left, is_blind = 1, 0, total, False
-        for _ in range(STEPS_PER_ARC * len(self.capacity)):
+        for _ in range(int(STEPS_PER_ARC * len(self.capacity))):
             left = int(self.supply.sum())
             if self.tested == len(self.taken) and left < least_left:
                 failures, least_left = 0, left

@@ -12,11 +12,14 @@ command line starts at once.
 from importlib import import_module
 from typing import TYPE_CHECKING
 
+from tightcut.lazy import lazy_names
+
 if TYPE_CHECKING:
-    from tightcut.collective.checking import run, verify
+    from tightcut import gnn, jobs, wafer
     from tightcut.collective.comparing import compare
     from tightcut.collective.modelling import Formulation, formulate
     from tightcut.collective.solving import bound, solve
+    from tightcut.files import run, verify
     from tightcut.instances.collective.loading import load_topology
     from tightcut.instances.collective.problem import Group
     from tightcut.instances.collective.topology import Topology
@@ -36,14 +39,17 @@ __all__ = [
     "bound",
     "compare",
     "formulate",
+    "gnn",
+    "jobs",
     "load_topology",
     "run",
     "solve",
     "verify",
+    "wafer",
 ]
 
 _NAMES_BY_MODULE = {
-    "collective.checking": ("run", "verify"),
+    "files": ("run", "verify"),
     "collective.comparing": ("compare",),
     "collective.modelling": ("Formulation", "formulate"),
     "collective.solving": ("bound", "solve"),
@@ -59,10 +65,9 @@ _NAMES_BY_MODULE = {
 def __getattr__(name: str) -> object:
     if name == "__version__":
         return import_module("importlib.metadata").version(__name__)
-    for module, names in _NAMES_BY_MODULE.items():
-        if name in names:
-            return getattr(import_module(f"{__name__}.{module}"), name)
-    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    if name in ("gnn", "jobs", "wafer"):
+        return import_module(f"{__name__}.{name}")
+    return lazy_names(__name__, _NAMES_BY_MODULE)(name)
 
 
 def __dir__() -> list[str]:

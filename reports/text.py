@@ -36,3 +36,20 @@ def first_few(items: Sequence[object], most: int) -> list[str]:
 def labelled(rows: Iterable[tuple[str, str]]) -> list[str]:
     """Lines with their labels in a column."""
     return [f"  {label:<12}{text}" for label, text in rows]
+
+
+def table(titles: Sequence[str], rows: Iterable[Sequence[str]], *, labels: int = 1) -> list[str]:
+    """The lines of a table. The first `labels` columns are set left, and the others right."""
+    from rich.console import Console
+    from rich.table import Table
+    from rich.text import Text
+
+    grid = Table(box=None, pad_edge=False)
+    for position, title in enumerate(titles):
+        grid.add_column(Text(plain(title)), justify="left" if position < labels else "right")
+    for row in rows:
+        grid.add_row(*(Text(plain(cell)) for cell in row))
+    console = Console(width=400, color_system=None)
+    with console.capture() as captured:
+        console.print(grid)
+    return [line.rstrip() for line in captured.get().splitlines()]

@@ -7,12 +7,15 @@ from typing import Annotated
 
 import typer
 
-from tightcut.cli import collective
+from tightcut.cli import collective, fabric, files, gnn, jobs, wafer
 from tightcut.cli.terminal import EXIT_BAD_INPUT, fail
 
 # Plain help text: Rich's takes longer to import than everything else here.
 app = typer.Typer(add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
-app.add_typer(collective.commands)
+for module in (collective, files, fabric):
+    app.add_typer(module.commands)
+for name, module in {"wafer": wafer, "gnn": gnn, "jobs": jobs}.items():
+    app.add_typer(module.commands, name=name)
 
 
 def _show_version(is_wanted: bool) -> None:

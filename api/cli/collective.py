@@ -1,20 +1,15 @@
 """The commands for collectives. Each is a thin shell around the function of the same name."""
 
-import os
 from typing import Annotated
 
 import typer
-from typer import Argument, Option
+from typer import Option
 
 import tightcut
-from tightcut.cli.options import AsJson, Scenario, Solver, with_scenario
-from tightcut.cli.terminal import EXIT_NO_ANSWER, command, note
-from tightcut.instances.errors import InputError
+from tightcut.cli.options import AsJson, Output, Scenario, Solver, TimeLimit, with_scenario
+from tightcut.cli.terminal import EXIT_NO_ANSWER, check_outputs, command, note
 
 commands = typer.Typer()
-
-SolutionFile = Annotated[str, Argument(metavar="FILE", help="A file from `tightcut solve -o`.")]
-TimeLimit = Annotated[float | None, Option(metavar="S", help="Stop after this many seconds.")]
 
 _METHODS = "auto, polynomial, flow-lp, cut-lp, column-generation or milp"
 
@@ -23,9 +18,7 @@ _METHODS = "auto, polynomial, flow-lp, cut-lp, column-generation or milp"
 @with_scenario
 def solve(
     scenario: Scenario,
-    output: Annotated[
-        str | None, Option("--output", "-o", metavar="FILE", help="Save the solution here.")
-    ] = None,
+    output: Output = None,
     method: Annotated[str, Option(metavar="M", help=f"{_METHODS}.")] = "auto",
     solver: Solver = "highs",
     time_limit: TimeLimit = None,
@@ -36,9 +29,7 @@ def solve(
 ) -> None:
     """Find the schedule with the greatest throughput, and prove it."""
     with command(as_json) as terminal:
-        _check_outputs(
-            [output, write_model], [scenario.topology, scenario.demands, scenario.groups]
-        )
+        check_outputs([output, write_model], [scenario.topology, scenario.demands, scenario.groups])
         result = terminal.work(
             lambda: tightcut.solve(
                 scenario.fabric(),
@@ -80,43 +71,6 @@ def bound(scenario: Scenario, time_limit: TimeLimit = None, as_json: AsJson = Fa
 
 
 @commands.command()
-def verify(file: SolutionFile, as_json: AsJson = False) -> None:
-    """Prove a saved solution again, from the file alone."""
-    with command(as_json, valid=False, status="unknown") as terminal:
-        terminal.progress("checking", None)
-        result = terminal.work(lambda: tightcut.verify(file))
-        terminal.show(lambda: f"valid: {result}", lambda: {"valid": True, **result.to_dict()})
-
-
-@commands.command()
-def run(
-    file: SolutionFile,
-    backend: Annotated[str, Option(metavar="B", help="local: all ranks in one process.")] = "local",
-    length: Annotated[int | None, Option(metavar="N", help="Elements in the message.")] = None,
-    dtype: Annotated[str, Option(metavar="TYPE", help="A NumPy integer or float type.")] = "int64",
-    chunks: Annotated[int | None, Option(metavar="N", help="Pipeline in N chunks.")] = None,
-    seed: Annotated[int, Option(metavar="N", help="For the random inputs.")] = 0,
-    as_json: AsJson = False,
-) -> None:
-    """Execute a saved schedule on real arrays, and compare with NumPy."""
-    with command(as_json, correct=False) as terminal:
-        execution = terminal.work(
-            lambda: tightcut.run(
-                file,
-                backend=backend,
-                length=length,
-                dtype=dtype,
-                chunks=chunks,
-                seed=seed,
-                progress=terminal.progress,
-            )
-        )
-        terminal.show(execution.summary, execution.to_dict)
-    if not execution.correct:
-        raise typer.Exit(EXIT_NO_ANSWER)
-
-
-@commands.command()
 @with_scenario
 def compare(
     scenario: Scenario,
@@ -141,17 +95,3 @@ def compare(
             )
         )
         terminal.show(comparison.summary, comparison.to_dict)
-
-
-def _check_outputs(outputs: list[str | None], inputs: list[str | None]) -> None:
-    from tightcut.instances.files import check_writable
-
-    taken = {
-        os.path.realpath(path) for path in inputs if path is not None and os.path.lexists(path)
-    }
-    for output in outputs:
-        if output is not None:
-            check_writable(output)
-            if os.path.realpath(output) in taken:
-                raise InputError(f"{output}: this command also uses that file; choose another name")
-            taken.add(os.path.realpath(output))

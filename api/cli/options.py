@@ -19,6 +19,11 @@ if TYPE_CHECKING:
 _MAX_LISTED_RANKS = 1_000_000
 
 AsJson = Annotated[bool, Option("--json", help="Print one JSON object and nothing else.")]
+Output = Annotated[
+    str | None, Option("--output", "-o", metavar="FILE", help="Save the result here.")
+]
+SolutionFile = Annotated[str, Argument(metavar="FILE", help="A solution saved with -o.")]
+TimeLimit = Annotated[float | None, Option(metavar="S", help="Stop after this many seconds.")]
 Solver = Annotated[
     str, Option(metavar="S", help="For flow-lp and milp, any solver that Pyomo or CVXPY finds.")
 ]
@@ -51,6 +56,8 @@ class Scenario:
     demands: Annotated[str | None, _text("FILE", "An uneven all-to-all, as CSV or JSON.")] = None
     groups: Annotated[str | None, _text("FILE", "Collectives that run at once, as JSON.")] = None
     trees_per_root: Annotated[int | None, _text("K", "Use K equal trees at each root.")] = None
+    max_height: Annotated[int | None, _text("H", "Reach every rank within H hops.")] = None
+    max_peers: Annotated[int | None, _text("P", "Let no rank talk to more than P others.")] = None
     ranks: Annotated[str | None, _text("LIST", "Keep only these ranks, such as 0-3,6.")] = None
     set_link: Annotated[
         list[str] | None,
@@ -101,6 +108,8 @@ class Scenario:
             "demands": self.demands,
             "groups": self.groups,
             "trees_per_root": self.trees_per_root,
+            "max_height": self.max_height,
+            "max_peers": self.max_peers,
         }
 
 

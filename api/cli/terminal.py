@@ -133,3 +133,18 @@ def command(as_json: bool, **failure_keys: object) -> Iterator[Terminal]:
         os._exit(EXIT_INTERRUPTED)  # The worker may be inside a solver, where it cannot be stopped.
     finally:
         logger.removeHandler(handler)
+
+
+def check_outputs(outputs: list[str | None], inputs: list[str | None]) -> None:
+    """Refuse, before any work, an output that cannot be written or would replace an input."""
+    from tightcut.instances.files import check_writable
+
+    taken = {
+        os.path.realpath(path) for path in inputs if path is not None and os.path.lexists(path)
+    }
+    for output in outputs:
+        if output is not None:
+            check_writable(output)
+            if os.path.realpath(output) in taken:
+                raise InputError(f"{output}: this command also uses that file; choose another name")
+            taken.add(os.path.realpath(output))

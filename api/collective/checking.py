@@ -1,4 +1,4 @@
-"""`verify` and `run`. Neither loads a solver."""
+"""What `tightcut.verify` and `tightcut.run` do with a collective."""
 
 from __future__ import annotations
 
@@ -7,11 +7,9 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from tightcut.certificates.collective.verdict import check
-from tightcut.instances.errors import InputError, located, quoted
-from tightcut.instances.files import FilePath, read_text
+from tightcut.instances.errors import InputError, quoted
 from tightcut.reports.collective.result import Result
-from tightcut.schedules.collective.file import KIND, decode_solution
-from tightcut.schedules.envelope import kind_of
+from tightcut.schedules.collective.file import decode_solution
 from tightcut.solvers.monitor import Progress
 
 if TYPE_CHECKING:
@@ -20,24 +18,15 @@ if TYPE_CHECKING:
     from tightcut.runtimes.collective.trial import Execution
 
 
-def verify(path: FilePath) -> Result:
-    """Open a solution file and prove it again from its contents alone.
-
-    Raises `CheckError` if the schedule, the certificate or a stored figure is wrong, and
-    `InputError` if the file cannot be read as a solution.
-    """
-    with located(path):
-        text = read_text(path)
-        if (kind := kind_of(text)) != KIND:
-            raise InputError(f"the kind {quoted(kind)} is unknown to this version of tightcut")
-        solution, claims = decode_solution(text)
-        return Result(solution, check(solution, claims))
+def verify_text(text: str) -> Result:
+    solution, claims = decode_solution(text)
+    return Result(solution, check(solution, claims))
 
 
 def run(
-    schedule: Result | FilePath,
-    inputs: Sequence[ArrayLike] | None = None,
+    result: Result,
     *,
+    inputs: Sequence[ArrayLike] | None = None,
     backend: str = "local",
     length: int | None = None,
     dtype: str | None = None,
@@ -45,21 +34,11 @@ def run(
     seed: int = 0,
     progress: Progress | None = None,
 ) -> Execution:
-    """Execute a schedule on real arrays, and compare the outputs with NumPy's.
-
-    Args:
-        schedule: A result, or a solution file, which is verified first.
-        inputs: One array for each rank. By default they are random, from `seed`.
-        backend: "local" runs every rank's program in this process.
-        length: The elements in the message; by default enough for every tree to carry some.
-        dtype: The name of a NumPy integer or float type; "int64" by default.
-        chunks: How many pieces each tree's data is pipelined in.
-    """
     from tightcut.runtimes.collective.trial import run_trial
 
     if backend != "local":
         raise InputError(f"the back end {quoted(backend)} is not available; use local")
-    solution = (schedule if isinstance(schedule, Result) else verify(schedule))._solution
+    solution = result._solution
     if solution.schedule is None:
         raise InputError("this result has no schedule to run")
     return run_trial(

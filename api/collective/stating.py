@@ -22,6 +22,8 @@ class ProblemOptions(TypedDict, total=False):
     demands: Sequence[Sequence[Number]] | FilePath | None
     groups: Sequence[Group] | FilePath | None
     trees_per_root: int | None
+    max_height: int | None
+    max_peers: int | None
 
 
 def state_problem(

@@ -68,7 +68,7 @@ def _without_totals(rows: list[tuple[int, list[str]]]) -> list[tuple[int, list[s
 
 def _numbers_the_columns(cells: list[str], count: int) -> bool:
     """Whether a first row is a header such as pandas writes: ",0,1,2" or "0,1,2"."""
-    return _counts(cells if _is_number(cells[0]) else cells[1:], count)
+    return _counts(cells if cells[0] else cells[1:], count)
 
 
 def _has_labels(rows: list[list[str]]) -> bool:

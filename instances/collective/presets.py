@@ -7,6 +7,7 @@ from fractions import Fraction
 from functools import partial
 from itertools import product
 
+from tightcut.instances.collective.fred_presets import FRED_PRESETS, fred_preset
 from tightcut.instances.collective.topology import (
     Topology,
     TopologyBuilder,
@@ -86,23 +87,7 @@ def _grid(shape: list[int], bandwidth: Fraction, *, wrap: bool) -> Topology:
     return builder.build()
 
 
-def _fred_tree(uplink: int, *, smart: bool) -> Topology:
-    builder = _with_gpus(20)
-    top = builder.add_switch("l2", smart=smart)
-    for group in range(5):
-        builder.add_link(builder.add_switch(f"l1-{group}", smart=smart), top, uplink)
-        _add_star(builder, f"l1-{group}", range(4 * group, 4 * group + 4), 3000)
-    return builder.build()
-
-
-_FIXED: dict[str, Callable[[], Topology]] = {
-    "dgx1": _dgx1,
-    "fred-mesh": partial(_grid, [5, 4], Fraction(750), wrap=False),
-    "fred-a": partial(_fred_tree, 1500, smart=False),
-    "fred-b": partial(_fred_tree, 1500, smart=True),
-    "fred-c": partial(_fred_tree, 12000, smart=False),
-    "fred-d": partial(_fred_tree, 12000, smart=True),
-}
+_FIXED: dict[str, Callable[[], Topology]] = {"dgx1": _dgx1}
 _BOXES: dict[str, Callable[[int], Topology]] = {
     "dgx-a100": partial(_nvswitch_boxes, 300, 25),
     "dgx-h100": partial(_nvswitch_boxes, 450, 50),
@@ -110,8 +95,13 @@ _BOXES: dict[str, Callable[[int], Topology]] = {
 }
 _GRIDS = ("torus", "mesh")
 
-PRESET_FAMILIES = (*_BOXES, *_GRIDS, *_FIXED)
-PRESET_FORMS = (*(f"{name}:N" for name in _BOXES), *(f"{name}:AxB" for name in _GRIDS), *_FIXED)
+PRESET_FAMILIES = (*_BOXES, *_GRIDS, *_FIXED, *FRED_PRESETS)
+PRESET_FORMS = (
+    *(f"{name}:N" for name in _BOXES),
+    *(f"{name}:AxB" for name in _GRIDS),
+    *_FIXED,
+    *FRED_PRESETS,
+)
 
 
 def is_preset(text: str) -> bool:
@@ -121,6 +111,8 @@ def is_preset(text: str) -> bool:
 def preset(text: str) -> Topology:
     """The fabric that `text` names. A grid's links run at 50 GB/s, or as in "torus:4x4@45"."""
     family, colon, argument = text.strip().lower().partition(":")
+    if family in FRED_PRESETS:
+        return fred_preset(family, argument if colon else None)
     if family in _FIXED:
         if colon:
             raise InputError(f"{family} takes no size; write just {family}")

@@ -5,19 +5,21 @@ from dataclasses import dataclass, field, replace
 from fractions import Fraction
 from typing import Any
 
-from rich.console import Console
-from rich.table import Table
-from rich.text import Text
-
 from tightcut.certificates.collective.schedule import check_schedule
 from tightcut.instances.collective.problem import Problem
 from tightcut.instances.errors import CheckError
+from tightcut.reports.answer import Printable, as_json
 from tightcut.reports.collective.baselines import baselines
 from tightcut.reports.collective.result import Result
-from tightcut.reports.text import decimal, percent
+from tightcut.reports.text import decimal, percent, table
 from tightcut.solvers.effort import Effort
 
 BASELINE, SKIPPED = "baseline", "skipped"
+
+_TITLES = (
+    *("method", "status", "GB/s", "gap", "vars", "rows"),
+    *("build s", "solve s", "check s", "trees", "height"),
+)
 
 
 @dataclass(frozen=True)
@@ -40,36 +42,15 @@ class Row:
 
 
 @dataclass(frozen=True)
-class Comparison:
+class Comparison(Printable):
     """What `compare` returns: the `rows`, and the best `bound` proved."""
 
     rows: tuple[Row, ...]
     bound: Fraction | None
 
-    def __str__(self) -> str:
-        return self.summary()
-
     def summary(self) -> str:
         """The table that `tightcut compare` prints."""
-        table = Table("method", "status", box=None, pad_edge=False)
-        for title in (
-            "GB/s",
-            "gap",
-            "vars",
-            "rows",
-            "build s",
-            "solve s",
-            "check s",
-            "trees",
-            "height",
-        ):
-            table.add_column(title, justify="right")
-        for row in self.rows:
-            table.add_row(*(Text(cell) for cell in _cells(row)))
-        console = Console(width=120, color_system=None)
-        with console.capture() as captured:
-            console.print(table)
-        lines = [line.rstrip() for line in captured.get().splitlines()]
+        lines = table(_TITLES, map(_cells, self.rows), labels=2)
         notes = [f"{row.name}: {row.note}" for row in self.rows if row.note]
         bound = f"{decimal(self.bound)} GB/s" if self.bound else "none"
         return "\n".join(
@@ -78,12 +59,8 @@ class Comparison:
 
     def to_dict(self) -> dict[str, Any]:
         """What `tightcut compare --json` prints."""
-
-        def stored(value: object) -> object:
-            return str(value) if isinstance(value, Fraction) else value
-
-        rows = [{k: stored(v) for k, v in vars(row).items() if k != "result"} for row in self.rows]
-        return {"bound": stored(self.bound), "rows": rows}
+        rows = [{k: as_json(v) for k, v in vars(row).items() if k != "result"} for row in self.rows]
+        return {"bound": as_json(self.bound), "rows": rows}
 
 
 def method_row(name: str, result: Result, effort: Effort, note: str = "") -> Row:

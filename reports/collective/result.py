@@ -5,14 +5,15 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from fractions import Fraction
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from tightcut.certificates.collective.verdict import Verdict
 from tightcut.instances.collective.topology import Topology
 from tightcut.instances.errors import InputError
 from tightcut.instances.files import FilePath, write_whole
+from tightcut.reports.answer import Answer, as_json
 from tightcut.reports.collective.limits import Bottleneck, find_bottleneck, traffic_saved
-from tightcut.schedules.collective.file import CONCURRENT, encode_solution
+from tightcut.schedules.collective.file import CONCURRENT, KIND, encode_solution
 from tightcut.schedules.collective.solution import Solution
 from tightcut.schedules.status import Status, Stop
 from tightcut.solvers.effort import Effort
@@ -22,22 +23,20 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class Result:
+class Result(Answer):
     """What `solve`, `bound` and `verify` return. Every figure comes from the checker.
 
     Rates are exact fractions of GB/s in the steady-state bandwidth model. The figures of the
     schedule are None if there is none.
     """
 
+    kind: ClassVar[str] = KIND
     _solution: Solution
     _verdict: Verdict
     _effort: Effort = field(default_factory=Effort)
 
     def __repr__(self) -> str:
         return f"<Result: {self.collective}, {self.status}, algbw {self.algbw}, bound {self.bound}>"
-
-    def __str__(self) -> str:
-        return self.summary()
 
     @property
     def status(self) -> Status:
@@ -72,6 +71,10 @@ class Result:
         return self._verdict.algbw
 
     @property
+    def value(self) -> Fraction | None:
+        return self.algbw
+
+    @property
     def busbw(self) -> Fraction | None:
         operation = self._solution.problem.whole_fabric
         if operation is None or self.algbw is None:
@@ -87,11 +90,6 @@ class Result:
     def covers(self) -> str | None:
         """The class of schedules that the bound holds for."""
         return self._verdict.bound.covers if self._verdict.bound else None
-
-    @property
-    def gap(self) -> Fraction | None:
-        """How far algbw may be below the optimum, as a part of the bound."""
-        return 1 - self.algbw / self.bound if self.algbw and self.bound else None
 
     @property
     def height(self) -> int | None:
@@ -116,7 +114,7 @@ class Result:
         """Write the solution file, whole or not at all. A name ending in .gz is compressed."""
         if self._solution.schedule is None:
             raise InputError(f"{path}: there is no schedule to save")
-        figures = {key: _as_json(value) for key, value in self._verdict.figures.items()}
+        figures = {key: as_json(value) for key, value in self._verdict.figures.items()}
         write_whole(path, encode_solution(self._solution, figures))
 
     def summary(self) -> str:
@@ -142,7 +140,7 @@ class Result:
             figures["group_algbw"] = [
                 self.algbw and self.algbw * op.size for op in problem.operations
             ]
-        return {key: _as_json(value) for key, value in figures.items()}
+        return {key: as_json(value) for key, value in figures.items()}
 
     @cached_property
     def _rings(self) -> RingFigures | None:
@@ -156,11 +154,3 @@ class Result:
     def _solution_is_fresh(self) -> bool:
         """False for a file that was only verified, which must not load the solvers."""
         return self._effort.seconds["solve"] > 0
-
-
-def _as_json(value: object) -> Any:
-    if isinstance(value, Fraction | Status | Stop):
-        return str(value)
-    if isinstance(value, dict):
-        return {key: _as_json(item) for key, item in value.items()}
-    return [_as_json(item) for item in value] if isinstance(value, list | tuple) else value

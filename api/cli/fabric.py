@@ -1,0 +1,5 @@
+"""The commands that describe and explain fabrics."""
+
+import typer
+
+commands = typer.Typer()

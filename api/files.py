@@ -1,0 +1,69 @@
+"""`verify` and `run`, for the solution files of every family. Neither loads a solver.
+
+Each family has a module `checking` with `verify_text(text)` and `run(answer, **options)`.
+"""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Sequence
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from tightcut.instances.errors import InputError, located, quoted
+from tightcut.instances.files import FilePath, read_text
+from tightcut.reports.answer import Answer
+from tightcut.schedules.envelope import kind_of
+from tightcut.solvers.monitor import Progress
+
+if TYPE_CHECKING:
+    from numpy.typing import ArrayLike
+
+FAMILIES = ("collective", "wafer", "gnn", "jobs")
+
+
+def verify(path: FilePath) -> Any:
+    """Open a solution file and prove it again from its contents alone.
+
+    Returns the result of the file's family. Raises `CheckError` if the solution, the certificate
+    or a stored figure is wrong, and `InputError` if the file cannot be read as a solution.
+    """
+    with located(path):
+        text = read_text(path)
+        if (kind := kind_of(text)) not in FAMILIES:
+            raise InputError(f"the kind {quoted(kind)} is unknown to this version of tightcut")
+        return import_module(f"tightcut.{kind}.checking").verify_text(text)
+
+
+def run(
+    schedule: Answer | FilePath,
+    inputs: Sequence[ArrayLike] | None = None,
+    *,
+    backend: str | None = None,
+    length: int | None = None,
+    dtype: str | None = None,
+    chunks: int | None = None,
+    seed: int | None = None,
+    progress: Progress | None = None,
+) -> Any:
+    """Execute a solution on real arrays, and say whether the outputs are `correct`.
+
+    Args:
+        schedule: A result, or a solution file, which is verified first.
+        inputs: One array for each rank. By default they are random, from `seed`.
+        backend: "local" (the default) runs every rank's program in this process; "mpi" and
+            "torch" give each a process of its own.
+        length: The elements in the message; by default enough for every tree to carry some.
+        dtype: The name of a NumPy integer or float type; "int64" by default.
+        chunks: How many pieces each tree's data is pipelined in.
+    """
+    answer = schedule if isinstance(schedule, Answer) else verify(schedule)
+    execute = import_module(f"tightcut.{answer.kind}.checking").run
+    options = {"inputs": inputs, "length": length, "dtype": dtype, "chunks": chunks, "seed": seed}
+    given = {name: value for name, value in options.items() if value is not None}
+    if backend not in (None, "local"):
+        given["backend"] = backend
+    for name in given:
+        if name not in inspect.signature(execute).parameters:
+            raise InputError(f"--{name} does not apply to a {answer.kind} solution")
+    return execute(answer, progress=progress, **given)

@@ -1,0 +1,1 @@
+"""The public functions for in-switch reduction routing on wafers."""

@@ -1,0 +1,1 @@
+"""The checker for in-switch reduction routing on wafers."""

@@ -1,0 +1,1 @@
+"""Models for split-parallel GNN training."""

@@ -1,0 +1,1 @@
+"""Models for in-switch reduction routing on wafers."""

@@ -1,0 +1,1 @@
+"""Problem data and readers for GPU job scheduling."""

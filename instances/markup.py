@@ -1,0 +1,68 @@
+"""XML read within limits, with line numbers for messages."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import NamedTuple
+from xml.parsers import expat
+
+from tightcut.instances.errors import InputError
+
+MAX_DEPTH = 100
+MAX_ELEMENTS = 3_000_000
+
+
+class Element(NamedTuple):
+    """`texts` are the pieces of text directly inside, apart from white space."""
+
+    tag: str
+    attributes: dict[str, str]
+    line: int
+    children: list[Element]
+    texts: list[str]
+
+    def tagged(self, tag: str) -> list[Element]:
+        return [child for child in self.children if child.tag == tag]
+
+    def walk(self) -> Iterator[Element]:
+        yield self
+        for child in self.children:
+            yield from child.walk()
+
+
+def parse_xml(text: str) -> Element:
+    """The root element. Entity definitions are refused, since they can expand without limit."""
+    body = text.lstrip()
+    skipped = text.count("\n", 0, len(text) - len(body))
+    parser = expat.ParserCreate("utf-8")
+    parser.buffer_text = True
+    stack, count = [Element("", {}, 0, [], [])], 0
+
+    def start(tag: str, attributes: dict[str, str]) -> None:
+        nonlocal count
+        element = Element(tag, attributes, skipped + parser.CurrentLineNumber, [], [])
+        stack[-1].children.append(element)
+        stack.append(element)
+        count += 1
+        if len(stack) > MAX_DEPTH:
+            raise InputError(f"line {element.line}: the XML is nested over {MAX_DEPTH} deep")
+        if count > MAX_ELEMENTS:
+            raise InputError(f"the XML has more than the limit of {MAX_ELEMENTS:,} elements")
+
+    def add_text(piece: str) -> None:
+        if not piece.isspace():
+            stack[-1].texts.append(piece)
+
+    def refuse_entity(*_: object) -> None:
+        raise InputError("the XML defines entities, which tightcut does not expand; remove them")
+
+    parser.StartElementHandler, parser.EndElementHandler = start, lambda _: stack.pop()
+    parser.CharacterDataHandler, parser.EntityDeclHandler = add_text, refuse_entity
+    try:
+        parser.Parse(body.encode(errors="replace"), True)
+    except expat.ExpatError as error:
+        cause = f"not valid XML: {expat.ErrorString(error.code)}"
+        if any(words in cause for words in ("no element found", "unclosed token")):
+            cause = "the XML breaks off; was the file cut off?"
+        raise InputError(f"line {skipped + error.lineno}: {cause}") from None
+    return stack[0].children[0]

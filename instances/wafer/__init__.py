@@ -1,0 +1,1 @@
+"""Problem data and readers for in-switch reduction routing on wafers."""

@@ -1,0 +1,75 @@
+"""The shape that the results of all problem families share."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from enum import Enum
+from fractions import Fraction
+from typing import Any, ClassVar
+
+from tightcut.instances.files import FilePath
+from tightcut.schedules.status import Status, Stop
+
+
+class Printable(ABC):
+    """Whatever a public function returns: text for people, and keys for programs."""
+
+    def __str__(self) -> str:
+        return self.summary()
+
+    @abstractmethod
+    def summary(self) -> str:
+        """What the command prints."""
+
+    @abstractmethod
+    def to_dict(self) -> dict[str, Any]:
+        """What the command prints with `--json`. Exact numbers are strings."""
+
+
+class Answer(Printable):
+    """A solution that the checker has judged. `kind` names its family, as in its file."""
+
+    kind: ClassVar[str]
+
+    @property
+    @abstractmethod
+    def status(self) -> Status: ...
+
+    @property
+    @abstractmethod
+    def stop(self) -> Stop:
+        """Why the solver stopped."""
+
+    @property
+    @abstractmethod
+    def method(self) -> str: ...
+
+    @property
+    @abstractmethod
+    def value(self) -> Fraction | int | None:
+        """The objective that the solution reaches."""
+
+    @property
+    @abstractmethod
+    def bound(self) -> Fraction | int | None:
+        """The proved bound on the objective."""
+
+    @property
+    def gap(self) -> Fraction | None:
+        """The distance between the value and the bound, as a part of the larger."""
+        if self.value is None or self.bound is None:
+            return None
+        low, high = sorted([Fraction(self.value), Fraction(self.bound)])
+        return (high - low) / (high or 1)
+
+    @abstractmethod
+    def save(self, path: FilePath) -> None:
+        """Write the solution file, whole or not at all. A name ending in .gz is compressed."""
+
+
+def as_json(value: object) -> Any:
+    """The same value with its fractions and enumerations as strings, and its tuples as lists."""
+    if isinstance(value, Fraction | Enum):
+        return str(value)
+    if isinstance(value, Mapping):
+        return {key: as_json(item) for key, item in value.items()}
+    return [as_json(item) for item in value] if isinstance(value, list | tuple) else value

@@ -1,0 +1,1 @@
+"""Results and comparisons for split-parallel GNN training."""

@@ -1,0 +1,1 @@
+"""Results and comparisons for GPU job scheduling."""

@@ -1,0 +1,1 @@
+"""Results and comparisons for in-switch reduction routing on wafers."""

@@ -1,0 +1,1 @@
+"""Execution for split-parallel GNN training."""

@@ -1,0 +1,1 @@
+"""Execution for GPU job scheduling."""

@@ -1,0 +1,1 @@
+"""Execution for in-switch reduction routing on wafers."""

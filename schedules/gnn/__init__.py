@@ -1,0 +1,1 @@
+"""Solutions and their files for split-parallel GNN training."""

@@ -1,0 +1,1 @@
+"""Solutions and their files for in-switch reduction routing on wafers."""

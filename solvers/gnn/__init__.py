@@ -1,0 +1,1 @@
+"""Algorithms for split-parallel GNN training."""

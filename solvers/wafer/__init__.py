@@ -1,0 +1,1 @@
+"""Algorithms for in-switch reduction routing on wafers."""

@@ -8,6 +8,7 @@ from typer import Option
 import tightcut
 from tightcut.cli.options import AsJson, SolutionFile
 from tightcut.cli.terminal import EXIT_NO_ANSWER, command
+from tightcut.instances.errors import choose
 
 commands = typer.Typer()
 
@@ -24,7 +25,9 @@ def verify(file: SolutionFile, as_json: AsJson = False) -> None:
 @commands.command()
 def run(
     file: SolutionFile,
-    backend: Annotated[str, Option(metavar="B", help="local: all ranks in one process.")] = "local",
+    backend: Annotated[
+        str, Option(metavar="B", help="local (one process), mpi or torch (one for each rank).")
+    ] = "local",
     length: Annotated[int | None, Option(metavar="N", help="Elements in the message.")] = None,
     dtype: Annotated[
         str | None, Option(metavar="TYPE", help="A NumPy integer or float type.")
@@ -33,7 +36,9 @@ def run(
     seed: Annotated[int | None, Option(metavar="N", help="For the random inputs.")] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Execute a saved schedule on real arrays, and compare with NumPy."""
+    """Execute a saved solution on real arrays, and check the outputs."""
+    from tightcut.runtimes.processes import Backend, launched_rank
+
     with command(as_json, correct=False) as terminal:
         execution = terminal.work(
             lambda: tightcut.run(
@@ -46,6 +51,7 @@ def run(
                 progress=terminal.progress,
             )
         )
-        terminal.show(execution.summary, execution.to_dict)
+        if not launched_rank(choose(Backend, backend, "back end")):  # One voice under a launcher.
+            terminal.show(execution.summary, execution.to_dict)
     if not execution.correct:
         raise typer.Exit(EXIT_NO_ANSWER)

@@ -7,9 +7,11 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from tightcut.certificates.collective.verdict import check
-from tightcut.instances.errors import InputError, quoted
+from tightcut.instances.errors import InputError, choose, located, quoted
+from tightcut.instances.files import FilePath, read_text
 from tightcut.reports.collective.result import Result
-from tightcut.schedules.collective.file import decode_solution
+from tightcut.schedules.collective.file import KIND, decode_solution
+from tightcut.schedules.envelope import kind_of
 from tightcut.solvers.monitor import Progress
 
 if TYPE_CHECKING:
@@ -21,6 +23,19 @@ if TYPE_CHECKING:
 def verify_text(text: str) -> Result:
     solution, claims = decode_solution(text)
     return Result(solution, check(solution, claims))
+
+
+def collective_result(source: Result | FilePath) -> Result:
+    """A result that has a schedule. A file is verified first."""
+    if not isinstance(source, Result):
+        with located(source):
+            text = read_text(source)
+            if (kind := kind_of(text)) != KIND:
+                raise InputError(f"this is a {quoted(kind)} solution, not that of a collective")
+            source = verify_text(text)
+    if source._solution.schedule is None:
+        raise InputError(f"this result is {source.status}, and has no schedule")
+    return source
 
 
 def run(
@@ -35,19 +50,18 @@ def run(
     progress: Progress | None = None,
 ) -> Execution:
     from tightcut.runtimes.collective.trial import run_trial
+    from tightcut.runtimes.processes import Backend
 
-    if backend != "local":
-        raise InputError(f"the back end {quoted(backend)} is not available; use local")
-    solution = result._solution
-    if solution.schedule is None:
-        raise InputError("this result has no schedule to run")
+    solution = collective_result(result)._solution
+    assert solution.schedule is not None
     return run_trial(
         solution.problem,
         solution.schedule,
+        backend=choose(Backend, backend, "back end"),
         inputs=inputs,
         length=length,
         dtype=dtype,
-        chunks=chunks,
+        chunks=solution.chunks if chunks is None else chunks,
         seed=seed,
         on_step=progress and partial(progress, "running"),
     )

@@ -87,6 +87,11 @@ class Operation:
         return self.demands[sender][receiver] if self.demands else Fraction(1, len(self.members))
 
     @property
+    def root(self) -> int:
+        """The position among the members of a broadcast's or reduce's root."""
+        return self.shards_or_equal.index(max(self.shards_or_equal))
+
+    @property
     def shards_or_equal(self) -> tuple[Fraction, ...]:
         return self.shards or (Fraction(1, len(self.members)),) * len(self.members)
 

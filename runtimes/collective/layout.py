@@ -5,6 +5,7 @@ from fractions import Fraction
 from itertools import accumulate, pairwise
 
 from tightcut.instances.collective.problem import Collective, Operation, Problem
+from tightcut.instances.errors import InputError
 from tightcut.instances.exact import common_scale
 from tightcut.runtimes.collective.program import Span
 
@@ -41,6 +42,19 @@ def input_spans(operation: Operation, length: int) -> list[Span]:
     if operation.collective in (Collective.ALLGATHER, Collective.BROADCAST):
         return divide_by_shares(Span(0, length), operation.shards_or_equal)
     return [Span(0, length)] * len(operation.members)
+
+
+def length_of_inputs(operation: Operation, sizes: Sequence[int]) -> int:
+    """The length of the message of which the members hold these numbers of elements."""
+    length = sum(sizes) if operation.collective is Collective.ALLGATHER else max(sizes)
+    for rank, (size, span) in enumerate(zip(sizes, input_spans(operation, length), strict=True)):
+        # As in MPI, all ranks pass a buffer to a broadcast, and only the root's is read.
+        is_read = span.length or operation.collective is not Collective.BROADCAST
+        if is_read and size != span.length:
+            raise InputError(
+                f"input {rank} has {size} elements; a message of {length} needs {span.length}"
+            )
+    return length
 
 
 def output_spans(operation: Operation, length: int) -> list[Span]:

@@ -28,9 +28,11 @@ class Lowered(NamedTuple):
     idle: int
 
 
-def lower(problem: Problem, schedule: Schedule, length: int, chunks: int) -> Lowered:
+def lower(
+    problem: Problem, schedule: Schedule, length: int, chunks: int, *, in_switches: bool = True
+) -> Lowered:
     """Programs for a checked schedule, on a message of any `length` in elements."""
-    lowering = _Lowering(problem, schedule, chunks)
+    lowering = _Lowering(problem, schedule, chunks, in_switches)
     for group, elements in enumerate(layout.message_lengths(problem, length)):
         if problem.operations[group].collective.phases:
             lowering.add_trees(group, elements)
@@ -40,9 +42,11 @@ def lower(problem: Problem, schedule: Schedule, length: int, chunks: int) -> Low
 
 
 class _Lowering:
-    def __init__(self, problem: Problem, schedule: Schedule, chunks: int) -> None:
+    def __init__(
+        self, problem: Problem, schedule: Schedule, chunks: int, in_switches: bool
+    ) -> None:
         self.problem, self.schedule, self.chunks = problem, schedule, chunks
-        self.finder = HopFinder(problem.topology, schedule)
+        self.finder = HopFinder(problem.topology, schedule, in_switches=in_switches)
         self.memory = np.zeros(len(problem.topology.nodes), dtype=np.int64)
         self.inputs: dict[int, dict[int, Span]] = defaultdict(dict)
         self.outputs: dict[int, dict[int, Sequence[Span]]] = defaultdict(dict)

@@ -1,6 +1,6 @@
 """What one rank does in a collective: a list of sends and receives on its own memory."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from enum import IntEnum
 from typing import NamedTuple
@@ -34,5 +34,5 @@ class Program:
 
     memory: int
     instructions: NDArray[np.int64]
-    inputs: dict[int, Span]
-    outputs: dict[int, Sequence[Span]]
+    inputs: Mapping[int, Span]
+    outputs: Mapping[int, Sequence[Span]]

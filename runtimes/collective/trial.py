@@ -1,26 +1,37 @@
 """A trial run: lower a schedule, execute it on real arrays and compare with NumPy."""
 
+import logging
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from tightcut.instances.collective.problem import Collective, Operation, Problem
+from tightcut.instances.collective.problem import Operation, Problem
 from tightcut.instances.errors import InputError, quoted
 from tightcut.instances.exact import whole
 from tightcut.runtimes.collective import layout
+from tightcut.runtimes.collective.distributed import execute_in_processes
 from tightcut.runtimes.collective.local import Array, execute
 from tightcut.runtimes.collective.lowering import lower
 from tightcut.runtimes.collective.program import Action
 from tightcut.runtimes.collective.reference import matches_numpy, random_inputs
+from tightcut.runtimes.processes import Backend
 from tightcut.schedules.collective.schedule import Schedule, Transfer, Tree
 
 MAX_BUFFER_BYTES = 2 << 30
 MAX_MESSAGES = 30_000_000
 _USUAL_ELEMENTS = 1 << 24  # Over all ranks, when the user gives no length.
 _USUAL_MESSAGES = 1_000_000
+_PLACES = {
+    Backend.LOCAL: "all ranks in one process",
+    Backend.MPI: "a process for each rank, over MPI",
+    Backend.TORCH: "a process for each rank, over torch.distributed",
+}
+
+log = logging.getLogger("tightcut")
 
 
 @dataclass(frozen=True)
@@ -32,6 +43,7 @@ class Execution:
     """
 
     correct: bool
+    backend: str
     length: int
     dtype: str
     chunks: int
@@ -39,13 +51,15 @@ class Execution:
     idle: int
     outputs: Sequence[Array] = field(repr=False)
 
+    def __str__(self) -> str:
+        return self.summary()
+
     def summary(self) -> str:
-        """What `tightcut run` prints."""
         verdict = "correct: every output equals" if self.correct else "WRONG: outputs differ from"
         lines = [
             f"{verdict} NumPy's",
             f"  {self.length:,} {self.dtype} elements, chunks: {self.chunks}, "
-            f"messages: {self.messages:,}, all ranks in one process",
+            f"messages: {self.messages:,}, {_PLACES[Backend(self.backend)]}",
         ]
         if self.idle:
             lines.append(
@@ -53,8 +67,7 @@ class Execution:
             )
         return "\n".join(lines)
 
-    def to_dict(self) -> dict[str, object]:
-        """What `tightcut run --json` prints."""
+    def to_dict(self) -> dict[str, Any]:
         return {key: value for key, value in vars(self).items() if key != "outputs"}
 
 
@@ -62,6 +75,7 @@ def run_trial(
     problem: Problem,
     schedule: Schedule,
     *,
+    backend: Backend,
     inputs: Sequence[ArrayLike] | None,
     length: int | None,
     dtype: str | None,
@@ -80,18 +94,25 @@ def run_trial(
     else:
         raise InputError("the inputs set the length and the type; give neither beside them")
 
-    programs, idle = lower(problem, schedule, length, chunks)
+    is_local = backend is Backend.LOCAL
+    if problem.has_branching_switches and not is_local:
+        log.info("processes have no switches, so the ranks do the copying and adding")
+    programs, idle = lower(problem, schedule, length, chunks, in_switches=is_local)
     keys = [[(g, node) for node in op.members] for g, op in enumerate(problem.operations)]
     buffers = {
         key: array
         for group_keys, group_arrays in zip(keys, arrays, strict=True)
         for key, array in zip(group_keys, group_arrays, strict=True)
     }
-    results = execute(programs, buffers, on_step)
+    if is_local:
+        results = execute(programs, buffers, on_step)
+    else:
+        results = execute_in_processes(backend, problem.topology, programs, buffers)
     outputs = [[results[key] for key in group_keys] for group_keys in keys]
     lengths = layout.message_lengths(problem, length)
     return Execution(
         correct=all(map(matches_numpy, problem.operations, lengths, arrays, outputs)),
+        backend=str(backend),
         length=length,
         dtype=arrays[0][0].dtype.name,
         chunks=chunks,
@@ -135,12 +156,6 @@ def _given_inputs(problem: Problem, inputs: Sequence[ArrayLike]) -> tuple[int, l
         raise InputError(f"there are {len(arrays)} inputs for {len(operation.members)} ranks")
     sizes = [len(array) for array in arrays]
     element = _numeric_type(np.result_type(*[a for a in arrays if len(a)] or arrays).name)
-    length = sum(sizes) if operation.collective is Collective.ALLGATHER else max(sizes)
+    length = layout.length_of_inputs(operation, sizes)
     needed = [span.length for span in layout.input_spans(operation, length)]
-    for rank, (size, need) in enumerate(zip(sizes, needed, strict=True)):
-        # As in MPI, all ranks pass a buffer to a broadcast, and only the root's is read.
-        if size != need and (need or operation.collective is not Collective.BROADCAST):
-            raise InputError(
-                f"input {rank} has {size} elements; a message of {length} needs {need}"
-            )
     return length, [[a[:need].astype(element) for a, need in zip(arrays, needed, strict=True)]]

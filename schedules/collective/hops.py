@@ -20,7 +20,10 @@ class Hops(NamedTuple):
 
 
 class HopFinder:
-    def __init__(self, topology: Topology, schedule: Schedule) -> None:
+    """Without `in_switches`, the compute node above a switch does its copying and adding."""
+
+    def __init__(self, topology: Topology, schedule: Schedule, *, in_switches: bool = True) -> None:
+        self._in_switches = in_switches
         self._routes = schedule.routes
         self._compute = set(topology.ranks)
         self._relayed = [not self._compute.isdisjoint(route[1:-1]) for route in schedule.routes]
@@ -29,11 +32,14 @@ class HopFinder:
         indices = part.routes if isinstance(part, Tree) else [part.route]
         routes = [self._routes[index] for index in indices]
         forks = {route[0] for route in routes} - self._compute
+        may_fork = bool(forks)
+        if forks and not self._in_switches:
+            routes, forks = self._from_compute_nodes(routes), set()
         hops = Hops([routes[0][0]], [0], [0], [()])
         stop_of = {routes[0][0]: 0}
         for index, route in zip(indices, routes, strict=True):
             parent, start, last = stop_of[route[0]], 0, len(route) - 1
-            for position in range(1 if forks or self._relayed[index] else last, last + 1):
+            for position in range(1 if may_fork or self._relayed[index] else last, last + 1):
                 node = route[position]
                 if node in self._compute or (node in forks and node not in stop_of):
                     hops.nodes.append(node)
@@ -43,3 +49,16 @@ class HopFinder:
                     stop_of[node] = parent = len(hops.nodes) - 1
                     start = position
         return hops
+
+    def _from_compute_nodes(self, routes: list[Route]) -> list[Route]:
+        feeding: dict[int, Route] = {}
+        whole = []
+        for route in routes:
+            whole.append(route := feeding.get(route[0], route[:1]) + route[1:])
+            start = 0
+            for position, node in enumerate(route):
+                if node in self._compute:
+                    start = position
+                else:
+                    feeding.setdefault(node, route[start : position + 1])
+        return whole

@@ -43,10 +43,14 @@ class Certificate:
 
 @dataclass(frozen=True)
 class Solution:
-    """What a solver hands to the checker. `schedule` is absent if it found none."""
+    """What a solver hands to the checker. `schedule` is absent if it found none.
+
+    `chunks` is the depth of pipelining, where that was chosen for a message size.
+    """
 
     problem: Problem
     schedule: Schedule | None
     certificate: Certificate
     method: str = ""
     stop: Stop = Stop.FINISHED
+    chunks: int | None = None

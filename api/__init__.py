@@ -16,9 +16,11 @@ from tightcut.lazy import lazy_names
 
 if TYPE_CHECKING:
     from tightcut import gnn, jobs, wafer
+    from tightcut.collective.communicating import connect
     from tightcut.collective.comparing import compare
     from tightcut.collective.modelling import Formulation, formulate
     from tightcut.collective.solving import bound, solve
+    from tightcut.collective.timing import simulate, sweep
     from tightcut.files import run, verify
     from tightcut.instances.collective.loading import load_topology
     from tightcut.instances.collective.problem import Group
@@ -38,18 +40,23 @@ __all__ = [
     "Topology",
     "bound",
     "compare",
+    "connect",
     "formulate",
     "gnn",
     "jobs",
     "load_topology",
     "run",
+    "simulate",
     "solve",
+    "sweep",
     "verify",
     "wafer",
 ]
 
 _NAMES_BY_MODULE = {
     "files": ("run", "verify"),
+    "collective.communicating": ("connect",),
+    "collective.timing": ("simulate", "sweep"),
     "collective.comparing": ("compare",),
     "collective.modelling": ("Formulation", "formulate"),
     "collective.solving": ("bound", "solve"),

@@ -55,7 +55,7 @@ def whole(value: object, what: str, least: int, most: int) -> int:
     return int(value)
 
 
-def common_scale(numbers: Iterable[Fraction]) -> tuple[list[int], int]:
+def common_scale(numbers: Iterable[Fraction | int]) -> tuple[list[int], int]:
     """Whole numerators of `numbers` over their least common denominator, and that denominator."""
     fractions = list(numbers)
     scale = 1

@@ -62,6 +62,12 @@ def helper(function: Callable[Arguments, Returned]) -> Callable[Arguments, Retur
     return function
 
 
+def subroutine(function: Callable[Arguments, Returned]) -> Callable[Arguments, Returned]:
+    """A helper that is too large to be compiled again at every call."""
+    register_jitable(_nrt=False)(function)
+    return function
+
+
 @cache
 def _announce_compiling() -> None:
     log.info("compiling kernels for this machine; this takes some seconds, once")

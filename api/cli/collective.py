@@ -8,6 +8,7 @@ from typer import Option
 import tightcut
 from tightcut.cli.options import AsJson, Output, Scenario, Solver, TimeLimit, with_scenario
 from tightcut.cli.terminal import EXIT_NO_ANSWER, check_outputs, command, note
+from tightcut.cli.timing import Latency, Overhead
 
 commands = typer.Typer()
 
@@ -20,6 +21,15 @@ def solve(
     scenario: Scenario,
     output: Output = None,
     method: Annotated[str, Option(metavar="M", help=f"{_METHODS}.")] = "auto",
+    shallow: Annotated[
+        bool | None,
+        Option(help="Spend bounded time, or none, on the least height.", show_default=False),
+    ] = None,
+    size: Annotated[
+        str | None, Option(metavar="BYTES", help="The least simulated time for, say, 64MB.")
+    ] = None,
+    latency: Latency = None,
+    overhead: Overhead = None,
     solver: Solver = "highs",
     time_limit: TimeLimit = None,
     write_model: Annotated[
@@ -35,6 +45,10 @@ def solve(
                 scenario.fabric(),
                 scenario.collective,
                 method=method,
+                shallow=shallow,
+                size=size,
+                latency=latency,
+                overhead=overhead,
                 solver=solver,
                 time_limit=time_limit,
                 write_model=write_model,
@@ -42,11 +56,12 @@ def solve(
                 **scenario.options(),
             )
         )
-        if output is not None and result.algbw:
+        is_answered = result.status != "unknown"
+        if output is not None and is_answered:
             result.save(output)
             note(f"saved {output}")
         terminal.show(result.summary, result.to_dict)
-    if not result.algbw:
+    if not is_answered:
         raise typer.Exit(EXIT_NO_ANSWER)
 
 

@@ -63,7 +63,7 @@ def compare(
             note = f"stopped early ({result.stop}){'; ' if note else ''}{note}"
         rows.append(method_row(str(method), result, job.effort, note))
     rows += baseline_rows(problem)
-    return compared(rows, bounds, is_restricted=problem.trees_per_root is not None)
+    return compared(rows, bounds, is_restricted=bool(problem.trees_per_root) or problem.has_limits)
 
 
 def _warm_up(problem: Problem, method: Method, monitor: Monitor) -> None:

@@ -1,15 +1,22 @@
 """`solve` and `bound`."""
 
+import logging
+from dataclasses import replace
 from typing import Unpack
 
 from tightcut.certificates.collective.verdict import check
 from tightcut.collective.stating import ProblemOptions, state_problem
 from tightcut.instances.collective.loading import TopologySource
-from tightcut.instances.errors import choose
+from tightcut.instances.collective.problem import Problem
+from tightcut.instances.collective.timing import TimeModel, parse_size
+from tightcut.instances.errors import InputError, choose
+from tightcut.instances.exact import Number
 from tightcut.instances.files import FilePath
 from tightcut.reports.collective.result import Result
+from tightcut.reports.collective.timings import Simulation
 from tightcut.solvers.backends import DEFAULT_SOLVER
 from tightcut.solvers.collective import methods
+from tightcut.solvers.collective.frontier import solve_for_size
 from tightcut.solvers.collective.job import Job, Method
 from tightcut.solvers.model_files import check_model_path
 from tightcut.solvers.monitor import Monitor, Progress
@@ -20,6 +27,10 @@ def solve(
     collective: str | None = None,
     *,
     method: str = "auto",
+    shallow: bool | None = None,
+    size: Number | None = None,
+    latency: Number | None = None,
+    overhead: Number | None = None,
     solver: str = DEFAULT_SOLVER,
     time_limit: float | None = None,
     write_model: FilePath | None = None,
@@ -37,6 +48,14 @@ def solve(
         demands: The relative amounts of an all-to-all, a row for each sender, or their file.
         groups: Collectives that run at once on groups of ranks, as `Group`s or their file.
         trees_per_root: Find the best schedule with this many equal trees at each root.
+        max_height: The most hops in a row from one rank to another.
+        max_peers: The most other ranks that any one may send to or receive from.
+        shallow: True spends bounded time on the least height at the same throughput, and False
+            none. By default the method "auto" spends a little.
+        size: Bytes, such as "64MB". Return the schedule and the chunks with the least simulated
+            time for a message of this size, which may have less throughput.
+        latency: With `size`, the delay of each link that has none of its own, such as "2us".
+        overhead: With `size`, the time that a rank spends on each message that it sends.
         method: "auto", "polynomial", "flow-lp", "cut-lp", "column-generation" or "milp".
         solver: For "flow-lp" and "milp", any solver that Pyomo or CVXPY finds.
         time_limit: Seconds, after which the best that has been found is returned.
@@ -48,8 +67,19 @@ def solve(
         check_model_path(write_model)
     problem = state_problem(topology, collective, **options)
     job = Job(problem, monitor, str(solver).strip().lower(), write_model)
-    methods.solve(job, methods.prepare(job, choose(Method, method, "method")))
-    return checked(job)
+    chosen = methods.prepare(job, choose(Method, method, "method"))
+    if size is None:
+        if latency is not None or overhead is not None:
+            raise InputError("--latency and --overhead apply to a simulation; give --size too")
+        methods.solve(job, chosen, shallow)
+        return checked(job)
+    model = time_model(problem, latency, overhead)
+    timing = solve_for_size(job, chosen, parse_size(size), model)
+    result = checked(job)
+    if timing is None:
+        return result
+    simulation = Simulation.of(problem, model, timing, result.height or 0, result.trees or 0)
+    return replace(result, simulation=simulation)
 
 
 def bound(
@@ -66,6 +96,13 @@ def bound(
     with methods.timed(job):
         methods.tighten_bound(job)
     return checked(job)
+
+
+def time_model(problem: Problem, latency: Number | None, overhead: Number | None) -> TimeModel:
+    model = TimeModel.of(problem.topology, latency, overhead)
+    for assumption in model.assumptions:
+        logging.getLogger("tightcut").info("assuming %s", assumption)
+    return model
 
 
 def checked(job: Job) -> Result:

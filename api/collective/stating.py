@@ -46,6 +46,7 @@ def state_problem(
     elif isinstance(groups, str | os.PathLike):
         groups = read_groups(groups)
     stated = [group if isinstance(group, Group) else group_from_json(group) for group in groups]
-    problem = make_problem(topology, stated, options.get("trees_per_root"))
+    limits = options.get("trees_per_root"), options.get("max_height"), options.get("max_peers")
+    problem = make_problem(topology, stated, *limits)
     check_reachable(problem)
     return problem

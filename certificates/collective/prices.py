@@ -15,21 +15,15 @@ from tightcut.instances.exact import common_scale
 from tightcut.schedules.collective.solution import Moat
 
 # For each node, its neighbours and the whole-number price of going there.
-_Onward = list[list[tuple[int, int]]]
+Onward = list[list[tuple[int, int]]]
 
 
 def price_bound(
     problem: Problem, prices: Mapping[int, Fraction], moats: Sequence[Moat]
 ) -> Fraction:
-    links = problem.topology.links
-    if any(price < 0 for price in prices.values()) or any(moat.toll < 0 for moat in moats):
-        raise CheckError("a price or a toll is negative")
-    whole_prices, scale = common_scale(prices.get(i, Fraction(0)) for i in range(len(links)))
-    onward: dict[Phase, _Onward] = {phase: [[] for _ in problem.topology.nodes] for phase in Phase}
-    for link, price in zip(links, whole_prices, strict=True):
-        onward[Phase.BROADCAST][link.source].append((link.target, price))
-        onward[Phase.REDUCE][link.target].append((link.source, price))
-
+    if any(moat.toll < 0 for moat in moats):
+        raise CheckError("a toll is negative")
+    onward, worth, scale = priced_links(problem, prices)
     least_cost = Fraction(0)
     for group, operation in enumerate(problem.operations):
         by_phase = []
@@ -41,20 +35,40 @@ def price_bound(
                 by_phase.append(_tolls_by_root(onward[phase], operation.members, branching, own))
             else:
                 by_phase.append(_cheapest_tree_by_root(onward[phase], operation.members))
-        by_root = [sum(costs, Fraction(0)) for costs in zip(*by_phase, strict=True)]
-        if not by_phase:
-            cost = _cheapest_exchange(onward[Phase.BROADCAST], operation)
-        elif operation.shards is None:  # An allreduce may put everything on its cheapest root.
-            cost = min(by_root)
+        if by_phase:
+            least_cost += operation.size * message_cost(operation, by_phase)
         else:
-            cost = sum(map(Fraction.__mul__, operation.shards, by_root), Fraction(0))
-        least_cost += operation.size * cost
+            least_cost += operation.size * _cheapest_exchange(onward[Phase.BROADCAST], operation)
     if not least_cost:
         raise CheckError("the collective costs nothing at these prices, so they bound nothing")
-    return sum(link.bandwidth * y for link, y in zip(links, whole_prices, strict=True)) / least_cost
+    return worth / least_cost
 
 
-def _distances(onward: _Onward, start: int, stops: Set[int]) -> dict[int, int]:
+def priced_links(
+    problem: Problem, prices: Mapping[int, Fraction]
+) -> tuple[dict[Phase, Onward], Fraction, int]:
+    """The graph of each phase and P, with the prices made whole by the factor that comes last."""
+    links = problem.topology.links
+    if any(price < 0 for price in prices.values()):
+        raise CheckError("a price is negative")
+    whole_prices, scale = common_scale(prices.get(i, 0) for i in range(len(links)))
+    onward: dict[Phase, Onward] = {phase: [[] for _ in problem.topology.nodes] for phase in Phase}
+    for link, price in zip(links, whole_prices, strict=True):
+        onward[Phase.BROADCAST][link.source].append((link.target, price))
+        onward[Phase.REDUCE][link.target].append((link.source, price))
+    worth = sum((links[link].bandwidth * whole_prices[link] for link in prices), Fraction(0))
+    return onward, worth, scale
+
+
+def message_cost(operation: Operation, by_phase: Sequence[Sequence[Fraction]]) -> Fraction:
+    """The least cost of a unit of message, from that of a tree at each root in each phase."""
+    by_root = [sum(costs, Fraction(0)) for costs in zip(*by_phase, strict=True)]
+    if operation.shards is None:  # An allreduce may put everything on its cheapest root.
+        return min(by_root)
+    return sum(map(Fraction.__mul__, operation.shards, by_root), Fraction(0))
+
+
+def distances(onward: Onward, start: int, stops: Set[int]) -> dict[int, int]:
     """Dijkstra's algorithm, over paths that may end at a stop but not pass through one."""
     distance, queue = {start: 0}, [(0, start)]
     while queue:
@@ -69,17 +83,17 @@ def _distances(onward: _Onward, start: int, stops: Set[int]) -> dict[int, int]:
     return distance
 
 
-def _cheapest_exchange(onward: _Onward, operation: Operation) -> Fraction:
+def _cheapest_exchange(onward: Onward, operation: Operation) -> Fraction:
     cost = Fraction(0)
     for i, sender in enumerate(operation.members):
-        distance = _distances(onward, sender, frozenset())
+        distance = distances(onward, sender, frozenset())
         for j, receiver in enumerate(operation.members):
             if distance.get(receiver):
                 cost += operation.demand(i, j) * distance[receiver]
     return cost
 
 
-def _cheapest_tree_by_root(onward: _Onward, members: Sequence[int]) -> list[Fraction]:
+def _cheapest_tree_by_root(onward: Onward, members: Sequence[int]) -> list[Fraction]:
     """The cost of the cheapest spanning arborescence from each member, by Edmonds' contraction.
 
     Each step takes a cluster of members and lowers the cost of every route into it by the least
@@ -90,7 +104,7 @@ def _cheapest_tree_by_root(onward: _Onward, members: Sequence[int]) -> list[Frac
     no_route = 1 + count * sum(price for neighbours in onward for _, price in neighbours)
     entering: list[list[int]] = [[] for _ in members]
     for sender in members:
-        distance = _distances(onward, sender, stops)
+        distance = distances(onward, sender, stops)
         for costs, receiver in zip(entering, members, strict=True):
             costs.append(distance.get(receiver, no_route))
 
@@ -114,7 +128,7 @@ def _cheapest_tree_by_root(onward: _Onward, members: Sequence[int]) -> list[Frac
 
 
 def _tolls_by_root(
-    onward: _Onward,
+    onward: Onward,
     members: Sequence[int],
     branching: Set[int],
     moats: Sequence[tuple[Set[int], Fraction]],
@@ -131,7 +145,7 @@ def _tolls_by_root(
     junctions = {*members, *branching}
     within = {n: {i for i, (nodes, _) in enumerate(moats) if n in nodes} for n in junctions}
     for start in junctions:
-        for end, price in _distances(onward, start, junctions).items():
+        for end, price in distances(onward, start, junctions).items():
             if end in junctions and price * scale < sum(
                 tolls[i] for i in within[end] - within[start]
             ):

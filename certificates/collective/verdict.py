@@ -1,18 +1,21 @@
 """The checker's verdict on a solution: its status, and every figure recomputed."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, replace
 from fractions import Fraction
 from typing import NamedTuple
 
 from tightcut.certificates.collective.counting import counting_bound
 from tightcut.certificates.collective.cut import cut_bound
+from tightcut.certificates.collective.heights import height_bound
+from tightcut.certificates.collective.peers import are_too_few, peer_cut_bound, peers_by_rank
 from tightcut.certificates.collective.prices import price_bound
 from tightcut.certificates.collective.schedule import Usage, check_schedule
 from tightcut.instances.collective.problem import Problem
 from tightcut.instances.errors import CheckError, quoted
 from tightcut.schedules.collective.file import Claims
-from tightcut.schedules.collective.solution import Certificate, Solution
+from tightcut.schedules.collective.schedule import Schedule
+from tightcut.schedules.collective.solution import Certificate, HeightProof, Solution
 from tightcut.schedules.status import Status
 
 
@@ -22,14 +25,18 @@ class ProvedBound(NamedTuple):
     value: Fraction
     covers: str
     evidence: str
+    prices: Mapping[int, Fraction] | None = None
 
 
 @dataclass(frozen=True)
 class Verdict:
+    """No tree schedule that is as fast as this one has a height below `height_bound`."""
+
     status: Status
     bound: ProvedBound | None
     algbw: Fraction | None = None
     usage: Usage | None = None
+    height_bound: int | None = None
 
     @property
     def figures(self) -> dict[str, object]:
@@ -39,21 +46,27 @@ class Verdict:
             "algbw": self.algbw,
             "bound": self.bound and self.bound.value,
             "height": self.usage and self.usage.height,
+            "height_bound": self.height_bound,
         }
 
 
 def check(solution: Solution, claims: Claims | None = None) -> Verdict:
     """Judge a solution. `optimal` means that its algbw equals a proved bound, as fractions."""
-    problem = solution.problem
-    bound = best_bound(problem, solution.certificate)
-    verdict = Verdict(Status.UNKNOWN, bound)
+    problem, certificate = solution.problem, solution.certificate
+    by_height = _bounds_by_height(problem, certificate)
+    bound = _least(_bounds(problem, certificate, by_height))
+    verdict = Verdict(Status.INFEASIBLE if bound and not bound.value else Status.UNKNOWN, bound)
     if solution.schedule is not None:
         usage = check_schedule(problem, solution.schedule)
+        check_limits(problem, solution.schedule, usage)
         algbw = usage.algbw(problem.topology)
         if bound and algbw > bound.value:
             raise CheckError(f"the algbw {quoted(algbw)} exceeds the bound {quoted(bound.value)}")
+        least_height = 1 + max((p.height for p, most in by_height if most < algbw), default=0)
+        if usage.height < least_height:
+            raise CheckError(f"the height {usage.height} is below the bound {least_height}")
         status = Status.OPTIMAL if bound and algbw == bound.value else Status.FEASIBLE
-        verdict = Verdict(status, bound, algbw, usage)
+        verdict = Verdict(status, bound, algbw, usage, least_height)
     for key, claimed in reversed([*(claims or {}).items()]):
         if claimed != (found := verdict.figures[key]):
             raise CheckError(
@@ -64,18 +77,60 @@ def check(solution: Solution, claims: Claims | None = None) -> Verdict:
 
 def best_bound(problem: Problem, certificate: Certificate) -> ProvedBound | None:
     """The least bound that a certificate proves; among equal ones, that for the widest class."""
-    return min(_bounds(problem, certificate), key=lambda bound: bound.value, default=None)
+    height = problem.max_height
+    applying = [proof for proof in certificate.heights if height and height <= proof.height]
+    by_height = _bounds_by_height(problem, replace(certificate, heights=applying))
+    return _least(_bounds(problem, certificate, by_height))
 
 
-def _bounds(problem: Problem, certificate: Certificate) -> Iterator[ProvedBound]:
+def check_limits(problem: Problem, schedule: Schedule, usage: Usage) -> None:
+    if problem.max_height is not None and usage.height > problem.max_height:
+        raise CheckError(f"the height {usage.height} is over the limit of {problem.max_height}")
+    if problem.max_peers is not None:
+        for node, peers in peers_by_rank(problem.topology, schedule).items():
+            if len(peers) > problem.max_peers:
+                name = quoted(problem.topology.names[node])
+                raise CheckError(f"{name} has {len(peers)} peers, over the limit")
+
+
+def _least(bounds: Iterable[ProvedBound]) -> ProvedBound | None:
+    return min(bounds, key=lambda bound: bound.value, default=None)
+
+
+def _bounds_by_height(
+    problem: Problem, certificate: Certificate
+) -> list[tuple[HeightProof, Fraction]]:
+    return [(proof, height_bound(problem, proof)) for proof in certificate.heights]
+
+
+def _bounds(
+    problem: Problem, certificate: Certificate, by_height: list[tuple[HeightProof, Fraction]]
+) -> Iterator[ProvedBound]:
+    uses_trees = any(operation.collective.phases for operation in problem.operations)
     count = problem.trees_per_root
     counted = f"schedules with {count} tree{'' if count == 1 else 's'} per root"
     if certificate.cut is not None:
         covers = counted if count else "all schedules"
         yield ProvedBound(cut_bound(problem, certificate.cut), covers, "cut")
     if certificate.prices is not None:
-        uses_trees = any(operation.collective.phases for operation in problem.operations)
         value = price_bound(problem, certificate.prices, certificate.moats)
-        yield ProvedBound(value, "tree schedules" if uses_trees else "all routings", "link prices")
+        yield ProvedBound(
+            value,
+            "tree schedules" if uses_trees else "all routings",
+            "link prices",
+            certificate.prices,
+        )
     if certificate.counting is not None:
         yield ProvedBound(counting_bound(problem, certificate.counting), counted, "proof tree")
+    kind = "tree schedules" if uses_trees else "routings"
+    for (height, prices, _), value in by_height:
+        if problem.max_height is not None and problem.max_height <= height:
+            covers = f"{kind} of height at most {height}"
+            yield ProvedBound(value, covers, "link prices" if value else "count of hops", prices)
+    if problem.max_peers is not None:
+        covers = f"schedules with at most {problem.max_peers} peer{'s' * (problem.max_peers > 1)}"
+        if certificate.cut is not None:
+            yield ProvedBound(peer_cut_bound(problem, certificate.cut), f"{covers} a rank", "cut")
+        if are_too_few(problem):
+            within = f" and height at most {problem.max_height}" if problem.max_height else ""
+            yield ProvedBound(Fraction(0), f"{covers} a rank{within}", "count of ranks in reach")

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from enum import StrEnum
 from fractions import Fraction
 
-from tightcut.instances.collective.topology import Topology
+from tightcut.instances.collective.topology import MAX_NODES, Topology
 from tightcut.instances.errors import InputError, choose, located, quoted
 from tightcut.instances.exact import Number, exact, positive, whole
 
@@ -101,12 +101,23 @@ class Problem:
     """Operations that run at once and finish together. Their sizes add up to 1.
 
     With `trees_per_root` K, all trees of a phase carry the same amount, and a root has K of them
-    for each unit of its shard, the shards being written as least whole numbers.
+    for each unit of its shard, the shards being written as least whole numbers. No tree or route
+    may have more than `max_height` hops in a row, and no rank may talk to more than `max_peers`.
     """
 
     topology: Topology
     operations: tuple[Operation, ...]
     trees_per_root: int | None = None
+    max_height: int | None = None
+    max_peers: int | None = None
+
+    @property
+    def has_limits(self) -> bool:
+        return self.max_height is not None or self.max_peers is not None
+
+    @property
+    def without_limits(self) -> Problem:
+        return replace(self, max_height=None, max_peers=None)
 
     @property
     def whole_fabric(self) -> Operation | None:
@@ -129,7 +140,11 @@ class Problem:
 
 
 def make_problem(
-    topology: Topology, groups: Sequence[Group], trees_per_root: int | None = None
+    topology: Topology,
+    groups: Sequence[Group],
+    trees_per_root: int | None = None,
+    max_height: int | None = None,
+    max_peers: int | None = None,
 ) -> Problem:
     """Resolve what the user stated against a fabric, refusing what makes no sense."""
     if not groups:
@@ -148,6 +163,12 @@ def make_problem(
         if len(operations) > 1 or not operations[0].collective.phases:
             raise InputError("--trees-per-root applies to one collective that is made of trees")
         problem = replace(problem, trees_per_root=count)
+    if max_height is not None:
+        problem = replace(problem, max_height=whole(max_height, "--max-height", 1, MAX_NODES))
+    if max_peers is not None:
+        problem = replace(problem, max_peers=whole(max_peers, "--max-peers", 1, MAX_NODES))
+    if problem.has_limits and not problem.whole_fabric:
+        raise InputError("--max-height and --max-peers apply to one collective, not to --groups")
     return problem
 
 

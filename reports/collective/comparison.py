@@ -81,7 +81,7 @@ def method_row(name: str, result: Result, effort: Effort, note: str = "") -> Row
 
 
 def baseline_rows(problem: Problem) -> Iterator[Row]:
-    problem = replace(problem, trees_per_root=None)
+    problem = replace(problem.without_limits, trees_per_root=None)
     for name, schedule in baselines(problem):
         if schedule is None:
             yield Row(name, SKIPPED, note="the fabric does not have the shape for it")
@@ -94,8 +94,8 @@ def baseline_rows(problem: Problem) -> Iterator[Row]:
 def compared(rows: Iterable[Row], bounds: Iterable[Fraction], *, is_restricted: bool) -> Comparison:
     """Set the gaps, after making sure that the methods agree.
 
-    `bounds` are those proved for the problem as stated. If it `is_restricted` to K trees per root,
-    the baselines lie outside it and may beat them.
+    `bounds` are those proved for the problem as stated. If it `is_restricted` in trees, height or
+    peers, the baselines lie outside it and may beat them.
     """
     listed, bound = list(rows), min(bounds, default=None)
     for row in listed:

@@ -33,7 +33,7 @@ class Bottleneck(NamedTuple):
 
 def find_bottleneck(solution: Solution, verdict: Verdict) -> Bottleneck | None:
     topology, certificate = solution.problem.topology, solution.certificate
-    if verdict.bound is None:
+    if verdict.bound is None or not verdict.bound.value:
         return None
 
     def named(indices: list[int]) -> tuple[NamedLink, ...]:
@@ -44,8 +44,8 @@ def find_bottleneck(solution: Solution, verdict: Verdict) -> Bottleneck | None:
         inward = 2 * len(certificate.cut) > len(topology.nodes)
         side = (name for i, name in enumerate(topology.names) if (i in certificate.cut) != inward)
         return Bottleneck(named(leaving_links(topology, certificate.cut)), tuple(side), inward)
-    if verdict.bound.evidence == "link prices" and certificate.prices is not None:
-        return Bottleneck(named(sorted(link for link, y in certificate.prices.items() if y)))
+    if verdict.bound.prices:
+        return Bottleneck(named(sorted(link for link, y in verdict.bound.prices.items() if y)))
     if verdict.usage is None or verdict.algbw is None:
         return None
     pairs = enumerate(zip(topology.links, verdict.usage.loads, strict=True))

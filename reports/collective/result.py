@@ -7,12 +7,14 @@ from fractions import Fraction
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, ClassVar
 
+from tightcut.certificates.collective.peers import peers_by_rank
 from tightcut.certificates.collective.verdict import Verdict
 from tightcut.instances.collective.topology import Topology
 from tightcut.instances.errors import InputError
 from tightcut.instances.files import FilePath, write_whole
 from tightcut.reports.answer import Answer, as_json
 from tightcut.reports.collective.limits import Bottleneck, find_bottleneck, traffic_saved
+from tightcut.reports.collective.timings import Simulation
 from tightcut.schedules.collective.file import CONCURRENT, KIND, encode_solution
 from tightcut.schedules.collective.solution import Solution
 from tightcut.schedules.status import Status, Stop
@@ -27,13 +29,14 @@ class Result(Answer):
     """What `solve`, `bound` and `verify` return. Every figure comes from the checker.
 
     Rates are exact fractions of GB/s in the steady-state bandwidth model. The figures of the
-    schedule are None if there is none.
+    schedule are None if there is none. `simulation` is there if a message size was given.
     """
 
     kind: ClassVar[str] = KIND
     _solution: Solution
     _verdict: Verdict
     _effort: Effort = field(default_factory=Effort)
+    simulation: Simulation | None = None
 
     def __repr__(self) -> str:
         return f"<Result: {self.collective}, {self.status}, algbw {self.algbw}, bound {self.bound}>"
@@ -97,6 +100,17 @@ class Result(Answer):
         return self._verdict.usage.height if self._verdict.usage else None
 
     @property
+    def height_bound(self) -> int | None:
+        """It is proved that no tree schedule or routing is as fast with a height below this."""
+        return self._verdict.height_bound
+
+    @cached_property
+    def peers(self) -> int | None:
+        """The most other ranks that any one sends to or receives from."""
+        schedule = self._solution.schedule
+        return max(map(len, peers_by_rank(self.topology, schedule).values())) if schedule else None
+
+    @property
     def trees(self) -> int | None:
         """The number of distinct trees."""
         return len(self._solution.schedule.trees) if self._solution.schedule else None
@@ -112,7 +126,7 @@ class Result(Answer):
 
     def save(self, path: FilePath) -> None:
         """Write the solution file, whole or not at all. A name ending in .gz is compressed."""
-        if self._solution.schedule is None:
+        if self.status is Status.UNKNOWN:
             raise InputError(f"{path}: there is no schedule to save")
         figures = {key: as_json(value) for key, value in self._verdict.figures.items()}
         write_whole(path, encode_solution(self._solution, figures))
@@ -127,15 +141,19 @@ class Result(Answer):
         """What `tightcut solve --json` prints. Exact numbers are strings."""
         problem, limit, rings = self._solution.problem, self.bottleneck, self._rings
         names = ("status", "algbw", "bound", "height", "trees", "ranks", "collective", "busbw")
-        names_too = ("gap", "covers", "method", "stop", "traffic_saved")
+        names_too = ("gap", "covers", "method", "stop", "traffic_saved", "height_bound", "peers")
         figures = {name: getattr(self, name) for name in names + names_too} | {
             "trees_per_root": problem.trees_per_root,
+            "max_height": problem.max_height,
+            "max_peers": problem.max_peers,
             "bottleneck": limit and limit._asdict() | {"bandwidth": limit.bandwidth},
             "ring_algbw": rings and rings.single,
             "ring_bound": rings and rings.ceiling,
             "solver_bound": self._effort.solver_bound,
             "assumptions": self.topology.assumptions,
         }
+        if self.simulation:
+            figures["simulation"] = self.simulation.to_dict()
         if self.collective == CONCURRENT:
             figures["group_algbw"] = [
                 self.algbw and self.algbw * op.size for op in problem.operations

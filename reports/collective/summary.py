@@ -24,13 +24,14 @@ _STOPS = {
     Stop.INFEASIBLE: "the solver calls the model infeasible, which is not proved",
     Stop.GAVE_UP: "the solver gave up",
 }
+_NO_PEERS = "no way was found to join the ranks with so few peers; raise --max-peers"
 
 
 def summarise(
     result: Result, solution: Solution, verdict: Verdict, effort: Effort, rings: RingFigures | None
 ) -> str:
     title = f"{result.collective} on {counted(result.ranks, 'rank')}"
-    if solution.schedule is not None or solution.stop is not Stop.FINISHED:
+    if result.status is not Status.UNKNOWN or solution.stop is not Stop.FINISHED:
         title += f": {result.status}"
     rows = [*_rates(result, solution, verdict, effort)]
     if result.bottleneck:
@@ -38,6 +39,8 @@ def summarise(
     if rings and result.algbw:
         rows += _against_rings(result.algbw, rings)
     rows += _schedule(result, solution)
+    if result.simulation:
+        rows += result.simulation.rows()
     return "\n".join([title, *labelled(rows)])
 
 
@@ -55,18 +58,23 @@ def _rates(result: Result, solution: Solution, verdict: Verdict, effort: Effort)
     if verdict.bound is None:
         yield "bound", "none: there is no certificate"
     else:
-        value, covers, evidence = verdict.bound
+        value, covers, evidence, _ = verdict.bound
         proof = f"for {covers}, by {'' if evidence.endswith('s') else 'a '}{evidence}"
         if result.status is Status.OPTIMAL:
             yield "proved", f"optimal {proof} checked in exact arithmetic"
+        elif result.status is Status.INFEASIBLE:
+            yield "proved", f"there are no {covers}, by a {evidence}"
         else:
             yield "bound", f"{rate(value)}, proved {proof}"
-    if result.gap:
+    if result.gap and result.simulation and result.method == "simulation":
+        yield "gap", f"{percent(result.gap)} of the bound, given up for a shorter simulated time"
+    elif result.gap:
         yield "gap", f"{percent(result.gap)} of the bound; the optimum lies in between"
     if effort.solver_bound and result.status is not Status.OPTIMAL:
         yield "unproved", f"the solver's own bound is {decimal(effort.solver_bound)} GB/s"
     if solution.stop in _STOPS and result.status is not Status.OPTIMAL:
-        yield "stopped", _STOPS[solution.stop]
+        is_peers = solution.problem.max_peers and solution.stop is Stop.GAVE_UP and not result.algbw
+        yield "stopped", _NO_PEERS if is_peers else _STOPS[solution.stop]
 
 
 def _limit(limit: Bottleneck) -> _Rows:
@@ -98,7 +106,12 @@ def _schedule(result: Result, solution: Solution) -> _Rows:
         parts = [counted(len(schedule.trees), "tree")] if schedule.trees else []
         parts += [counted(len(schedule.transfers), "route")] if schedule.transfers else []
         method = f", by {plain(result.method)}" if result.method else ""
-        yield "schedule", f"{' and '.join(parts)}, height {result.height}{method}"
+        peers = counted(result.peers or 0, "peer")
+        yield "schedule", f"{' and '.join(parts)}, up to {peers} a rank{method}"
+        proved = f"; this algbw is proved to need at least {result.height_bound}"
+        if result.height == result.height_bound:
+            proved = ", proved the least at this algbw"
+        yield "height", f"{result.height}{proved}"
     if result.traffic_saved:
         yield (
             "in switches",

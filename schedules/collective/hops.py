@@ -1,5 +1,6 @@
 """Trees and transfers as hops between the nodes that handle their data."""
 
+from collections.abc import Iterable, Set
 from typing import NamedTuple
 
 from tightcut.instances.collective.topology import Topology
@@ -34,7 +35,7 @@ class HopFinder:
         forks = {route[0] for route in routes} - self._compute
         may_fork = bool(forks)
         if forks and not self._in_switches:
-            routes, forks = self._from_compute_nodes(routes), set()
+            routes, forks = from_compute_nodes(routes, self._compute), set()
         hops = Hops([routes[0][0]], [0], [0], [()])
         stop_of = {routes[0][0]: 0}
         for index, route in zip(indices, routes, strict=True):
@@ -50,15 +51,17 @@ class HopFinder:
                     start = position
         return hops
 
-    def _from_compute_nodes(self, routes: list[Route]) -> list[Route]:
-        feeding: dict[int, Route] = {}
-        whole = []
-        for route in routes:
-            whole.append(route := feeding.get(route[0], route[:1]) + route[1:])
-            start = 0
-            for position, node in enumerate(route):
-                if node in self._compute:
-                    start = position
-                else:
-                    feeding.setdefault(node, route[start : position + 1])
-        return whole
+
+def from_compute_nodes(routes: Iterable[Route], compute: Set[int]) -> list[Route]:
+    """A tree's routes, each traced back from the switch where it starts to a compute node."""
+    feeding: dict[int, Route] = {}
+    whole = []
+    for route in routes:
+        whole.append(route := feeding.get(route[0], route[:1]) + route[1:])
+        start = 0
+        for position, node in enumerate(route):
+            if node in compute:
+                start = position
+            else:
+                feeding.setdefault(node, route[start : position + 1])
+    return whole

@@ -10,6 +10,8 @@ from tightcut.schedules.collective.schedule import Schedule
 from tightcut.schedules.proof_tree import ProofTree
 from tightcut.schedules.status import Stop
 
+MAX_CHUNKS = 10_000
+
 
 class Moat(NamedTuple):
     """A node set that each tree rooted outside it must enter, and the toll for entering."""
@@ -27,18 +29,40 @@ class CountingProof(NamedTuple):
     tree: ProofTree
 
 
+class HopMoat(NamedTuple):
+    """A moat in space and depth: a node is inside if it is reached within its deadline in hops.
+
+    It is for the trees of `root`, or for those of all roots.
+    """
+
+    deadlines: Mapping[int, int]
+    toll: Fraction
+    phase: Phase
+    root: int | None = None
+
+
+class HeightProof(NamedTuple):
+    """Evidence for a bound on the algbw of schedules whose height is at most `height`."""
+
+    height: int
+    prices: Mapping[int, Fraction]
+    moats: Sequence[HopMoat] = ()
+
+
 @dataclass(frozen=True)
 class Certificate:
     """Evidence for upper bounds on algbw. Each part that is present gives one.
 
     `cut` is the sending side of a cut. `prices` go by position in `Topology.links`, and need
-    `moats` where trees may branch in switches.
+    `moats` where trees may branch in switches. `heights` bound the algbw under a limit on
+    height, and the height that an algbw needs.
     """
 
     cut: frozenset[int] | None = None
     prices: Mapping[int, Fraction] | None = None
     moats: Sequence[Moat] = ()
     counting: CountingProof | None = None
+    heights: Sequence[HeightProof] = ()
 
 
 @dataclass(frozen=True)

@@ -22,7 +22,7 @@ def add_cut_lp_bound(job: Job, known: Fraction | None = None) -> Allocation | No
     with job.effort.timing("build"):
         model = CutLp(replace(job.problem, trees_per_root=None))
     allocation = CuttingPlanes(model).solve(job.monitor, known)
-    _record(job, model.program)
+    record_model(job, model.program)
     job.add_prices(allocation.prices, allocation.moats)
     return None if known and allocation.algbw * model.unit <= known else allocation
 
@@ -45,7 +45,7 @@ def by_column_generation(job: Job, monitor: Monitor | None = None) -> None:
     if job.schedule is not None:
         generation.add_schedule(job.schedule)
     schedule, certificate, job.stop = generation.solve(monitor or job.monitor)
-    _record(job, model.program)
+    record_model(job, model.program)
     job.offer(schedule)
     job.add_prices(certificate.prices)
     if certificate.cut:
@@ -67,7 +67,7 @@ def close_branching_gap(job: Job) -> None:
             job.stop = Stop.FINISHED
 
 
-def _record(job: Job, program: LinearProgram) -> None:
+def record_model(job: Job, program: LinearProgram) -> None:
     """Note the size of the job's first model, and write it if that was asked for."""
     if job.effort.variables is None:
         job.effort.variables, job.effort.constraints = len(program.variables), len(program.rows)

@@ -24,7 +24,7 @@ from tightcut.solvers.kernel import Floats
 from tightcut.solvers.monitor import Monitor, OutOfTimeError
 
 _TOLERANCE = 1e-9
-_SMOOTHING = (0.9, 0.5, 0.0)
+SMOOTHING = (0.9, 0.5, 0.0)
 _CUT_TRIES = 4
 _PRIMAL_SIMPLEX = 4
 
@@ -62,7 +62,7 @@ class ColumnGeneration:
                 reached = -self.lp.highs.getObjectiveValue()
                 monitor.step("generating trees", min(1.0, reached / self.bound))
                 cut = self.cut_that_stops(reached)
-                if cut or not any(self.add_improving_trees(weight) for weight in _SMOOTHING):
+                if cut or not any(self.add_improving_trees(weight) for weight in SMOOTHING):
                     break
         except OutOfTimeError:
             stop = Stop.TIME_LIMIT
@@ -123,10 +123,14 @@ class ColumnGeneration:
             self.centre, self.bound = prices, 1 / cost
         return found
 
-    def cheap_trees(self, prices: Floats) -> Iterator[tuple[Source, Sequence[Route]]]:
-        # A trace of a price on every link breaks ties towards short routes on wide links.
+    def with_trace(self, prices: Floats) -> Floats:
+        """A trace of a price on every link breaks ties towards short routes on wide links."""
         trace = self.random.uniform(1, 2, len(prices)) * self.bandwidth.min() / self.bandwidth
-        prices = prices + trace * prices.max() * _TOLERANCE / len(prices)
+        traced: Floats = prices + trace * prices.max() * _TOLERANCE / len(prices)
+        return traced
+
+    def cheap_trees(self, prices: Floats) -> Iterator[tuple[Source, Sequence[Route]]]:
+        prices = self.with_trace(prices)
         for (group, phase), roots in self.roots.items():
             arcs = self.streams[group, phase]
             if phase is None:
@@ -144,7 +148,10 @@ class ColumnGeneration:
     def message_cost(self, group: int, least: dict[Source, float]) -> float:
         operation = self.problem.operations[group]
         phases: Sequence[Phase | None] = operation.collective.phases or [None]
-        costs = [sum(least.get(Source(group, p, v), 0) for p in phases) for v in operation.members]
+        absent = np.inf if len(phases) > 1 else 0  # An allreduce does without such a root.
+        costs = [
+            sum(least.get(Source(group, p, v), absent) for p in phases) for v in operation.members
+        ]
         if operation.shards is not None:
             cost = float(np.dot([float(shard) for shard in operation.shards], costs))
         else:

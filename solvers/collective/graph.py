@@ -12,7 +12,7 @@ import numpy as np
 from tightcut.instances.collective.problem import Phase
 from tightcut.instances.collective.topology import Topology
 from tightcut.schedules.collective.schedule import Route
-from tightcut.solvers.kernel import Flags, Indices
+from tightcut.solvers.kernel import Amounts, Flags, Indices
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,6 +35,11 @@ class Graph:
     @cached_property
     def is_terminal(self) -> Flags:
         return self.flags(self.terminals)
+
+    @cached_property
+    def node_objects(self) -> Amounts:
+        """One Python object for each node, so that a million routes do not each hold their own."""
+        return np.arange(self.size).astype(object)
 
     def flags(self, nodes: Indices) -> Flags:
         marked = np.zeros(self.size, dtype=np.bool_)

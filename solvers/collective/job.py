@@ -7,7 +7,7 @@ from enum import StrEnum
 from fractions import Fraction
 
 from tightcut.certificates.collective.prices import price_bound
-from tightcut.certificates.collective.schedule import check_schedule
+from tightcut.certificates.collective.schedule import Usage, check_schedule
 from tightcut.certificates.collective.verdict import best_bound
 from tightcut.instances.collective.problem import Problem
 from tightcut.instances.errors import CheckError
@@ -48,19 +48,32 @@ class Job:
     schedule: Schedule | None = None
     certificate: Certificate = field(default_factory=Certificate)
     stop: Stop = Stop.FINISHED
+    chunks: int | None = None
+    search_seconds: float | None = None
+    _walked: tuple[Schedule, Usage] | None = None
 
     @property
     def solution(self) -> Solution:
-        return Solution(self.problem, self.schedule, self.certificate, self.method, self.stop)
+        return Solution(
+            self.problem, self.schedule, self.certificate, self.method, self.stop, self.chunks
+        )
 
     def search_monitor(self) -> Monitor:
+        if self.search_seconds is not None:
+            return self.monitor.within(self.search_seconds)
         is_unlimited = math.isinf(self.monitor.deadline)
         return self.monitor.within(DEFAULT_SEARCH_SECONDS) if is_unlimited else self.monitor
 
     def algbw_of(self, schedule: Schedule | None) -> Fraction:
         if schedule is None:
             return Fraction(0)
-        return check_schedule(self.problem, schedule).algbw(self.problem.topology)
+        return self.usage_of(schedule).algbw(self.problem.topology)
+
+    def usage_of(self, schedule: Schedule) -> Usage:
+        """The last one is remembered, since large schedules take long to walk."""
+        if self._walked is None or self._walked[0] is not schedule:
+            self._walked = schedule, check_schedule(self.problem, schedule)
+        return self._walked[1]
 
     def offer(self, schedule: Schedule) -> bool:
         """Keep the schedule if it is the best so far, and say whether it is."""

@@ -16,10 +16,11 @@ from tightcut.instances.errors import InputError
 from tightcut.schedules.collective.solution import Certificate
 from tightcut.schedules.status import Stop
 from tightcut.solvers.backends import DEFAULT_SOLVER
-from tightcut.solvers.collective import by_cuts
+from tightcut.solvers.collective import by_cuts, by_limits
 from tightcut.solvers.collective.cut_bound import least_cut, small_tree_count
 from tightcut.solvers.collective.job import Job, Method
 from tightcut.solvers.collective.packing import stream_problem
+from tightcut.solvers.collective.shallow import MAX_GENERATED_RANKS, bound_height, lower_height
 from tightcut.solvers.monitor import OutOfTimeError
 
 MAX_ROUTE_ENTRIES = 4096**2
@@ -38,6 +39,8 @@ def obstacle(problem: Problem, method: Method) -> str | None:
         return "it handles one collective that is made of trees; use auto or flow-lp"
     if method is Method.CUT_LP and not has_trees:
         return "an all-to-all has no trees to find cuts for; use flow-lp or column-generation"
+    if problem.has_limits and method not in (Method.AUTO, Method.COLUMN_GENERATION):
+        return "it knows nothing of height or peers; use auto or column-generation"
     if problem.trees_per_root and method not in (Method.AUTO, Method.POLYNOMIAL, Method.MILP):
         return "a linear program cannot count trees; use milp, or leave out --trees-per-root"
     return None
@@ -66,11 +69,17 @@ def prepare(job: Job, method: Method) -> Method:
     return method
 
 
-def solve(job: Job, method: Method) -> None:
-    """Leave in `job` the best schedule and certificate that the method finds in time."""
+def solve(job: Job, method: Method, shallow: bool | None = None) -> None:
+    """Leave in `job` the best schedule and certificate that the method finds in time.
+
+    Its height is then lowered: thoroughly if `shallow`, not at all if that is False, and
+    otherwise a little after the default method.
+    """
     job.method = method
     with timed(job):
-        if method is Method.AUTO:
+        if job.problem.has_limits:
+            by_limits.solve_within_limits(job, method, _solve_as_suits)
+        elif method is Method.AUTO:
             _solve_as_suits(job)
         elif method is Method.POLYNOMIAL:
             job.schedule = by_cuts.schedule_by_forestcoll(job.problem, job.monitor)
@@ -78,6 +87,11 @@ def solve(job: Job, method: Method) -> None:
             _solve_whole_model(job, method)
         else:
             _solve_by_generation(job, method)
+    with job.effort.timing("solve"):
+        if shallow or (shallow is None and method is Method.AUTO):
+            lower_height(job, thorough=bool(shallow))
+        else:
+            bound_height(job)
 
 
 @contextmanager
@@ -94,6 +108,9 @@ def timed(job: Job) -> Iterator[None]:
 
 def tighten_bound(job: Job) -> None:
     """Add link prices wherever the limiting cut may not be the whole story."""
+    if job.problem.has_limits:
+        _tighten_within_limits(job)
+        return
     if _cut_is_tight(job.problem):
         return
     from tightcut.solvers.collective import by_generation
@@ -104,6 +121,16 @@ def tighten_bound(job: Job) -> None:
     else:
         by_generation.by_column_generation(other := replace(job, schedule=None))
         job.certificate, job.stop = other.certificate, other.stop
+
+
+def _tighten_within_limits(job: Job) -> None:
+    tighten_bound(free := replace(job, problem=job.problem.without_limits))
+    job.certificate, job.stop, problem = free.certificate, free.stop, job.problem
+    is_small = len(problem.topology.ranks) <= MAX_GENERATED_RANKS
+    if by_limits.bound_within_limits(job) and problem.max_height and is_small:
+        other = replace(job, problem=replace(problem, trees_per_root=None))
+        by_limits.generate_within_limits(other, None, job.search_monitor())
+        job.certificate = other.certificate
 
 
 def _is_one_tree_collective(problem: Problem) -> bool:

@@ -11,7 +11,6 @@ it goes to ForestColl's algorithm, which keeps the whole polynomial.
 
 import logging
 from collections.abc import Iterator
-from functools import cache
 from itertools import pairwise
 
 import numpy as np
@@ -153,11 +152,5 @@ def _routes(graph: Graph, tree: GrownTree) -> Iterator[Route]:
     ends = tree.ends + np.arange(1, len(tree.ends) + 1)
     starts = np.concatenate([[0], tree.ends[:-1]])
     nodes = np.insert(graph.head[tree.arcs], starts, graph.tail[tree.arcs[starts]])
-    flat = tuple(_shared_integers(graph.size)[nodes])
+    flat = tuple(graph.node_objects[nodes])
     yield from [flat[start:end] for start, end in pairwise([0, *ends.tolist()])]
-
-
-@cache
-def _shared_integers(count: int) -> Amounts:
-    """One Python object for each node, so that a million routes do not each hold their own."""
-    return np.arange(count).astype(object)

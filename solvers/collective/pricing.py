@@ -1,6 +1,7 @@
 """The cheapest trees under link prices, in floating point, for column generation."""
 
 from collections.abc import Iterator, Sequence, Set
+from functools import cache
 
 import numpy as np
 from scipy import sparse
@@ -9,7 +10,7 @@ from scipy.sparse.csgraph import dijkstra
 from tightcut.formulations.collective.streams import Stream
 from tightcut.schedules.collective.schedule import Route
 from tightcut.solvers.collective.branching_trees import branch_in_switches
-from tightcut.solvers.kernel import Floats, Indices
+from tightcut.solvers.kernel import Flags, Floats, Indices
 
 
 class CheapestPaths:
@@ -126,3 +127,35 @@ def cheapest_exchanges(stream: Stream, prices: Floats) -> Iterator[tuple[int, li
     for i, sender in enumerate(operation.members):
         receivers = (j for j in everyone if not operation.demands or operation.demands[i][j])
         yield sender, [paths.route(i, j) for j in receivers if j != i]
+
+
+def cheapest_exchanges_within(
+    stream: Stream, prices: Floats, height: int, peers: Flags | None
+) -> Iterator[tuple[int, list[Route]]]:
+    """As `cheapest_exchanges`, in at most `height` hops between `peers`, by Bellman and Ford."""
+    operation, members = stream.operation, stream.operation.members
+    paths = CheapestPaths(stream, prices, members, through=False)
+    hop = (
+        paths.costs
+        if peers is None
+        else np.where(peers[np.ix_(members, members)], paths.costs, np.inf)
+    )
+    route_of, everyone = cache(paths.route), np.arange(len(members))
+    for i, sender in enumerate(members):
+        costs, before = np.where(everyone == i, 0, np.inf), []
+        for _ in range(height):
+            last = (costs[:, None] + hop).argmin(axis=0)
+            is_cheaper = costs[last] + hop[last, everyone] < costs
+            if not is_cheaper.any():
+                break
+            costs = np.where(is_cheaper, costs[last] + hop[last, everyone], costs)
+            before.append(np.where(is_cheaper, last, everyone).tolist())
+        routes = []
+        for j, receiver in enumerate(members):
+            if j != i and (not operation.demands or operation.demands[i][j]):
+                route, at = Route([receiver]), j
+                for step in reversed(before):
+                    if step[at] != at:
+                        route, at = route_of(step[at], at)[:-1] + route, step[at]
+                routes.append(route)
+        yield sender, routes

@@ -1,0 +1,115 @@
+"""`simulate` and `sweep`."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Unpack
+
+from tightcut.certificates.collective.schedule import check_schedule
+from tightcut.collective.checking import collective_result
+from tightcut.collective.solving import checked, time_model
+from tightcut.collective.stating import ProblemOptions, state_problem
+from tightcut.instances.collective.loading import TopologySource
+from tightcut.instances.collective.problem import Problem
+from tightcut.instances.collective.timing import TimeModel, parse_size
+from tightcut.instances.errors import InputError
+from tightcut.instances.exact import Number, whole
+from tightcut.instances.files import FilePath
+from tightcut.reports.collective.baselines import baselines
+from tightcut.reports.collective.result import Result
+from tightcut.reports.collective.timings import OURS, FrontierPoint, Simulation, Sweep
+from tightcut.schedules.collective.schedule import Schedule
+from tightcut.schedules.collective.solution import MAX_CHUNKS
+from tightcut.solvers.collective import methods
+from tightcut.solvers.collective.frontier import Frontier
+from tightcut.solvers.collective.job import Job, Method
+from tightcut.solvers.collective.simulation import Simulator, fastest_among
+from tightcut.solvers.monitor import Monitor, Progress
+
+
+def simulate(
+    schedule: Result | FilePath,
+    size: Number,
+    *,
+    chunks: int | None = None,
+    latency: Number | None = None,
+    overhead: Number | None = None,
+) -> Simulation:
+    """The simulated time of a schedule for one message size, such as 4096 or "64MB".
+
+    `chunks` is by default the fastest power of two. `latency` and `overhead` are as for `solve`.
+    """
+    size, result = parse_size(size), collective_result(schedule)
+    problem, held = result._solution.problem, result._solution.schedule
+    assert held is not None
+    model = time_model(problem, latency, overhead)
+    simulator = Simulator(problem, held, model)
+    if chunks is None:
+        chunks = simulator.fastest(size).chunks
+    timing = simulator.run(size, whole(chunks, "the number of chunks", 1, MAX_CHUNKS))
+    return Simulation.of(problem, model, timing, result.height or 0, len(held.trees))
+
+
+def sweep(
+    topology: TopologySource,
+    collective: str | None = None,
+    *,
+    min_size: Number = "1KB",
+    max_size: Number = "16GB",
+    factor: int = 2,
+    latency: Number | None = None,
+    overhead: Number | None = None,
+    time_limit: float | None = None,
+    progress: Progress | None = None,
+    **options: Unpack[ProblemOptions],
+) -> Sweep:
+    """Simulated times of our best schedule and of the baselines, and the frontier of heights.
+
+    The sizes grow by `factor`. `time_limit` is for finding schedules, and the other arguments are
+    as for `solve`.
+    """
+    sizes, largest = [parse_size(min_size, "--min-size")], parse_size(max_size, "--max-size")
+    if sizes[0] > largest:
+        raise InputError("--min-size is above --max-size")
+    factor = whole(factor, "--factor", 2, 1 << 20)
+    while sizes[-1] * factor <= largest:
+        sizes.append(sizes[-1] * factor)
+    job = Job(state_problem(topology, collective, **options), Monitor.start(time_limit, progress))
+    problem, model = job.problem, time_model(job.problem, latency, overhead)
+    frontier = Frontier(job, methods.prepare(job, Method.AUTO))
+    if not frontier.schedules:
+        raise InputError(f"there is no schedule to simulate:\n{checked(job)}".replace("\n", " "))
+    free = replace(problem.without_limits, trees_per_root=None)
+    rivals = {name: [schedule] for name, schedule in baselines(free) if schedule}
+    simulations = {
+        name: _fastest_by_size(free, schedules, model, sizes, job.monitor.unlimited())
+        for name, schedules in {OURS: frontier.schedules, **rivals}.items()
+    }
+    points = [_point(checked(job)) for job in frontier.by_height]
+    return Sweep(simulations, points, model.assumptions)
+
+
+def _fastest_by_size(
+    problem: Problem,
+    schedules: list[Schedule],
+    model: TimeModel,
+    sizes: list[int],
+    monitor: Monitor,
+) -> Sequence[Simulation]:
+    simulators = [Simulator(problem, schedule, model) for schedule in schedules]
+    heights = [check_schedule(problem, schedule, relays=True).height for schedule in schedules]
+    runs = []
+    for size in sizes:
+        monitor.step("simulating", len(runs) / len(sizes))
+        index, timing = fastest_among(simulators, size)
+        runs.append(
+            Simulation.of(problem, model, timing, heights[index], len(schedules[index].trees))
+        )
+    return runs
+
+
+def _point(result: Result) -> FrontierPoint:
+    assert result.algbw
+    assert result.bound
+    height = result._solution.problem.max_height or result.height or 0
+    figures = result.algbw, result.bound, result.trees or 0, result.peers or 0
+    return FrontierPoint(height, str(result.status), *figures)

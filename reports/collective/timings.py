@@ -1,0 +1,124 @@
+"""Simulated times: of one schedule at one size, and of ours and the baselines at many."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from fractions import Fraction
+from typing import Any, NamedTuple
+
+from tightcut.instances.collective.problem import Problem
+from tightcut.instances.collective.timing import TimeModel, size_text
+from tightcut.reports.answer import Printable, as_json
+from tightcut.reports.text import counted, decimal, labelled, table
+
+OURS = "tightcut"
+
+
+@dataclass(frozen=True)
+class Simulation(Printable):
+    """A message of `size` bytes takes `seconds`, simulated, when it is cut into `chunks`.
+
+    `algbw` and `busbw` follow from that time, in GB/s. `height` and `trees` are the schedule's.
+    """
+
+    size: int
+    seconds: float
+    chunks: int
+    algbw: float
+    busbw: float | None
+    height: int
+    trees: int
+    assumptions: tuple[str, ...] = ()
+
+    @classmethod
+    def of(
+        cls,
+        problem: Problem,
+        model: TimeModel,
+        timing: tuple[int, float, int],
+        height: int,
+        trees: int,
+    ) -> "Simulation":
+        (size, seconds, chunks), operation = timing, problem.whole_fabric
+        algbw = size / seconds / 1e9
+        factor = operation and operation.collective.bus_factor(len(operation.members))
+        busbw = algbw * float(factor) if isinstance(factor, Fraction) else None
+        return cls(size, seconds, chunks, algbw, busbw, height, trees, model.assumptions)
+
+    def rows(self) -> list[tuple[str, str]]:
+        busbw = f", busbw {decimal(self.busbw)} GB/s" if self.busbw else ""
+        chunk = size_text(-(-self.size // self.chunks))
+        return [
+            ("simulated", f"{_microseconds(self.seconds)} us for {self.size:,} bytes"),
+            ("", f"algbw {decimal(self.algbw)} GB/s{busbw}"),
+            ("", f"in {counted(self.chunks, 'chunk')} of {chunk}, each divided among the routes"),
+        ]
+
+    def summary(self) -> str:
+        return "\n".join([f"a schedule of height {self.height}", *labelled(self.rows())])
+
+    def to_dict(self) -> dict[str, Any]:
+        return {"simulated": True, **as_json(vars(self))}
+
+
+class FrontierPoint(NamedTuple):
+    """The best algbw found within a height, and the proved bound for that height."""
+
+    height: int
+    status: str
+    algbw: Fraction
+    bound: Fraction
+    trees: int
+    peers: int
+
+
+@dataclass(frozen=True)
+class Sweep(Printable):
+    """What `sweep` returns.
+
+    `simulations` has, for tightcut and for each baseline, one `Simulation` for each size.
+    """
+
+    simulations: dict[str, Sequence[Simulation]]
+    frontier: Sequence[FrontierPoint]
+    assumptions: tuple[str, ...]
+
+    def summary(self) -> str:
+        lines = ["Simulated, not measured. Times are in microseconds, rates in GB/s."]
+        ours = self.simulations[OURS]
+        for name, runs in self.simulations.items():
+            last = "height" if name == OURS else f"{OURS} is"
+            rows = [
+                [
+                    str(run.size),
+                    _microseconds(run.seconds),
+                    f"{run.algbw:.2f}",
+                    "" if run.busbw is None else f"{run.busbw:.2f}",
+                    str(run.chunks),
+                    str(run.height) if name == OURS else f"{run.seconds / own.seconds:.2f}x",
+                ]
+                for run, own in zip(runs, ours, strict=True)
+            ]
+            titles = "size (B)", "time", "algbw", "busbw", "chunks", last
+            lines += ["", f"# {name}", *table(titles, rows, labels=0)]
+        points = [
+            [str(height), status, decimal(algbw), decimal(bound), f"{trees:,}", str(peers)]
+            for height, status, algbw, bound, trees, peers in self.frontier
+        ]
+        titles = "height", "status", "algbw", "bound", "trees", "peers"
+        title = "# height against throughput (steady state, checked in exact arithmetic)"
+        return "\n".join([*lines, "", title, *table(titles, points, labels=0)])
+
+    def to_dict(self) -> dict[str, Any]:
+        def keys(run: Simulation) -> dict[str, Any]:
+            return {key: value for key, value in vars(run).items() if key != "assumptions"}
+
+        return {
+            "simulated": True,
+            "simulations": {name: [*map(keys, runs)] for name, runs in self.simulations.items()},
+            "frontier": [as_json(point._asdict()) for point in self.frontier],
+            "assumptions": list(self.assumptions),
+        }
+
+
+def _microseconds(seconds: float) -> str:
+    return f"{seconds * 1e6:.{2 if seconds < 1e-4 else 1 if seconds < 1e-2 else 0}f}"

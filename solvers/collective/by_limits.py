@@ -1,0 +1,193 @@
+"""The greatest throughput within a limit on height, on peers, or on both."""
+
+import math
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import replace
+from fractions import Fraction
+
+from tightcut.certificates.collective.cut import crossing
+from tightcut.certificates.collective.heights import height_bound
+from tightcut.certificates.collective.peers import are_too_few, peer_cut_bound
+from tightcut.certificates.collective.verdict import best_bound, check_limits
+from tightcut.instances.collective.problem import Problem
+from tightcut.instances.errors import CheckError
+from tightcut.schedules.collective.schedule import Schedule, Tree
+from tightcut.schedules.collective.solution import HeightProof
+from tightcut.schedules.status import Stop
+from tightcut.solvers.collective.height_proofs import HeightProver
+from tightcut.solvers.collective.job import Job, Method
+from tightcut.solvers.collective.negotiation import MAX_ROUTES, Negotiation, largest_unit, units_in
+from tightcut.solvers.collective.shallow import MAX_GENERATED_RANKS, is_negotiable, one_phase
+from tightcut.solvers.kernel import Flags
+from tightcut.solvers.monitor import Monitor, OutOfTimeError
+
+NEGOTIATION = "negotiation"
+
+_USUAL_ROUTES = 100_000
+_CLOSE_ENOUGH = Fraction(499, 500)
+
+
+def bound_within_limits(job: Job) -> bool:
+    """Add the quick proofs. Return whether a schedule may exist."""
+    problem = job.problem
+    if problem.max_peers:
+        job.certificate = replace(job.certificate, cut=_tightest_peer_cut(job))
+        if are_too_few(problem):
+            return False
+    if problem.max_height:
+        prover = HeightProver(problem, job.certificate.cut)
+        _add_proof(job, prover.best_proof(min(problem.max_height, len(problem.topology.ranks))))
+        if problem.max_height < prover.reach:
+            return False
+    return True
+
+
+def solve_within_limits(job: Job, method: Method, solve_freely: Callable[[Job], None]) -> None:
+    """Start from the best schedule without the limits, which `solve_freely` finds."""
+    problem = job.problem
+    free = replace(job, problem=problem.without_limits)
+    if not bound_within_limits(job):
+        return
+    try:
+        solve_freely(free)
+    finally:
+        job.certificate, job.method, job.stop = free.certificate, free.method, free.stop
+        bound_within_limits(job)
+    if free.schedule is None:
+        return
+    if method is Method.AUTO and _is_within(job, problem, free.schedule):
+        job.schedule = free.schedule
+        return
+    monitor, peers = job.search_monitor(), None
+    if problem.max_peers and problem.max_peers < len(problem.topology.ranks) - 1:
+        from tightcut.solvers.collective.overlay import choose_peers
+
+        peers = choose_peers(problem, job.usage_of(free.schedule).loads, monitor)
+        if peers is None:
+            job.stop = Stop.GAVE_UP
+            return
+    is_small = len(problem.topology.ranks) <= MAX_GENERATED_RANKS
+    can_generate = not problem.trees_per_root and (
+        is_small or method is not Method.AUTO or not free.schedule.trees
+    )
+    if method is Method.AUTO and free.schedule.trees:
+        job.method = NEGOTIATION
+        share = 0.3 if can_generate else 1
+        own = monitor.within(share * monitor.seconds_left)
+        _negotiate(job, free.schedule, peers, own, is_final=not can_generate)
+    if can_generate and job.has_gap:
+        generate_within_limits(job, peers, monitor)
+    if job.has_gap and not monitor.seconds_left:
+        job.stop = Stop.TIME_LIMIT
+
+
+def generate_within_limits(job: Job, peers: Flags | None, monitor: Monitor) -> None:
+    from tightcut.formulations.collective.tree_lp import TreeLp
+    from tightcut.solvers.collective.by_generation import record_model
+    from tightcut.solvers.collective.limited_generation import LimitedGeneration
+
+    problem = job.problem
+    with job.effort.timing("build"):
+        model = TreeLp(problem)
+    height = problem.max_height or len(problem.topology.ranks)
+    generation = LimitedGeneration(model, height, peers)
+    if job.offer(generation.reach(_goal(job), monitor)):
+        job.method = Method.COLUMN_GENERATION
+    record_model(job, model.program)
+    _add_proof(job, generation.proof)
+
+
+def _negotiate(
+    job: Job, start: Schedule, peers: Flags | None, monitor: Monitor, *, is_final: bool
+) -> None:
+    """Aim at the bound. If that fails and nothing else will be tried, bisect for the algbw."""
+    problem, schedule, restore = one_phase(job.problem, start)
+    goal = _goal(job) * (1 + (problem != job.problem))
+    if not is_negotiable(problem, schedule):
+        problem, schedule, restore = _one_tree_a_root(job.problem)
+        goal = _goal(job)
+    unit, each = largest_unit(problem, schedule), len(problem.topology.ranks)
+    count = min(units_in(problem, unit), MAX_ROUTES // each)
+    if not problem.trees_per_root and (is_final or peers is not None):
+        finer = max(1, min(8, _USUAL_ROUTES // (count * each)))
+        unit, count = unit / finer, count * finer
+    negotiation = Negotiation(problem, schedule, unit, count, peers, keep_routes=peers is None)
+    negotiation.aim_at(goal)
+    if not negotiation.lower(problem.max_height or each, monitor.unlimited()):
+        return
+    negotiation.keep()
+    reached, failed, aim = negotiation.algbw(), goal, goal
+    with suppress(OutOfTimeError):
+        while reached < goal:
+            negotiation.aim_at(aim)
+            share = 0.6 if aim == goal else 0.3
+            with suppress(OutOfTimeError):
+                negotiation.fit(monitor.within(share * monitor.seconds_left), math.inf)
+            if (now := negotiation.algbw()) > reached:
+                negotiation.keep()
+            reached, failed = max(reached, now), aim if now < aim else failed
+            if not is_final or reached >= failed * _CLOSE_ENOUGH:
+                break
+            monitor.step("searching for the best throughput")
+            aim = Fraction(math.sqrt(reached * failed))
+    if fitted := negotiation.schedule():
+        job.offer(restore(fitted))
+
+
+def _one_tree_a_root(problem: Problem) -> tuple[Problem, Schedule, Callable[[Schedule], Schedule]]:
+    """Trees without routes, to start from where the free schedule cannot be cut into units."""
+    (operation,) = problem.operations
+    shards = zip(operation.members, operation.shards_or_equal, strict=True)
+    trees = [
+        Tree(root, phase, shard, [])
+        for root, shard in shards
+        for phase in operation.collective.phases
+        if shard
+    ]
+    return problem, Schedule([], trees), lambda whole: whole
+
+
+def _goal(job: Job) -> Fraction:
+    bound = best_bound(job.problem, job.certificate)
+    assert bound is not None
+    return bound.value
+
+
+def _is_within(job: Job, limits: Problem, schedule: Schedule) -> bool:
+    try:
+        check_limits(limits, schedule, job.usage_of(schedule))
+    except CheckError:
+        return False
+    return True
+
+
+def _add_proof(job: Job, proof: HeightProof | None) -> None:
+    """Keep the proof if it lowers the bound."""
+    with suppress(CheckError):  # Prices from a search that was cut short may prove nothing.
+        is_limit = proof and proof.height == job.problem.max_height
+        if proof and is_limit and height_bound(job.problem, proof) < _goal(job):
+            job.certificate = replace(job.certificate, heights=[proof])
+
+
+def _tightest_peer_cut(job: Job) -> frozenset[int] | None:
+    """The limiting cut, or one around a rank that has more direct links than peers."""
+    problem, topology = job.problem, job.problem.topology
+    compute, everything = set(topology.ranks), frozenset(range(len(topology.nodes)))
+    sides = [job.certificate.cut] if job.certificate.cut is not None else []
+    for end in (0, 1):
+        own: dict[int, list[tuple[bool, Fraction]]] = {rank: [] for rank in compute}
+        for link in topology.links:
+            near, far = (link.target, link.source) if end else (link.source, link.target)
+            if near in compute:
+                own[near].append((far in compute, link.bandwidth))
+
+        def usable(rank: int, own: dict[int, list[tuple[bool, Fraction]]] = own) -> Fraction:
+            direct = sorted(rate for is_direct, rate in own[rank] if is_direct)
+            unused = direct[: -(problem.max_peers or 0)]
+            return sum((rate for _, rate in own[rank]), Fraction(0)) - sum(unused)
+
+        for rank in sorted(topology.ranks, key=usable)[:4]:
+            sides.append(everything - {rank} if end else frozenset([rank]))
+    crossed = [side for side in sides if crossing(problem, side)]
+    return min(crossed, key=lambda side: peer_cut_bound(problem, side))

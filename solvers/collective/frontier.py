@@ -1,0 +1,101 @@
+"""Schedules that trade throughput for height and for fewer messages."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import replace
+from fractions import Fraction
+
+import numpy as np
+
+from tightcut.instances.collective.problem import Collective, Operation, Problem
+from tightcut.instances.collective.timing import TimeModel
+from tightcut.schedules.collective.schedule import Schedule
+from tightcut.schedules.status import Stop
+from tightcut.solvers.collective import methods
+from tightcut.solvers.collective.height_proofs import HeightProver
+from tightcut.solvers.collective.job import Job, Method
+from tightcut.solvers.collective.shallow import bound_height, can_mirror, lower_height, mirrored
+from tightcut.solvers.collective.simulation import Simulator, Timing, fastest_among
+from tightcut.solvers.monitor import Monitor
+
+_DEFAULT_SECONDS = 40
+_MOST_HEIGHTS = 6
+
+
+class Frontier:
+    """The job's own schedule, made shallow, and the best that are found at lower heights.
+
+    `by_height` holds a job for each height. `others` are schedules with few trees, which send few
+    messages. All are schedules of the job's problem.
+    """
+
+    def __init__(self, job: Job, method: Method) -> None:
+        self._job, monitor = job, job.monitor
+        self._monitor = (
+            monitor.within(_DEFAULT_SECONDS) if math.isinf(monitor.deadline) else monitor
+        )
+        self.by_height: list[Job] = []
+        self.others: list[Schedule] = []
+        methods.solve(job, method, shallow=False)
+        if job.schedule is None:
+            return
+        lower_height(job, thorough=True, monitor=self._share(0.3))
+        if job.problem.whole_fabric:
+            self._descend(job.usage_of(job.schedule).height)
+        self.by_height.append(job)
+
+    @property
+    def schedules(self) -> list[Schedule]:
+        return [job.schedule for job in reversed(self.by_height) if job.schedule] + self.others
+
+    def _share(self, part: float) -> Monitor:
+        return self._monitor.within(part * self._monitor.seconds_left)
+
+    def _descend(self, top: int) -> None:
+        problem = self._job.problem
+        least = HeightProver(problem, None).reach
+        lower = np.geomspace(least, top - 1, _MOST_HEIGHTS) if least < top else np.zeros(0)
+        heights = range(least, top) if top - least <= _MOST_HEIGHTS else np.unique(lower.round())
+        for position, height in enumerate(map(int, [*heights, top])):
+            limited = replace(problem, max_height=height)
+            part = 1 / (len(heights) - position + 1)
+            if not problem.trees_per_root and problem.operations[0].collective.phases:
+                self.others += self._with_few_trees(limited, part / 8)
+            if height < top and (job := self._solved(limited, part * 0.75)):
+                self.by_height.append(job)
+
+    def _with_few_trees(self, problem: Problem, part: float) -> Iterator[Schedule]:
+        problem = replace(problem, trees_per_root=1)
+        (operation,) = problem.operations
+        if (job := self._solved(problem, part)) and job.schedule:
+            yield job.schedule
+        if operation.collective is Collective.ALLREDUCE and can_mirror(problem):
+            root = HeightProver(problem, None).centre
+            shards = tuple(Fraction(node == root) for node in operation.members)
+            alone = Operation(Collective.BROADCAST, operation.members, Fraction(1), shards)
+            job = self._solved(replace(problem, operations=(alone,)), part)
+            if job and job.schedule:
+                yield mirrored(job.schedule)
+
+    def _solved(self, problem: Problem, part: float) -> Job | None:
+        if not self._monitor.seconds_left:
+            return None
+        job = Job(problem, self._monitor, search_seconds=part * self._monitor.seconds_left)
+        methods.solve(job, Method.AUTO, shallow=False)
+        return job if job.schedule else None
+
+
+def solve_for_size(job: Job, method: Method, size: int, model: TimeModel) -> Timing | None:
+    """Leave in `job` the schedule of the frontier that is fastest for a message of this size."""
+    schedules = Frontier(job, method).schedules
+    if not schedules:
+        return None
+    with job.effort.timing("solve"):
+        job.monitor.unlimited().step("simulating")
+        simulators = [Simulator(job.problem, schedule, model) for schedule in schedules]
+        index, timing = fastest_among(simulators, size)
+        if index:
+            job.schedule, job.method, job.stop = schedules[index], "simulation", Stop.FINISHED
+            bound_height(job)
+        job.chunks = timing.chunks
+        return timing

@@ -1,0 +1,102 @@
+"""Lower bounds on the cost of a tree within a height, by dual ascent and by cutting planes."""
+
+from fractions import Fraction
+from typing import NamedTuple
+
+import numpy as np
+
+from tightcut.formulations.collective.layered_lp import Deadlines, LayeredLp
+from tightcut.instances.exact import common_scale
+from tightcut.solvers.collective.graph import Graph
+from tightcut.solvers.collective.sweep import Sweep
+from tightcut.solvers.highs import WarmLp
+from tightcut.solvers.monitor import Monitor
+
+_FLOW_STEPS = 1 << 30
+
+Tolls = list[tuple[Deadlines, Fraction]]
+
+
+class Priced(NamedTuple):
+    """Moats with exactly affordable tolls, and a cheapest tree's hops if one came to light."""
+
+    tolls: Tolls
+    hops: list[tuple[int, int]] | None = None
+
+    @property
+    def total(self) -> Fraction:
+        return sum((toll for _, toll in self.tolls), Fraction(0))
+
+
+def ascend(model: LayeredLp, enough: Fraction) -> Priced:
+    """Wong's dual ascent: flood free arcs back from a rank, and charge the cheapest way in."""
+    left, tolls = model.costs.copy(), Tolls()
+    growing = [rank for rank in range(model.ranks) if rank != model.root]
+    moats = np.full((model.ranks, len(model.junctions)), -1)
+    moats[growing, growing] = model.height
+    while growing:
+        deadlines = moats[rank := growing.pop(0)]
+        while len(arcs := model.entering(deadlines)) and len(free := arcs[left[arcs] == 0]):
+            np.maximum.at(deadlines, model.tail[free], model.tail_depth[free])
+        if deadlines[model.root] < 0 and not len(arcs):  # There is no tree, so any toll will do.
+            return Priced([(deadlines, max(enough, Fraction(0)))])
+        if deadlines[model.root] < 0:
+            toll = left[arcs].min()
+            left[arcs] -= toll
+            tolls.append((deadlines.copy(), Fraction(int(toll))))
+            growing.append(rank)
+    return Priced(tolls)
+
+
+def solve_layered(model: LayeredLp, start: Priced, enough: Fraction, monitor: Monitor) -> Priced:
+    """Add violated moats until none is left, or until the bound is `enough`."""
+    for deadlines, _ in start.tolls:
+        model.add_moat(deadlines)
+    for rank in set(range(model.ranks)) - {model.root}:
+        model.add_moat(np.where(np.arange(len(model.junctions)) == rank, model.height, -1))
+    lp, separator = WarmLp(model.program), _Separator(model)
+    while True:
+        lp.solve(monitor)
+        if lp.highs.getObjectiveValue() >= float(enough / model.unit) * (1 - 1e-11):
+            return Priced(_affordable(model, lp))
+        if not (violated := separator.violated_moats(lp.values())):
+            return Priced(_affordable(model, lp), model.decode_tree(lp.values()))
+        for deadlines in violated:
+            model.add_moat(deadlines)
+
+
+def _affordable(model: LayeredLp, lp: WarmLp) -> Tolls:
+    """The exact duals, lowered wherever the solver's tolerance let them overdraw an arc."""
+    duals, scale = common_scale(dual * model.unit for dual in lp.exact_duals())
+    left, tolls = model.costs.astype(object) * scale, Tolls()
+    for deadlines, dual in zip(model.moats, duals, strict=True):
+        if dual > 0 and (toll := min(dual, left[arcs := model.entering(deadlines)].min())):
+            left[arcs] -= toll
+            tolls.append((deadlines, Fraction(toll, scale)))
+    return tolls
+
+
+class _Separator:
+    """Minimum cuts in the layered graph, where waiting for the next depth is free."""
+
+    def __init__(self, model: LayeredLp) -> None:
+        self._model, self._layers = model, model.height + 1
+        size = len(model.junctions) * self._layers
+        waiting = np.flatnonzero(np.arange(size) % self._layers < model.height)
+        tail = np.concatenate([model.tail * self._layers + model.tail_depth, waiting])
+        head = np.concatenate([model.head * self._layers + model.head_depth, waiting + 1])
+        sinks = np.arange(model.ranks) * self._layers + model.height
+        self._sweep = Sweep(Graph(size, tail, head, sinks))
+        self._capacity = np.full(len(tail), _FLOW_STEPS)
+        self._supply = np.zeros(size, np.int64)
+        self._supply[model.root * self._layers] = _FLOW_STEPS
+
+    def violated_moats(self, values: np.ndarray) -> list[Deadlines]:
+        # A trace on every arc favours cuts with few arcs, which converge much sooner.
+        self._capacity[: len(values)] = values.clip(0) * _FLOW_STEPS + 2
+        moats = []
+        for cut in self._sweep.short_cuts(self._capacity, self._supply, _FLOW_STEPS - 1000):
+            deadlines = np.full(len(self._model.junctions), -1)
+            np.maximum.at(deadlines, *np.divmod(cut.nodes, self._layers))
+            moats.append(deadlines)
+        return moats

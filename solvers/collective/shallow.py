@@ -1,0 +1,217 @@
+"""Lowers the height of a schedule without giving up any of its throughput."""
+
+import math
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import replace
+from fractions import Fraction
+
+import numpy as np
+
+from tightcut.certificates.collective.heights import height_bound
+from tightcut.certificates.collective.peers import peers_by_rank
+from tightcut.certificates.collective.schedule import check_schedule
+from tightcut.instances.collective.problem import Collective, Operation, Phase, Problem
+from tightcut.schedules.collective.schedule import Schedule
+from tightcut.schedules.collective.solution import HeightProof
+from tightcut.solvers.collective.height_proofs import HeightProver
+from tightcut.solvers.collective.hop_distance import hops_among
+from tightcut.solvers.collective.job import Job
+from tightcut.solvers.collective.negotiation import (
+    MAX_ROUTES,
+    MAX_UNITS,
+    Negotiation,
+    largest_unit,
+    units_in,
+)
+from tightcut.solvers.kernel import Flags
+from tightcut.solvers.monitor import Monitor, OutOfTimeError
+
+MAX_GENERATED_RANKS = 64
+
+_SECONDS_IF_SMALL, _SECONDS_IF_LARGE = 10, 40
+_SMALL_RANKS = 32
+
+# What the default may add: routes to a small schedule, and work as `Negotiation` counts it.
+_FREE_ROUTES = 30_000
+_FREE_WORK = 600_000
+_WORK_PER_ROUTE = 50
+_FINE_ROUTES = 100_000
+
+
+def lower_height(job: Job, *, thorough: bool, monitor: Monitor | None = None) -> None:
+    """Leave in `job` a schedule that is as fast and no higher, and a proved bound on height.
+
+    Unless `thorough`, the effort is a small part of what the schedule took, counted in steps and
+    not in seconds, so that the result is the same on every run.
+    """
+    if job.schedule is None:
+        return
+    monitor, ranks = monitor or job.monitor, len(job.problem.topology.ranks)
+    if thorough and math.isinf(monitor.deadline):
+        monitor = monitor.within(_SECONDS_IF_SMALL if ranks <= _SMALL_RANKS else _SECONDS_IF_LARGE)
+    search = _Search(job, job.schedule)
+    with suppress(OutOfTimeError):
+        search.negotiate(monitor, thorough)
+        if thorough and job.problem.whole_fabric and not job.problem.trees_per_root:
+            search.generate(monitor)
+
+
+def bound_height(job: Job) -> None:
+    """Add the quick proof of a least height, and leave the schedule as it is."""
+    if job.schedule is not None:
+        _Search(job, job.schedule)
+
+
+def peers_of(problem: Problem, schedule: Schedule) -> Flags:
+    peers = np.zeros((len(problem.topology.nodes),) * 2, np.bool_)
+    for node, others in peers_by_rank(problem.topology, schedule).items():
+        peers[node, list(others)] = True
+    return peers
+
+
+def can_mirror(problem: Problem) -> bool:
+    """Whether every broadcasting tree serves for reducing as well."""
+    copying, adding = (problem.branching_switches(phase) for phase in reversed(Phase))
+    return problem.topology.is_duplex and copying <= adding
+
+
+def one_phase(
+    problem: Problem, schedule: Schedule
+) -> tuple[Problem, Schedule, Callable[[Schedule], Schedule]]:
+    """The broadcasting half of an allreduce whose halves can mirror each other, and the way back.
+
+    Any other problem comes back whole.
+    """
+    operation = problem.whole_fabric
+    if operation and operation.collective is Collective.ALLREDUCE and can_mirror(problem):
+        trees = [tree for tree in schedule.trees if tree.phase is Phase.BROADCAST]
+        shards = dict.fromkeys(operation.members, Fraction(0))
+        for tree in trees:
+            shards[tree.root] += tree.share
+        gather = Operation(
+            Collective.ALLGATHER, operation.members, Fraction(1), (*shards.values(),)
+        )
+        half, spread = replace(problem, operations=(gather,)), Schedule(schedule.routes, trees)
+        if _algbw(half, spread) >= 2 * _algbw(problem, schedule):
+            return half, spread, mirrored
+    return problem, schedule, lambda whole: whole
+
+
+def is_negotiable(problem: Problem, schedule: Schedule) -> bool:
+    """Regrowth knows no branching in switches, and counts in 64 bits."""
+    return bool(schedule.trees) and (
+        not problem.has_branching_switches
+        and units_in(problem, largest_unit(problem, schedule)) * len(problem.topology.nodes)
+        < MAX_UNITS // 16
+    )
+
+
+def _algbw(problem: Problem, schedule: Schedule) -> Fraction:
+    return check_schedule(problem, schedule).algbw(problem.topology)
+
+
+def mirrored(half: Schedule) -> Schedule:
+    reducing = [tree._replace(phase=Phase.REDUCE) for tree in half.trees]
+    return Schedule(half.routes, [*reducing, *half.trees])
+
+
+class _Search:
+    """The least height lies from `floor`, which is proved, to `height`, which is reached."""
+
+    def __init__(self, job: Job, schedule: Schedule) -> None:
+        self.job, self.problem, self.schedule = job, job.problem, schedule
+        usage = job.usage_of(schedule)
+        self.algbw, self.height, self.floor = usage.algbw(job.problem.topology), usage.height, 1
+        self.peers = peers_of(job.problem, schedule) if job.problem.max_peers else None
+        self._others = [p for p in job.certificate.heights if p.height == job.problem.max_height]
+        job.certificate = replace(job.certificate, heights=self._others)
+        if job.problem.whole_fabric and self.height > 1:
+            prover = HeightProver(job.problem, job.certificate.cut)
+            first = max(1, prover.reach - 1)
+            for height in range(first, self.height):
+                if not (proof := prover.too_low_for(self.algbw, height)):
+                    break
+                self._raise_floor(proof)
+
+    def negotiate(self, monitor: Monitor, thorough: bool) -> None:
+        if self.floor == self.height or not is_negotiable(self.problem, self.schedule):
+            return
+        problem, schedule, restore = one_phase(self.problem, self.schedule)
+        unit, algbw = largest_unit(problem, schedule), self.algbw * (1 + (problem != self.problem))
+        routes = sum(len(tree.routes) for tree in schedule.trees)
+        each, units = routes // len(schedule.trees), units_in(problem, unit)
+        work, room = math.inf, MAX_ROUTES
+        if not thorough:
+            work, room = min(_WORK_PER_ROUTE * units * each, max(_FREE_WORK, routes)), routes
+            if units * each > max(_FREE_ROUTES, routes):
+                return
+        # Coarse trees first, since they make a smaller schedule. Finer ones fit more easily.
+        count = min(units, max(_FINE_ROUTES, min(8 * routes, room)) // each)
+        for _ in range(4 if thorough else 1):
+            negotiation = Negotiation(problem, schedule, unit, count, self.peers, keep_routes=True)
+            negotiation.aim_at(algbw)
+            try:
+                self._bisect(negotiation, monitor, work)
+            finally:
+                if lower := negotiation.schedule():
+                    self._take(restore(schedule := lower))
+            count *= 4
+            if self.floor == self.height or count * each > min(
+                room, max(_FINE_ROUTES, 16 * routes)
+            ):
+                return
+            if not problem.trees_per_root:
+                unit /= max(1, count // units_in(problem, unit))
+
+    def _bisect(self, negotiation: Negotiation, monitor: Monitor, work: float) -> None:
+        low, high = self.floor, self.height
+        while low < high and negotiation.work < work:
+            height = (low + high - 1) // 2
+            if negotiation.lower(height, monitor) and negotiation.fit(
+                monitor, work - negotiation.work
+            ):
+                negotiation.keep()
+                high = height
+            else:
+                low = height + 1
+
+    def generate(self, monitor: Monitor) -> None:
+        """Try each lower height by column generation, which also proves where it ends."""
+        from tightcut.formulations.collective.tree_lp import TreeLp
+        from tightcut.solvers.collective.limited_generation import LimitedGeneration
+
+        if len(self.problem.topology.ranks) > MAX_GENERATED_RANKS * (
+            1 if self.schedule.trees else 4
+        ):
+            return
+        low = max(self.floor, _reach_among(self.problem, self.peers))
+        while low < self.height:
+            monitor.step("lowering the height")
+            height = (low + self.height - 1) // 2
+            generation = LimitedGeneration(TreeLp(self.problem), height, self.peers)
+            schedule = generation.reach(self.algbw, monitor.within(0.7 * monitor.seconds_left))
+            if _algbw(self.problem, schedule) >= self.algbw and self._take(schedule):
+                continue
+            low = height + 1
+            if generation.proof and height_bound(self.problem, generation.proof) < self.algbw:
+                self._raise_floor(generation.proof)
+
+    def _take(self, schedule: Schedule) -> bool:
+        """Ranks outside a group add hops that the search does not count, so look again."""
+        height = self.job.usage_of(schedule).height
+        if is_lower := height < self.height:
+            self.job.schedule = self.schedule = schedule
+            self.height = height
+        return is_lower
+
+    def _raise_floor(self, proof: HeightProof) -> None:
+        self.floor = proof.height + 1
+        self.job.certificate = replace(self.job.certificate, heights=[*self._others, proof])
+
+
+def _reach_among(problem: Problem, peers: Flags | None) -> int:
+    if peers is None:
+        return 1
+    ranks = np.array(problem.topology.ranks)
+    return int(hops_among(peers, ranks)[:, ranks].max())

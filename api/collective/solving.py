@@ -2,6 +2,7 @@
 
 import logging
 from dataclasses import replace
+from itertools import chain
 from typing import Unpack
 
 from tightcut.certificates.collective.verdict import check
@@ -16,10 +17,12 @@ from tightcut.reports.collective.result import Result
 from tightcut.reports.collective.timings import Simulation
 from tightcut.solvers.backends import DEFAULT_SOLVER
 from tightcut.solvers.collective import methods
-from tightcut.solvers.collective.frontier import solve_for_size
+from tightcut.solvers.collective.frontier import Frontier, choose_for_size
 from tightcut.solvers.collective.job import Job, Method
 from tightcut.solvers.model_files import check_model_path
 from tightcut.solvers.monitor import Monitor, Progress
+
+_MAX_RANKS_WITH_BASELINES = 128  # Beyond this they take long to build, and are seldom fastest.
 
 
 def solve(
@@ -73,11 +76,16 @@ def solve(
             raise InputError("--latency and --overhead apply to a simulation; give --size too")
         methods.solve(job, chosen, shallow)
         return checked(job)
-    model = time_model(problem, latency, overhead)
-    timing = solve_for_size(job, chosen, parse_size(size), model)
+    size, model = parse_size(size), time_model(problem, latency, overhead)
+    frontier = Frontier(job, chosen)
+    if not frontier.schedules:
+        return checked(job)
+    if len(problem.topology.ranks) <= _MAX_RANKS_WITH_BASELINES:
+        from tightcut.reports.collective.baselines import baseline_variants
+
+        frontier.admit(chain(*baseline_variants(problem).values()))
+    timing = choose_for_size(job, frontier.schedules, size, model)
     result = checked(job)
-    if timing is None:
-        return result
     simulation = Simulation.of(problem, model, timing, result.height or 0, result.trees or 0)
     return replace(result, simulation=simulation)
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import chain
 from typing import Unpack
 
 from tightcut.certificates.collective.schedule import check_schedule
@@ -14,7 +15,7 @@ from tightcut.instances.collective.timing import TimeModel, parse_size
 from tightcut.instances.errors import InputError
 from tightcut.instances.exact import Number, whole
 from tightcut.instances.files import FilePath
-from tightcut.reports.collective.baselines import baselines
+from tightcut.reports.collective.baselines import baseline_variants
 from tightcut.reports.collective.result import Result
 from tightcut.reports.collective.timings import OURS, FrontierPoint, Simulation, Sweep
 from tightcut.schedules.collective.schedule import Schedule
@@ -79,7 +80,8 @@ def sweep(
     if not frontier.schedules:
         raise InputError(f"there is no schedule to simulate:\n{checked(job)}".replace("\n", " "))
     free = replace(problem.without_limits, trees_per_root=None)
-    rivals = {name: [schedule] for name, schedule in baselines(free) if schedule}
+    rivals = baseline_variants(free)
+    frontier.admit(chain(*rivals.values()))
     simulations = {
         name: _fastest_by_size(free, schedules, model, sizes, job.monitor.unlimited())
         for name, schedules in {OURS: frontier.schedules, **rivals}.items()
@@ -97,7 +99,7 @@ def _fastest_by_size(
 ) -> Sequence[Simulation]:
     simulators = [Simulator(problem, schedule, model) for schedule in schedules]
     heights = [check_schedule(problem, schedule, relays=True).height for schedule in schedules]
-    runs = []
+    runs: list[Simulation] = []
     for size in sizes:
         monitor.step("simulating", len(runs) / len(sizes))
         index, timing = fastest_among(simulators, size)

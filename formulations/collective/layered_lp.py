@@ -9,7 +9,7 @@ from u at one depth to v at the next (or at the same, if v is a switch). For one
 
 A moat holds (v, j) for each j up to v's deadline, with some rank at the full height and without
 the root. Rows are added as they are needed. The tolls are what the checker takes as a lower bound
-on the cost of a tree, and a whole-number optimum is a cheapest tree.
+on the cost of a tree, and a whole-number optimum gives the depths in a cheapest tree.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
@@ -41,12 +41,17 @@ class LayeredLp:
         arcs = [
             (u, v, depth, depth + (v < ranks), cost)
             for (u, v), cost in hop_costs.items()
-            if v != root
+            # The hop from the root enters every moat that another hop to v does.
+            if v != root and (u == root or cost < hop_costs.get((root, v), cost + 1))
             for depth in ([0] if u == root else range(u < ranks, height + (v >= ranks)))
         ]
+        self.between_ranks = np.full((ranks, ranks), np.inf)
         *ends, costs = zip(*arcs, strict=True)
         self.tail, self.head, self.tail_depth, self.head_depth = map(np.array, ends)
         self.costs = np.array(costs, dtype=np.int64 if max(costs) < 1 << 61 else object)
+        for (u, v), cost in hop_costs.items():
+            if max(u, v) < ranks:
+                self.between_ranks[u, v] = cost / self.unit
         self.moats: list[Deadlines] = []
         self.program = LinearProgram()
 
@@ -66,15 +71,15 @@ class LayeredLp:
         """The program's costs are in multiples of this."""
         return int(self.costs.max()) or 1
 
-    def decode_tree(self, values: NDArray[np.float64]) -> list[tuple[int, int]] | None:
-        """The hops of a whole-number solution, parents first, if they join ranks only."""
-        reached, hops = {self.root: 0}, []
-        for arc in sorted(np.flatnonzero(values > 0.5).tolist(), key=self.head_depth.__getitem__):
-            u, v = int(self.tail[arc]), int(self.head[arc])
-            if v not in reached and reached.get(u, self.height) < self.height and v < self.ranks:
-                reached[v] = reached[u] + 1
-                hops.append((u, v))
-        return hops if len(reached) == self.ranks else None
+    def decode_depths(self, values: NDArray[np.float64], chances: NDArray[np.float64]) -> Deadlines:
+        """For each rank, the first depth by which the solution reaches it with its given chance."""
+        reached = np.zeros((len(self.junctions), self.height + 1))
+        np.add.at(reached, (self.head, self.head_depth), values)
+        depths: Deadlines = (reached.cumsum(axis=1)[: self.ranks, :-1] < chances[:, None]).sum(
+            axis=1
+        )
+        depths[self.root] = 0
+        return depths
 
     def decode_moats(
         self, tolls: Sequence[tuple[Deadlines, Fraction]], scale: int, phase: Phase

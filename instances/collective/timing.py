@@ -21,7 +21,7 @@ def parse_size(value: Number, what: str = "the size") -> int:
     match = re.fullmatch(r"\s*([0-9.]+(?:E[+-]?\d+)?)\s*(?:([KMGT])I?)?B?\s*", str(value).upper())
     if not match:
         raise InputError(f"{what} must be bytes such as 4096, 64MB or 1.5G, not {quoted(value)}")
-    size = exact(match[1], what) * 1024 ** _PREFIXES.index(match[2] or "")
+    size: Fraction = exact(match[1], what) * 1024 ** _PREFIXES.index(match[2] or "")
     if not 1 <= size <= MAX_BYTES:
         raise InputError(f"{what} must be from 1 byte to {size_text(MAX_BYTES)}")
     return round(size)

@@ -22,25 +22,29 @@ _MAX_RING_ENTRIES = 2_000_000
 
 # A root, its share of the message, and its routes.
 _Trees = Iterator[tuple[int, Fraction, list[Route]]]
-_Design = Callable[[Topology, Operation, Router], _Trees]
+_Design = Callable[[Topology, Operation, Router, int], _Trees]
 
 
-def baselines(problem: Problem) -> Iterator[tuple[str, Schedule | None]]:
+def baselines(
+    problem: Problem, most_channels: int = MAX_CHANNELS
+) -> Iterator[tuple[str, Schedule | None]]:
     """Each baseline's name and schedule, or None where the fabric does not suit it."""
     if not any(operation.collective.phases for operation in problem.operations):
-        yield "shortest paths", _schedule(problem, _rings)
+        yield "shortest paths", _schedule(problem, _rings, most_channels)
         return
-    yield "ring", _schedule(problem, _rings)
-    yield "hierarchical ring", _schedule(problem, _hierarchical_rings)
-    yield "double binary tree", _schedule(problem, _double_binary_trees)
+    yield "ring", _schedule(problem, _rings, most_channels)
+    yield "hierarchical ring", _schedule(problem, _hierarchical_rings, most_channels)
+    yield "double binary tree", _schedule(problem, _double_binary_trees, most_channels)
 
 
-def _schedule(problem: Problem, design: _Design) -> Schedule | None:
+def _schedule(problem: Problem, design: _Design, most: int) -> Schedule | None:
     builder, topology = ScheduleBuilder(), problem.topology
     try:
         for group, operation in enumerate(problem.operations):
             for phase in operation.collective.phases:
-                for root, share, routes in design(topology, operation, Router(topology, phase)):
+                for root, share, routes in design(
+                    topology, operation, Router(topology, phase), most
+                ):
                     builder.add_tree(root, phase, share, routes, group)
             if not operation.collective.phases:
                 for route, share in _shortest_paths(topology, operation):
@@ -75,8 +79,8 @@ def _channel_limit(operation: Operation, least: int) -> int:
     return max(least, min(MAX_CHANNELS, _MAX_RING_ENTRIES // size))
 
 
-def _rings(topology: Topology, operation: Operation, router: Router) -> _Trees:
-    rings = _channels(router, operation.members, _channel_limit(operation, least=8))
+def _rings(topology: Topology, operation: Operation, router: Router, most: int) -> _Trees:
+    rings = _channels(router, operation.members, min(most, _channel_limit(operation, least=8)))
     for root, shard in _roots(operation):
         yield from ((root, shard / len(rings), _chain(ring, root)) for ring in rings)
 
@@ -100,12 +104,16 @@ def _islands(topology: Topology, members: Sequence[int]) -> list[list[int]]:
     return islands
 
 
-def _hierarchical_rings(topology: Topology, operation: Operation, router: Router) -> _Trees:
+def _hierarchical_rings(
+    topology: Topology, operation: Operation, router: Router, most: int
+) -> _Trees:
     """Round the ranks that hold the same place in each island, then round each island."""
     islands = _islands(topology, operation.members)
     if len({len(island) for island in islands}) > 1 or len(islands[0]) == 1:
         raise NoRouteError
-    count = len(_channels(deepcopy(router), islands[0], _channel_limit(operation, least=1)))
+    count = len(
+        _channels(deepcopy(router), islands[0], min(most, _channel_limit(operation, least=1)))
+    )
     rails = {
         member: ring
         for rail in zip(*islands, strict=True)
@@ -132,13 +140,15 @@ def _binary_tree(nodes: Sequence[int]) -> tuple[int, list[tuple[int, int]]]:
     return nodes[middle], edges
 
 
-def _double_binary_trees(topology: Topology, operation: Operation, router: Router) -> _Trees:
+def _double_binary_trees(
+    topology: Topology, operation: Operation, router: Router, most: int
+) -> _Trees:
     """Two trees over the islands, the leaves of each being inner nodes of the other.
 
     A chain runs through each island, and there is a pair of trees for each place in an island.
     """
     islands = _islands(topology, operation.members)
-    places = min(map(len, islands))
+    places = min(most, *map(len, islands))
     for place in range(places):
         chains = [island[place:] + island[:place] for island in islands]
         heads = [chain[0] for chain in chains]
@@ -162,3 +172,13 @@ def _shortest_paths(topology: Topology, operation: Operation) -> Iterator[tuple[
         for j, receiver in enumerate(operation.members):
             if i != j and operation.demand(i, j):
                 yield tuple(paths[receiver]), operation.demand(i, j)
+
+
+def baseline_variants(problem: Problem) -> dict[str, list[Schedule]]:
+    """Each baseline with many channels and with one, as libraries use for small messages."""
+    variants: dict[str, list[Schedule]] = defaultdict(list)
+    for most_channels in (MAX_CHANNELS, 1):
+        for name, schedule in baselines(problem, most_channels):
+            if schedule is not None and schedule not in variants[name]:
+                variants[name].append(schedule)
+    return variants

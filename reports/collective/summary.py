@@ -66,7 +66,7 @@ def _rates(result: Result, solution: Solution, verdict: Verdict, effort: Effort)
             yield "proved", f"there are no {covers}, by a {evidence}"
         else:
             yield "bound", f"{rate(value)}, proved {proof}"
-    if result.gap and result.simulation and result.method == "simulation":
+    if result.gap and result.method == "simulation":
         yield "gap", f"{percent(result.gap)} of the bound, given up for a shorter simulated time"
     elif result.gap:
         yield "gap", f"{percent(result.gap)} of the bound; the optimum lies in between"

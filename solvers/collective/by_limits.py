@@ -7,7 +7,6 @@ from dataclasses import replace
 from fractions import Fraction
 
 from tightcut.certificates.collective.cut import crossing
-from tightcut.certificates.collective.heights import height_bound
 from tightcut.certificates.collective.peers import are_too_few, peer_cut_bound
 from tightcut.certificates.collective.verdict import best_bound, check_limits
 from tightcut.instances.collective.problem import Problem
@@ -15,7 +14,7 @@ from tightcut.instances.errors import CheckError
 from tightcut.schedules.collective.schedule import Schedule, Tree
 from tightcut.schedules.collective.solution import HeightProof
 from tightcut.schedules.status import Stop
-from tightcut.solvers.collective.height_proofs import HeightProver
+from tightcut.solvers.collective.height_proofs import HeightProver, rules_out
 from tightcut.solvers.collective.job import Job, Method
 from tightcut.solvers.collective.negotiation import MAX_ROUTES, Negotiation, largest_unit, units_in
 from tightcut.solvers.collective.shallow import MAX_GENERATED_RANKS, is_negotiable, one_phase
@@ -164,10 +163,12 @@ def _is_within(job: Job, limits: Problem, schedule: Schedule) -> bool:
 
 def _add_proof(job: Job, proof: HeightProof | None) -> None:
     """Keep the proof if it lowers the bound."""
-    with suppress(CheckError):  # Prices from a search that was cut short may prove nothing.
-        is_limit = proof and proof.height == job.problem.max_height
-        if proof and is_limit and height_bound(job.problem, proof) < _goal(job):
-            job.certificate = replace(job.certificate, heights=[proof])
+    if (
+        proof
+        and proof.height == job.problem.max_height
+        and rules_out(job.problem, proof, _goal(job))
+    ):
+        job.certificate = replace(job.certificate, heights=[proof])
 
 
 def _tightest_peer_cut(job: Job) -> frozenset[int] | None:

@@ -1,14 +1,17 @@
 """Schedules that trade throughput for height and for fewer messages."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import replace
 from fractions import Fraction
 
 import numpy as np
 
+from tightcut.certificates.collective.verdict import check_limits
 from tightcut.instances.collective.problem import Collective, Operation, Problem
 from tightcut.instances.collective.timing import TimeModel
+from tightcut.instances.errors import CheckError
 from tightcut.schedules.collective.schedule import Schedule
 from tightcut.schedules.status import Stop
 from tightcut.solvers.collective import methods
@@ -17,6 +20,8 @@ from tightcut.solvers.collective.job import Job, Method
 from tightcut.solvers.collective.shallow import bound_height, can_mirror, lower_height, mirrored
 from tightcut.solvers.collective.simulation import Simulator, Timing, fastest_among
 from tightcut.solvers.monitor import Monitor
+
+SIMULATION = "simulation"
 
 _DEFAULT_SECONDS = 40
 _MOST_HEIGHTS = 6
@@ -47,6 +52,13 @@ class Frontier:
     @property
     def schedules(self) -> list[Schedule]:
         return [job.schedule for job in reversed(self.by_height) if job.schedule] + self.others
+
+    def admit(self, schedules: Iterable[Schedule]) -> None:
+        """Take in those of these schedules that the checker accepts for the problem."""
+        for schedule in schedules:
+            with suppress(CheckError):
+                check_limits(self._job.problem, schedule, self._job.usage_of(schedule))
+                self.others.append(schedule)
 
     def _share(self, part: float) -> Monitor:
         return self._monitor.within(part * self._monitor.seconds_left)
@@ -85,17 +97,14 @@ class Frontier:
         return job if job.schedule else None
 
 
-def solve_for_size(job: Job, method: Method, size: int, model: TimeModel) -> Timing | None:
-    """Leave in `job` the schedule of the frontier that is fastest for a message of this size."""
-    schedules = Frontier(job, method).schedules
-    if not schedules:
-        return None
+def choose_for_size(job: Job, schedules: list[Schedule], size: int, model: TimeModel) -> Timing:
+    """Leave in `job` the schedule that is fastest for a message of this size."""
     with job.effort.timing("solve"):
         job.monitor.unlimited().step("simulating")
         simulators = [Simulator(job.problem, schedule, model) for schedule in schedules]
         index, timing = fastest_among(simulators, size)
-        if index:
-            job.schedule, job.method, job.stop = schedules[index], "simulation", Stop.FINISHED
+        if schedules[index] is not job.schedule:
+            job.schedule, job.method, job.stop = schedules[index], SIMULATION, Stop.FINISHED
             bound_height(job)
         job.chunks = timing.chunks
         return timing

@@ -12,6 +12,7 @@ import numpy as np
 
 from tightcut.certificates.collective.heights import height_bound
 from tightcut.instances.collective.problem import Phase, Problem
+from tightcut.instances.errors import CheckError
 from tightcut.schedules.collective.solution import HeightProof, HopMoat
 from tightcut.solvers.collective.graph import Graph, indices
 from tightcut.solvers.collective.hop_distance import FAR, Hops, hops_from, hops_to
@@ -20,6 +21,13 @@ from tightcut.solvers.kernel import Flags
 _SINKS_TRIED = 24
 _SINKS_OF_AN_ALLREDUCE = 12
 _RATES_TRIED = 3
+
+
+def rules_out(problem: Problem, proof: HeightProof, algbw: Fraction) -> bool:
+    try:
+        return height_bound(problem, proof) < algbw
+    except CheckError:  # Prices from a search that was cut short may prove nothing.
+        return False
 
 
 class HeightProver:
@@ -57,7 +65,7 @@ class HeightProver:
     def too_low_for(self, algbw: Fraction, height: int) -> HeightProof | None:
         """A proof that no schedule within the height reaches `algbw`, if one is found."""
         proof = self.best_proof(height)
-        return proof if proof and height_bound(self._problem, proof) < algbw else None
+        return proof if proof and rules_out(self._problem, proof, algbw) else None
 
     def best_proof(self, height: int) -> HeightProof | None:
         if height < self.reach:

@@ -1,5 +1,6 @@
 """Lower bounds on the cost of a tree within a height, by dual ascent and by cutting planes."""
 
+import heapq
 from fractions import Fraction
 from typing import NamedTuple
 
@@ -10,15 +11,18 @@ from tightcut.instances.exact import common_scale
 from tightcut.solvers.collective.graph import Graph
 from tightcut.solvers.collective.sweep import Sweep
 from tightcut.solvers.highs import WarmLp
+from tightcut.solvers.kernel import Floats, Indices, kernel
 from tightcut.solvers.monitor import Monitor
 
 _FLOW_STEPS = 1 << 30
+_DRAWS = 8
+_UNREACHED = 1e4  # Far above the cost of any tree, in units of the dearest hop.
 
 Tolls = list[tuple[Deadlines, Fraction]]
 
 
 class Priced(NamedTuple):
-    """Moats with exactly affordable tolls, and a cheapest tree's hops if one came to light."""
+    """Moats with exactly affordable tolls, and the hops of a cheap tree if one came to light."""
 
     tolls: Tolls
     hops: list[tuple[int, int]] | None = None
@@ -31,20 +35,21 @@ class Priced(NamedTuple):
 def ascend(model: LayeredLp, enough: Fraction) -> Priced:
     """Wong's dual ascent: flood free arcs back from a rank, and charge the cheapest way in."""
     left, tolls = model.costs.copy(), Tolls()
-    growing = [rank for rank in range(model.ranks) if rank != model.root]
-    moats = np.full((model.ranks, len(model.junctions)), -1)
-    moats[growing, growing] = model.height
+    growing = [(0, rank) for rank in range(model.ranks) if rank != model.root]
+    moats = np.where(np.eye(model.ranks, len(model.junctions)), model.height, -1)
     while growing:
-        deadlines = moats[rank := growing.pop(0)]
+        deadlines = moats[rank := heapq.heappop(growing)[1]]
         while len(arcs := model.entering(deadlines)) and len(free := arcs[left[arcs] == 0]):
             np.maximum.at(deadlines, model.tail[free], model.tail_depth[free])
-        if deadlines[model.root] < 0 and not len(arcs):  # There is no tree, so any toll will do.
+        if deadlines[model.root] >= 0:
+            continue
+        if not len(arcs):  # There is no tree, so any toll will do.
             return Priced([(deadlines, max(enough, Fraction(0)))])
-        if deadlines[model.root] < 0:
+        if not growing or len(arcs) <= growing[0][0]:  # The narrowest moat spends least.
             toll = left[arcs].min()
             left[arcs] -= toll
             tolls.append((deadlines.copy(), Fraction(int(toll))))
-            growing.append(rank)
+        heapq.heappush(growing, (len(arcs), rank))
     return Priced(tolls)
 
 
@@ -60,9 +65,45 @@ def solve_layered(model: LayeredLp, start: Priced, enough: Fraction, monitor: Mo
         if lp.highs.getObjectiveValue() >= float(enough / model.unit) * (1 - 1e-11):
             return Priced(_affordable(model, lp))
         if not (violated := separator.violated_moats(lp.values())):
-            return Priced(_affordable(model, lp), model.decode_tree(lp.values()))
+            return Priced(_affordable(model, lp), _rounded(model, lp.values()))
         for deadlines in violated:
             model.add_moat(deadlines)
+
+
+def _rounded(model: LayeredLp, values: Floats) -> list[tuple[int, int]] | None:
+    """Draw depths from the solution, improve them, and join each rank to its cheapest parent."""
+    random, costs = np.random.default_rng(0), model.between_ranks
+    affordable = np.minimum(costs, _UNREACHED)
+    drawn = [
+        model.decode_depths(values, random.uniform(0.01, 0.99, model.ranks)) for _ in range(_DRAWS)
+    ]
+    depths = min(drawn, key=lambda own: _improve_depths(affordable, own, model.height))
+    offers = np.where(depths[:, None] < depths, costs, np.inf)
+    receivers = np.argsort(depths, kind="stable")[1:]
+    if np.isinf(offers.min(axis=0)[receivers]).any():
+        return None
+    return [(int(offers[:, v].argmin()), int(v)) for v in receivers]
+
+
+@kernel
+def _improve_depths(costs: Floats, depths: Indices, height: int) -> float:
+    """Change one depth at a time while that lowers the tree's cost, and return the cost."""
+    count, best, rank, unchanged = len(depths), np.inf, 0, 0
+    while unchanged < count:
+        unchanged, rank = unchanged + 1, (rank + 1) % count
+        for depth in range(1, height + 1 if depths[rank] else 0):
+            kept, depths[rank], total = depths[rank], depth, 0.0
+            for v in range(count):
+                cheapest = _UNREACHED if depths[v] else 0.0
+                for u in range(count):
+                    if depths[u] < depths[v] and costs[u, v] < cheapest:
+                        cheapest = costs[u, v]
+                total += cheapest
+            if total < best - 1e-12:
+                best, unchanged = total, 0
+            else:
+                depths[rank] = kept
+    return best
 
 
 def _affordable(model: LayeredLp, lp: WarmLp) -> Tolls:
@@ -91,7 +132,7 @@ class _Separator:
         self._supply = np.zeros(size, np.int64)
         self._supply[model.root * self._layers] = _FLOW_STEPS
 
-    def violated_moats(self, values: np.ndarray) -> list[Deadlines]:
+    def violated_moats(self, values: Floats) -> list[Deadlines]:
         # A trace on every arc favours cuts with few arcs, which converge much sooner.
         self._capacity[: len(values)] = values.clip(0) * _FLOW_STEPS + 2
         moats = []

@@ -5,15 +5,18 @@ layered LP, whose tolls then prove the bound.
 """
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from fractions import Fraction
 
 import numpy as np
 
+from tightcut.certificates.collective.heights import height_bound
 from tightcut.certificates.collective.prices import distances, priced_links
 from tightcut.formulations.collective.layered_lp import LayeredLp
 from tightcut.formulations.collective.tree_lp import Source, TreeLp
 from tightcut.formulations.recovery import on_grid
 from tightcut.instances.collective.problem import Phase
+from tightcut.instances.errors import CheckError
 from tightcut.schedules.collective.schedule import Route, Schedule
 from tightcut.schedules.collective.solution import HeightProof, HopMoat
 from tightcut.solvers.collective.branching_trees import branch_in_switches
@@ -26,7 +29,7 @@ from tightcut.solvers.kernel import Flags, Floats
 from tightcut.solvers.monitor import Monitor, OutOfTimeError
 
 _FURTHER_SEARCHES = 4
-_PASSES = 3
+_PASSES = 2
 _SETTLED = 1e-7
 
 
@@ -37,6 +40,7 @@ class LimitedGeneration(ColumnGeneration):
         super().__init__(model)
         self.height, self.peers = min(height, len(self.problem.topology.ranks) - 1), peers
         self.proof: HeightProof | None = None
+        self._proved: Fraction | float = np.inf
         self.groves: list[Grove] = []
         usable = [root for root in self.problem.topology.ranks if self._can_be_root(root)]
         for (_, phase), roots in self.roots.items():
@@ -74,8 +78,8 @@ class LimitedGeneration(ColumnGeneration):
                     break
         except OutOfTimeError:
             self.lp.solve(unlimited)
-            if self.peers is None and self.proof is None:
-                self._prove(self.model.prices(on_grid((-self.centre).tolist())), None)
+            if self.peers is None:
+                self._prove(self.model.prices(on_grid((-self.centre).tolist())), monitor)
         return self.model.decode(self.lp.exact_values(unlimited))
 
     def cheap_trees(self, prices: Floats) -> Iterator[tuple[Source, Sequence[Route]]]:
@@ -101,10 +105,10 @@ class LimitedGeneration(ColumnGeneration):
             routes = branch_in_switches(routes, set(self.problem.topology.ranks), branching)
         return Source(0, phase, root), routes
 
-    def _prove(self, prices: dict[int, Fraction], monitor: Monitor | None) -> bool:
+    def _prove(self, prices: dict[int, Fraction], monitor: Monitor) -> bool:
         """Bound the cost of every root's trees. Return whether that turned up a better tree.
 
-        Without a monitor only dual ascent is used, which takes little time.
+        Once the time is up only dual ascent is used, which is quick.
         """
         ranks, moats, is_improved = self.problem.topology.ranks, list[HopMoat](), False
         onward, _, scale = priced_links(self.problem, prices)
@@ -127,12 +131,16 @@ class LimitedGeneration(ColumnGeneration):
                 model = LayeredLp(costs, junctions, len(ranks), position[root], self.height)
                 enough = values[self.model.source_rows[Source(0, phase, root)]] * scale
                 priced = ascend(model, enough)
-                if monitor and priced.total < enough:
-                    monitor.step(f"proving the bound for height {self.height}")
-                    priced = solve_layered(model, priced, enough, monitor)
+                if priced.total < enough:
+                    with suppress(OutOfTimeError):
+                        monitor.step(f"proving the bound for height {self.height}")
+                        priced = solve_layered(model, priced, enough, monitor)
                 moats += model.decode_moats(priced.tolls, scale, phase)
                 if priced.hops and sum(costs[hop] for hop in priced.hops) < enough * (1 - _SETTLED):
                     routes = [paths.route(*hop) for hop in priced.hops]
                     is_improved |= self.model.add_tree(*self._shaped(phase, root, routes))
-        self.proof = HeightProof(self.height, prices, moats)
+        proof = HeightProof(self.height, prices, moats)
+        with suppress(CheckError):  # Prices from a search that was cut short may prove nothing.
+            if (bound := height_bound(self.problem, proof)) < self._proved:
+                self.proof, self._proved = proof, bound
         return is_improved

@@ -22,7 +22,7 @@ from tightcut.solvers.monitor import Monitor
 _WIDTHS = 8
 _RANKS_DRAWN = 8192  # Over all draws.
 _MOST_DRAWS = 48
-_REPAIRS_PER_RANK = 40
+_REPAIRS_PER_RANK = 200
 
 
 def choose_peers(problem: Problem, loads: Sequence[Fraction], monitor: Monitor) -> Flags | None:
@@ -96,7 +96,30 @@ class _Drawer:
                 pairs[u, v] = pairs[v, u] = True
                 degree[[u, v]] += 1
                 np.add.at(served, [own[chosen] for own in links], 1)
+        if self.random.random() < 0.75:
+            self._fill(pairs, degree)
         return pairs
+
+    def _fill(self, pairs: Flags, degree: Indices) -> None:
+        """Pass spare places along alternating paths of cables, until two of them meet."""
+        is_cable = (self.first == self.last) & (self.first >= 0)
+        is_cable |= is_cable.T
+        is_short = degree < np.minimum(self.limit, is_cable.sum(axis=1))
+        for u in np.flatnonzero(is_short):
+            for _ in range(_REPAIRS_PER_RANK * (degree[u] < self.limit)):
+                if not len(others := np.flatnonzero(is_cable[u] & ~pairs[u])):
+                    break
+                v = others[(degree[others] + self.random.random(len(others))).argmin()]
+                narrower = np.flatnonzero(pairs[v] & (self.either_way[v] <= self.either_way[v, u]))
+                if degree[v] == self.limit and not len(narrower := narrower[is_cable[v, narrower]]):
+                    break
+                pairs[u, v] = pairs[v, u] = True
+                degree[[u, v]] += 1
+                if degree[v] <= self.limit:
+                    break
+                u = self.random.choice(narrower)
+                pairs[u, v] = pairs[v, u] = False
+                degree[[u, v]] -= 1
 
     def _joined(self) -> "nx.Graph[int]":
         """A spanning tree of low degree, by Kruskal's rule. It may fall short of spanning."""
@@ -111,7 +134,7 @@ class _Drawer:
                         forest.add_edge(int(u), int(v))
                         degree[[u, v]] += 1
                         part[part == part[v]] = part[u]
-        for _ in range(_REPAIRS_PER_RANK * min(len(self.ranks), 100)):
+        for _ in range(_REPAIRS_PER_RANK * min(len(self.ranks), 20)):
             if forest.number_of_edges() == len(self.ranks) - 1 or not self._rotate(forest):
                 break
         return forest

@@ -102,7 +102,7 @@ def scratch_for(size: int, arcs: int, route_width: int, seed: int) -> Scratch:
         "heap_keys": np.zeros(heap),
         "heap_items": np.zeros(heap, np.int64),
     }
-    return Scratch(**{name: np.zeros(size, np.int64) for name in Scratch._fields} | special)
+    return Scratch._make(special.get(name, np.zeros(size, np.int64)) for name in Scratch._fields)
 
 
 class _Tree(NamedTuple):

@@ -8,13 +8,12 @@ from fractions import Fraction
 
 import numpy as np
 
-from tightcut.certificates.collective.heights import height_bound
 from tightcut.certificates.collective.peers import peers_by_rank
 from tightcut.certificates.collective.schedule import check_schedule
 from tightcut.instances.collective.problem import Collective, Operation, Phase, Problem
 from tightcut.schedules.collective.schedule import Schedule
 from tightcut.schedules.collective.solution import HeightProof
-from tightcut.solvers.collective.height_proofs import HeightProver
+from tightcut.solvers.collective.height_proofs import HeightProver, rules_out
 from tightcut.solvers.collective.hop_distance import hops_among
 from tightcut.solvers.collective.job import Job
 from tightcut.solvers.collective.negotiation import (
@@ -194,7 +193,7 @@ class _Search:
             if _algbw(self.problem, schedule) >= self.algbw and self._take(schedule):
                 continue
             low = height + 1
-            if generation.proof and height_bound(self.problem, generation.proof) < self.algbw:
+            if generation.proof and rules_out(self.problem, generation.proof, self.algbw):
                 self._raise_floor(generation.proof)
 
     def _take(self, schedule: Schedule) -> bool:

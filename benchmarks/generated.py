@@ -3,6 +3,8 @@
 import random
 from typing import Any
 
+from tightcut import Topology
+
 
 def leaves_and_spines(gpus: int, slow_cables: int = 25, seed: int = 0) -> dict[str, Any]:
     """H100 boxes on a rail-optimised, non-blocking Clos, with random cables at half rate.
@@ -25,3 +27,34 @@ def leaves_and_spines(gpus: int, slow_cables: int = 25, seed: int = 0) -> dict[s
         + [{"id": switch, "kind": "switch"} for switch in switches],
         "edges": [{"source": a, "target": b, "bandwidth": rate} for (a, b), rate in rates.items()],
     }
+
+
+def opaque(topology: Topology, seed: int = 0) -> dict[str, Any]:
+    """The same fabric with meaningless names, and its nodes and links in a random order."""
+    rng = random.Random(seed)
+    names = [f"{number:x}" for number in rng.sample(range(1 << 40), len(topology.nodes))]
+    nodes = [
+        {"id": name, "kind": "compute" if node.is_compute else "switch"}
+        for name, node in zip(names, topology.nodes, strict=True)
+    ]
+    edges = [
+        {
+            "source": names[link.source],
+            "target": names[link.target],
+            "bandwidth": str(link.bandwidth),
+        }
+        for link in topology.links
+    ]
+    rng.shuffle(nodes)
+    rng.shuffle(edges)
+    return {"directed": True, "nodes": nodes, "edges": edges}
+
+
+def with_slow_links(topology: Topology, count: int, seed: int = 0) -> Topology:
+    """Random links at half their rate."""
+    cables = [link for link in topology.links if link.source < link.target]
+    for link in random.Random(seed).sample(cables, count):
+        topology = topology.with_bandwidth(
+            topology.names[link.source], topology.names[link.target], "50%"
+        )
+    return topology

@@ -23,6 +23,7 @@ from tightcut.solvers.monitor import Monitor, OutOfTimeError
 
 NEGOTIATION = "negotiation"
 
+_SEARCH_SECONDS = 45
 _USUAL_ROUTES = 100_000
 _CLOSE_ENOUGH = Fraction(499, 500)
 
@@ -58,7 +59,7 @@ def solve_within_limits(job: Job, method: Method, solve_freely: Callable[[Job], 
     if method is Method.AUTO and _is_within(job, problem, free.schedule):
         job.schedule = free.schedule
         return
-    monitor, peers = job.search_monitor(), None
+    monitor, peers = job.search_monitor(_SEARCH_SECONDS), None
     if problem.max_peers and problem.max_peers < len(problem.topology.ranks) - 1:
         from tightcut.solvers.collective.overlay import choose_peers
 
@@ -113,6 +114,8 @@ def _negotiate(
         unit, count = unit / finer, count * finer
     negotiation = Negotiation(problem, schedule, unit, count, peers, keep_routes=peers is None)
     negotiation.aim_at(goal)
+    if peers is not None:
+        negotiation.start_prices(job.usage_of(start).loads)
     if not negotiation.lower(problem.max_height or each, monitor.unlimited()):
         return
     negotiation.keep()

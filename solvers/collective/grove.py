@@ -30,9 +30,7 @@ class Grove:
     ) -> None:
         self.group, self.phase = group, phase
         self.graph = graph = Graph.of(problem.topology, problem.operations[group].members, phase)
-        allowed = np.zeros((0, 0), np.bool_) if peers is None else peers
-        ways_in = grouped(graph.head, graph.size)
-        self._network = Network(graph.tail, *ways_in, graph.terminals, graph.is_terminal, allowed)
+        self._network = _network(graph, peers)
         distinct, rows = np.unique(indices(roots), return_inverse=True)
         hops = hops_from(graph, distinct if peers is None else graph.terminals)
         if peers is not None:
@@ -98,6 +96,22 @@ class Grove:
         for step in range(1, self._width):
             table[:, step] = np.where(step <= table[:, 0], arcs[(lasts - step).clip(0)], 0)
         return table, nodes[lasts]
+
+
+def _network(graph: Graph, peers: Flags | None) -> Network:
+    shared, receivers, peer_arcs = np.arange(len(graph.tail)), indices([]), indices([])
+    if peers is not None:
+        shared = shared[~graph.is_terminal[graph.tail]]
+        own = [np.flatnonzero(peers[receiver, graph.tail]) for receiver in range(graph.size)]
+        receivers, peer_arcs = np.repeat(range(graph.size), [*map(len, own)]), np.concatenate(own)
+    first_in, order = grouped(graph.head[shared], graph.size)
+    terminals, first_peer_arc = (
+        (graph.terminals, graph.is_terminal),
+        grouped(receivers, graph.size)[0],
+    )
+    return Network(
+        graph.tail, graph.head, first_in, shared[order], *terminals, first_peer_arc, peer_arcs
+    )
 
 
 def _arcs_of(routes: Arcs) -> Arcs:

@@ -58,11 +58,11 @@ class Job:
             self.problem, self.schedule, self.certificate, self.method, self.stop, self.chunks
         )
 
-    def search_monitor(self) -> Monitor:
+    def search_monitor(self, seconds: float = DEFAULT_SEARCH_SECONDS) -> Monitor:
         if self.search_seconds is not None:
             return self.monitor.within(self.search_seconds)
         is_unlimited = math.isinf(self.monitor.deadline)
-        return self.monitor.within(DEFAULT_SEARCH_SECONDS) if is_unlimited else self.monitor
+        return self.monitor.within(seconds) if is_unlimited else self.monitor
 
     def algbw_of(self, schedule: Schedule | None) -> Fraction:
         if schedule is None:

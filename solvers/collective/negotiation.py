@@ -7,7 +7,7 @@ numbers are whole, so a fit is exact.
 
 import math
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from fractions import Fraction
 from itertools import pairwise
 
@@ -28,6 +28,7 @@ MAX_ROUTES = 4_500_000
 
 _ROUTES_BETWEEN_LOOKS = 20_000  # At the clock.
 _PRICE_STEP = 0.6
+_FIRST_PRICE = 20
 _PATIENCE = 15
 
 
@@ -98,6 +99,13 @@ class Negotiation:
         room = ((link.bandwidth / algbw - taken) // self.unit for link, taken in pairs)
         self.charges.capacity[:] = [min(units, MAX_UNITS) for units in room]
 
+    def start_prices(self, loads: Sequence[Fraction]) -> None:
+        """Charge from the outset for the links that these loads fill, the narrowest the most."""
+        bandwidth = np.array([float(link.bandwidth) for link in self.problem.topology.links])
+        busy = np.array([float(load) for load in loads]) / bandwidth
+        scarcity = (busy / busy.max()) ** 8 / bandwidth
+        self.charges.price[:] = _FIRST_PRICE * scarcity / scarcity.max()
+
     def lower(self, height: int, monitor: Monitor) -> bool:
         """Bring every tree within a height, whatever the load. Return whether that can be done."""
         if any(grove.least_height > height for grove in self.groves):
@@ -105,8 +113,14 @@ class Negotiation:
         height = min(height, len(self.problem.topology.ranks))
         if height < self._height:
             self._height = math.inf
+            charges, is_bare = self.charges, not self.charges.load.any()
+            built, total = 0, sum(int(grove.trees.weight.sum()) for grove in self.groves)
             for grove, chosen in self._batches(monitor, height):
-                if not grove.lower(self.charges, height, chosen):
+                if is_bare:  # The first trees must not take the empty links for free.
+                    built += int(grove.trees.weight[chosen].sum())
+                    so_far = (self.charges.capacity * (built / total)).astype(np.int64)
+                    charges = charges._replace(capacity=so_far)
+                if not grove.lower(charges, height, chosen):
                     return False
         self._height = height
         return True

@@ -20,7 +20,7 @@ from tightcut.solvers.kernel import Flags, Indices
 from tightcut.solvers.monitor import Monitor
 
 _WIDTHS = 8
-_RANKS_DRAWN = 8192  # Over all draws.
+_RANKS_DRAWN = 2048  # Over all draws.
 _MOST_DRAWS = 48
 _REPAIRS_PER_RANK = 200
 
@@ -29,9 +29,9 @@ def choose_peers(problem: Problem, loads: Sequence[Fraction], monitor: Monitor) 
     """A symmetric matrix over the nodes, or None if no choice was found that will do."""
     drawer = _Drawer(problem, loads)
     best, best_score = None, (Fraction(0), 0.0)
-    for draw in range(min(_MOST_DRAWS, max(4, _RANKS_DRAWN // len(drawer.ranks)))):
+    for draw in range(min(_MOST_DRAWS, max(2, _RANKS_DRAWN // len(drawer.ranks)))):
         (monitor if best is not None else monitor.unlimited()).step("choosing peers")
-        pairs = drawer.draw(evenness=1 + draw % 4)
+        pairs = drawer.draw(evenness=(2, 3, 1, 4)[draw % 4])
         if (score := drawer.score(pairs, monitor.unlimited())) and score > best_score:
             best, best_score = pairs, score
     if best is None:

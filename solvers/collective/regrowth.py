@@ -31,15 +31,18 @@ _USUAL_REGROWTH = 24  # Larger subtrees are regrown the more seldom the larger t
 class Network(NamedTuple):
     """The arcs into node v are arcs_in[first_in[v] : first_in[v + 1]].
 
-    A hop from u to v is allowed if they are `peers`, or if `peers` is empty.
+    Where hops may join only peers, those lists leave out the arcs from terminals. The arcs that
+    may start a hop to v are then peer_arcs[first_peer_arc[v] : first_peer_arc[v + 1]].
     """
 
     tail: Indices
+    head: Indices
     first_in: Indices
     arcs_in: Indices
     terminals: Indices
     is_terminal: Flags
-    peers: Flags
+    first_peer_arc: Indices
+    peer_arcs: Indices
 
 
 class Charges(NamedTuple):
@@ -394,15 +397,23 @@ def _scan_hop(
     keys, items, routes = scratch.heap_keys[1], scratch.heap_items[1], scratch.switch_routes
     items[0], routes[receiver, 0], scratch.switch_cost[receiver] = 0, 0, 0.0
     _push(keys, items, 0.0, receiver)
+    first_peer_arc, last_peer_arc = network.first_peer_arc[receiver : receiver + 2]
     fan_out, salt = 0, int(_random(scratch) * _NOISE)
     while items[0] and so_far + max(keys[1] - refund, 0.0) < best:
         behind, node = _pop(keys, items)
         if behind > scratch.switch_cost[node]:
             continue
         first, degree = network.first_in[node], network.first_in[node + 1] - network.first_in[node]
-        start = int(_random(scratch) * degree)
-        for turn in range(start, start + degree):
-            arc = network.arcs_in[first + (turn - degree if turn >= degree else turn)]
+        offered = degree + last_peer_arc - first_peer_arc
+        start = int(_random(scratch) * offered)
+        for turn in range(start, start + offered):
+            slot = turn - offered if turn >= offered else turn
+            if slot < degree:
+                arc = network.arcs_in[first + slot]
+            else:
+                arc = network.peer_arcs[first_peer_arc + slot - degree]
+                if network.head[arc] != node:
+                    continue
             sender = network.tail[arc]
             cost = behind + _charge(charges, arc, tree.weight)
             cost += scratch.noise[(arc + salt) % _NOISE]
@@ -420,8 +431,6 @@ def _scan_hop(
                 continue
             label = scratch.label[sender]
             if label == _CARRIED or tree.least_hops[sender] + hops > deadline:
-                continue
-            if len(network.peers) and not network.peers[receiver, sender]:
                 continue
             if label + hops <= deadline:
                 if total + hop_cost * label >= best:

@@ -43,7 +43,7 @@ def least_cut_ratio(data, shards, reverse=False):
     return min(ratios)
 
 
-def all_trees(data, root, reverse=False):
+def all_trees(data, root, reverse=False, height=inf):
     """The uses of the real links by every tree from `root`, its switches only forwarding."""
     graph, gpus = graph_of(data, reverse), compute_nodes(data)
     ways_in = [
@@ -60,17 +60,20 @@ def all_trees(data, root, reverse=False):
     ]
     found = set()
     for paths in product(*ways_in):
-        if nx.is_arborescence(nx.DiGraph((path[0], path[-1]) for path in paths)):
+        tree = nx.DiGraph((path[0], path[-1]) for path in paths)
+        if nx.is_arborescence(tree) and nx.dag_longest_path_length(tree) <= height:
             steps = (step[::-1] if reverse else step for path in paths for step in pairwise(path))
             found.add(tuple(sorted(steps)))
     return [Counter(steps) for steps in sorted(found)]
 
 
-def best_tree_packing(data, collective):
+def best_tree_packing(data, collective, height=inf):
     """The optimum of allgather or allreduce as an LP over every tree, in floating point."""
     graph, gpus = graph_of(data), compute_nodes(data)
     phases = [True, False] if collective == "allreduce" else [False]
-    trees = [(g, p, uses) for g in gpus for p in phases for uses in all_trees(data, g, reverse=p)]
+    trees = [(g, p, uses) for g in gpus for p in phases for uses in all_trees(data, g, p, height)]
+    if not trees:
+        return 0
     if collective == "allreduce":
         sums = [[(r == g) * (1 if p else -1) for r, p, _ in trees] for g in gpus]
     else:
@@ -112,7 +115,7 @@ def best_with_tree_count(data, collective, count):
     return best * count * len(gpus)
 
 
-def best_all_to_all(data, demands):
+def best_all_to_all(data, demands, height=inf):
     """The optimum as an LP over every simple path, in floating point."""
     graph, gpus = graph_of(data), compute_nodes(data)
     pairs = [(i, j) for i in range(len(gpus)) for j in range(len(gpus)) if i != j]
@@ -120,6 +123,7 @@ def best_all_to_all(data, demands):
         (p, {*pairwise(q)})
         for p in pairs
         for q in nx.all_simple_paths(graph, gpus[p[0]], gpus[p[1]])
+        if sum(node in gpus for node in q[1:]) <= height
     ]
     largest = max(map(sum, demands))
     answer = linprog(

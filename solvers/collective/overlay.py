@@ -10,6 +10,8 @@ from fractions import Fraction
 
 import networkx as nx
 import numpy as np
+from scipy import sparse
+from scipy.sparse.csgraph import maximum_flow
 
 from tightcut.instances.collective.problem import Phase, Problem
 from tightcut.solvers.collective.cut_bound import RateProblem, least_cut
@@ -19,6 +21,7 @@ from tightcut.solvers.collective.packing import node_weights
 from tightcut.solvers.kernel import Flags, Indices
 from tightcut.solvers.monitor import Monitor
 
+_FLOW_STEPS = 1 << 30
 _WIDTHS = 8
 _RANKS_DRAWN = 2048  # Over all draws.
 _MOST_DRAWS = 48
@@ -28,7 +31,7 @@ _REPAIRS_PER_RANK = 200
 def choose_peers(problem: Problem, loads: Sequence[Fraction], monitor: Monitor) -> Flags | None:
     """A symmetric matrix over the nodes, or None if no choice was found that will do."""
     drawer = _Drawer(problem, loads)
-    best, best_score = None, (Fraction(0), 0.0)
+    best, best_score = None, (Fraction(0), 0, 0.0)
     for draw in range(min(_MOST_DRAWS, max(2, _RANKS_DRAWN // len(drawer.ranks)))):
         (monitor if best is not None else monitor.unlimited()).step("choosing peers")
         pairs = drawer.draw(evenness=(2, 3, 1, 4)[draw % 4])
@@ -153,8 +156,8 @@ class _Drawer:
         forest.add_edge(u, v)
         return True
 
-    def score(self, pairs: Flags, monitor: Monitor) -> tuple[Fraction, float] | None:
-        """The cut bound if only the ranks' own links were limited, then the nearness of ranks."""
+    def score(self, pairs: Flags, monitor: Monitor) -> tuple[Fraction, int, float] | None:
+        """The cut bound if only the ranks' own links were limited, the loads kept, and nearness."""
         (operation,), usable = self.problem.operations, pairs & (self.width > 0)
         needed = np.array(operation.demands or np.ones(pairs.shape), dtype=np.bool_)
         needed[np.array(operation.shards_or_equal) == 0] = False
@@ -166,7 +169,16 @@ class _Drawer:
             mean += hops[needed].mean()
             if operation.collective.phases:
                 rates.append(least_cut(self._through_ports(usable, phase), monitor).rate)
-        return min(rates, default=Fraction(1)), -mean
+        return min(rates, default=Fraction(1)), self._load_kept(usable), -mean
+
+    def _load_kept(self, usable: Flags) -> int:
+        """How much of the loads on the links out of ranks can meet those on the links into them."""
+        count = len(self.worth)
+        amounts = (self.worth * (_FLOW_STEPS / self.worth.sum())).astype(np.int32)
+        network = sparse.lil_array((2 * count + 2,) * 2, dtype=np.int32)
+        network[self.first[usable], count + self.last[usable]] = _FLOW_STEPS
+        network[-2, :count], network[count:-2, [-1]] = amounts, amounts[:, None]
+        return int(maximum_flow(network.tocsr(), 2 * count, 2 * count + 1).flow_value)
 
     def _through_ports(self, usable: Flags, phase: Phase) -> RateProblem:
         """Each link becomes a node, and peers are joined from one's link out to the other's in."""

@@ -12,7 +12,7 @@ import oracles
 from fabrics import fabric, random_fabric, star
 from harness import saved, written
 
-CLAIMS = ("status", "algbw", "bound", "height")
+CLAIMS = ("status", "algbw", "bound", "height", "height_bound")
 # With one tree per root its cut allows more than whole trees can carry, so a proof tree is needed.
 COUNTED = fabric("abc", [], [("a", "b", 3), ("b", "c", 3), ("a", "c", 2)])
 

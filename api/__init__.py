@@ -16,8 +16,10 @@ from tightcut.lazy import lazy_names
 
 if TYPE_CHECKING:
     from tightcut import gnn, jobs, wafer
+    from tightcut.collective.auditing import audit
     from tightcut.collective.communicating import connect
     from tightcut.collective.comparing import compare
+    from tightcut.collective.exporting import export
     from tightcut.collective.modelling import Formulation, formulate
     from tightcut.collective.solving import bound, solve
     from tightcut.collective.timing import simulate, sweep
@@ -38,9 +40,11 @@ __all__ = [
     "Status",
     "TightcutError",
     "Topology",
+    "audit",
     "bound",
     "compare",
     "connect",
+    "export",
     "formulate",
     "gnn",
     "jobs",
@@ -57,6 +61,8 @@ _NAMES_BY_MODULE = {
     "files": ("run", "verify"),
     "collective.communicating": ("connect",),
     "collective.timing": ("simulate", "sweep"),
+    "collective.auditing": ("audit",),
+    "collective.exporting": ("export",),
     "collective.comparing": ("compare",),
     "collective.modelling": ("Formulation", "formulate"),
     "collective.solving": ("bound", "solve"),

@@ -100,7 +100,11 @@ def bound(
 ) -> Result:
     """The proved bound and the bottleneck, without a schedule. Arguments are as for `solve`."""
     monitor = Monitor.start(time_limit, progress)
-    job = Job(state_problem(topology, collective, **options), monitor)
+    return bound_of(state_problem(topology, collective, **options), monitor)
+
+
+def bound_of(problem: Problem, monitor: Monitor) -> Result:
+    job = Job(problem, monitor)
     with methods.timed(job):
         methods.tighten_bound(job)
     return checked(job)

@@ -11,8 +11,9 @@ from tightcut.schedules.collective.schedule import Route, Schedule, Transfer, Tr
 class Messages:
     """Message i takes `parts[i]` of the data along `paths[i]`, from one stop to another.
 
-    A stop sends its messages once all those to it have arrived. The trees of one root share their
-    first stop, so an allreduce spreads a chunk only when it has been summed.
+    It is added to what its target holds if `adds[i]`. A stop sends its messages once all those to
+    it have arrived. The trees of one root share their first stop, so an allreduce spreads a chunk
+    only when it has been summed.
     """
 
     def __init__(self, problem: Problem, schedule: Schedule) -> None:
@@ -20,6 +21,7 @@ class Messages:
         self.targets: list[int] = []
         self.parts: list[float] = []
         self.paths: list[int] = []
+        self.adds: list[bool] = []
         self.stops = 0
         self._problem, self._finder = problem, HopFinder(problem.topology, schedule)
         self._paths: dict[Route, int] = {}
@@ -28,6 +30,11 @@ class Messages:
             self._add(tree, roots[tree.group, tree.root], backwards=tree.phase is Phase.REDUCE)
         for transfer in schedule.transfers:
             self._add(transfer, self._new_stop(), backwards=False)
+
+    @property
+    def distinct_paths(self) -> list[Route]:
+        """What `paths` are positions in."""
+        return list(self._paths)
 
     def links_by_path(self) -> list[list[int]]:
         index = self._problem.topology.link_index
@@ -45,5 +52,6 @@ class Messages:
         self.sources += children if backwards else parents
         self.targets += parents if backwards else children
         self.parts += [float(part.share * self._problem.operations[part.group].size)] * len(parents)
+        self.adds += [backwards] * len(parents)
         paths = (path[::-1] if backwards else path for path in hops.paths[1:])
         self.paths += [known.setdefault(path, len(known)) for path in paths]

@@ -1,0 +1,91 @@
+"""Chakra execution traces for ASTRA-sim: one for each rank, of sends, receives and additions.
+
+A trace is a run of protobuf records, each after its length. The few fields are written directly.
+"""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+
+from tightcut.instances.collective.problem import Problem
+from tightcut.runtimes.collective.chunks import LimitError
+from tightcut.schedules.collective.messages import Messages
+from tightcut.schedules.collective.schedule import Schedule
+
+MAX_TRANSFERS = 5_000_000
+
+_COMPUTE, _SEND, _RECEIVE = 4, 5, 6
+_INT32, _INT64, _STRING = 7, 9, 29  # The fields of an attribute's value.
+_VALUE_FIELDS = {"comm_size": _INT64, "comm_type": _INT64, "schema": _STRING}
+_SCHEMA = "1.0.2-chakra.0.0.4"
+
+
+def to_traces(problem: Problem, schedule: Schedule, size: int, chunks: int) -> list[bytes]:
+    """For a message of `size` bytes, pipelined in `chunks`. Each transfer has its own tag."""
+    messages = Messages(problem, schedule)
+    if (count := len(messages.parts) * chunks) > MAX_TRANSFERS:
+        raise LimitError(
+            f"transfers in a trace: {count:,} are needed, and the limit is {MAX_TRANSFERS:,}"
+        )
+    rank_of = {node: rank for rank, node in enumerate(problem.topology.ranks)}
+    ends = [(rank_of[path[0]], rank_of[path[-1]]) for path in messages.distinct_paths]
+    traces = [_Trace() for _ in rank_of]
+    last_send: dict[int, int] = {}
+    for chunk in range(chunks):
+        arrivals: dict[int, list[int]] = defaultdict(list)
+        labels = []
+        for message, (stop, part, path) in enumerate(
+            zip(messages.targets, messages.parts, messages.paths, strict=True)
+        ):
+            (sender, receiver), total = ends[path], round(part * size)
+            amount = max(1, total * (chunk + 1) // chunks - total * chunk // chunks)
+            labels.append({"comm_size": amount, "comm_tag": chunk * len(messages.parts) + message})
+            node = traces[receiver].add(_RECEIVE, [], {"comm_src": sender, **labels[-1]})
+            if messages.adds[message]:
+                node = traces[receiver].add(_COMPUTE, [node], {})
+            arrivals[stop].append(node)
+        for message, (stop, path) in enumerate(zip(messages.sources, messages.paths, strict=True)):
+            sender, receiver = ends[path]
+            needs = arrivals[stop] + ([last_send[message]] if chunk else [])
+            last_send[message] = traces[sender].add(
+                _SEND, needs, {"comm_dst": receiver, **labels[message]}
+            )
+    return [trace.finished() for trace in traces]
+
+
+class _Trace:
+    def __init__(self) -> None:
+        self._records = [_field(1, b"0.0.4") + _field(2, _attribute("schema", _SCHEMA.encode()))]
+
+    def add(self, kind: int, needs: Sequence[int], attributes: Mapping[str, int]) -> int:
+        """Add a node, and return its id."""
+        number, name = len(self._records) - 1, {_COMPUTE: b"add", _SEND: b"send"}.get(kind, b"recv")
+        record = _field(1, number) + _field(2, name) + _field(3, kind)
+        if needs:
+            record += _field(5, b"".join(map(_varint, needs)))
+        for key, value in {**attributes, **({"comm_type": kind} if attributes else {})}.items():
+            record += _field(10, _attribute(key, value))
+        self._records.append(record)
+        return number
+
+    def finished(self) -> bytes:
+        if len(self._records) == 1:  # ASTRA-sim needs a node even of a rank with nothing to do.
+            self.add(_COMPUTE, [], {})
+        return b"".join(_varint(len(record)) + record for record in self._records)
+
+
+def _attribute(name: str, value: int | bytes) -> bytes:
+    return _field(1, name.encode()) + _field(_VALUE_FIELDS.get(name, _INT32), value)
+
+
+def _field(number: int, value: int | bytes) -> bytes:
+    if isinstance(value, int):
+        return _varint(number * 8) + _varint(value)
+    return _varint(number * 8 + 2) + _varint(len(value)) + value
+
+
+def _varint(number: int) -> bytes:
+    digits = bytearray()
+    while number >= 128:
+        digits.append(number & 127 | 128)
+        number >>= 7
+    return bytes([*digits, number])

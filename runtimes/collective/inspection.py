@@ -1,0 +1,141 @@
+"""Reads a program in any of the runtimes' formats, and says what it does and who would load it."""
+
+import re
+from collections import defaultdict
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from fractions import Fraction
+from functools import partial
+
+from tightcut.instances.collective.problem import Collective, Phase
+from tightcut.instances.errors import InputError, quoted
+from tightcut.instances.files import parse_json
+from tightcut.instances.markup import Element, parse_xml
+from tightcut.runtimes.collective import msccl_interpreter, plan_interpreter
+from tightcut.runtimes.collective.chunks import Shape
+from tightcut.runtimes.collective.msccl import read_algorithm
+from tightcut.runtimes.collective.msccl_loaders import refusals
+from tightcut.runtimes.collective.symbolic import ProgramFault
+from tightcut.runtimes.collective.tree_xml import check_trees, read_trees
+
+MAX_PROGRAM_BYTES = 128 << 20
+
+
+@dataclass
+class Inspection:
+    """`traffic` is the part of the message that each rank sends to each other.
+
+    `refusals` has, for each runtime of the format, why it would not run the file, or None.
+    `labels` are the ranks' names in order, where the file has names.
+    """
+
+    format: str
+    shape: Shape
+    traffic: Mapping[tuple[int, int], Fraction] = field(default_factory=dict)
+    refusals: Mapping[str, str | None] = field(default_factory=dict)
+    root: int | None = None
+    fault: ProgramFault | None = None
+    labels: list[str] | None = None
+
+    def attempt(self, check: Callable[[], int | None]) -> None:
+        try:
+            self.root = check()
+        except ProgramFault as fault:
+            self.fault = self.fault or fault
+
+
+def inspect_program(
+    text: str,
+    collective: Collective | None = None,
+    root: int | None = None,
+    *,
+    is_plain: bool = True,
+) -> Inspection:
+    """`collective` says what a tree file is for. The root is found if it is not given."""
+    if text.lstrip().startswith("{"):
+        inspection = _plan(text, root)
+    elif not text.lstrip().startswith("<"):
+        raise InputError("not a program: expected MSCCL XML, an MSCCL++ plan or ForestColl's XML")
+    elif (element := parse_xml(text)).tag == "Algo":
+        return _trees(element, collective or Collective.ALLGATHER)
+    elif element.tag == "algo":
+        inspection = _msccl(text, element, root, is_plain)
+    else:
+        raise InputError(
+            f"not a program: the root element is {quoted(element.tag)}, not algo or Algo"
+        )
+    if collective not in (None, inspection.shape.collective):
+        raise InputError(f"the file is for {inspection.shape.collective}, not for {collective}")
+    return inspection
+
+
+def _msccl(text: str, element: Element, root: int | None, is_plain: bool) -> Inspection:
+    algorithm = read_algorithm(element)
+    shapes = msccl_interpreter.shapes_of(algorithm)
+    sent = msccl_interpreter.traffic_of(algorithm).items()
+    inspection = Inspection(
+        "MSCCL XML",
+        shapes[0],
+        {pair: Fraction(chunks, shapes[0].chunks) for pair, chunks in sent},
+        refusals(text, element, algorithm, shapes[0], is_plain=is_plain),
+    )
+    for shape in shapes:
+        inspection.attempt(partial(msccl_interpreter.interpret, algorithm, shape, root))
+    return inspection
+
+
+def _plan(text: str, root: int | None) -> Inspection:
+    plan = parse_json(text)
+    if "gpus" not in plan:
+        raise InputError(
+            'not a program: an MSCCL++ plan has "gpus"; `tightcut verify` checks solutions'
+        )
+    if "inputChunks" in text:
+        raise InputError(
+            "the plan is in the format from before MSCCL++ 0.8, which is not interpreted"
+        )
+    try:
+        shape = plan_interpreter.shape_of(plan)
+        inspection = Inspection(
+            "MSCCL++ plan", shape, refusals={"mscclpp": plan_interpreter.limit_broken(plan)}
+        )
+        interpreter = plan_interpreter.PlanInterpreter(plan)
+        inspection.attempt(partial(interpreter.run, root))
+    except InputError:
+        raise
+    except (LookupError, TypeError, ValueError, AttributeError) as error:
+        cause = (
+            f"{error} is missing" if isinstance(error, KeyError) else "an index or a value is wrong"
+        )
+        raise InputError(f"not a valid MSCCL++ plan: {cause}") from None
+    slices = shape.chunks * plan_interpreter.SLICES
+    inspection.traffic = {pair: Fraction(n, slices) for pair, n in interpreter.traffic.items()}
+    return inspection
+
+
+def _trees(element: Element, collective: Collective) -> Inspection:
+    if collective.is_rooted or not collective.phases:
+        raise InputError(
+            f"ForestColl's trees serve allgather, reduce-scatter and allreduce, not {collective}"
+        )
+    file = read_trees(element)
+    labels = sorted(file.labels, key=_natural)
+    rank_of, chunks = (
+        {label: rank for rank, label in enumerate(labels)},
+        file.chunks_per_root * len(labels),
+    )
+    traffic: dict[tuple[int, int], Fraction] = defaultdict(Fraction)
+    for (sender, receiver), count in file.traffic.items():
+        for phase in collective.phases:
+            a, b = (receiver, sender) if phase is Phase.REDUCE else (sender, receiver)
+            traffic[rank_of[a], rank_of[b]] += Fraction(count, chunks)
+    inspection = Inspection(
+        "ForestColl trees", Shape(collective, len(labels), chunks, False), traffic, labels=labels
+    )
+    inspection.attempt(partial(check_trees, file))
+    return inspection
+
+
+def _natural(label: str) -> list[tuple[int, str]]:
+    """A key that puts gpu9 before gpu10."""
+    return [(len(part) * part.isdigit(), part) for part in re.split(r"([0-9]+)", label)]

@@ -1,0 +1,195 @@
+"""MSCCL XML as data, and what its three runtimes allow."""
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+from tightcut.instances.collective.problem import Collective
+from tightcut.instances.errors import InputError, quoted
+from tightcut.instances.markup import Element
+from tightcut.runtimes.collective.chunks import Place
+
+MAX_COUNT = 71
+MAX_OFFSET = 32_767
+MAX_DEPENDED_BLOCK = 127
+MAX_BLOCKS_PER_CHANNEL = 32
+MAX_ELEMENTS = 4095
+MAX_CHILDREN = 1024
+MAX_FUSED_REDUCTIONS = 16
+
+SENDING = ("s", "rcs", "rrs", "rrcs")
+RECEIVING = ("r", "rcs", "rrs", "rrc", "rrcs")
+READING = ("s", "rrs", "rrc", "rrcs", "cpy", "re")
+WRITING = ("r", "rcs", "rrc", "rrcs", "cpy", "re")
+FUSED = ("rcs", "rrs", "rrc", "rrcs")
+OPERATIONS = frozenset([*SENDING, *RECEIVING, *READING, "nop"])
+
+
+class Protocol(NamedTuple):
+    """A connection holds `slots` messages of at most `payload` bytes."""
+
+    slots: int
+    payload: int
+
+
+PROTOCOLS = {
+    "Simple": Protocol(2, 2 << 20),
+    "LL": Protocol(8, 32 << 10),
+    "LL128": Protocol(8, 576_000),
+}
+
+
+class Dialect(NamedTuple):
+    """The limits of a runtime: steps in a block, blocks on a GPU, channels."""
+
+    name: str
+    steps: int
+    blocks: int
+    channels: int
+    has_fused: bool = True
+
+    @property
+    def is_original(self) -> bool:
+        return self.name == "msccl"
+
+    def word_for(self, collective: Collective) -> str:
+        return collective.replace("-", "_" if self.is_original else "")
+
+
+DIALECTS = {
+    "msccl": Dialect("msccl", 256, 216, 32),
+    "msccl-azure": Dialect("msccl-azure", 64, 1024, 32),
+    "rccl": Dialect("rccl", 64, 64, 128, has_fused=False),
+}
+
+
+class Step(NamedTuple):
+    """It starts after the step `after` (block, position), and `is_awaited` if it sets its flag."""
+
+    operation: str
+    source: Place
+    target: Place
+    length: int
+    after: tuple[int, int] | None = None
+    is_awaited: bool = False
+
+
+class Block(NamedTuple):
+    """`send` and `receive` are ranks, or -1."""
+
+    send: int
+    receive: int
+    channel: int
+    steps: list[Step]
+
+
+class Gpu(NamedTuple):
+    """`sizes` are those of the input, the output and the scratch, in chunks."""
+
+    sizes: tuple[int, int, int]
+    blocks: Sequence[Block]
+
+
+class Algorithm(NamedTuple):
+    attributes: Mapping[str, str]
+    gpus: Sequence[Gpu]
+
+    def number(self, name: str, default: int = 0) -> int:
+        return c_integer(self.attributes[name]) if name in self.attributes else default
+
+    def steps(self) -> Iterator[tuple[str, Gpu, Block, Step]]:
+        for rank, gpu in enumerate(self.gpus):
+            for number, block in enumerate(gpu.blocks):
+                for position, step in enumerate(block.steps):
+                    yield f"gpu {rank} tb {number} step {position}", gpu, block, step
+
+
+def write_xml(algorithm: Algorithm) -> str:
+    """In the narrow syntax that the runtimes read: no declaration, and spaces only."""
+    attributes = " ".join(f'{name}="{value}"' for name, value in algorithm.attributes.items())
+    lines = [f"<algo {attributes}>"]
+    for rank, ((inputs, outputs, scratch), blocks) in enumerate(algorithm.gpus):
+        lines.append(
+            f'  <gpu id="{rank}" i_chunks="{inputs}" o_chunks="{outputs}" s_chunks="{scratch}">'
+        )
+        for number, (send, receive, channel, steps) in enumerate(blocks):
+            lines.append(f'    <tb id="{number}" send="{send}" recv="{receive}" chan="{channel}">')
+            for position, (operation, source, target, length, after, is_awaited) in enumerate(
+                steps
+            ):
+                block, step = after or (-1, -1)
+                lines.append(
+                    f'      <step s="{position}" type="{operation}" srcbuf="{source.buffer}" '
+                    f'srcoff="{source.chunk}" dstbuf="{target.buffer}" dstoff="{target.chunk}" '
+                    f'cnt="{length}" depid="{block}" deps="{step}" hasdep="{is_awaited:d}"/>'
+                )
+            lines.append("    </tb>")
+        lines.append("  </gpu>")
+    return "\n".join([*lines, "</algo>", ""])
+
+
+def c_integer(text: str) -> int:
+    """As the runtimes read numbers: 010 is 8, 0x10 is 16, and other text is 0."""
+    if text.isascii() and text.isdigit() and text[0] != "0" and len(text) < 19:
+        return int(text)
+    match = re.match(r"\s*([+-]?)(0[xX][0-9a-fA-F]{1,16}|0[0-7]{0,21}|[0-9]{1,19})", text)
+    if not match:
+        return 0
+    base = 16 if match[2][:2].lower() == "0x" else 8 if match[2][0] == "0" else 10
+    return int(match[1] + match[2], base)
+
+
+def read_algorithm(root: Element) -> Algorithm:
+    """The program in a parsed file. Raises `InputError` if no runtime could make one of it."""
+    for name in ("proto", "nchannels", "nchunksperloop", "ngpus", "coll", "inplace"):
+        _text(root, name)
+    gpus = []
+    for gpu in _numbered(root, "gpu", _number(root, "ngpus")):
+        blocks = [
+            Block(
+                _number(tb, "send"),
+                _number(tb, "recv"),
+                _number(tb, "chan"),
+                [*map(_step, tb.tagged("step"))],
+            )
+            for tb in _numbered(gpu, "tb", len(gpu.tagged("tb")))
+        ]
+        sizes = _number(gpu, "i_chunks"), _number(gpu, "o_chunks"), _number(gpu, "s_chunks")
+        gpus.append(Gpu(sizes, blocks))
+    return Algorithm(root.attributes, gpus)
+
+
+def _text(element: Element, name: str) -> str:
+    if name not in element.attributes:
+        raise InputError(f"line {element.line}: <{element.tag}> lacks the attribute {name}")
+    return element.attributes[name]
+
+
+def _number(element: Element, name: str) -> int:
+    return c_integer(_text(element, name))
+
+
+def _numbered(parent: Element, tag: str, count: int) -> list[Element]:
+    children = sorted(parent.tagged(tag), key=lambda child: _number(child, "id"))
+    if len(children) != count or any(_number(c, "id") != i for i, c in enumerate(children)):
+        raise InputError(
+            f"line {parent.line}: the <{tag}> ids must be 0 to {count - 1}, once each"
+        )
+    return children
+
+
+def _step(element: Element) -> Step:
+    operation, places = _text(element, "type"), []
+    if operation not in OPERATIONS:
+        raise InputError(
+            f"line {element.line}: no runtime executes a step of type {quoted(operation)}"
+        )
+    for end in ("src", "dst"):
+        if (buffer := _text(element, f"{end}buf")) not in ("i", "o", "s"):
+            raise InputError(
+                f"line {element.line}: {end}buf must be i, o or s, not {quoted(buffer)}"
+            )
+        places.append(Place(buffer, _number(element, f"{end}off")))
+    block, step, _ = _number(element, "depid"), _number(element, "deps"), _text(element, "s")
+    after, is_awaited = (block, step) if block >= 0 else None, bool(_number(element, "hasdep"))
+    return Step(operation, places[0], places[1], _number(element, "cnt"), after, is_awaited)

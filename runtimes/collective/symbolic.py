@@ -1,0 +1,253 @@
+"""A machine on which GPU programs are interpreted with symbolic values.
+
+Threads are generators that yield what they wait for. Waiting is deterministic in these formats,
+so one interleaving decides whether there is a deadlock. Races are found with vector clocks, which
+order two accesses only if every interleaving does.
+"""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict, deque
+from collections.abc import Hashable, Iterator, Mapping
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tightcut.instances.collective.problem import Collective
+from tightcut.instances.errors import InputError
+from tightcut.runtimes.collective.chunks import INPUT, OUTPUT, SCRATCH, Place, Shape
+
+MAX_THREADS = 20_000
+MAX_CHUNKS_HANDLED = 5_000_000
+
+Clock = NDArray[np.uint16]
+
+# The sum of one input chunk over the ranks whose bits are set, or words for anything else.
+Value = tuple[int, int] | str
+
+_BUFFERS = {INPUT: "input", OUTPUT: "output", SCRATCH: "scratch"}
+
+
+class ProgramFault(Exception):  # noqa: N818
+    """What is wrong with a program. `kind` is result, deadlock, race or structure."""
+
+    def __init__(self, kind: str, message: str) -> None:
+        super().__init__(message)
+        self.kind = kind
+
+
+class Thread:
+    """What it does now is stamped `time`. It has seen the stamps up to `clock`, by thread."""
+
+    def __init__(self, number: int, name: str, clock: Clock) -> None:
+        self.number, self.name, self.clock, self.time, self.doing = number, name, clock, 1, ""
+
+    def __str__(self) -> str:
+        return f"{self.name} {self.doing}".strip()
+
+    def tick(self) -> None:
+        """Order all that it has done before all that it will do."""
+        self.time += 1
+
+    def seen(self) -> Clock:
+        clock = self.clock.copy()
+        clock[self.number] = self.time - 1
+        return clock
+
+    def learn(self, clock: Clock) -> None:
+        self.clock = np.maximum(self.clock, clock)
+
+
+class Wait(NamedTuple):
+    """Sleep until `key` is woken, which only the thread `on` can do."""
+
+    key: Hashable
+    on: Thread | None
+    why: str
+
+
+class Machine:
+    def __init__(self, threads: int) -> None:
+        if threads > MAX_THREADS:
+            raise InputError(f"the program has over {MAX_THREADS:,} blocks, the limit of the check")
+        self._start, self._count = np.zeros(threads, np.uint16), 0
+        self._ready: deque[tuple[Thread, Iterator[Wait]]] = deque()
+        self._sleeping: dict[Hashable, list[tuple[Thread, Iterator[Wait]]]] = defaultdict(list)
+
+    def new_thread(self, name: str) -> Thread:
+        self._count += 1
+        return Thread(self._count - 1, name, self._start)
+
+    def wake(self, key: Hashable) -> None:
+        self._ready += self._sleeping.pop(key, ())
+
+    def run(self, programs: Mapping[Thread, Iterator[Wait]]) -> None:
+        self._ready += programs.items()
+        waits: dict[Thread, Wait] = {}
+        while self._ready:
+            thread, program = self._ready.popleft()
+            if wait := next(program, None):
+                waits[thread] = wait
+                self._sleeping[wait.key].append((thread, program))
+            else:
+                waits.pop(thread, None)
+        if waits:
+            raise ProgramFault("deadlock", _explain(waits))
+
+
+def _explain(waits: Mapping[Thread, Wait]) -> str:
+    """Follow the waiting to a cycle, or to a thread that waits for one that has ended."""
+    trail: dict[Thread, None] = {}
+    thread: Thread | None = next(iter(waits))
+    while thread is not None and thread in waits and thread not in trail:
+        trail[thread], thread = None, waits[thread].on
+    walked = list(trail)
+    if thread not in trail:
+        return f"{walked[-1]} waits for ever for {waits[walked[-1]].why}"
+    cycle = [f"{own} waits for {waits[own].why}" for own in walked[walked.index(thread) :]]
+    return "a cycle: " + "; ".join(cycle[:12]) + f"; and {len(cycle) - 12} more" * (len(cycle) > 12)
+
+
+class _Access(NamedTuple):
+    thread: Thread
+    time: int
+    doing: str
+
+
+class Cell:
+    """One chunk of memory, with its last write and the reads since."""
+
+    __slots__ = ("name", "reads", "value", "written")
+
+    def __init__(self, name: tuple[int, Place], value: Value, written: _Access | None) -> None:
+        self.name, self.value, self.written = name, value, written
+        self.reads: dict[Thread, _Access] = {}
+
+    def read(self, thread: Thread) -> Value:
+        self._after(self.written, "writes", thread, "reads")
+        self.reads[thread] = _Access(thread, thread.time, thread.doing)
+        return self.value
+
+    def write(self, thread: Thread, value: Value, verb: str = "writes") -> None:
+        self._after(self.written, "writes", thread, verb)
+        for read in self.reads.values():
+            if read.thread is not thread or read.doing is not thread.doing:
+                self._after(read, "reads", thread, verb)
+        self.value, self.written = value, _Access(thread, thread.time, thread.doing)
+        self.reads.clear()
+
+    def _after(self, earlier: _Access | None, did: str, thread: Thread, does: str) -> None:
+        if earlier is None:
+            return
+        other = earlier.thread
+        if earlier.time > (thread.time - 1 if other is thread else thread.clock[other.number]):
+            first = f"{other.name} {earlier.doing}".strip()
+            raise ProgramFault(
+                "race",
+                f"{first} {did} {_where(*self.name)} and {thread} {does} it, in either order",
+            )
+
+
+class Memory:
+    """The buffers of all ranks, each chunk in `slices` parts.
+
+    If `owners` are given, each rank's buffers were last written by its owner.
+    """
+
+    def __init__(
+        self,
+        shape: Shape,
+        scratch: Mapping[int, int],
+        slices: int = 1,
+        owners: Mapping[int, Thread] | None = None,
+    ) -> None:
+        self.shape, self._scratch, self._slices = shape, scratch, slices
+        self._firsts = {rank: _Access(owner, 1, "") for rank, owner in (owners or {}).items()}
+        self.cells: dict[tuple[int, Place, int], Cell] = {}
+        self._handled = 0
+
+    def cell(self, rank: int, place: Place, part: int = 0, by: object = "") -> Cell:
+        shape, (buffer, chunk) = self.shape, place
+        self._handled += 1
+        if self._handled > MAX_CHUNKS_HANDLED * self._slices:
+            raise InputError(
+                f"the program handles over {MAX_CHUNKS_HANDLED:,} chunks, the limit of the check"
+            )
+        if not 0 <= chunk < (self._scratch[rank] if buffer == SCRATCH else shape.size(buffer)):
+            raise ProgramFault(
+                "structure", f"{by} uses {_where(rank, place)}, which does not exist"
+            )
+        start = rank * shape.part
+        if shape.in_place and buffer != SCRATCH:
+            chunk += start * (shape.size(buffer) < shape.chunks)
+            buffer = OUTPUT if shape.collective is Collective.ALLGATHER else INPUT
+        key = rank, Place(buffer, chunk), part
+        if key not in self.cells:
+            is_own = shape.in_place and buffer == OUTPUT and 0 <= chunk - start < shape.part
+            value: Value = "data that was never written"
+            if buffer == INPUT or is_own:
+                value = chunk - start * is_own, 1 << rank
+            self.cells[key] = Cell(key[:2], value, self._firsts.get(rank))
+        return self.cells[key]
+
+    def store(self, thread: Thread, cell: Cell, value: Value) -> None:
+        if cell.name[1].buffer == INPUT and not self.shape.in_place:
+            raise ProgramFault("result", f"{thread} overwrites {_where(*cell.name)} out of place")
+        cell.write(thread, value)
+
+    def check_result(self, root: int | None) -> int | None:
+        """Compare the outputs with the collective's. Return the root, found if it is not given."""
+        shape, everyone = self.shape, (1 << self.shape.ranks) - 1
+        if shape.collective.is_rooted and root is None:
+            root = self._apparent_root()
+        for rank in [root or 0] if shape.collective is Collective.REDUCE else range(shape.ranks):
+            for chunk in range(shape.size(OUTPUT)):
+                source, own = divmod(chunk, shape.part or 1)
+                expected = {
+                    Collective.ALLGATHER: (own, 1 << source),
+                    Collective.ALLTOALL: (rank * shape.part + own, 1 << source),
+                    Collective.REDUCE_SCATTER: (rank * shape.part + chunk, everyone),
+                    Collective.BROADCAST: (chunk, 1 << (root or 0)),
+                }.get(shape.collective, (chunk, everyone))
+                for part in range(self._slices):
+                    if (found := self.cell(rank, Place(OUTPUT, chunk), part).value) != expected:
+                        place = _where(rank, Place(OUTPUT, chunk))
+                        raise ProgramFault(
+                            "result", f"{place} holds {_words(found)}, not {_words(expected)}"
+                        )
+        return root
+
+    def _apparent_root(self) -> int:
+        firsts = [self.cell(rank, Place(OUTPUT, 0)).value for rank in range(self.shape.ranks)]
+        masks = [0 if isinstance(value, str) else value[1] for value in firsts]
+        if self.shape.collective is Collective.REDUCE:
+            return max(range(len(masks)), key=lambda rank: masks[rank].bit_count())
+        return max(0, Counter(masks).most_common(1)[0][0].bit_length() - 1)
+
+
+def added(a: Value, b: Value) -> Value:
+    if isinstance(a, str) or isinstance(b, str):
+        return a if isinstance(a, str) else b
+    if a[0] != b[0]:
+        return f"a sum of the different chunks {a[0]} and {b[0]}"
+    if a[1] & b[1]:
+        return f"a sum that has rank {(a[1] & b[1]).bit_length() - 1} twice"
+    return a[0], a[1] | b[1]
+
+
+def _where(rank: int, place: Place) -> str:
+    return f"{_BUFFERS[place.buffer]} chunk {place.chunk} of rank {rank}"
+
+
+def _words(value: Value) -> str:
+    if isinstance(value, str):
+        return value
+    chunk, mask = value
+    ranks = [str(rank) for rank in range(mask.bit_length()) if mask >> rank & 1]
+    if len(ranks) == 1:
+        return f"input chunk {chunk} of rank {ranks[0]}"
+    listed = (
+        ", ".join(ranks) if len(ranks) <= 8 else f"{ranks[0]} to {ranks[-1]} ({len(ranks)} of them)"
+    )
+    return f"the sum of input chunk {chunk} over ranks {listed}"

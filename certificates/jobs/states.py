@@ -1,0 +1,176 @@
+"""Checks a proof by induction that no schedule of a small trace beats a target.
+
+Take the jobs of any schedule in order of their starts. Starting each as early as its nodes and
+the job before it allow makes nothing worse, so it is enough to consider sequences of such moves.
+The proof lists states. From the empty state and from each listed one, every move must lead to a
+state that is hopeless (its bound reaches the target) or no better than a listed one. Each move
+starts one more job and no complete state may be listed, so every sequence ends up hopeless.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from functools import lru_cache
+from itertools import chain
+from operator import sub
+from typing import NamedTuple
+
+from tightcut.certificates.jobs.prices import Market
+from tightcut.instances.errors import CheckError
+from tightcut.instances.jobs.problem import Objective, Problem
+from tightcut.schedules.jobs.solution import State, StateProof
+
+MAX_PROOF_JOBS = 64
+MAX_PROOF_GPUS = 1024
+_REMEMBERED = 1 << 17
+
+Node = tuple[int, ...]  # When each of its GPUs is ready, in order.
+
+
+class Move(NamedTuple):
+    """`job` starts on `taken[n]` of the GPUs that are ready first on the state's nth node."""
+
+    job: int
+    start: int
+    taken: dict[int, int]
+
+
+class StateSpace:
+    """The moves, bounds and comparisons of the states of one problem."""
+
+    def __init__(self, problem: Problem, objective: Objective, market: Market | None) -> None:
+        self.problem, self._is_wait = problem, objective is Objective.MEAN_WAIT
+        self._per_node = problem.cluster.gpus_per_node
+        self.empty = State(0, 0, (0,) * problem.cluster.gpus)
+        self._market = market
+        self._charge = market and lru_cache(_REMEMBERED)(market.least_charge)
+        self._rent_from = {
+            block: lru_cache(_REMEMBERED)(lambda moment, rent=rent: rent.total - rent.until(moment))
+            for block, rent in (market.block_rents.items() if market else ())
+        }
+        self.waiting = lru_cache(_REMEMBERED)(self._waiting)
+
+    def nodes(self, state: State) -> list[Node]:
+        ready, size = state.ready, self._per_node
+        return [ready[first : first + size] for first in range(0, len(ready), size)]
+
+    def moves(self, state: State) -> list[Move]:
+        """The moves that a best schedule may need.
+
+        A move is passed over if another job could run from start to end before it: that job may
+        as well go first.
+        """
+        nodes = self.nodes(state)
+        found = [move for job in self.waiting(state.started) for move in self._options(nodes, job)]
+        first_end = min(move.start + self.problem.durations[move.job] for move in found)
+        return [move for move in found if move.start < first_end]
+
+    def nodes_after(self, state: State, move: Move) -> list[Node]:
+        """The nodes in their old order. No later job starts before this one, or before it is in."""
+        job, start, taken = move
+        end = start + self.problem.durations[job]
+        others = self.waiting(state.started | 1 << job)
+        now = max(start, self.problem.submits[others[0]]) if others else start
+        ready = list(state.ready)
+        for node, count in taken.items():
+            first, last = node * self._per_node, (node + 1) * self._per_node
+            ready[first:last] = sorted([end] * count + ready[first + count : last])
+        return self.nodes(State(0, 0, tuple([time if time > now else now for time in ready])))
+
+    def after(self, state: State, move: Move) -> State:
+        job, start, _ = move
+        if self._is_wait:
+            cost = state.cost + start - self.problem.submits[job]
+        else:
+            cost = max(state.cost, start + self.problem.durations[job])
+        nodes = sorted(self.nodes_after(state, move))
+        return State(state.started | 1 << job, cost, tuple(chain(*nodes)))
+
+    def bound(self, state: State) -> int:
+        """No way to go on from `state` costs less in the end."""
+        problem, waiting = self.problem, self.waiting(state.started)
+        if not waiting:
+            return state.cost
+        submits, durations, sizes = problem.submits, problem.durations, problem.sizes
+        room = {size: self._first_room(state, size) for size in {sizes[j] for j in waiting}}
+        starts = [max(submits[j], room[sizes[j]]) for j in waiting]
+        if not self._is_wait:
+            ends = [start + durations[j] for j, start in zip(waiting, starts, strict=True)]
+            work = sum(state.ready) + sum(sizes[j] * durations[j] for j in waiting)
+            return max(state.cost, *ends, -(-work // len(state.ready)))
+        waits = sum(starts) - sum([submits[j] for j in waiting])
+        if self._market and self._charge:
+            net = sum(map(self._charge, waiting, starts)) - self._rent_left(state)
+            waits = max(waits, -(-net // self._market.denominator))
+        return state.cost + waits
+
+    def is_covered(self, state: State, others: Iterable[State]) -> bool:
+        """Whether one of `others`, which have started the same jobs, is at least as good.
+
+        If its GPUs are ready at most d ticks later, it can copy what `state` does d ticks later.
+        """
+        _, cost, ready = state
+        left = len(self.waiting(state.started))
+        for _, other_cost, other_ready in others:
+            if other_cost <= cost:
+                allowed = (cost - other_cost) // left if self._is_wait and left else 0
+                if max(map(sub, other_ready, ready)) <= allowed:
+                    return True
+        return False
+
+    def _waiting(self, started: int) -> Sequence[int]:
+        return [job for job in range(len(self.problem.jobs)) if not started >> job & 1]
+
+    def _options(self, nodes: list[Node], job: int) -> Iterator[Move]:
+        """A move for each distinct node that may take the job's odd GPUs.
+
+        Nodes that are wholly free at the start are alike, so it takes those that are free first.
+        """
+        whole, rest = divmod(self.problem.sizes[job], self._per_node)
+        first_free = sorted(range(len(nodes)), key=lambda n: nodes[n][-1]) if whole else []
+        hosts = {node: n for n, node in enumerate(nodes)}.values()
+        for odd in [{host: rest} for host in hosts] if rest else [{}]:
+            filled = [n for n in first_free if n not in odd][:whole]
+            taken = dict.fromkeys(filled, self._per_node) | odd
+            ready = max([nodes[n][count - 1] for n, count in taken.items()])
+            yield Move(job, max(ready, self.problem.submits[job]), taken)
+
+    def _first_room(self, state: State, size: int) -> int:
+        """When there is first room for a job of `size`."""
+        ready, per_node = state.ready, self._per_node
+        if size <= per_node:
+            return min(ready[size - 1 :: per_node])
+        whole, rest = divmod(size, per_node)
+        odd = sorted(ready[rest - 1 :: per_node])[whole] if rest else 0
+        return max(odd, sorted(ready[per_node - 1 :: per_node])[whole - 1])
+
+    def _rent_left(self, state: State) -> int:
+        """The rent of all blocks from when they are ready."""
+        total = 0
+        for block, rent_from in self._rent_from.items():
+            for gpus in self.nodes(state) if block <= self._per_node else [sorted(state.ready)]:
+                total += sum(map(rent_from, gpus[block - 1 :: block]))
+        return total
+
+
+def is_small(problem: Problem) -> bool:
+    return len(problem.jobs) <= MAX_PROOF_JOBS and problem.cluster.gpus <= MAX_PROOF_GPUS
+
+
+def check_proof(problem: Problem, proof: StateProof, market: Market | None) -> None:
+    if not is_small(problem):
+        raise CheckError("the problem is too large for a proof by states")
+    space = StateSpace(problem, proof.objective, market)
+    listed: defaultdict[int, list[State]] = defaultdict(list)
+    for state in proof.states:
+        is_partial = 0 <= state.started < (1 << len(problem.jobs)) - 1
+        is_in_order = all(list(node) == sorted(node) for node in space.nodes(state))
+        if not (is_partial and is_in_order and len(state.ready) == problem.cluster.gpus):
+            raise CheckError("the proof lists a state that is complete or malformed")
+        listed[state.started].append(state)
+    for state in (space.empty, *proof.states):
+        for move in space.moves(state):
+            reached = space.after(state, move)
+            if space.bound(reached) < proof.target and not space.is_covered(
+                reached, listed[reached.started]
+            ):
+                raise CheckError("the proof leaves out a state that may beat its target")

@@ -1,0 +1,77 @@
+"""The checker's entry point for job schedules."""
+
+from collections.abc import Mapping
+from fractions import Fraction
+from typing import NamedTuple
+
+from tightcut.certificates.jobs.capacity import makespan_bound
+from tightcut.certificates.jobs.prices import Market
+from tightcut.certificates.jobs.schedule import Metrics, check_schedule, measure
+from tightcut.certificates.jobs.states import check_proof
+from tightcut.instances.errors import CheckError, quoted
+from tightcut.instances.exact import exact
+from tightcut.instances.jobs.problem import Objective, Problem
+from tightcut.schedules.jobs.solution import Certificate, Solution
+from tightcut.schedules.status import Status
+
+
+class Bounds(NamedTuple):
+    """Seconds that no schedule can beat, even one that knows every job in advance."""
+
+    mean_wait: Fraction
+    makespan: Fraction
+
+
+class Verdict(NamedTuple):
+    metrics: Metrics
+    bounds: Bounds
+    value: Fraction
+    bound: Fraction
+
+    @property
+    def status(self) -> Status:
+        return Status.OPTIMAL if self.value == self.bound else Status.FEASIBLE
+
+    @property
+    def figures(self) -> dict[str, Status | Fraction | int]:
+        """All that a file may claim."""
+        bounds = {f"{name}_bound": value for name, value in self.bounds._asdict().items()}
+        return {"status": self.status, **self.metrics._asdict(), "bound": self.bound, **bounds}
+
+
+def check(solution: Solution, claims: Mapping[str, object] | None = None) -> Verdict:
+    """Verify the schedule, the certificate and any claims, or raise `CheckError`."""
+    verdict = judge(solution, proved_bounds(solution.problem, solution.certificate))
+    figures = verdict.figures
+    for name, claimed in (claims or {}).items():
+        if name not in figures:
+            raise CheckError(f"the file claims {quoted(name)}, which the checker does not know")
+        if figures[name] != (claimed if name == "status" else exact(claimed, name)):
+            raise CheckError(f"the file claims {name} {quoted(claimed)}, but it is {figures[name]}")
+    return verdict
+
+
+def proved_bounds(problem: Problem, certificate: Certificate) -> Bounds:
+    market = certificate.prices and Market(problem, certificate.prices)
+    ticks = {
+        Objective.MEAN_WAIT: market.wait_bound() if market else 0,
+        Objective.MAKESPAN: makespan_bound(problem),
+    }
+    if proof := certificate.proof:
+        check_proof(problem, proof, market)
+        ticks[proof.objective] = max(ticks[proof.objective], proof.target)
+    return Bounds(
+        Fraction(ticks[Objective.MEAN_WAIT], problem.ticks_per_second * len(problem.jobs)),
+        Fraction(ticks[Objective.MAKESPAN], problem.ticks_per_second),
+    )
+
+
+def judge(solution: Solution, bounds: Bounds) -> Verdict:
+    """Verify a schedule against what `proved_bounds` gave for its problem and certificate."""
+    check_schedule(solution.problem, solution.schedule)
+    metrics = measure(solution.problem, solution.schedule)
+    if metrics.mean_wait < bounds.mean_wait or metrics.makespan < bounds.makespan:
+        raise CheckError("the schedule beats a proved bound, so the checker has a fault")
+    if solution.objective is Objective.MEAN_WAIT:
+        return Verdict(metrics, bounds, metrics.mean_wait, bounds.mean_wait)
+    return Verdict(metrics, bounds, metrics.makespan, bounds.makespan)

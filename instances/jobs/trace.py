@@ -1,0 +1,142 @@
+"""Jobs as they were submitted, before any cluster is chosen for them."""
+
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from fractions import Fraction
+from operator import attrgetter
+from typing import NamedTuple
+
+from tightcut.instances.errors import InputError, quoted
+from tightcut.instances.exact import Number, exact, whole
+
+Seconds = int | Fraction
+
+MAX_JOBS = 2_000_000
+MAX_SECONDS = 10**11
+MICROSECONDS = 10**6
+
+# Why a row is left out. These are keys of `left_out` in JSON.
+NEVER_STARTED = "never started"
+NOT_FINISHED = "not finished"
+NO_GPU = "no GPU"
+NO_RUN_TIME = "no run time"
+JOB_STEP = "job step"
+BAD_TIMES = "unusable times"
+TOO_LARGE = "too large for the cluster"
+
+
+class Job(NamedTuple):
+    """A job that needs `gpus` at once for `duration` seconds, from `submit` on.
+
+    Policies see `estimate` in place of the duration, if there is one. Only pbs and sbs use
+    `iterations`, and only sbs the name of the `model`.
+    """
+
+    id: str
+    submit: Seconds
+    duration: Seconds
+    gpus: int
+    estimate: Seconds | None = None
+    iterations: Seconds | None = None
+    model: str = ""
+
+
+@dataclass(frozen=True, repr=False)
+class Trace:
+    """Jobs in order of submission, with the count of rows `left_out` for each reason."""
+
+    jobs: tuple[Job, ...]
+    left_out: Mapping[str, int] = field(default_factory=dict)
+    assumptions: tuple[str, ...] = field(default=(), compare=False)
+
+    def __repr__(self) -> str:
+        return f"<Trace: {len(self.jobs)} jobs, {sum(self.left_out.values())} rows left out>"
+
+
+class TraceBuilder:
+    """Collects jobs, refusing what cannot be and counting what it leaves out."""
+
+    def __init__(self) -> None:
+        self._jobs: list[Job] = []
+        self._left_out: Counter[str] = Counter()
+        self._assumptions: dict[str, None] = {}
+
+    def leave_out(self, reason: str) -> None:
+        self._left_out[reason] += 1
+
+    def assume(self, assumption: str) -> None:
+        self._assumptions[assumption] = None
+
+    def add(
+        self,
+        name: object,
+        submit: Number,
+        duration: Number,
+        gpus: object,
+        estimate: Number | None = None,
+        iterations: Number | None = None,
+        model: object = "",
+    ) -> None:
+        submit, duration = self._seconds(submit, "submit"), self._seconds(duration, "duration")
+        if type(gpus) is not int or gpus < 0:
+            gpus = whole(str(gpus), "gpus", 0, 10**9)
+        if not gpus or not duration:
+            self.leave_out(NO_RUN_TIME if gpus else NO_GPU)
+            return
+        if len(self._jobs) == MAX_JOBS:
+            raise InputError(f"the trace has more than the limit of {MAX_JOBS:,} jobs")
+        if estimate is not None and not (estimate := self._seconds(estimate, "estimate")):
+            raise InputError("estimate must be above zero; leave it empty if there is none")
+        if iterations is not None:
+            iterations = amount(iterations, "iterations", 10**18)
+        self._jobs.append(Job(str(name), submit, duration, gpus, estimate, iterations, str(model)))
+
+    def build(self, *, from_first_submit: bool = False) -> Trace:
+        """The trace. Jobs that were submitted together keep the order of their adding."""
+        jobs = sorted(self._jobs, key=attrgetter("submit"))
+        if not jobs:
+            raise no_jobs(self._left_out)
+        if from_first_submit:
+            first = jobs[0].submit
+            jobs = [Job(job.id, simplest(job.submit - first), *job[2:]) for job in jobs]
+        name, count = Counter(job.id for job in jobs).most_common(1)[0]
+        if count > 1:
+            self.assume(f"that rows with the same id, such as {quoted(name)}, are separate jobs")
+        return Trace(tuple(jobs), dict(self._left_out), tuple(self._assumptions))
+
+    def _seconds(self, value: Number, what: str) -> Seconds:
+        seconds = amount(value, what)
+        if MICROSECONDS % seconds.denominator == 0:
+            return seconds
+        self.assume("that times may be rounded to the microsecond")
+        return simplest(Fraction(round(seconds * MICROSECONDS), MICROSECONDS))
+
+
+def simplest(number: Seconds) -> Seconds:
+    """Whole numbers as integers, which are many times faster than fractions."""
+    return number.numerator if number.denominator == 1 else number
+
+
+def amount(value: object, what: str, most: int = MAX_SECONDS) -> Seconds:
+    """`value` as an exact number from zero to `most`."""
+    number = value if type(value) is int else simplest(exact(value, what))
+    if number < 0:
+        raise InputError(f"{what} is negative ({_shown(number)}); correct or remove it")
+    if number > most:
+        unit = "; times are in seconds" if most == MAX_SECONDS else ""
+        raise InputError(f"{what} is above the limit of {most:.0e}{unit}")
+    return number
+
+
+def no_jobs(left_out: Mapping[str, int]) -> InputError:
+    reasons = f"; left out: {left_out_text(left_out)}" if left_out else ""
+    return InputError(f"there is no job to schedule{reasons}")
+
+
+def left_out_text(left_out: Mapping[str, int]) -> str:
+    return ", ".join(f"{count:,} {reason}" for reason, count in sorted(left_out.items()))
+
+
+def _shown(number: Seconds) -> str:
+    return f"{float(number):g}" if abs(number) < 1e300 else quoted(number)

@@ -1,0 +1,140 @@
+"""The solution file of a job schedule. docs/jobs.md describes it."""
+
+from collections.abc import Mapping
+from typing import Annotated, Any
+
+import msgspec
+
+from tightcut.instances.errors import InputError, located, quoted
+from tightcut.instances.exact import exact
+from tightcut.instances.jobs.problem import STARVED_AFTER, Objective, make_cluster, make_problem
+from tightcut.instances.jobs.trace import MAX_JOBS, MICROSECONDS, Job, Seconds, Trace, amount
+from tightcut.schedules.envelope import FORMAT, decode
+from tightcut.schedules.jobs.solution import (
+    Certificate,
+    Prices,
+    Schedule,
+    Solution,
+    State,
+    StateProof,
+)
+from tightcut.schedules.status import Stop
+
+KIND = "jobs"
+MAX_PRICE_STEPS = 20_000
+MAX_BLOCK_SIZES = 16
+_LATEST_START = 10**18
+
+Claims = Mapping[str, object]
+_Exact = int | str
+_Count = Annotated[int, msgspec.Meta(ge=1)]
+
+
+class _Job(msgspec.Struct):
+    id: str
+    submit: _Exact
+    duration: _Exact
+    gpus: _Count
+    start: _Exact
+    on: list[int]
+
+
+class _Prices(msgspec.Struct):
+    times: Annotated[list[int], msgspec.Meta(max_length=MAX_PRICE_STEPS + 1)]
+    rates: Annotated[dict[int, list[int]], msgspec.Meta(max_length=MAX_BLOCK_SIZES)]
+    denominator: int
+
+
+class _Proof(msgspec.Struct):
+    objective: Objective
+    target: int
+    states: list[State]
+
+
+class _Certificate(msgspec.Struct, omit_defaults=True):
+    prices: _Prices | None = None
+    proof: _Proof | None = None
+
+
+class _File(msgspec.Struct, kw_only=True):
+    format: str
+    kind: str
+    nodes: int
+    gpus_per_node: int
+    starved_after: _Exact = STARVED_AFTER
+    objective: Objective = Objective.MEAN_WAIT
+    method: str = ""
+    stop: Stop = Stop.FINISHED
+    claims: dict[str, _Exact] = {}
+    left_out: dict[str, _Count] = {}
+    assumptions: list[str] = []
+    jobs: Annotated[list[_Job], msgspec.Meta(max_length=MAX_JOBS)]
+    certificate: _Certificate = msgspec.field(default_factory=_Certificate)
+
+
+def encode_solution(solution: Solution, claims: Claims) -> bytes:
+    """JSON with a line for each key, and for each job."""
+    problem, encode = solution.problem, msgspec.json.encode
+    head = {
+        "format": FORMAT,
+        "kind": KIND,
+        **problem.cluster._asdict(),
+        "starved_after": str(problem.starved_after),
+        "objective": solution.objective,
+        "method": solution.method,
+        "stop": solution.stop,
+        "claims": claims,
+        "left_out": problem.left_out,
+        "assumptions": problem.assumptions,
+    }
+    jobs = (
+        _Job(job.id, str(job.submit), str(job.duration), job.gpus, str(start), list(gpus))
+        for job, start, gpus in zip(
+            problem.jobs,
+            map(problem.to_seconds, solution.schedule.starts),
+            solution.schedule.gpus,
+            strict=True,
+        )
+    )
+    certificate: dict[str, Any] = {
+        key: part._asdict() for key, part in solution.certificate._asdict().items() if part
+    }
+    lines = [encode(key) + b": " + encode(value) for key, value in head.items()]
+    lines.append(b'"jobs": [\n  ' + b",\n  ".join(map(encode, jobs)) + b"]")
+    lines.append(b'"certificate": ' + encode(certificate))
+    return b"{" + b",\n ".join(lines) + b"}\n"
+
+
+def decode_solution(text: str) -> tuple[Solution, Claims]:
+    """The solution and the figures that its file claims. Neither has been checked."""
+    file = decode(text, _File)
+    cluster = make_cluster(file.nodes, file.gpus_per_node)
+    rows = sorted((_row(job, cluster.gpus) for job in file.jobs), key=lambda row: row[0].submit)
+    trace = Trace(tuple(job for job, _, _ in rows), file.left_out, tuple(file.assumptions))
+    problem = make_problem(trace, cluster, file.starved_after)
+    schedule = Schedule([problem.to_ticks(start) for _, start, _ in rows], [on for *_, on in rows])
+    prices, proof = file.certificate.prices, file.certificate.proof
+    certificate = Certificate(
+        prices and Prices(prices.times, prices.rates, prices.denominator),
+        proof and StateProof(proof.objective, proof.target, proof.states),
+    )
+    solution = Solution(problem, schedule, file.method, certificate, file.objective, file.stop)
+    return solution, file.claims
+
+
+def _row(stored: _Job, cluster_gpus: int) -> tuple[Job, Seconds, list[int]]:
+    with located(f"job {quoted(stored.id)}"):
+        submit = amount(_time(stored.submit, "submit"), "submit")
+        duration = amount(_time(stored.duration, "duration"), "duration")
+        if not duration or stored.gpus > cluster_gpus:
+            raise InputError("it must have a duration above zero, and fit the cluster")
+        job = Job(stored.id, submit, duration, stored.gpus)
+        return job, _time(stored.start, "start"), stored.on
+
+
+def _time(value: _Exact, what: str) -> Seconds:
+    is_digits = isinstance(value, str) and len(value) < 19 and value.isdecimal()
+    time = int(value) if is_digits else exact(value, what)
+    if MICROSECONDS % time.denominator or abs(time) > _LATEST_START:
+        raise InputError(f"{what} must be whole microseconds, and at most 1e18 seconds")
+    return time

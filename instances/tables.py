@@ -3,14 +3,20 @@
 import csv
 import io
 import re
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from itertools import islice
 from typing import NamedTuple
 
 from tightcut.instances.errors import InputError, quoted
 
 _DELIMITERS = ",;\t| "
-_MAX_TITLE_LINES = 50
+_MAX_TITLE_LINES = 200
+_MAX_HEADER_LENGTH = 100_000
+
+_SPACED_GROUP = re.compile(r"(?<=\d)[ '\u2019\u00a0\u2009\u202f](?=\d{3}\b)")
+_DECIMAL_OR_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}([.,])\d{3}")
+_WITH_COMMA = re.compile(r"[+-]?(\d+|[1-9]\d{0,2}(\.\d{3})+)(,\d+)?([eE][+-]?\d+)?")
+_WITH_POINT = re.compile(r"[+-]?(\d+|[1-9]\d{0,2}(,\d{3})+)(\.\d+)?([eE][+-]?\d+)?")
 
 
 class Table(NamedTuple):
@@ -29,13 +35,16 @@ def column_key(title: str) -> str:
 def find_table(text: str, is_header: Callable[[Collection[str]], bool]) -> Table | None:
     """The table under the first line whose column keys satisfy `is_header`, if there is one.
 
-    Empty rows, comments and repeats of the header are passed over. Short rows are padded.
+    Empty rows, rules of dashes, comments and repeats of the header are passed over. A full row
+    that starts like "#12" is no comment. Short rows are padded.
     """
     lines = io.StringIO(text, newline=None)
     for number, line in enumerate(islice(lines, _MAX_TITLE_LINES), 1):
-        for delimiter in _DELIMITERS:
+        # "# a,b" is a header in a comment, and in "#,a,b" the first column is called "#".
+        title = line.lstrip("# ")
+        for delimiter in _DELIMITERS if len(line) <= _MAX_HEADER_LENGTH else ():
             try:
-                cells = next(_reader([line.lstrip("# ")], delimiter), [])
+                cells = next(csv.reader([title], delimiter=delimiter, skipinitialspace=True), [])
             except csv.Error:
                 continue
             columns = [column_key(cell) for cell in cells]
@@ -44,39 +53,77 @@ def find_table(text: str, is_header: Callable[[Collection[str]], bool]) -> Table
     return None
 
 
-def number_text(cell: str, delimiter: str) -> str:
-    """A cell's number with a decimal point and no digit grouping. Other text comes back as is."""
-    text = re.sub(r"(?<=\d)[ '\u00a0\u202f](?=\d{3}\b)", "", cell)
-    if "," not in text and text.count(".") < 2:
-        return text
-    if re.fullmatch(r"[+-]?[1-9]\d{0,2},\d{3}", text) and delimiter != ";":
-        raise InputError(f"{quoted(cell)} may be a decimal or thousands; write it without a comma")
-    if re.fullmatch(r"[+-]?\d+,\d+([eE][+-]?\d+)?", text):
-        return text.replace(",", ".")
-    if re.fullmatch(r"[+-]?\d{1,3}(,\d{3})+(\.\d+)?", text):
-        return text.replace(",", "")
-    if re.fullmatch(r"[+-]?\d{1,3}(\.\d{3})+(,\d+)?", text):
-        return text.replace(".", "").replace(",", ".")
+def number_text(cell: str, delimiter: str, mark: str | None = None) -> str:
+    """A cell's number with a decimal point and no digit grouping. Other text comes back as is.
+
+    "1,234" and "1.234" may each be a decimal or thousands. `mark` settles that, if `decimal_mark`
+    has found the table's. Otherwise semicolons go with a decimal comma, and the other delimiters
+    with a decimal point, and the spelling that does not go with the delimiter is refused.
+    """
+    if cell.isdecimal():
+        return cell
+    text = _SPACED_GROUP.sub("", cell).replace("\u2212", "-")
+    if either := _DECIMAL_OR_THOUSANDS.fullmatch(text):
+        if mark is None and either[1] != ("," if delimiter == ";" else "."):
+            raise InputError(
+                f"{quoted(cell)} may be a decimal or thousands; "
+                f"write {text.replace(either[1], '')} or {text}0"
+            )
+        return text.replace(either[1], "." if mark in (None, either[1]) else "")
+    if "," in text or text.count(".") > 1:
+        if _WITH_COMMA.fullmatch(text):
+            return text.replace(".", "").replace(",", ".")
+        if _WITH_POINT.fullmatch(text):
+            return text.replace(",", "")
     return text
 
 
-def _reader(lines: Iterator[str] | list[str], delimiter: str) -> Iterator[list[str]]:
-    return csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
+def decimal_mark(cells: Iterable[str]) -> str | None:
+    """The comma or the point, if the numbers among `cells` show which they use, and agree."""
+    marks = set()
+    for cell in cells:
+        if not cell.isdecimal():
+            text = _SPACED_GROUP.sub("", cell)
+            comma, point = _WITH_COMMA.fullmatch(text), _WITH_POINT.fullmatch(text)
+            if bool(comma) != bool(point):
+                marks.add("," if comma else ".")
+    return marks.pop() if len(marks) == 1 else None
 
 
 def _rows(
     lines: Iterator[str], delimiter: str, columns: list[str], header_line: int
 ) -> Iterator[tuple[int, list[str]]]:
     reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
+    width, line = len(columns), header_line
     try:
         for raw in reader:
-            cells, line = [cell.strip() for cell in raw], header_line + reader.line_num
-            if not any(cells) or cells[0].startswith("#"):
+            first, line = line + 1, header_line + reader.line_num
+            if line > first and any(_holds_rows(cell, delimiter, width) for cell in raw):
+                raise InputError(f"line {first}: a quote is not closed, and hides the rows below")
+            cells = [cell.strip() for cell in raw]
+            if _is_filler(cells, columns):
                 continue
-            if column_key(cells[0]) == columns[0] and [*map(column_key, cells)] == columns:
-                continue
-            if any(cells[len(columns) :]):
-                raise InputError(f"line {line}: {len(cells)} cells under {len(columns)} columns")
-            yield line, cells[: len(columns)] + [""] * (len(columns) - len(cells))
+            if any(cells[width:]):
+                raise InputError(
+                    f"line {first}: {len(cells)} cells under {width} columns; "
+                    f"put quotes round any cell that holds {delimiter!r}"
+                )
+            yield first, cells[:width] + [""] * (width - len(cells))
     except csv.Error as error:
-        raise InputError(f"line {header_line + reader.line_num}: {error}") from None
+        raise InputError(f"line {line + 1}: {error}; is a quote not closed?") from None
+
+
+def _holds_rows(cell: str, delimiter: str, width: int) -> bool:
+    later_lines = cell.splitlines()[1:] if delimiter != " " else []
+    return any(text.count(delimiter) >= width - 1 for text in later_lines)
+
+
+def _is_filler(cells: list[str], columns: list[str]) -> bool:
+    if not "".join(cells).strip("-=:"):
+        return True
+    first = cells[0]
+    if first.isdecimal():
+        return False
+    if first.startswith("#") and not (first[1:2].isdigit() and len(cells) >= len(columns)):
+        return True
+    return column_key(first) == columns[0] and [*map(column_key, cells)] == columns

@@ -1,1 +1,49 @@
-"""The public functions for GPU job scheduling."""
+"""GPU job scheduling: queue policies on traces, against proved bounds.
+
+>>> import tightcut
+>>> jobs = [("a", 0, 100, 8), ("b", 0, 10, 8)]
+>>> print(tightcut.jobs.simulate(jobs, "fifo", nodes=1, gpus_per_node=8).mean_wait)
+50
+"""
+
+from typing import TYPE_CHECKING
+
+from tightcut.lazy import lazy_names
+
+if TYPE_CHECKING:
+    from tightcut.instances.jobs.loading import load_trace, save_trace
+    from tightcut.instances.jobs.trace import Job, Trace
+    from tightcut.jobs.comparing import compare
+    from tightcut.jobs.placing import place
+    from tightcut.jobs.simulating import simulate
+    from tightcut.jobs.solving import solve
+    from tightcut.reports.jobs.result import Result
+
+__all__ = [
+    "Job",
+    "Result",
+    "Trace",
+    "compare",
+    "load_trace",
+    "place",
+    "save_trace",
+    "simulate",
+    "solve",
+]
+
+__getattr__ = lazy_names(
+    __name__,
+    {
+        "instances.jobs.loading": ("load_trace", "save_trace"),
+        "instances.jobs.trace": ("Job", "Trace"),
+        "jobs.comparing": ("compare",),
+        "jobs.placing": ("place",),
+        "jobs.simulating": ("simulate",),
+        "jobs.solving": ("solve",),
+        "reports.jobs.result": ("Result",),
+    },
+)
+
+
+def __dir__() -> list[str]:
+    return __all__

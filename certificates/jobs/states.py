@@ -17,7 +17,7 @@ from typing import NamedTuple
 from tightcut.certificates.jobs.prices import Market
 from tightcut.instances.errors import CheckError
 from tightcut.instances.jobs.problem import Objective, Problem
-from tightcut.schedules.jobs.solution import State, StateProof
+from tightcut.schedules.jobs.solution import Prices, State, StateProof
 
 MAX_PROOF_JOBS = 64
 MAX_PROOF_GPUS = 1024
@@ -37,11 +37,11 @@ class Move(NamedTuple):
 class StateSpace:
     """The moves, bounds and comparisons of the states of one problem."""
 
-    def __init__(self, problem: Problem, objective: Objective, market: Market | None) -> None:
+    def __init__(self, problem: Problem, objective: Objective, prices: Prices | None) -> None:
         self.problem, self._is_wait = problem, objective is Objective.MEAN_WAIT
         self._per_node = problem.cluster.gpus_per_node
         self.empty = State(0, 0, (0,) * problem.cluster.gpus)
-        self._market = market
+        self._market = market = prices and Market(problem, prices)
         self._charge = market and lru_cache(_REMEMBERED)(market.least_charge)
         self._rent_from = {
             block: lru_cache(_REMEMBERED)(lambda moment, rent=rent: rent.total - rent.until(moment))
@@ -156,10 +156,10 @@ def is_small(problem: Problem) -> bool:
     return len(problem.jobs) <= MAX_PROOF_JOBS and problem.cluster.gpus <= MAX_PROOF_GPUS
 
 
-def check_proof(problem: Problem, proof: StateProof, market: Market | None) -> None:
+def check_proof(problem: Problem, proof: StateProof, prices: Prices | None) -> None:
     if not is_small(problem):
         raise CheckError("the problem is too large for a proof by states")
-    space = StateSpace(problem, proof.objective, market)
+    space = StateSpace(problem.pooled() if proof.pooled else problem, proof.objective, prices)
     listed: defaultdict[int, list[State]] = defaultdict(list)
     for state in proof.states:
         is_partial = 0 <= state.started < (1 << len(problem.jobs)) - 1

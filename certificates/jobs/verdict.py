@@ -52,13 +52,13 @@ def check(solution: Solution, claims: Mapping[str, object] | None = None) -> Ver
 
 
 def proved_bounds(problem: Problem, certificate: Certificate) -> Bounds:
-    market = certificate.prices and Market(problem, certificate.prices)
+    prices, proof = certificate
     ticks = {
-        Objective.MEAN_WAIT: market.wait_bound() if market else 0,
+        Objective.MEAN_WAIT: Market(problem, prices).wait_bound() if prices else 0,
         Objective.MAKESPAN: makespan_bound(problem),
     }
-    if proof := certificate.proof:
-        check_proof(problem, proof, market)
+    if proof:
+        check_proof(problem, proof, prices)
         ticks[proof.objective] = max(ticks[proof.objective], proof.target)
     return Bounds(
         Fraction(ticks[Objective.MEAN_WAIT], problem.ticks_per_second * len(problem.jobs)),

@@ -1,6 +1,7 @@
 """Seeded synthetic workloads, named like "mixed:1000" or "uniform:200@12"."""
 
 import math
+import os
 import random
 import re
 from collections.abc import Sequence
@@ -41,7 +42,10 @@ MIXES = {
 
 
 def is_workload(name: object) -> bool:
-    return isinstance(name, str) and name.strip().lower().partition(":")[0] in MIXES
+    """Whether `name` asks for a generated workload. A file of that name goes first."""
+    if not isinstance(name, str) or name.strip().lower().partition(":")[0] not in MIXES:
+        return False
+    return not os.path.lexists(name)
 
 
 def generate(name: str, seed: int) -> Trace:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from fractions import Fraction
 from functools import cached_property
@@ -66,6 +66,10 @@ class Problem:
     @cached_property
     def sizes(self) -> Sequence[int]:
         return [job.gpus for job in self.jobs]
+
+    def pooled(self) -> "Problem":
+        """The same jobs on one node with all the GPUs, where every schedule is still possible."""
+        return replace(self, cluster=Cluster(1, self.cluster.gpus))
 
     def to_ticks(self, moment: Seconds) -> int | Fraction:
         return simplest((moment - self.jobs[0].submit) * self.ticks_per_second)

@@ -48,6 +48,7 @@ class _Prices(msgspec.Struct):
 class _Proof(msgspec.Struct):
     objective: Objective
     target: int
+    pooled: bool
     states: list[State]
 
 
@@ -116,7 +117,7 @@ def decode_solution(text: str) -> tuple[Solution, Claims]:
     prices, proof = file.certificate.prices, file.certificate.proof
     certificate = Certificate(
         prices and Prices(prices.times, prices.rates, prices.denominator),
-        proof and StateProof(proof.objective, proof.target, proof.states),
+        proof and StateProof(proof.objective, proof.target, proof.pooled, proof.states),
     )
     solution = Solution(problem, schedule, file.method, certificate, file.objective, file.stop)
     return solution, file.claims

@@ -41,10 +41,14 @@ class State(NamedTuple):
 
 
 class StateProof(NamedTuple):
-    """No schedule has a total wait, or a makespan, below `target`: see `certificates.jobs.states`."""
+    """No schedule has a total wait, or a makespan, below `target`.
+
+    If `pooled`, the states are those of one node that has all the cluster's GPUs.
+    """
 
     objective: Objective
     target: int
+    pooled: bool
     states: Sequence[State]
 
 

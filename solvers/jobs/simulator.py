@@ -14,7 +14,7 @@ from tightcut.schedules.jobs.solution import Schedule
 from tightcut.solvers.jobs.placement import Placer, widest
 from tightcut.solvers.monitor import Monitor
 
-_EVENTS_BETWEEN_REPORTS = 4096
+_EVENTS_BETWEEN_REPORTS = 256
 
 
 class Machine:

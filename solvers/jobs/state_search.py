@@ -14,9 +14,6 @@ from tightcut.formulations.jobs.sequence import Step, schedule_in_order
 from tightcut.schedules.jobs.solution import Schedule, State
 from tightcut.solvers.monitor import Monitor
 
-_WIDTHS = (16, 128, 1024, 60_000)
-
-
 class _Trail(NamedTuple):
     """A state, and how it was reached."""
 
@@ -33,20 +30,15 @@ class Finding(NamedTuple):
     states: list[State] | None = None
 
 
-def search(space: StateSpace, target: int, monitor: Monitor) -> Iterator[Finding]:
-    """Ever better schedules below `target`, then a proof, unless the layers grow too wide."""
-    for width in _WIDTHS:
-        while True:
-            best, kept = _sweep(space, target, width, monitor)
-            if best is None:
-                break
-            target = best.state.cost
-            yield Finding(target, schedule=_schedule(space, best))
-            if kept is None:
-                break
-        if kept is not None:
-            yield Finding(target, states=kept)
-            return
+def search(space: StateSpace, target: int, width: int, monitor: Monitor) -> Iterator[Finding]:
+    """Ever better schedules below `target`, and then a proof, if `width` is enough for one."""
+    best, kept = _sweep(space, target, width, monitor)
+    while best:
+        target = best.state.cost
+        yield Finding(target, schedule=_schedule(space, best))
+        best, kept = _sweep(space, target, width, monitor)
+    if kept is not None:
+        yield Finding(target, states=kept)
 
 
 def _sweep(
@@ -54,19 +46,20 @@ def _sweep(
 ) -> tuple[_Trail | None, list[State] | None]:
     """The best complete state below `target`, and the states on the way if none was dropped."""
     layer, kept, has_dropped = [_Trail(space.empty)], [], False
-    count = len(space.problem.jobs)
+    count, stage = len(space.problem.jobs), f"searching {width:,} states wide"
     for depth in range(count):
         reached: dict[State, _Trail] = {}
+        bounds: dict[State, int] = {}
         for trail in layer:
-            monitor.step(f"searching {width:,} states wide", depth / count)
+            monitor.step(stage, depth / count)
             for move in space.moves(trail.state):
                 state = space.after(trail.state, move)
-                reached.setdefault(state, _Trail(state, move, trail))
-        bounds = {state: bound for state in reached if (bound := space.bound(state)) < target}
+                if state not in reached and (bound := space.bound(state)) < target:
+                    reached[state], bounds[state] = _Trail(state, move, trail), bound
         by_jobs: defaultdict[int, list[State]] = defaultdict(list)
         survivors = []
-        for state in sorted(bounds, key=lambda state: (state.cost, sum(state.ready))):
-            monitor.step(f"searching {width:,} states wide", depth / count)
+        for state in sorted(reached, key=lambda state: (state.cost, sum(state.ready))):
+            monitor.step(stage, depth / count)
             if not space.is_covered(state, by_jobs[state.started]):
                 by_jobs[state.started].append(state)
                 survivors.append(state)

@@ -1,0 +1,18 @@
+"""What `tightcut.verify` and `tightcut.run` do with a schedule of jobs."""
+
+from tightcut.certificates.jobs.verdict import check
+from tightcut.reports.jobs.result import Replay, Result
+from tightcut.runtimes.jobs.replay import play
+from tightcut.schedules.jobs.file import decode_solution
+from tightcut.solvers.monitor import Progress
+
+
+def verify_text(text: str) -> Result:
+    solution, claims = decode_solution(text)
+    return Result(solution, check(solution, claims))
+
+
+def run(result: Result, *, progress: Progress | None = None) -> Replay:
+    if progress:
+        progress("replaying", None)
+    return Replay(result.jobs, *play(result._solution.problem, result._solution.schedule))

@@ -1,0 +1,108 @@
+"""`compare`."""
+
+from collections.abc import Iterable
+from typing import Unpack
+
+from tightcut.certificates.jobs.verdict import judge, proved_bounds
+from tightcut.instances.errors import InputError, choose, quoted
+from tightcut.instances.exact import Number, whole
+from tightcut.instances.jobs.generator import is_workload
+from tightcut.instances.jobs.loading import MAX_SEED, TraceSource
+from tightcut.instances.jobs.problem import Objective, Problem
+from tightcut.jobs.stating import (
+    ProblemOptions,
+    announce,
+    checked_noise,
+    log,
+    noisy_estimates,
+    state_problem,
+)
+from tightcut.reports.jobs.comparison import Comparison
+from tightcut.reports.jobs.result import Result
+from tightcut.schedules.jobs.solution import Certificate, Schedule, Solution
+from tightcut.solvers.effort import Effort
+from tightcut.solvers.jobs.offline import Offline, search_monitor
+from tightcut.solvers.jobs.placement import Placement, placer
+from tightcut.solvers.jobs.policies import Policy, PolicyName, PolicySource, find_policy
+from tightcut.solvers.jobs.simulator import simulate
+from tightcut.solvers.monitor import Monitor, Progress
+
+DEFAULT_SEEDS = 5
+MAX_SEEDS = 1000
+MAX_JOBS_HELD = 20_000_000
+MAX_JOBS_TO_PROVE = 12
+
+
+def compare(
+    trace: TraceSource,
+    policies: Iterable[PolicySource] | None = None,
+    *,
+    placement: str = "best-fit",
+    noise: Number = 0,
+    seeds: int | None = None,
+    seed: int = 0,
+    time_limit: float | None = None,
+    progress: Progress | None = None,
+    **options: Unpack[ProblemOptions],
+) -> Comparison:
+    """Policies side by side on the same jobs and estimates, each with its gap to proved bounds.
+
+    Args:
+        policies: All that are built in, by default.
+        seeds: How many runs, from `seed` on. A seed draws the workload, if that is generated,
+            and the noise. The default is 5, or 1 if there is nothing to draw.
+        time_limit: Seconds for each bound on the mean wait. Up to 12 jobs, that is the optimum.
+
+    The other arguments are as for `simulate`.
+    """
+    chosen, rule = _distinct(policies), choose(Placement, placement, "placement")
+    is_random = is_workload(trace) or checked_noise(noise) > 0
+    default = DEFAULT_SEEDS if is_random else 1
+    count = whole(default if seeds is None else seeds, "the number of seeds", 1, MAX_SEEDS)
+    first = whole(seed, "the seed", 0, MAX_SEED - count)
+    problem = announce(state_problem(trace, first, chosen, **options))
+    if count * len(chosen) * len(problem.jobs) > MAX_JOBS_HELD:
+        raise InputError(f"jobs x policies x seeds is above the limit of {MAX_JOBS_HELD:,}")
+    if count > 1 and not is_random:
+        log.info("every seed gives the same schedules of this trace; --noise makes them differ")
+    Monitor.start(time_limit)  # A bad limit is refused before the work.
+    monitor, place = Monitor(progress=progress), placer(problem.cluster, rule)
+    results: dict[str, list[Result]] = {policy.name: [] for policy in chosen}
+    for run in range(first, first + count):
+        if run > first and is_workload(trace):
+            problem = state_problem(trace, run, chosen, **options)
+        estimates, runs = noisy_estimates(problem, noise, run), []
+        for name, make_queue in chosen:
+            effort, stage = Effort(), f"simulating {name}, seed {run}"
+            with effort.timing("solve"):
+                schedule = simulate(problem, make_queue, place, estimates, monitor, stage)
+            runs.append((name, schedule, effort))
+        if run == first or is_workload(trace):
+            schedules = [schedule for _, schedule, _ in runs]
+            certificate = _certify(problem, schedules, Monitor.start(time_limit, progress))
+            monitor.step("checking")
+            bounds = proved_bounds(problem, certificate)
+        for name, schedule, effort in runs:
+            solution = Solution(problem, schedule, name, certificate)
+            with effort.timing("check"):
+                results[name].append(Result(solution, judge(solution, bounds), effort))
+    return Comparison(results, range(first, first + count))
+
+
+def _distinct(sources: Iterable[PolicySource] | None) -> list[Policy]:
+    listed = [sources] if isinstance(sources, str) else sources or PolicyName
+    policies = [find_policy(source) for source in listed]
+    names = [policy.name for policy in policies]
+    if repeated := [name for name in names if names.count(name) > 1]:
+        raise InputError(f"two policies are called {quoted(repeated[0])}; give each its own name")
+    return policies
+
+
+def _certify(problem: Problem, schedules: list[Schedule], monitor: Monitor) -> Certificate:
+    offline = Offline(problem, Objective.MEAN_WAIT)
+    for schedule in schedules:
+        offline.offer(schedule, "policy")
+    offline.price(monitor)
+    if len(problem.jobs) <= MAX_JOBS_TO_PROVE:
+        offline.prove(search_monitor(monitor))
+    return offline.certificate

@@ -1,0 +1,67 @@
+"""`simulate`."""
+
+from dataclasses import replace
+from typing import Unpack
+
+from tightcut.certificates.jobs.verdict import check
+from tightcut.instances.errors import choose
+from tightcut.instances.exact import Number
+from tightcut.instances.jobs.loading import TraceSource
+from tightcut.jobs.stating import ProblemOptions, announce, noisy_estimates, state_problem
+from tightcut.reports.jobs.result import Result
+from tightcut.schedules.jobs.solution import Certificate, Solution
+from tightcut.solvers.effort import Effort
+from tightcut.solvers.jobs import simulator
+from tightcut.solvers.jobs.placement import Placement, placer
+from tightcut.solvers.jobs.policies import PolicySource, find_policy
+from tightcut.solvers.monitor import Monitor, Progress
+
+
+def simulate(
+    trace: TraceSource,
+    policy: PolicySource = "fifo",
+    *,
+    placement: str = "best-fit",
+    noise: Number = 0,
+    seed: int = 0,
+    bound: bool = False,
+    progress: Progress | None = None,
+    **options: Unpack[ProblemOptions],
+) -> Result:
+    """The schedule that a policy makes of a trace, checked and measured in exact arithmetic.
+
+    Args:
+        trace: A `Trace`, or anything that `load_trace` takes.
+        policy: "fifo", "sjf", "shortest", "shortest-gpu", "hps", "pbs", "sbs", "easy" or
+            "deadline", with any parameters as in "hps:boost=3". Or your own: a function of
+            (job) or (job, now) whose least value goes first, or a class with
+            pick(waiting, now, widest).
+        nodes: The size of the cluster; 8 by default for a generated workload.
+        gpus_per_node: 8 by default.
+        first: Take only this many jobs, in order of submission.
+        starved_after: A job that waits longer is starved; 1800 seconds by default.
+        placement: "best-fit" or "first-fit".
+        noise: The standard deviation of the logarithm of the error in the estimated durations.
+        seed: For the noise, and for a generated workload.
+        bound: Also prove a bound on the mean wait, which takes longer than the simulation.
+        progress: Called now and then with the stage and the part of it done, or None.
+    """
+    chosen, rule = find_policy(policy), choose(Placement, placement, "placement")
+    problem = announce(state_problem(trace, seed, [chosen], **options))
+    monitor, effort = Monitor(progress=progress), Effort()
+    with effort.timing("solve"):
+        estimates, place = noisy_estimates(problem, noise, seed), placer(problem.cluster, rule)
+        schedule = simulator.simulate(problem, chosen.make_queue, place, estimates, monitor)
+        solution = Solution(problem, schedule, chosen.name)
+        if bound:
+            from tightcut.solvers.jobs.price_ascent import find_prices
+
+            prices = find_prices(problem, schedule, monitor)
+            solution = replace(solution, certificate=Certificate(prices))
+    return checked(solution, monitor, effort)
+
+
+def checked(solution: Solution, monitor: Monitor, effort: Effort) -> Result:
+    monitor.unlimited().step("checking")
+    with effort.timing("check"):
+        return Result(solution, check(solution), effort)

@@ -1,0 +1,168 @@
+"""A checked schedule of jobs."""
+
+from dataclasses import dataclass, field
+from fractions import Fraction
+from functools import cached_property
+from typing import Any, ClassVar, NamedTuple
+
+from tightcut.certificates.jobs.verdict import Verdict
+from tightcut.instances.files import FilePath, write_whole
+from tightcut.instances.jobs.problem import Objective
+from tightcut.instances.jobs.trace import Job, Seconds
+from tightcut.reports.answer import Answer, Printable, as_json
+from tightcut.reports.jobs.text import amount, left_out_rows, seconds, setting
+from tightcut.reports.text import counted, labelled, percent, plain
+from tightcut.schedules.jobs.file import KIND, encode_solution
+from tightcut.schedules.jobs.solution import Solution
+from tightcut.schedules.status import Status, Stop
+from tightcut.solvers.effort import Effort
+
+
+class Run(NamedTuple):
+    """When a job starts, in seconds on the trace's clock, and on which GPUs."""
+
+    job: Job
+    start: Seconds
+    gpus: tuple[int, ...]
+
+
+def _figure(name: str) -> Any:
+    return property(lambda result: result._verdict.figures[name])
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Result(Answer):
+    """What `simulate`, `solve` and `verify` return. Every figure comes from the checker.
+
+    Times are exact fractions of seconds. `value`, `bound`, `gap` and `status` refer to the
+    `objective`, which for a simulation is the mean wait.
+    """
+
+    kind: ClassVar[str] = KIND
+    _solution: Solution
+    _verdict: Verdict
+    _effort: Effort = field(default_factory=Effort)
+
+    mean_wait = _figure("mean_wait")
+    makespan = _figure("makespan")
+    utilization = _figure("utilization")
+    starved = _figure("starved")
+    jobs_per_hour = _figure("jobs_per_hour")
+    p95_wait = _figure("p95_wait")
+    p99_wait = _figure("p99_wait")
+    max_wait = _figure("max_wait")
+    wait_variance = _figure("wait_variance")
+    fragmentation = _figure("fragmentation")
+    mean_wait_bound = _figure("mean_wait_bound")
+    makespan_bound = _figure("makespan_bound")
+
+    def __repr__(self) -> str:
+        return f"<Result: {self.jobs} jobs, {self.status}, {self.objective} {self.value}>"
+
+    @property
+    def status(self) -> Status:
+        return self._verdict.status
+
+    @property
+    def stop(self) -> Stop:
+        return self._solution.stop
+
+    @property
+    def method(self) -> str:
+        """The policy or the method that made the schedule."""
+        return str(self._solution.method)
+
+    @property
+    def objective(self) -> str:
+        return str(self._solution.objective)
+
+    @property
+    def value(self) -> Fraction:
+        return self._verdict.value
+
+    @property
+    def bound(self) -> Fraction:
+        return self._verdict.bound
+
+    @property
+    def jobs(self) -> int:
+        return len(self._solution.problem.jobs)
+
+    @property
+    def left_out(self) -> dict[str, int]:
+        """How many rows of the trace were left out, by reason."""
+        return dict(self._solution.problem.left_out)
+
+    @cached_property
+    def schedule(self) -> tuple[Run, ...]:
+        """The jobs in order of submission."""
+        problem, (starts, gpus) = self._solution.problem, self._solution.schedule
+        return tuple(map(Run, problem.jobs, map(problem.to_seconds, starts), map(tuple, gpus)))
+
+    def save(self, path: FilePath) -> None:
+        write_whole(path, encode_solution(self._solution, as_json(self._verdict.figures)))
+
+    def summary(self) -> str:
+        problem = self._solution.problem
+        tails = (self.p95_wait, self.p99_wait, self.max_wait)
+        is_priced = self.mean_wait_bound or not self.mean_wait
+        rows = [
+            ("mean wait", _against(self.mean_wait, self.mean_wait_bound if is_priced else None)),
+            ("tail wait", "p95 {}, p99 {}, longest {}".format(*map(seconds, tails))),
+            ("variance", f"{float(self.wait_variance):.3g} s^2"),
+            ("starved", f"{self.starved:,} waited more than {seconds(problem.starved_after)}"),
+            ("makespan", _against(self.makespan, self.makespan_bound)),
+            ("utilization", f"{percent(self.utilization)} of the GPUs"),
+            ("throughput", f"{amount(self.jobs_per_hour)} jobs an hour"),
+            ("fragments", f"{amount(self.fragmentation)} nodes' worth of GPUs idle in used nodes"),
+            *left_out_rows(problem),
+        ]
+        if self.mean_wait_bound or self._solution.objective is Objective.MAKESPAN:
+            rows.append(("bounds", "hold for all schedules without pre-emption, even clairvoyant"))
+        if self.stop is not Stop.FINISHED:
+            rows.append(("stopped", str(self.stop)))
+        if self._effort.solver_bound is not None and self.status is not Status.OPTIMAL:
+            rows.append(("unproved", f"the solver's bound is {amount(self._effort.solver_bound)} s"))
+        title = f"{setting(problem)}, by {plain(self.method)}: {self.status}"
+        if self.status is Status.OPTIMAL:
+            title += f" {self.objective.replace('-', ' ')}"
+        return "\n".join([title, *labelled(rows)])
+
+    def to_dict(self) -> dict[str, Any]:
+        problem = self._solution.problem
+        names = ("jobs", "gap", "objective", "method", "stop", "left_out")
+        figures = self._verdict.figures | {name: getattr(self, name) for name in names}
+        unchecked = {"solver_bound": self._effort.solver_bound, "assumptions": problem.assumptions}
+        return dict(as_json(figures | problem.cluster._asdict() | unchecked))
+
+
+def _against(value: Fraction, bound: Fraction | None) -> str:
+    if bound is None:
+        return seconds(value)
+    if bound == value:
+        return f"{seconds(value)}, proved least"
+    return f"{seconds(value)}; proved bound {seconds(bound)}, gap {percent(1 - bound / value)}"
+
+
+@dataclass(frozen=True)
+class Replay(Printable):
+    """What `tightcut.run` returns for a schedule of jobs."""
+
+    jobs: int
+    completed: int
+    peak_gpus: int
+    peak_queue: int
+
+    @property
+    def correct(self) -> bool:
+        return self.completed == self.jobs
+
+    def summary(self) -> str:
+        return (
+            f"{'correct' if self.correct else 'WRONG'}: {self.completed:,} of "
+            f"{counted(self.jobs, 'job')} ran in a replay, with at most "
+            f"{counted(self.peak_gpus, 'GPU')} in use and {self.peak_queue:,} waiting"
+        )
+
+    def to_dict(self) -> dict[str, Any]:
+        return {"correct": self.correct, **vars(self)}

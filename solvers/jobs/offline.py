@@ -1,0 +1,141 @@
+"""The best schedule that can be found knowing every job in advance, and the proof of a bound."""
+
+import math
+from enum import StrEnum
+
+from tightcut.certificates.jobs.capacity import makespan_bound
+from tightcut.certificates.jobs.states import StateSpace, is_small
+from tightcut.instances.errors import InputError
+from tightcut.instances.files import FilePath
+from tightcut.instances.jobs.problem import Objective, Problem
+from tightcut.schedules.jobs.solution import Certificate, Schedule, Solution, StateProof
+from tightcut.schedules.status import Stop
+from tightcut.solvers.effort import Effort
+from tightcut.solvers.jobs.placement import Placement, placer
+from tightcut.solvers.jobs.policies import PolicyName, find_policy
+from tightcut.solvers.jobs.simulator import simulate
+from tightcut.solvers.jobs.state_search import search
+from tightcut.solvers.monitor import Monitor, OutOfTimeError
+
+# How long a search that may never close its gap goes on, if the user sets no time limit.
+DEFAULT_SEARCH_SECONDS = 60
+_WIDTHS = (16, 128, 1024, 8192, 65_536)
+_MAX_TIMES_IN_A_LAYER = 1 << 22  # Each state holds a time for each GPU.
+
+
+class Method(StrEnum):
+    AUTO = "auto"
+    MILP = "milp"
+
+
+class Offline:
+    """Holds the best schedule and certificate so far, so the time may run out at any point."""
+
+    def __init__(self, problem: Problem, objective: Objective) -> None:
+        self.problem, self.objective, self.effort = problem, objective, Effort()
+        self.certificate, self.stop = Certificate(), Stop.FINISHED
+        self._schedule, self._method, self._cost = Schedule((), ()), "", -1
+
+    @property
+    def solution(self) -> Solution:
+        return Solution(
+            self.problem, self._schedule, self._method, self.certificate, self.objective, self.stop
+        )
+
+    def offer(self, schedule: Schedule, method: str, *, wins_ties: bool = False) -> None:
+        """Keep the schedule if it is the best so far."""
+        starts, problem = map(int, schedule.starts), self.problem
+        if self.objective is Objective.MEAN_WAIT:
+            cost = sum(starts) - sum(problem.submits)
+        else:
+            cost = max(map(sum, zip(starts, problem.durations, strict=True)))
+        if self._cost < 0 or cost < self._cost + wins_ties:
+            self._schedule, self._method, self._cost = schedule, method, cost
+
+    def try_policies(self, monitor: Monitor) -> None:
+        """Simulate each policy on true durations. The first is finished whatever the time."""
+        place = placer(self.problem.cluster, Placement.BEST_FIT)
+        for name in sorted(PolicyName, key=lambda name: name is not PolicyName.SHORTEST_GPU):
+            clock = monitor.unlimited() if self._cost < 0 else monitor
+            queue = find_policy(name).make_queue
+            try:
+                self.offer(simulate(self.problem, queue, place, self.problem.durations, clock), name)
+            except OutOfTimeError:
+                self.stop = Stop.TIME_LIMIT
+                return
+
+    def price(self, monitor: Monitor) -> None:
+        if self.objective is Objective.MEAN_WAIT and self._cost:
+            from tightcut.solvers.jobs.price_ascent import find_prices
+
+            prices = find_prices(self.problem, self._schedule, monitor)
+            self.certificate = self.certificate._replace(prices=prices)
+            if not monitor.seconds_left:
+                self.stop = Stop.TIME_LIMIT
+
+    def solve_milp(self, solver: str | None, path: FilePath | None, monitor: Monitor) -> None:
+        """Write the MILP to `path`, and solve it with `solver`. Either may be None."""
+        from tightcut.formulations.jobs.milp import OfflineMilp
+        from tightcut.solvers.backends import model_size, solve_model
+        from tightcut.solvers.model_files import write_model
+
+        with self.effort.timing("build"):
+            milp = OfflineMilp(self.problem, self.objective, self._cost)
+            self.effort.variables, self.effort.constraints = model_size(milp.model)
+            if path is not None:
+                write_model(milp.model, path)
+        if solver is not None:
+            monitor.unlimited().step("solving the MILP")
+            # Only the search can prove the answer, so it keeps half of the time.
+            outcome = solve_model(milp.model, solver, monitor.within(monitor.seconds_left / 2))
+            if outcome.bound is not None:
+                self.effort.solver_bound = outcome.bound * milp.seconds
+            if outcome.has_solution:
+                self.offer(milp.decode(), Method.MILP, wins_ties=True)
+
+    def prove(self, monitor: Monitor) -> None:
+        """Search ever wider, until the best schedule is proved or the time is up.
+
+        A proof for pooled GPUs is far shorter and usually as strong, so it is tried first.
+        """
+        problem, prices = self.problem, self.certificate.prices
+        if not is_small(problem):
+            return
+        real = StateSpace(problem, self.objective, prices)
+        pooled = StateSpace(problem.pooled(), self.objective, prices)
+        floor = 0 if self.objective is Objective.MEAN_WAIT else makespan_bound(problem)
+        pooled_cost = self._cost
+        try:
+            for width in _WIDTHS:
+                if self._is_proved(floor) or width * problem.cluster.gpus > _MAX_TIMES_IN_A_LAYER:
+                    break
+                if problem.cluster.nodes > 1 and self.certificate.proof is None:
+                    pooled_cost = self._search(pooled, min(pooled_cost, self._cost), width, monitor)
+                if not self._is_proved(floor):
+                    self._search(real, self._cost, width, monitor)
+        except OutOfTimeError:
+            pass
+        if not self._is_proved(floor):
+            self.stop = Stop.GAVE_UP if monitor.seconds_left else Stop.TIME_LIMIT
+
+    def _is_proved(self, floor: int) -> bool:
+        proof = self.certificate.proof
+        return self._cost == max(floor, proof.target if proof else 0)
+
+    def _search(self, space: StateSpace, cost: int, width: int, monitor: Monitor) -> int:
+        """Take what a search below `cost` finds, and return the least cost that it reaches."""
+        is_pooled, proof = space.problem is not self.problem, self.certificate.proof
+        for finding in search(space, cost, width, monitor):
+            cost = finding.cost
+            if finding.states is not None:
+                proof = StateProof(self.objective, cost, is_pooled, finding.states)
+                self.certificate = self.certificate._replace(proof=proof)
+            elif finding.schedule and not is_pooled:
+                self.offer(finding.schedule, "search")
+                if proof and proof.target == cost:
+                    break
+        return cost
+
+
+def search_monitor(monitor: Monitor) -> Monitor:
+    return monitor.within(DEFAULT_SEARCH_SECONDS) if math.isinf(monitor.deadline) else monitor

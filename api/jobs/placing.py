@@ -13,7 +13,13 @@ from tightcut.instances.exact import Number, whole
 from tightcut.instances.jobs.loading import TraceSource
 from tightcut.instances.jobs.problem import MAX_GPUS
 from tightcut.jobs.simulating import checked
-from tightcut.jobs.stating import USUAL_GPUS_PER_NODE, ProblemOptions, announce, noisy_estimates, state_problem
+from tightcut.jobs.stating import (
+    USUAL_GPUS_PER_NODE,
+    ProblemOptions,
+    announce,
+    noisy_estimates,
+    state_problem,
+)
 from tightcut.reports.jobs.placing import Placing, RatedJob
 from tightcut.reports.jobs.result import Result
 from tightcut.schedules.jobs.solution import Solution

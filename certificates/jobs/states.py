@@ -5,13 +5,17 @@ the job before it allow makes nothing worse, so it is enough to consider sequenc
 The proof lists states. From the empty state and from each listed one, every move must lead to a
 state that is hopeless (its bound reaches the target) or no better than a listed one. Each move
 starts one more job and no complete state may be listed, so every sequence ends up hopeless.
+
+Pooling a state's GPUs in one node allows all that it allowed before. So a move is also dealt with
+if its pooled state is hopeless, or no better than one in a second list that is closed in the same
+way.
 """
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import lru_cache
-from itertools import chain
-from operator import sub
+from itertools import accumulate, chain
+from operator import add, sub
 from typing import NamedTuple
 
 from tightcut.certificates.jobs.prices import Market
@@ -97,7 +101,7 @@ class StateSpace:
             ends = [start + durations[j] for j, start in zip(waiting, starts, strict=True)]
             work = sum(state.ready) + sum(sizes[j] * durations[j] for j in waiting)
             return max(state.cost, *ends, -(-work // len(state.ready)))
-        waits = sum(starts) - sum([submits[j] for j in waiting])
+        waits = sum(self._ordered_starts(state, starts)) - sum([submits[j] for j in waiting])
         if self._market and self._charge:
             net = sum(map(self._charge, waiting, starts)) - self._rent_left(state)
             waits = max(waits, -(-net // self._market.denominator))
@@ -143,6 +147,18 @@ class StateSpace:
         odd = sorted(ready[rest - 1 :: per_node])[whole] if rest else 0
         return max(odd, sorted(ready[per_node - 1 :: per_node])[whole - 1])
 
+    def _ordered_starts(self, state: State, earliest: list[int]) -> Iterator[int]:
+        """For each k, a bound on the kth start among the waiting jobs.
+
+        By then some m of them have ended, and the other k - m hold at least as many GPUs as the
+        k - m smallest need. So k moments have passed among their ends and the times of such room.
+        """
+        waiting, ready = self.waiting(state.started), sorted(state.ready)
+        ends = map(add, earliest, [self.problem.durations[j] for j in waiting])
+        needs = accumulate(sorted([self.problem.sizes[j] for j in waiting]))
+        room = [ready[need - 1] for need in needs if need <= len(ready)]
+        return map(max, sorted(earliest), sorted([*ends, *room]))
+
     def _rent_left(self, state: State) -> int:
         """The rent of all blocks from when they are ready."""
         total = 0
@@ -156,21 +172,36 @@ def is_small(problem: Problem) -> bool:
     return len(problem.jobs) <= MAX_PROOF_JOBS and problem.cluster.gpus <= MAX_PROOF_GPUS
 
 
+def pooled(state: State) -> State:
+    return State(state.started, state.cost, tuple(sorted(state.ready)))
+
+
 def check_proof(problem: Problem, proof: StateProof, prices: Prices | None) -> None:
     if not is_small(problem):
         raise CheckError("the problem is too large for a proof by states")
-    space = StateSpace(problem.pooled() if proof.pooled else problem, proof.objective, prices)
+    real = StateSpace(problem, proof.objective, prices)
+    relaxed = StateSpace(problem.pooled(), proof.objective, prices)
+    is_beaten = _refuter(real, proof.states, proof.target)
+    is_beaten_pooled = _refuter(relaxed, proof.pooled_states, proof.target)
+    real_reached = _reached(real, [real.empty, *proof.states])
+    if not (
+        all(is_beaten(state) or is_beaten_pooled(pooled(state)) for state in real_reached)
+        and all(map(is_beaten_pooled, _reached(relaxed, proof.pooled_states)))
+    ):
+        raise CheckError("the proof leaves out a state that may beat its target")
+
+
+def _reached(space: StateSpace, states: Iterable[State]) -> Iterator[State]:
+    return (space.after(state, move) for state in states for move in space.moves(state))
+
+
+def _refuter(space: StateSpace, states: Iterable[State], target: int) -> Callable[[State], bool]:
+    """A test of whether a state is hopeless, or no better than one of `states`."""
     listed: defaultdict[int, list[State]] = defaultdict(list)
-    for state in proof.states:
-        is_partial = 0 <= state.started < (1 << len(problem.jobs)) - 1
+    for state in states:
+        is_partial = 0 <= state.started < (1 << len(space.problem.jobs)) - 1
         is_in_order = all(list(node) == sorted(node) for node in space.nodes(state))
-        if not (is_partial and is_in_order and len(state.ready) == problem.cluster.gpus):
+        if not (is_partial and is_in_order and len(state.ready) == len(space.empty.ready)):
             raise CheckError("the proof lists a state that is complete or malformed")
         listed[state.started].append(state)
-    for state in (space.empty, *proof.states):
-        for move in space.moves(state):
-            reached = space.after(state, move)
-            if space.bound(reached) < proof.target and not space.is_covered(
-                reached, listed[reached.started]
-            ):
-                raise CheckError("the proof leaves out a state that may beat its target")
+    return lambda s: space.bound(s) >= target or space.is_covered(s, listed[s.started])

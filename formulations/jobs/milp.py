@@ -58,7 +58,9 @@ class OfflineMilp:
         else:
             work = sum(g * p for g, p in zip(problem.sizes, duration, strict=True))
             m.makespan = pyo.Var(bounds=(work / problem.cluster.gpus, None))
-            m.ends = pyo.Constraint(m.jobs, rule=lambda m, j: m.start[j] + duration[j] <= m.makespan)
+            m.ends = pyo.Constraint(
+                m.jobs, rule=lambda m, j: m.start[j] + duration[j] <= m.makespan
+            )
             m.cost = pyo.Objective(expr=m.makespan)
 
     def decode(self) -> Schedule:

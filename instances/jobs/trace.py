@@ -139,4 +139,4 @@ def left_out_text(left_out: Mapping[str, int]) -> str:
 
 
 def _shown(number: Seconds) -> str:
-    return f"{float(number):g}" if abs(number) < 1e300 else quoted(number)
+    return f"{float(number):g}" if number > -1e300 else quoted(number)

@@ -54,7 +54,9 @@ class Placing(Printable):
             lines += ["", *table(["GPUs", "jobs", "GB/s", "best fit GB/s"], rows), ""]
         apart, apart_before = self._apart()
         waits = seconds(self.result.mean_wait), seconds(self.best_fit.mean_wait)
-        notes = [("mean wait", "{}; with best fit {}; durations are as in the trace".format(*waits))]
+        notes = [
+            ("mean wait", "{}; with best fit {}; durations are as in the trace".format(*waits))
+        ]
         if self.gain is not None:
             notes.insert(0, ("gain", f"{percent(self.gain)} in mean certified allreduce algbw"))
         if apart or apart_before:

@@ -122,7 +122,9 @@ class Result(Answer):
         if self.stop is not Stop.FINISHED:
             rows.append(("stopped", str(self.stop)))
         if self._effort.solver_bound is not None and self.status is not Status.OPTIMAL:
-            rows.append(("unproved", f"the solver's bound is {amount(self._effort.solver_bound)} s"))
+            rows.append(
+                ("unproved", f"the solver's bound is {amount(self._effort.solver_bound)} s")
+            )
         title = f"{setting(problem)}, by {plain(self.method)}: {self.status}"
         if self.status is Status.OPTIMAL:
             title += f" {self.objective.replace('-', ' ')}"

@@ -9,7 +9,7 @@ from tightcut.reports.text import counted, plain
 
 def amount(number: Fraction | float) -> str:
     """Three digits, or all before the point."""
-    return f"{float(number):,.0f}" if abs(number) >= 100 else f"{float(number):.3g}"
+    return f"{float(number):,.0f}" if number >= 100 else f"{float(number):.3g}"
 
 
 def seconds(number: Fraction | int) -> str:

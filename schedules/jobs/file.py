@@ -48,8 +48,8 @@ class _Prices(msgspec.Struct):
 class _Proof(msgspec.Struct):
     objective: Objective
     target: int
-    pooled: bool
     states: list[State]
+    pooled_states: list[State] = []
 
 
 class _Certificate(msgspec.Struct, omit_defaults=True):
@@ -116,8 +116,8 @@ def decode_solution(text: str) -> tuple[Solution, Claims]:
     schedule = Schedule([problem.to_ticks(start) for _, start, _ in rows], [on for *_, on in rows])
     prices, proof = file.certificate.prices, file.certificate.proof
     certificate = Certificate(
-        prices and Prices(prices.times, prices.rates, prices.denominator),
-        proof and StateProof(proof.objective, proof.target, proof.pooled, proof.states),
+        Prices(*msgspec.structs.astuple(prices)) if prices else None,
+        StateProof(*msgspec.structs.astuple(proof)) if proof else None,
     )
     solution = Solution(problem, schedule, file.method, certificate, file.objective, file.stop)
     return solution, file.claims
@@ -136,6 +136,6 @@ def _row(stored: _Job, cluster_gpus: int) -> tuple[Job, Seconds, list[int]]:
 def _time(value: _Exact, what: str) -> Seconds:
     is_digits = isinstance(value, str) and len(value) < 19 and value.isdecimal()
     time = int(value) if is_digits else exact(value, what)
-    if MICROSECONDS % time.denominator or abs(time) > _LATEST_START:
+    if MICROSECONDS % time.denominator or not -_LATEST_START <= time <= _LATEST_START:
         raise InputError(f"{what} must be whole microseconds, and at most 1e18 seconds")
     return time

@@ -43,13 +43,13 @@ class State(NamedTuple):
 class StateProof(NamedTuple):
     """No schedule has a total wait, or a makespan, below `target`.
 
-    If `pooled`, the states are those of one node that has all the cluster's GPUs.
+    `pooled_states` are those of one node that has all the cluster's GPUs.
     """
 
     objective: Objective
     target: int
-    pooled: bool
     states: Sequence[State]
+    pooled_states: Sequence[State]
 
 
 class Certificate(NamedTuple):

@@ -78,7 +78,10 @@ class _SbsQueue(PickingQueue):
     def _score_batches_across(self, earlier: int, later: int) -> None:
         """Score the batches that hold both of two jobs that have just become neighbours."""
         rule, sizes, seconds = self._rule, self.machine.problem.sizes, self.machine.seconds
-        left, right = self._run_from(earlier, self._before)[::-1], self._run_from(later, self._after)
+        left, right = (
+            self._run_from(earlier, self._before)[::-1],
+            self._run_from(later, self._after),
+        )
         run = left + right
         for first in range(len(left) if right else 0):
             gpus = gpu_squares = 0

@@ -2,10 +2,10 @@
 
 import math
 from enum import StrEnum
+from functools import partial
 
 from tightcut.certificates.jobs.capacity import makespan_bound
 from tightcut.certificates.jobs.states import StateSpace, is_small
-from tightcut.instances.errors import InputError
 from tightcut.instances.files import FilePath
 from tightcut.instances.jobs.problem import Objective, Problem
 from tightcut.schedules.jobs.solution import Certificate, Schedule, Solution, StateProof
@@ -14,13 +14,14 @@ from tightcut.solvers.effort import Effort
 from tightcut.solvers.jobs.placement import Placement, placer
 from tightcut.solvers.jobs.policies import PolicyName, find_policy
 from tightcut.solvers.jobs.simulator import simulate
-from tightcut.solvers.jobs.state_search import search
+from tightcut.solvers.jobs.state_search import Exhaustion, beam_search
 from tightcut.solvers.monitor import Monitor, OutOfTimeError
 
 # How long a search that may never close its gap goes on, if the user sets no time limit.
 DEFAULT_SEARCH_SECONDS = 60
-_WIDTHS = (16, 128, 1024, 8192, 65_536)
-_MAX_TIMES_IN_A_LAYER = 1 << 22  # Each state holds a time for each GPU.
+_BEAM_WIDTHS = (16, 128)
+# Booking goes by duration * GPUs ** power.
+_POWERS = (1, 0.5, 0)
 
 
 class Method(StrEnum):
@@ -59,10 +60,26 @@ class Offline:
             clock = monitor.unlimited() if self._cost < 0 else monitor
             queue = find_policy(name).make_queue
             try:
-                self.offer(simulate(self.problem, queue, place, self.problem.durations, clock), name)
+                self.offer(
+                    simulate(self.problem, queue, place, self.problem.durations, clock), name
+                )
             except OutOfTimeError:
                 self.stop = Stop.TIME_LIMIT
                 return
+
+    def try_booking(self, monitor: Monitor) -> None:
+        from tightcut.solvers.jobs.insertion import book_in_order, can_book
+
+        problem = self.problem
+        sign = 1 if self.objective is Objective.MEAN_WAIT else -1  # Bulky jobs set the makespan.
+        for power in _POWERS if self._cost and can_book(problem) else ():
+            if not monitor.seconds_left:
+                self.stop = Stop.TIME_LIMIT
+                return
+            monitor.unlimited().step("booking jobs in advance")
+            jobs = zip(problem.durations, problem.sizes, strict=True)
+            keys = [sign * duration * size**power for duration, size in jobs]
+            self.offer(book_in_order(problem, keys), "booking")
 
     def price(self, monitor: Monitor) -> None:
         if self.objective is Objective.MEAN_WAIT and self._cost:
@@ -94,47 +111,25 @@ class Offline:
                 self.offer(milp.decode(), Method.MILP, wins_ties=True)
 
     def prove(self, monitor: Monitor) -> None:
-        """Search ever wider, until the best schedule is proved or the time is up.
-
-        A proof for pooled GPUs is far shorter and usually as strong, so it is tried first.
-        """
+        """On a small trace, search until the best schedule is proved or the time is up."""
         problem, prices = self.problem, self.certificate.prices
+        floor = 0 if self.objective is Objective.MEAN_WAIT else makespan_bound(problem)
         if not is_small(problem):
             return
-        real = StateSpace(problem, self.objective, prices)
-        pooled = StateSpace(problem.pooled(), self.objective, prices)
-        floor = 0 if self.objective is Objective.MEAN_WAIT else makespan_bound(problem)
-        pooled_cost = self._cost
+        space = StateSpace(problem, self.objective, prices)
+        take = partial(self.offer, method="search")
         try:
-            for width in _WIDTHS:
-                if self._is_proved(floor) or width * problem.cluster.gpus > _MAX_TIMES_IN_A_LAYER:
-                    break
-                if problem.cluster.nodes > 1 and self.certificate.proof is None:
-                    pooled_cost = self._search(pooled, min(pooled_cost, self._cost), width, monitor)
-                if not self._is_proved(floor):
-                    self._search(real, self._cost, width, monitor)
+            for width in _BEAM_WIDTHS:
+                if self._cost > floor and (found := beam_search(space, self._cost, width, monitor)):
+                    take(found)
+            if self._cost > floor:
+                relaxed = StateSpace(problem.pooled(), self.objective, prices)
+                states = Exhaustion(space, relaxed, self._cost, take, monitor).run()
+                self.certificate = Certificate(
+                    prices, StateProof(self.objective, self._cost, *states)
+                )
         except OutOfTimeError:
-            pass
-        if not self._is_proved(floor):
             self.stop = Stop.GAVE_UP if monitor.seconds_left else Stop.TIME_LIMIT
-
-    def _is_proved(self, floor: int) -> bool:
-        proof = self.certificate.proof
-        return self._cost == max(floor, proof.target if proof else 0)
-
-    def _search(self, space: StateSpace, cost: int, width: int, monitor: Monitor) -> int:
-        """Take what a search below `cost` finds, and return the least cost that it reaches."""
-        is_pooled, proof = space.problem is not self.problem, self.certificate.proof
-        for finding in search(space, cost, width, monitor):
-            cost = finding.cost
-            if finding.states is not None:
-                proof = StateProof(self.objective, cost, is_pooled, finding.states)
-                self.certificate = self.certificate._replace(proof=proof)
-            elif finding.schedule and not is_pooled:
-                self.offer(finding.schedule, "search")
-                if proof and proof.target == cost:
-                    break
-        return cost
 
 
 def search_monitor(monitor: Monitor) -> Monitor:

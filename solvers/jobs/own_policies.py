@@ -43,10 +43,11 @@ def load_own_policy(path: str, name: str) -> object:
 
 
 def own_queue(policy: Any) -> QueueMaker:
-    if hasattr(policy, "pick"):
+    if getattr(policy, "pick", None):
         # A class gives each simulation an object of its own.
         return lambda machine: _Guarded(
-            machine, lambda: _Asking(machine, (policy() if inspect.isclass(policy) else policy).pick)
+            machine,
+            lambda: _Asking(machine, (policy() if inspect.isclass(policy) else policy).pick),
         )
     if _takes(policy, 1):
         return lambda machine: _Guarded(
@@ -127,4 +128,6 @@ class _Guarded(Queue):
             frames = traceback.extract_tb(error.__traceback__)
             theirs = [f for f in frames if Path(f.filename).parent != Path(__file__).parent]
             place = f" at {theirs[0].filename}, line {theirs[0].lineno}" if theirs else ""
-            raise InputError(f"the policy failed{place}: {type(error).__name__}: {error}") from error
+            raise InputError(
+                f"the policy failed{place}: {type(error).__name__}: {error}"
+            ) from error

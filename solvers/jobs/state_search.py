@@ -1,84 +1,135 @@
-"""Finds best schedules of small traces, and the proofs that `certificates.jobs.states` checks.
-
-The search starts one more job in each layer, and keeps the states that are neither hopeless nor
-covered by another. With a limit on a layer's width it is a beam search, which finds good schedules
-fast. A pass that drops nothing and completes nothing has proved its target.
-"""
+"""Finds best schedules of small traces, and the proofs that `certificates.jobs.states` checks."""
 
 from collections import defaultdict
-from collections.abc import Iterator
-from typing import NamedTuple
+from collections.abc import Callable, Sequence
 
-from tightcut.certificates.jobs.states import Move, StateSpace
+from tightcut.certificates.jobs.states import Move, StateSpace, pooled
 from tightcut.formulations.jobs.sequence import Step, schedule_in_order
 from tightcut.schedules.jobs.solution import Schedule, State
-from tightcut.solvers.monitor import Monitor
+from tightcut.solvers.monitor import Monitor, OutOfTimeError
 
-class _Trail(NamedTuple):
-    """A state, and how it was reached."""
-
-    state: State
-    move: Move | None = None
-    before: "_Trail | None" = None
+_MAX_TIMES_HELD = 50_000_000  # Each state holds a time for each GPU.
 
 
-class Finding(NamedTuple):
-    """A better `schedule`, or the `states` that prove there is none below `cost`."""
-
-    cost: int
-    schedule: Schedule | None = None
-    states: list[State] | None = None
-
-
-def search(space: StateSpace, target: int, width: int, monitor: Monitor) -> Iterator[Finding]:
-    """Ever better schedules below `target`, and then a proof, if `width` is enough for one."""
-    best, kept = _sweep(space, target, width, monitor)
-    while best:
-        target = best.state.cost
-        yield Finding(target, schedule=_schedule(space, best))
-        best, kept = _sweep(space, target, width, monitor)
-    if kept is not None:
-        yield Finding(target, states=kept)
-
-
-def _sweep(
-    space: StateSpace, target: int, width: int, monitor: Monitor
-) -> tuple[_Trail | None, list[State] | None]:
-    """The best complete state below `target`, and the states on the way if none was dropped."""
-    layer, kept, has_dropped = [_Trail(space.empty)], [], False
-    count, stage = len(space.problem.jobs), f"searching {width:,} states wide"
-    for depth in range(count):
-        reached: dict[State, _Trail] = {}
-        bounds: dict[State, int] = {}
-        for trail in layer:
-            monitor.step(stage, depth / count)
-            for move in space.moves(trail.state):
-                state = space.after(trail.state, move)
-                if state not in reached and (bound := space.bound(state)) < target:
-                    reached[state], bounds[state] = _Trail(state, move, trail), bound
-        by_jobs: defaultdict[int, list[State]] = defaultdict(list)
-        survivors = []
-        for state in sorted(reached, key=lambda state: (state.cost, sum(state.ready))):
-            monitor.step(stage, depth / count)
-            if not space.is_covered(state, by_jobs[state.started]):
-                by_jobs[state.started].append(state)
-                survivors.append(state)
-        if len(survivors) > width:
-            survivors, has_dropped = sorted(survivors, key=bounds.__getitem__)[:width], True
-        layer = [reached[state] for state in survivors]
-        kept += survivors
-    best = min(layer, key=lambda trail: trail.state.cost, default=None)
-    return best, None if has_dropped else kept
+def beam_search(space: StateSpace, target: int, width: int, monitor: Monitor) -> Schedule | None:
+    """A schedule below `target`, if one comes of keeping the `width` best states at each depth."""
+    layer: dict[State, list[Move]] = {space.empty: []}
+    for depth in range(len(space.problem.jobs)):
+        reached = {}
+        for state, moves in layer.items():
+            monitor.step("searching for a schedule", depth / len(space.problem.jobs))
+            reached |= {space.after(state, move): [*moves, move] for move in space.moves(state)}
+        kept: defaultdict[int, list[State]] = defaultdict(list)
+        layer = {}
+        for bound, state in sorted((space.bound(state), state) for state in reached):
+            if bound >= target or len(layer) == width:
+                break
+            if not space.is_covered(state, kept[state.started]):
+                kept[state.started].append(state)
+                layer[state] = reached[state]
+    return _schedule(space, next(iter(layer.values()))) if layer else None
 
 
-def _schedule(space: StateSpace, last: _Trail) -> Schedule:
+class Exhaustion:
+    """A depth-first search that refutes every state, lowering `target` to each better schedule.
+
+    A state is refuted once all of its moves are. That stays true when the target falls, so the
+    refuted states are the proof. Most fall already when their GPUs are pooled, which spares the
+    search nearly all choices of nodes.
+    """
+
+    def __init__(
+        self,
+        space: StateSpace,
+        relaxed: StateSpace,
+        target: int,
+        on_better: Callable[[Schedule], None],
+        monitor: Monitor,
+    ) -> None:
+        self.target, self._on_better, self._monitor = target, on_better, monitor
+        self._real, self._pooled = _Refuted(space), _Refuted(relaxed)
+        self._pooled_ends: dict[State, int] = {}  # A cost that a pooled state is known to reach.
+        self._visits_left = _MAX_TIMES_HELD // (space.problem.cluster.gpus + 20)
+        self._done = 0.0
+
+    def run(self) -> tuple[list[State], list[State]]:
+        """The states of the proof, and its pooled ones. Raises `OutOfTimeError` if it must stop."""
+        empty = self._real.space.empty
+        self._refute(empty, [])
+        return [state for state in self._real.states() if state != empty], self._pooled.states()
+
+    def _refute(self, state: State, path: list[Move]) -> None:
+        space = self._real.space
+        children = self._children(space, state)
+        for count, (bound, child, move) in enumerate(children):
+            if not path:
+                self._done = count / len(children)
+            if bound >= self.target:
+                break
+            if not space.waiting(child.started):
+                self.target = child.cost
+                self._on_better(_schedule(space, [*path, move]))
+            elif not self._real.covers(child) and self._may_improve(child):
+                self._refute(child, [*path, move])
+        self._real.add(state)
+
+    def _may_improve(self, state: State) -> bool:
+        if self._real.space.problem.cluster.nodes == 1:
+            return True
+        state = pooled(state)
+        return self._pooled.space.bound(state) < self.target and self._pooled_end(state) is not None
+
+    def _pooled_end(self, state: State) -> int | None:
+        """A cost below the target that a hopeful pooled state reaches, or None: it is refuted."""
+        space = self._pooled.space
+        if not space.waiting(state.started):
+            return state.cost
+        if self._pooled_ends.get(state, self.target) < self.target:
+            return self._pooled_ends[state]
+        if self._pooled.covers(state):
+            return None
+        for _, child, _ in self._children(space, state):
+            if (end := self._pooled_end(child)) is not None:
+                self._pooled_ends[state] = end
+                return end
+        self._pooled.add(state)
+        return None
+
+    def _children(self, space: StateSpace, state: State) -> list[tuple[int, State, Move]]:
+        """The hopeful states after each move, the most hopeful first."""
+        self._monitor.step("proving", self._done)
+        self._visits_left -= 1
+        if self._visits_left < 0:
+            raise OutOfTimeError
+        reached = {space.after(state, move): move for move in space.moves(state)}
+        children = [(space.bound(child), child, move) for child, move in reached.items()]
+        return sorted(child for child in children if child[0] < self.target)
+
+
+class _Refuted:
+    """Refuted states by their started jobs, without those that another covers."""
+
+    def __init__(self, space: StateSpace) -> None:
+        self.space = space
+        self._by_jobs: dict[int, list[State]] = {}
+
+    def covers(self, state: State) -> bool:
+        return self.space.is_covered(state, self._by_jobs.get(state.started, ()))
+
+    def add(self, state: State) -> None:
+        others, is_covered = self._by_jobs.get(state.started, ()), self.space.is_covered
+        kept = (old for old in others if old.cost < state.cost or not is_covered(old, (state,)))
+        self._by_jobs[state.started] = [state, *kept]
+
+    def states(self) -> list[State]:
+        return [state for states in self._by_jobs.values() for state in states]
+
+
+def _schedule(space: StateSpace, moves: Sequence[Move]) -> Schedule:
     """States sort their nodes, so follow where each real node goes."""
-    moves = []
-    while last.move and last.before:
-        moves.append((last.before.state, last.move))
-        last = last.before
-    real, steps = list(range(space.problem.cluster.nodes)), []
-    for state, move in reversed(moves):
+    state, real, steps = space.empty, list(range(space.problem.cluster.nodes)), []
+    for move in moves:
         steps.append(Step(move.job, {real[n]: count for n, count in move.taken.items()}))
         real = [node for _, node in sorted(zip(space.nodes_after(state, move), real, strict=True))]
+        state = space.after(state, move)
     return schedule_in_order(space.problem, steps)

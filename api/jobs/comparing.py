@@ -9,6 +9,7 @@ from tightcut.instances.exact import Number, whole
 from tightcut.instances.jobs.generator import is_workload
 from tightcut.instances.jobs.loading import MAX_SEED, TraceSource
 from tightcut.instances.jobs.problem import Objective, Problem
+from tightcut.instances.jobs.trace import left_out_text
 from tightcut.jobs.stating import (
     ProblemOptions,
     announce,
@@ -71,6 +72,8 @@ def compare(
     for run in range(first, first + count):
         if run > first and is_workload(trace):
             problem = state_problem(trace, run, chosen, **options)
+            if problem.left_out:
+                log.info("left out with seed %d: %s", run, left_out_text(problem.left_out))
         estimates, runs = noisy_estimates(problem, noise, run), []
         for name, make_queue in chosen:
             effort, stage = Effort(), f"simulating {name}, seed {run}"

@@ -29,7 +29,7 @@ def solve(
 ) -> Result:
     """The best schedule that is found knowing every job in advance, with a proved bound.
 
-    A small trace is proved optimal. A large one gets the best of several heuristics, and its gap.
+    A small trace is proved optimal. A large one gets the best policy's schedule and its gap.
 
     Args:
         objective: "mean-wait" or "makespan".
@@ -54,7 +54,6 @@ def solve(
         check_milp_size(offline.problem)
     with offline.effort.timing("solve"):
         offline.try_policies(monitor)
-        offline.try_booking(monitor)
         offline.price(monitor)
         limited = search_monitor(monitor)
         if needs_model:

@@ -79,12 +79,8 @@ class Layout(NamedTuple):
 
 
 def _read_plain(row: Row) -> None:
-    submit, gpus = row.moment("submit"), row.number("gpus")
-    if not row.has("duration"):
-        row.builder.leave_out(trace.NEVER_STARTED)
-        return
     estimate = row.span("estimate") if row.has("estimate") else None
-    row.add(submit, row.span("duration"), gpus, estimate)
+    row.add(row.moment("submit"), row.span("duration"), row.number("gpus"), estimate)
 
 
 def _read_helios_slice(row: Row) -> None:
@@ -136,7 +132,10 @@ def _read_sacct(row: Row) -> None:
     if row.cells.get("state", "").upper().startswith(("RUNNING", "SUSPENDED")):
         row.builder.leave_out(trace.NOT_FINISHED)
         return
-    resources = row.cells.get("resources") or row.cells.get("requested", "")
+    if row.cells.get("allocated") == "":
+        row.builder.leave_out(trace.NEVER_STARTED)
+        return
+    resources = row.cells.get("allocated") or row.cells["resources"]
     if resources.endswith("+"):
         raise InputError(f"sacct has cut {quoted(resources)} short; run it again with -P")
     # The untyped count, where there is one, already includes the typed ones.
@@ -184,9 +183,9 @@ LAYOUTS = (
         "sacct",
         {"id": "JobID JobIDRaw", "submit": "Submit", "start": "Start", "end": "End"}
         | {"elapsed": "ElapsedRaw Elapsed", "state": "State"}
-        | {"resources": "AllocTRES AllocGRES", "requested": "ReqTRES ReqGRES"}
+        | {"allocated": "AllocTRES", "resources": "AllocGRES ReqTRES ReqGRES"}
         | {"limit_minutes": "TimelimitRaw", "limit": "Timelimit"},
-        "submit elapsed|end resources|requested",
+        "submit elapsed|end allocated|resources",
         _read_sacct,
         has_dates=True,
     ),

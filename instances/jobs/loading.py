@@ -141,6 +141,8 @@ def _read_table(table: Table, order: DateOrder | None, requested_times: bool) ->
             layout.read(Row(cells, line, reader, builder, requested_times))
     except InputError as error:
         raise InputError(f"line {line}: {error}") from None
+    if reader.lacks_seconds:
+        builder.assume("0 seconds where a time shows none; a spreadsheet may have dropped them")
     trace = builder.build(from_first_submit=reader.has_dates)
     low, high = _SPREADSHEET_DAYS
     if layout.has_dates and all(low <= job.submit <= high for job in trace.jobs):

@@ -51,6 +51,7 @@ class Cells:
     ) -> None:
         self._delimiter, self._mark, self._order = delimiter, mark, order
         self._kind: str | None = None
+        self.lacks_seconds = False
 
     @property
     def has_dates(self) -> bool:
@@ -114,6 +115,8 @@ class Cells:
         a, b, c = match["a"], match["b"], match["c"]
         if a.isdigit() and len(a) > 2:
             year, month, day = a, b, c
+        elif match["mark"] == "-" and (a + b).isdigit() and len(c) < 4:
+            raise InputError("may have the year first or last; write the year in full")
         elif b.isalpha() or (a.isdigit() and self._is_day_first(a, b)):
             day, month, year = a, b, c
         else:
@@ -122,6 +125,7 @@ class Cells:
             raise ValueError("the month is unknown")
         number = _MONTHS.index(month[:3]) + 1 if month.isalpha() else int(month)
         century = 0 if len(year) > 2 else 2000 if int(year) < 69 else 1900
+        self.lacks_seconds |= match["second"] is None
         hour = int(match["hour"] or 0)
         if match["half"]:
             hour = hour % 12 + 12 * (match["half"] == "p")

@@ -20,8 +20,6 @@ from tightcut.solvers.monitor import Monitor, OutOfTimeError
 # How long a search that may never close its gap goes on, if the user sets no time limit.
 DEFAULT_SEARCH_SECONDS = 60
 _BEAM_WIDTHS = (16, 128)
-# Booking goes by duration * GPUs ** power.
-_POWERS = (1, 0.5, 0)
 
 
 class Method(StrEnum):
@@ -66,20 +64,6 @@ class Offline:
             except OutOfTimeError:
                 self.stop = Stop.TIME_LIMIT
                 return
-
-    def try_booking(self, monitor: Monitor) -> None:
-        from tightcut.solvers.jobs.insertion import book_in_order, can_book
-
-        problem = self.problem
-        sign = 1 if self.objective is Objective.MEAN_WAIT else -1  # Bulky jobs set the makespan.
-        for power in _POWERS if self._cost and can_book(problem) else ():
-            if not monitor.seconds_left:
-                self.stop = Stop.TIME_LIMIT
-                return
-            monitor.unlimited().step("booking jobs in advance")
-            jobs = zip(problem.durations, problem.sizes, strict=True)
-            keys = [sign * duration * size**power for duration, size in jobs]
-            self.offer(book_in_order(problem, keys), "booking")
 
     def price(self, monitor: Monitor) -> None:
         if self.objective is Objective.MEAN_WAIT and self._cost:

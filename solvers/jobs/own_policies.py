@@ -51,18 +51,25 @@ def own_queue(policy: Any) -> QueueMaker:
         )
     if _takes(policy, 1):
         return lambda machine: _Guarded(
-            machine, lambda: LeastFirst(machine, lambda job: policy(_seen(machine, job)))
+            machine, lambda: LeastFirst(machine, lambda job: _rank(policy, _seen(machine, job)))
         )
     if _takes(policy, 2):
 
         def pick(waiting: list[WaitingJob], now: float, _: int) -> WaitingJob:
-            return min(waiting, key=lambda job: policy(job, now))
+            return min(waiting, key=lambda job: _rank(policy, job, now))
 
         return lambda machine: _Guarded(machine, lambda: _Asking(machine, pick))
     raise InputError(
         "a policy is a name, a function of (job) or (job, now), "
         "or a class with pick(waiting, now, widest)"
     )
+
+
+def _rank(policy: Callable[..., Any], job: WaitingJob, *now: float) -> Any:
+    rank = policy(job, *now)
+    if rank is None or rank != rank:
+        raise InputError(f"the policy ranks job {quoted(job.id)} as {rank}; return a number")
+    return rank
 
 
 def _takes(function: Any, arguments: int) -> bool:

@@ -17,7 +17,7 @@ from tightcut.solvers.jobs.simulator import Machine, Queue, QueueMaker
 PolicySource = str | Callable[..., Any] | object
 
 _MAX_BATCH = 16
-_DIVISORS = ("max_wait", "time_scale", "gpu_scale")
+_ABOVE_ZERO = ("boost", "max_wait", "time_scale", "gpu_scale")
 
 
 class Policy(NamedTuple):
@@ -98,7 +98,7 @@ def _parameters(rule: type, listed: str) -> dict[str, float]:
         if types[key] is int:
             values[key] = whole(text, word, 2, _MAX_BATCH)
             continue
-        number, least = exact(text, word), 1e-6 if key in _DIVISORS else 0
+        number, least = exact(text, word), 1e-6 if key in _ABOVE_ZERO else 0
         if not least <= number <= 1e12:
             raise InputError(f"{word} must be from {least:g} to 1e12, not {quoted(text)}")
         values[key] = float(number)

@@ -112,13 +112,14 @@ class _HpsQueue(PickingQueue):
         best = self._aged.first()
         highest = -1.0 if best is None else rule.score(self._bulks[best], wait(best))
         if self._young:
-            # No young job has more of a boost than a new one, or than the oldest of them.
-            luckiest = max(0.0, wait(self._oldest_young), key=lambda w: rule.score(1, w))
+            # The boost is greatest for the newest or for the oldest of them.
+            ends = wait(self._arrived - 1), wait(self._oldest_young)
+            luckiest = max(ends, key=lambda seconds: rule.score(1, seconds))
             for bulk, job in self._young:
-                if rule.score(bulk, luckiest) < highest:
+                if best is not None and (rule.score(bulk, luckiest), -job) < (highest, -best):
                     break
                 score = rule.score(bulk, wait(job))
-                if best is None or score > highest or (score == highest and job < best):
+                if best is None or (score, -job) > (highest, -best):
                     best, highest = job, score
         return best
 

@@ -97,7 +97,9 @@ def place(gpus, free, per_node, best_fit):
 
 
 def free_at(moment, placed, nodes, per_node):
-    running = [taken for job, (start, taken) in placed.items() if 0 <= moment - start < job.duration]
+    running = [
+        taken for job, (start, taken) in placed.items() if 0 <= moment - start < job.duration
+    ]
     return [per_node - sum(taken[n] for taken in running) for n in range(nodes)]
 
 

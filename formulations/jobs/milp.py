@@ -96,7 +96,7 @@ def _add_nodes(m: Any, problem: Problem) -> None:
     per_node, sizes = problem.cluster.gpus_per_node, problem.sizes
     m.fills = pyo.Var(m.jobs, m.nodes, domain=pyo.Binary, doc="j has all of node n")
     m.shares = pyo.Var(m.jobs, m.nodes, domain=pyo.Binary, doc="j has its odd GPUs on node n")
-    m.load = pyo.Var(m.pairs, m.nodes, bounds=(0, per_node), doc="what i holds of n as j starts")
+    m.held = pyo.Var(m.pairs, m.nodes, bounds=(0, per_node), doc="what i holds of n as j starts")
     m.taken = pyo.Expression(
         m.jobs,
         m.nodes,
@@ -113,10 +113,10 @@ def _add_nodes(m: Any, problem: Problem) -> None:
         return m.ahead[i, j] - m.ended[i, j]
 
     def holds(m: Any, i: int, j: int, n: int) -> Any:
-        return m.load[i, j, n] >= m.taken[i, n] - min(sizes[i], per_node) * (1 - running(i, j))
+        return m.held[i, j, n] >= m.taken[i, n] - min(sizes[i], per_node) * (1 - running(i, j))
 
     def fits(m: Any, j: int, n: int) -> Any:
-        return m.taken[j, n] + sum(m.load[i, j, n] for i in m.jobs if i != j) <= per_node
+        return m.taken[j, n] + sum(m.held[i, j, n] for i in m.jobs if i != j) <= per_node
 
     def fits_in_all(m: Any, j: int) -> Any:
         others = sum(sizes[i] * running(i, j) for i in m.jobs if i != j)

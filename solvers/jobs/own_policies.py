@@ -43,26 +43,25 @@ def load_own_policy(path: str, name: str) -> object:
 
 
 def own_queue(policy: Any) -> QueueMaker:
-    if getattr(policy, "pick", None):
-        # A class gives each simulation an object of its own.
-        return lambda machine: _Guarded(
-            machine,
-            lambda: _Asking(machine, (policy() if inspect.isclass(policy) else policy).pick),
+    is_picker, is_class = hasattr(policy, "pick"), isinstance(policy, type)
+    is_fixed = not is_picker and _takes(policy, 1)
+    if not (is_picker or is_fixed or _takes(policy, 2)):
+        raise InputError(
+            "a policy is a name, a function of (job) or (job, now), "
+            "or a class with pick(waiting, now, widest)"
         )
-    if _takes(policy, 1):
-        return lambda machine: _Guarded(
-            machine, lambda: LeastFirst(machine, lambda job: _rank(policy, _seen(machine, job)))
-        )
-    if _takes(policy, 2):
 
-        def pick(waiting: list[WaitingJob], now: float, _: int) -> WaitingJob:
-            return min(waiting, key=lambda job: _rank(policy, job, now))
+    def least(waiting: list[WaitingJob], now: float, _: int) -> WaitingJob:
+        return min(waiting, key=lambda job: _rank(policy, job, now))
 
-        return lambda machine: _Guarded(machine, lambda: _Asking(machine, pick))
-    raise InputError(
-        "a policy is a name, a function of (job) or (job, now), "
-        "or a class with pick(waiting, now, widest)"
-    )
+    def make_queue(machine: Machine) -> Queue:
+        if is_fixed:
+            return LeastFirst(machine, lambda job: _rank(policy, _seen(machine, job)))
+        if is_picker:  # A class gives each simulation an object of its own.
+            return _Asking(machine, (policy() if is_class else policy).pick)
+        return _Asking(machine, least)
+
+    return lambda machine: _Guarded(machine, make_queue)
 
 
 def _rank(policy: Callable[..., Any], job: WaitingJob, *now: float) -> Any:
@@ -115,9 +114,9 @@ class _Asking(PickingQueue):
 class _Guarded(Queue):
     """Turns a fault in the user's code into a message that names its line."""
 
-    def __init__(self, machine: Machine, make_queue: Callable[[], Queue]) -> None:
+    def __init__(self, machine: Machine, make_queue: QueueMaker) -> None:
         super().__init__(machine)
-        self._queue: Queue = self._attempt(make_queue)
+        self._queue: Queue = self._attempt(make_queue, machine)
 
     def add(self, job: int) -> None:
         self._attempt(self._queue.add, job)
@@ -126,7 +125,7 @@ class _Guarded(Queue):
         self._attempt(self._queue.dispatch)
 
     @staticmethod
-    def _attempt(action: Callable[..., Any], *arguments: int) -> Any:
+    def _attempt(action: Callable[..., Any], *arguments: object) -> Any:
         try:
             return action(*arguments)
         except InputError:

@@ -15,7 +15,7 @@ def beam_search(space: StateSpace, target: int, width: int, monitor: Monitor) ->
     """A schedule below `target`, if one comes of keeping the `width` best states at each depth."""
     layer: dict[State, list[Move]] = {space.empty: []}
     for depth in range(len(space.problem.jobs)):
-        reached = {}
+        reached: dict[State, list[Move]] = {}
         for state, moves in layer.items():
             monitor.step("searching for a schedule", depth / len(space.problem.jobs))
             reached |= {space.after(state, move): [*moves, move] for move in space.moves(state)}

@@ -24,7 +24,13 @@ def test_simulate_verify_and_run(tmp_path):
     trace, output = written(tmp_path, TRACE), tmp_path / "out.json"
     cluster = ("--nodes", 1, "--gpus-per-node", 4)
     keys = answer("jobs", "simulate", trace, *cluster, "--policy", "fifo", "-o", output)
-    contract = {"jobs": 2, "mean_wait": "1995", "makespan": "4050", "utilization": "1", "starved": 1}
+    contract = {
+        "jobs": 2,
+        "mean_wait": "1995",
+        "makespan": "4050",
+        "utilization": "1",
+        "starved": 1,
+    }
     assert keys.items() >= contract.items()
     assert keys["left_out"] == {"too large for the cluster": 1}
     assert answer("verify", output) == {"valid": True, **keys}

@@ -36,8 +36,8 @@ def proved(tmp_path_factory):
     [
         (1, {"start": "9.999999"}, "'b' starts before it is submitted"),
         (1, {"on": [1, 2, 3]}, "GPU 1 while job 'a' still runs"),
-        (2, {"start": 99}, "while job 'a' still runs"),
-        (0, {"duration": 101}, "while job 'a' still runs"),
+        (2, {"start": 59}, "while job 'b' still runs"),
+        (1, {"duration": 51}, "while job 'b' still runs"),
         (1, {"on": [4, 5]}, "needs 3 distinct GPUs"),
         (1, {"on": [4, 5, 5]}, "needs 3 distinct GPUs"),
         (1, {"on": [8, 9, 10]}, "does not have"),

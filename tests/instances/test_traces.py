@@ -193,7 +193,9 @@ def test_a_saved_trace_reads_back_and_holds_no_formula(tmp_path):
     for trace in (load_trace("mixed:20"), load_trace([*CLEAN, Job("c", 1e-6, 1, 1, 0.25)])):
         save_trace(trace, tmp_path / "out.csv")
         assert load_trace(tmp_path / "out.csv") == trace
-    save_trace(load_trace([{"job_id": "=1+1", "submit": 0, "duration": 1, "gpus": 1}]), tmp_path / "f")
+    save_trace(
+        load_trace([{"job_id": "=1+1", "submit": 0, "duration": 1, "gpus": 1}]), tmp_path / "f"
+    )
     assert (tmp_path / "f").read_text() == HEADER + "'=1+1,0,1,1\n"
 
 

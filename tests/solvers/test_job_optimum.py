@@ -10,7 +10,13 @@ from scipy.optimize import linprog
 
 import tightcut
 from tightcut import InputError
+from tightcut.certificates.jobs.states import StateSpace
+from tightcut.certificates.jobs.verdict import check
+from tightcut.instances.jobs.problem import Cluster, Objective, make_problem
 from tightcut.jobs import compare, place, simulate, solve
+from tightcut.schedules.jobs.solution import Certificate, Solution, StateProof
+from tightcut.solvers.jobs.state_search import Exhaustion
+from tightcut.solvers.monitor import Monitor
 
 from harness import REPOSITORY
 
@@ -27,6 +33,18 @@ def test_against_brute_force(seed):
         assert (result.status, result.value) == ("optimal", value)
         assert result.mean_wait_bound <= best[0]
         assert result.makespan_bound <= best[1]
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_exhaustion_needs_no_good_start(seed):
+    jobs, objective = oracle.random_jobs(seed, 5, [1, 2, 2, 3, 4], 6, 9), [*Objective][seed % 2]
+    problem, found = make_problem(tightcut.jobs.load_trace(jobs), Cluster(2, 3)), []
+    real, pooled = (StateSpace(p, objective, None) for p in (problem, problem.pooled()))
+    search = Exhaustion(real, pooled, 10**6, found.append, Monitor())
+    states = search.run()
+    proof = StateProof(objective, search.target, *states)
+    verdict = check(Solution(problem, found[-1], "", Certificate(None, proof), objective))
+    assert verdict.value == verdict.bound == oracle.best_by_brute_force(jobs, 2, 3)[seed % 2]
 
 
 @pytest.mark.parametrize("seed", range(8))

@@ -81,7 +81,10 @@ def test_hps_scores(seconds, gpus, wait, score):
 def test_against_a_plain_simulator(policy, seed):
     jobs = oracle.random_jobs(seed, 60, [1, 1, 1, 2, 2, 3, 4, 6, 9], 9000, [900, 5000][seed // 2])
     if seed == 1:  # Many ties.
-        jobs = [j._replace(submit=j.submit // 600 * 600, duration=j.duration // 300 * 300 + 300) for j in jobs]
+        jobs = [
+            j._replace(submit=j.submit // 600 * 600, duration=j.duration // 300 * 300 + 300)
+            for j in jobs
+        ]
     expected = oracle.starts_by_picking(jobs, oracle.PICKS[policy], 3, 4, best_fit=seed % 2)
     assert starts(jobs, policy, 3, placement=["first-fit", "best-fit"][seed % 2]) == expected
 

@@ -14,7 +14,7 @@ PHILLY = Path(__file__).parents[2] / "shared" / "data" / "traces" / "philly.csv.
 
 def policies(report: Report) -> None:
     """Philly is timed as a whole command, and 1,000 jobs as a call. Both include the checker."""
-    titles = ("1,000 jobs, s", "Philly on 64 x 8, s", "MB", "Mean wait, s", "Over fifo's", "Target")
+    titles = ("1,000 jobs, s", "Philly on 64 x 8, s", "Mean wait, s", "Over fifo's", "Target")
     report.table("Policy", *titles)
     waits = {}
     for policy in PolicyName:
@@ -22,13 +22,13 @@ def policies(report: Report) -> None:
         tightcut.jobs.simulate("mixed:1000", policy)
         small = time.perf_counter() - start
         if not PHILLY.exists():
-            report.row(policy, small, "no file", "", "", "", report.target("0.2 s", small <= 0.2))
+            report.row(policy, small, "no file", "", "", report.target("0.2 s", small <= 0.2))
             continue
         run = command("jobs", "simulate", PHILLY, "--nodes", 64, "--policy", policy, "--json")
         waits[policy] = wait = float(Fraction(run.answer["mean_wait"]))
         target = report.target("0.2 s, 20 s", small <= 0.2 and run.seconds <= 20)
         ratio = wait / waits[PolicyName.FIFO]
-        report.row(policy, small, run.seconds, run.megabytes, f"{wait:,.0f}", ratio, target)
+        report.row(policy, small, run.seconds, f"{wait:,.0f}", ratio, target)
 
 
 def proofs(report: Report) -> None:

@@ -44,8 +44,7 @@ def place(
     """Simulate a policy twice: placing jobs by certified allreduce bandwidth, and by best fit.
 
     `topology` is the whole cluster, whose ranks fill the nodes in order, or one node that stands
-    for each. Without `nodes` it is the whole cluster, and without `gpus_per_node` one node of at
-    most 8. The other arguments are as for `simulate`.
+    for each. Without `nodes` it is the whole cluster. The other arguments are as for `simulate`.
     """
     chosen, network = find_policy(policy), load_topology(topology)
     problem = state_problem(trace, seed, [chosen], **_with_cluster(options, len(network.ranks)))
@@ -73,10 +72,12 @@ def place(
 def _with_cluster(options: ProblemOptions, ranks: int) -> ProblemOptions:
     """Take from the topology what the options leave open."""
     nodes, per_node = options.get("nodes"), options.get("gpus_per_node")
-    if per_node is None and ranks > USUAL_GPUS_PER_NODE:
-        raise InputError(f"say how many of the topology's {ranks} GPUs a node has: --gpus-per-node")
-    per_node = whole(ranks if per_node is None else per_node, "the GPUs per node", 1, MAX_GPUS)
-    nodes = max(1, ranks // per_node) if nodes is None else nodes
+    if per_node is None and ranks < USUAL_GPUS_PER_NODE:
+        per_node = ranks
+    size = whole(
+        USUAL_GPUS_PER_NODE if per_node is None else per_node, "GPUs per node", 1, MAX_GPUS
+    )
+    nodes = max(1, ranks // size) if nodes is None else nodes
     return options | {"nodes": nodes, "gpus_per_node": per_node}
 
 

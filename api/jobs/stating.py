@@ -10,7 +10,7 @@ from tightcut.instances.exact import Number, exact, whole
 from tightcut.instances.jobs.generator import is_workload
 from tightcut.instances.jobs.loading import MAX_SEED, TraceSource, load_trace
 from tightcut.instances.jobs.problem import STARVED_AFTER, Problem, make_cluster, make_problem
-from tightcut.instances.jobs.trace import MAX_JOBS, left_out_text
+from tightcut.instances.jobs.trace import AFTER_FIRST, MAX_JOBS, left_out_text
 from tightcut.solvers.jobs.policies import Policy
 from tightcut.solvers.jobs.simulator import estimates_of
 
@@ -50,7 +50,7 @@ def state_problem(
     cluster, trace = make_cluster(nodes, per_node), load_trace(source, seed=seed)
     if (first := options.get("first")) is not None:
         count = whole(first, "--first", 1, MAX_JOBS)
-        later = {"after --first": len(trace.jobs) - count} if count < len(trace.jobs) else {}
+        later = {AFTER_FIRST: len(trace.jobs) - count} if count < len(trace.jobs) else {}
         trace = replace(trace, jobs=trace.jobs[:count], left_out={**trace.left_out, **later})
     problem = make_problem(trace, cluster, options.get("starved_after", STARVED_AFTER))
     if any(policy.uses_iterations for policy in policies) and any(

@@ -15,12 +15,13 @@ from tightcut.instances.jobs.generator import MIXES, generate, is_workload
 from tightcut.instances.jobs.layouts import LAYOUTS, Layout, Row
 from tightcut.instances.jobs.logs import is_swf, read_philly_log, read_swf
 from tightcut.instances.jobs.times import Cells, DateOrder, date_order_of
-from tightcut.instances.jobs.trace import Job, Trace, TraceBuilder
-from tightcut.instances.tables import Table, decimal_mark, find_table
+from tightcut.instances.jobs.trace import TOTAL_ROW, Job, Trace, TraceBuilder
+from tightcut.instances.tables import Table, column_key, decimal_mark, find_table
 
 TraceSource: TypeAlias = Trace | FilePath | Iterable[Sequence[Any] | Mapping[str, Any]]
 
 MAX_SEED = 2**63 - 1
+_TOTALS = ("total", "totals", "grandtotal", "sum", "summe", "gesamt")
 _SPREADSHEET_DAYS = (25_569, 73_051)  # 1970 to 2100
 
 
@@ -47,6 +48,8 @@ def load_trace(
         return _from_rows(source)
     with located(source):
         if is_workload(source):
+            if order:
+                raise InputError("--date-order applies only to a file")
             trace = generate(str(source), whole(seed, "the seed", 0, MAX_SEED))
         else:
             trace = _read(source, order, requested_times)
@@ -100,7 +103,7 @@ def _read(path: FilePath, order: DateOrder | None, requested_times: bool) -> Tra
     if table := find_table(text, lambda columns: not _nearest(columns).missing(columns)):
         return _read_table(table, order, requested_times)
     if text.lstrip().startswith(("[", "{")):
-        return read_philly_log(text)
+        return read_philly_log(text, order)
     if is_swf(text):
         return read_swf(text, requested_times)
     if table := find_table(text, lambda columns: len(_found(_nearest(columns), columns)) > 1):
@@ -130,12 +133,17 @@ def _read_table(table: Table, order: DateOrder | None, requested_times: bool) ->
     positions = layout.positions(table.columns)
     rows = [(line, {f: cells[k] for f, k in positions.items()}) for line, cells in table.rows]
 
+    builder = TraceBuilder()
+    if rows and any(column_key(cell) in _TOTALS for cell in rows[-1][1].values()):
+        builder.leave_out(TOTAL_ROW)
+        rows.pop()
+
     def column(*fields: str) -> Iterator[str]:
         return (cells[field] for _, cells in rows for field in fields if field in cells)
 
     numbers = column("submit", "start", "end", "duration", "gpus", "estimate", "iterations")
     order = order or date_order_of(column("submit", "start", "end"))
-    reader, builder = Cells(table.delimiter, decimal_mark(numbers), order), TraceBuilder()
+    reader = Cells(table.delimiter, decimal_mark(numbers), order)
     try:
         for line, cells in rows:
             layout.read(Row(cells, line, reader, builder, requested_times))

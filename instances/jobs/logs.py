@@ -7,7 +7,7 @@ import msgspec
 
 from tightcut.instances.errors import InputError, located, quoted
 from tightcut.instances.jobs import trace
-from tightcut.instances.jobs.times import Cells
+from tightcut.instances.jobs.times import Cells, DateOrder, date_order_of
 from tightcut.instances.jobs.trace import Trace, TraceBuilder
 
 _SWF_FIELDS = 18
@@ -61,13 +61,14 @@ class _PhillyJob(msgspec.Struct):
     attempts: list[_Attempt] = []
 
 
-def read_philly_log(text: str) -> Trace:
+def read_philly_log(text: str, order: DateOrder | None) -> Trace:
     """Philly's `cluster_job_log`."""
     try:
         logged = msgspec.json.decode(text, type=list[_PhillyJob])
     except (msgspec.DecodeError, RecursionError) as error:
         raise InputError(f"JSON, but not Philly's cluster_job_log: {error}") from None
-    builder, cells = TraceBuilder(), Cells()
+    order = order or date_order_of(job.submitted_time for job in logged)
+    builder, cells = TraceBuilder(), Cells(order=order)
     for job in logged:
         with located(f"job {quoted(job.jobid)}"):
             _add_philly_job(job, cells, builder)

@@ -23,6 +23,8 @@ NO_GPU = "no GPU"
 NO_RUN_TIME = "no run time"
 JOB_STEP = "job step"
 BAD_TIMES = "unusable times"
+TOTAL_ROW = "row of totals"
+AFTER_FIRST = "after --first"
 TOO_LARGE = "too large for the cluster"
 
 

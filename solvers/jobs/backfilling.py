@@ -35,7 +35,7 @@ class Deadline:
     """
 
     stretch: float = 1
-    patience: float = 86_400
+    patience: float = 7 * 86_400
 
     def __call__(self, machine: Machine) -> Queue:
         problem = machine.problem

@@ -6,6 +6,7 @@ candidates are taken in order of a cheap upper bound, and rated until none is le
 
 from collections.abc import Callable, Iterator, Sequence
 from fractions import Fraction
+from functools import lru_cache
 from itertools import chain, combinations, islice
 
 from tightcut.instances.collective.topology import Topology
@@ -16,6 +17,7 @@ from tightcut.solvers.jobs.placement import Placement, placer
 
 MAX_CANDIDATES = 20_000
 MAX_RATINGS_FOR_A_JOB = 32
+_REMEMBERED = 1 << 17
 
 Gpus = tuple[int, ...]
 
@@ -40,50 +42,49 @@ class Fabric:
             self._out[link.source][link.target] = self._into[link.target][link.source] = rate
         self._is_switch = [not node.is_compute for node in topology.nodes]
         self._has_smart_switch = any(node.reduce or node.multicast for node in topology.nodes)
-        self._by_shape: dict[object, Fraction] = {}
-        self._by_ranks: dict[Gpus, Fraction] = {}
-        self._ceilings: dict[Gpus, float] = {}
+        self._shapes: dict[object, int] = {}
+        self._rates: dict[int, Fraction] = {}
+        self._shape_of = lru_cache(_REMEMBERED)(self._shape)
+        self._ceiling_of = lru_cache(_REMEMBERED)(self._ceiling)
 
     def covers(self, gpus: Sequence[int]) -> bool:
         """Whether the GPUs need an allreduce, and the topology says how they are joined."""
         return len(gpus) > 1 and min(gpus) // self._ranks == max(gpus) // self._ranks
 
     def is_known(self, gpus: Sequence[int]) -> bool:
-        return self._shape(self._local(gpus)) in self._by_shape
+        return self._shape_of(self._local(gpus)) in self._rates
 
     def rate(self, gpus: Sequence[int]) -> Fraction:
         """The certified algbw, which is 0 if some of the GPUs cannot reach each other."""
         ranks = self._local(gpus)
-        if ranks not in self._by_ranks:
-            if (shape := self._shape(ranks)) not in self._by_shape:
-                self._by_shape[shape] = self._certify(self.topology.with_ranks(ranks))
-            self._by_ranks[ranks] = self._by_shape[shape]
-        return self._by_ranks[ranks]
+        if (shape := self._shape_of(ranks)) not in self._rates:
+            self._rates[shape] = self._certify(self.topology.with_ranks(ranks))
+        return self._rates[shape]
 
     def ceiling(self, gpus: Sequence[int]) -> float:
-        """An upper bound on `rate`, rounded to the nearest float.
+        """An upper bound on `rate`, rounded to the nearest float."""
+        return self._ceiling_of(self._local(gpus))
 
-        Each of k ranks sends and receives a whole message at least. Unless switches help, trees
-        make them send 2 (k - 1) messages in all.
+    def _ceiling(self, ranks: Gpus) -> float:
+        """Each of k ranks sends and receives a whole message at least.
+
+        Unless switches help, trees make them send 2 (k - 1) messages in all.
         """
-        ranks = self._local(gpus)
-        if ranks not in self._ceilings:
-            kept, is_switch = {self.topology.ranks[rank] for rank in ranks}, self._is_switch
-            sent, received = (
-                [sum([r for n, r in links[v].items() if n in kept or is_switch[n]]) for v in kept]
-                for links in (self._out, self._into)
-            )
-            ceiling = min(*sent, *received) / self._scale
-            if not self._has_smart_switch:
-                ceiling = min(ceiling, sum(sent) / (2 * (len(kept) - 1) * self._scale))
-            self._ceilings[ranks] = ceiling
-        return self._ceilings[ranks]
+        kept, is_switch = {self.topology.ranks[rank] for rank in ranks}, self._is_switch
+        sent, received = (
+            [sum([r for n, r in links[v].items() if n in kept or is_switch[n]]) for v in kept]
+            for links in (self._out, self._into)
+        )
+        least = min(*sent, *received) / self._scale
+        if self._has_smart_switch:
+            return least
+        return min(least, sum(sent) / (2 * (len(kept) - 1) * self._scale))
 
     def _local(self, gpus: Sequence[int]) -> Gpus:
         return tuple(sorted(gpu % self._ranks for gpu in gpus))
 
-    def _shape(self, ranks: Gpus) -> object:
-        """The links that the ranks can use, renumbered as they are met. Equal shapes rate alike."""
+    def _shape(self, ranks: Gpus) -> int:
+        """A number for the links that the ranks can use, whatever their nodes are called."""
         met = [self.topology.ranks[rank] for rank in ranks]
         numbers = {node: number for number, node in enumerate(met)}
         links = []
@@ -94,7 +95,9 @@ class Fabric:
                     met.append(peer)
                 if peer in numbers:
                     links.append((numbers[node], numbers[peer], rate))
-        return frozenset(links), tuple(self.topology.nodes[node][1:4] for node in met)
+        nodes = (self.topology.nodes[node] for node in met)
+        kinds = tuple((node.is_compute, node.multicast, node.reduce) for node in nodes)
+        return self._shapes.setdefault((frozenset(links), kinds), len(self._shapes))
 
 
 class BandwidthPlacer:

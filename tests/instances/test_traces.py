@@ -78,13 +78,14 @@ PHILLY = [
             [("1", 0, 90_000, 2), ("2_7", 30, 65, 3)],
             {"job step": 1, "never started": 1, "not finished": 1, "no GPU": 1},
         ),
+        (HEADER + "a,2,3,4\nTotal,2,3,4", [("a", 2, 3, 4)], {"row of totals": 1}),
         (SWF, [("1", 0, 100, 4), ("2", 7.5, 20, 2)], {"never started": 1}),
         (ACME, [("a", 0, 120, 8)], {"no GPU": 1, "never started": 1}),
         (HELIOS, [("7", 0, 60, 16)], {"no run time": 1}),
         (ALIBABA, [("p0", 10, 480, 1)], {"never started": 1}),
         (PHILLY, [("x", 0, 70, 3)], {"never started": 1}),
     ],
-    ids=["plain", "sacct", "swf", "acme", "helios", "alibaba", "philly"],
+    ids=["plain", "sacct", "totals", "swf", "acme", "helios", "alibaba", "philly"],
 )
 def test_layouts(tmp_path, content, jobs, left_out):
     trace = load_trace(written(tmp_path, content))

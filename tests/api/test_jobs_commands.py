@@ -73,6 +73,12 @@ def test_bad_usage(arguments, words):
     assert words in json.loads(done.stdout)["error"]
 
 
+def test_a_trace_is_described_and_converted(tmp_path):
+    keys = answer("jobs", "trace", written(tmp_path, TRACE.replace(",", ";")), "-o", tmp_path / "t")
+    assert keys.items() >= {"span": "4000", "peak_demand": 17, "mean_demand": "3249/800"}.items()
+    assert (tmp_path / "t").read_text() == TRACE
+
+
 def test_the_trace_is_never_overwritten(tmp_path):
     trace = written(tmp_path, TRACE)
     assert command("jobs", "simulate", trace, "--nodes", 1, "-o", trace).returncode == 2

@@ -123,6 +123,11 @@ def test_any_prices_give_true_charges_and_a_true_bound(seed):
         assert market.least_charge(2, submit) == min(charges)
 
 
+def test_the_file_in_the_manual(tmp_path):
+    sample = (REPOSITORY / "docs" / "jobs.md").read_text().split("```json")[1].split("```")[0]
+    assert tightcut.verify(written(tmp_path, sample)).mean_wait == Fraction(3, 4)
+
+
 def test_the_replay_notices_a_clash_by_itself():
     problem = make_problem(tightcut.jobs.load_trace(JOBS[:2]), Cluster(1, 4))
     assert play(problem, Schedule([0, 100], [[0, 1], [1, 2, 3]])) == (2, 3, 1)

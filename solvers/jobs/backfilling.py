@@ -6,17 +6,16 @@ to end by that time, or if it fits beside the reservation.
 """
 
 import heapq
-import math
 from bisect import bisect_right, insort
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 from tightcut.solvers.jobs.placement import widest
+from tightcut.solvers.jobs.shelf import ANY_VALUE, Shelf
 from tightcut.solvers.jobs.simulator import Machine, Queue
 
 _FREE = -1.0
-_ANY_LENGTH = 1e300
 
 
 @dataclass(frozen=True)
@@ -45,32 +44,6 @@ class Deadline:
         return _Backfilling(machine, deadlines)
 
 
-class _Shelf:
-    """The waiting jobs of one size, in a tree that holds the least estimate below each node."""
-
-    def __init__(self, jobs: list[int]) -> None:
-        self._jobs, self._first_leaf = jobs, 1 << (len(jobs) - 1).bit_length()
-        self._leaves = {job: self._first_leaf + position for position, job in enumerate(jobs)}
-        self._least = [math.inf] * (2 * self._first_leaf)
-
-    def set(self, job: int, estimate: float) -> None:
-        least, node = self._least, self._leaves[job]
-        while node and least[node] != estimate:
-            least[node] = estimate
-            if least[node ^ 1] < estimate:
-                estimate = least[node ^ 1]
-            node >>= 1
-
-    def first_within(self, limit: float) -> int | None:
-        """The first waiting job whose estimate is at most `limit`."""
-        least, node = self._least, 1
-        if least[node] > limit:
-            return None
-        while node < self._first_leaf:
-            node = 2 * node + (least[2 * node] > limit)
-        return self._jobs[node - self._first_leaf]
-
-
 class _Backfilling(Queue):
     def __init__(self, machine: Machine, keys: Sequence[float]) -> None:
         super().__init__(machine)
@@ -78,7 +51,7 @@ class _Backfilling(Queue):
         by_size: defaultdict[int, list[int]] = defaultdict(list)
         for _, job in sorted(self._ranks):
             by_size[machine.problem.sizes[job]].append(job)
-        self._shelves = {size: _Shelf(by_size[size]) for size in sorted(by_size)}
+        self._shelves = {size: Shelf(by_size[size]) for size in sorted(by_size)}
         self._queue: list[tuple[float, int]] = []
         self._due: dict[int, float] = {}  # The expected end of each job that has started.
         # For each node, when its GPUs are expected to be free, in order.
@@ -86,7 +59,7 @@ class _Backfilling(Queue):
 
     def add(self, job: int) -> None:
         heapq.heappush(self._queue, self._ranks[job])
-        self._shelves[self.machine.problem.sizes[job]].set(job, self.machine.estimates[job])
+        self._shelves[self.machine.problem.sizes[job]].put(job, self.machine.estimates[job])
 
     def finished(self, job: int) -> None:
         self._replace(job, self._due[job], _FREE)
@@ -131,7 +104,7 @@ class _Backfilling(Queue):
             for size, shelf in self._shelves.items():
                 if size > most:
                     break
-                job = shelf.first_within(_ANY_LENGTH if size <= most_beside else gap)
+                job = shelf.first_within(ANY_VALUE if size <= most_beside else gap)
                 if job is not None:
                     found.append(job)
             if not found:
@@ -142,7 +115,7 @@ class _Backfilling(Queue):
     def _start(self, job: int, room: list[int] | None = None) -> None:
         machine = self.machine
         machine.start(job, room)
-        self._shelves[machine.problem.sizes[job]].set(job, math.inf)
+        self._shelves[machine.problem.sizes[job]].take(job)
         self._due[job] = machine.now + machine.estimates[job]
         self._replace(job, _FREE, self._due[job])
 

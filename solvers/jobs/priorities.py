@@ -7,11 +7,12 @@ two products, so that scores which are equal on paper are equal as floats.
 """
 
 import heapq
-from bisect import bisect_left, insort
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
+from tightcut.solvers.jobs.shelf import ANY_VALUE, Shelf
 from tightcut.solvers.jobs.simulator import Machine, PickingQueue
 
 
@@ -25,9 +26,10 @@ class Ranking:
     def add(self, key: Any, job: int) -> None:
         heapq.heappush(self._heap, (key, job))
 
-    def first(self) -> int | None:
+    def first(self, from_job: int = 0) -> int | None:
+        """The waiting job with the least key. Those before `from_job` fall away too."""
         heap = self._heap
-        while heap and self._has_started[heap[0][1]]:
+        while heap and (self._has_started[heap[0][1]] or heap[0][1] < from_job):
             heapq.heappop(heap)
         return heap[0][1] if heap else None
 
@@ -83,52 +85,55 @@ class Hps:
 
 
 class _HpsQueue(PickingQueue):
-    """Fully aged jobs keep their order. Of the younger, only the least bulky can beat them."""
+    """Jobs pass from fresh to ageing to aged, in order of submission.
+
+    The fresh keep their order among themselves, and so do the aged. An ageing job can be the best
+    of its kind only if it is less bulky than every older one.
+    """
 
     def __init__(self, machine: Machine, rule: Hps) -> None:
         super().__init__(machine)
-        self._rule, self._aged = rule, Ranking(self)
+        self._rule = rule
         self._bulks = list(map(rule.bulk, machine.seconds, machine.problem.sizes))
-        self._young: list[tuple[float, int]] = []
-        self._oldest_young = self._arrived = 0
+        self._fresh, self._aged = Ranking(self), Ranking(self)
+        self._ageing = Shelf(range(len(self._bulks)))
+        self._first_ageing = self._first_fresh = self._arrived = 0
 
     def add(self, job: int) -> None:
-        insort(self._young, (self._bulks[job], job))
+        self._fresh.add(self._bulks[job], job)
         self._arrived += 1
 
     def remove(self, job: int) -> None:
         super().remove(job)
-        if job >= self._oldest_young:
-            self._drop_young(job)
+        self._ageing.take(job)
 
     def pick(self) -> int | None:
+        self._grow_older()
+        bulks, limit = self._bulks, ANY_VALUE
+        firsts = self._aged.first(), self._fresh.first(from_job=self._first_fresh)
+        rivals = [job for job in firsts if job is not None]
+        while (job := self._ageing.first_within(limit)) is not None:
+            rivals.append(job)
+            limit = math.nextafter(bulks[job], 0)
+        return max(
+            sorted(rivals), key=lambda j: self._rule.score(bulks[j], self._wait(j)), default=None
+        )
+
+    def _grow_older(self) -> None:
         rule, wait = self._rule, self._wait
-        grown = max(rule.threshold, rule.max_wait)
-        while (job := self._oldest_young) < self._arrived and wait(job) > grown:
+        while (job := self._first_fresh) < self._arrived and wait(job) > rule.threshold:
             if not self.has_started[job]:
-                self._drop_young(job)
+                self._ageing.put(job, self._bulks[job])
+            self._first_fresh += 1
+        while (job := self._first_ageing) < self._first_fresh and wait(job) >= rule.max_wait:
+            if not self.has_started[job]:
+                self._ageing.take(job)
                 self._aged.add(self._bulks[job], job)
-            self._oldest_young += 1
-        best = self._aged.first()
-        highest = -1.0 if best is None else rule.score(self._bulks[best], wait(best))
-        if self._young:
-            # The boost is greatest for the newest or for the oldest of them.
-            ends = wait(self._arrived - 1), wait(self._oldest_young)
-            luckiest = max(ends, key=lambda seconds: rule.score(1, seconds))
-            for bulk, job in self._young:
-                if best is not None and (rule.score(bulk, luckiest), -job) < (highest, -best):
-                    break
-                score = rule.score(bulk, wait(job))
-                if best is None or (score, -job) > (highest, -best):
-                    best, highest = job, score
-        return best
+            self._first_ageing += 1
 
     def _wait(self, job: int) -> float:
         problem = self.machine.problem
         return (self.machine.now - problem.submits[job]) / problem.ticks_per_second
-
-    def _drop_young(self, job: int) -> None:
-        del self._young[bisect_left(self._young, (self._bulks[job], job))]
 
 
 @dataclass(frozen=True)

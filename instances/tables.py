@@ -53,18 +53,19 @@ def find_table(text: str, is_header: Callable[[Collection[str]], bool]) -> Table
     return None
 
 
-def number_text(cell: str, delimiter: str, mark: str | None = None) -> str:
+def number_text(cell: str, delimiter: str, mark: str | None = None, *, strict: bool = False) -> str:
     """A cell's number with a decimal point and no digit grouping. Other text comes back as is.
 
     "1,234" and "1.234" may each be a decimal or thousands. `mark` settles that, if `decimal_mark`
-    has found the table's. Otherwise semicolons go with a decimal comma, and the other delimiters
-    with a decimal point, and the spelling that does not go with the delimiter is refused.
+    has found the table's. Otherwise the first is a decimal between semicolons, and refused
+    elsewhere. The second is a decimal, but if `strict` it is refused between semicolons.
     """
     if cell.isdecimal():
         return cell
     text = _SPACED_GROUP.sub("", cell).replace("\u2212", "-")
     if either := _DECIMAL_OR_THOUSANDS.fullmatch(text):
-        if mark is None and either[1] != ("," if delimiter == ";" else "."):
+        is_doubtful = delimiter != ";" if either[1] == "," else strict and delimiter == ";"
+        if mark is None and is_doubtful:
             raise InputError(
                 f"{quoted(cell)} may be a decimal or thousands; "
                 f"write {text.replace(either[1], '')} or {text}0"

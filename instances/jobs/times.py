@@ -61,7 +61,7 @@ class Cells:
         digits = cell.removesuffix(".0")
         if digits.isdecimal() and len(digits) < 20:
             return int(digits)
-        return simplest(exact(number_text(cell, self._delimiter, self._mark), what))
+        return simplest(exact(number_text(cell, self._delimiter, self._mark, strict=True), what))
 
     def span(self, cell: str, what: str) -> Seconds:
         """Seconds, or [days-]hours:minutes:seconds."""

@@ -56,6 +56,7 @@ def test_broken_rows(text, words):
         ("0,125", ",", None, "0.125"),
         ("1,234", ";", None, "1.234"),
         ("1,234", ";", ".", "1234"),
+        ("1.234", ";", None, "1.234"),
         ("1.234", ",", None, "1.234"),
         ("1.234", ";", ",", "1234"),
         ("1.234,5", ";", None, "1234.5"),
@@ -74,7 +75,7 @@ def test_numbers(cell, delimiter, mark, text):
 @pytest.mark.parametrize(("cell", "delimiter"), [("1,234", ","), ("1.234", ";")])
 def test_ambiguous_numbers(cell, delimiter):
     with pytest.raises(InputError, match="decimal or thousands; write 1234 or"):
-        number_text(cell, delimiter)
+        number_text(cell, delimiter, strict=True)
 
 
 def test_the_decimal_mark():

@@ -162,6 +162,7 @@ def test_the_order_of_ambiguous_dates_can_be_given(tmp_path, order, days):
         (HEADER + "a,2024-02-30 10:00:00,5,1", "line 2: .* is no date"),
         (HEADER + "a,5,5,1\nb,2024-02-03,5,1", "line 3: .* an earlier time is a number"),
         (HEADER + "a,2024-02-03T10:00:00Z,5,1\nb,2024-02-03,5,1", "line 3: .* time zone"),
+        ("job_id;submit;duration;gpus\na;0;3.600;1", "line 2: '3.600' may be a decimal or"),
         (HEADER, "no job to schedule"),
         (HEADER + "a,0,5,0", "no job to schedule; left out: 1 no GPU"),
         ("job_id,submit,gpus\na,0,1", "lacks duration"),

@@ -1,0 +1,130 @@
+"""The checker's verdict on a solution: its status, its value and its proved bound."""
+
+from collections.abc import Mapping, Sequence
+from functools import partial
+from typing import NamedTuple
+
+from tightcut.certificates.wafer.refutation import check_minimal, check_refutation
+from tightcut.certificates.wafer.wiring import Circuit, check_settings, check_sums, push_wafer, wire
+from tightcut.instances.errors import CheckError, quoted
+from tightcut.instances.wafer.fallback import extra_traffic
+from tightcut.instances.wafer.flows import Flow, Problem
+from tightcut.instances.wafer.switch import Switch
+from tightcut.schedules.status import Status
+from tightcut.schedules.wafer.solution import Claim, Goal, Round, Routing, Solution, WaferSolution
+
+
+class Verdict(NamedTuple):
+    """Plain routing has no objective, so no value and no bound."""
+
+    status: Status
+    value: int | None = None
+    bound: int | None = None
+
+
+def check(solution: Solution) -> Verdict:
+    problem, goal, routing = solution.problem, solution.goal, solution.routing
+    for refutation in solution.refutations:
+        check_refutation(problem, goal, refutation)
+    claims = [refutation.claim for refutation in solution.refutations]
+    if solution.without:
+        if goal is not Goal.ROUTE or not claims:
+            raise CheckError("there is a proof of minimality, but no set of clashing flows")
+        check_minimal(problem, claims[0], solution.without)
+    value = None if routing is None else _check_routing(problem, goal, routing)
+    bound = _bound(problem, goal, claims)
+    if any(claim.limit is None for claim in claims):
+        if routing is not None:
+            raise CheckError("there is both a routing and a proof that there is none")
+        return Verdict(Status.INFEASIBLE)
+    if routing is None:
+        return Verdict(Status.UNKNOWN, None, bound)
+    if value is None or bound is None:
+        return Verdict(Status.FEASIBLE)
+    if value < bound:
+        raise CheckError(f"the value {value} is below the bound {bound}")
+    return Verdict(Status.OPTIMAL if value == bound else Status.FEASIBLE, value, bound)
+
+
+def check_wafer(solution: WaferSolution) -> list[Verdict]:
+    """The verdict on each switch. If all are routed, the sums are checked from NPU to NPU too."""
+    wafer, switches = solution
+    stated = [(switch.problem, switch.goal) for switch in switches]
+    if stated != [(problem, Goal.ROUTE) for problem in wafer.problems()]:
+        raise CheckError("the switches do not route their shares of the wafer's flows")
+    verdicts = [check(switch) for switch in switches]
+    if all(verdict.status is Status.FEASIBLE for verdict in verdicts):
+        for index, phase in enumerate(wafer.phases):
+            check_sums(phase.flows, partial(push_wafer, wafer, wafer_circuits(solution, index)))
+    return verdicts
+
+
+def wafer_circuits(solution: WaferSolution, phase: int) -> list[Circuit]:
+    return [
+        wire(switch.problem.switch, switch.routing.phases[phase][0].settings)
+        for switch in solution.switches
+        if switch.routing
+    ]
+
+
+def check_stored(stored: Mapping[str, object], verdict: Verdict) -> None:
+    """No figure in a file is believed, and a wrong one is refused."""
+    for key, found in verdict._asdict().items():
+        if stored.get(key) not in (None, found):
+            raise CheckError(f"the file claims {key} {quoted(stored[key])}, but it is {found}")
+
+
+def _bound(problem: Problem, goal: Goal, claims: Sequence[Claim]) -> int | None:
+    """Rounds and traffic add up over the phases. One m and one placement serve them all."""
+    if goal is Goal.ROUTE:
+        return None
+    least = 1 if goal in (Goal.ROUNDS, Goal.MIDDLES) else 0
+    by_phase = [least] * len(problem.phases)
+    for claim in claims:
+        by_phase[claim.phase] = max(by_phase[claim.phase], (claim.limit or 0) + 1)
+    return sum(by_phase) if goal in (Goal.ROUNDS, Goal.UNICAST) else max(by_phase, default=least)
+
+
+def _check_routing(problem: Problem, goal: Goal, routing: Routing) -> int | None:
+    """How much of its goal's remedy a routing uses. It may use no other."""
+    if len(routing.phases) != len(problem.phases) or routing.middles < 1:
+        raise CheckError("the routing needs an entry for each phase, and at least one middle")
+    switch, workers = problem.switch.with_middles(routing.middles), problem.workers
+    ports = {routing.moves.get(worker, worker) for worker in workers}
+    if not routing.moves.keys() <= set(workers):
+        raise CheckError("the placement moves a worker that does not exist")
+    if len(ports.intersection(range(switch.ports))) < len(workers):
+        raise CheckError("the placement does not give each worker a port of its own")
+    traffic = sum(
+        _check_phase(switch, [flow.placed(routing.moves) for flow in phase.flows], rounds)
+        for phase, rounds in zip(problem.phases, routing.phases, strict=True)
+    )
+    moved = sum(worker != port for worker, port in routing.moves.items())
+    is_used = {
+        Goal.ROUNDS: any(len(rounds) > 1 for rounds in routing.phases),
+        Goal.MIDDLES: routing.middles != problem.switch.middles,
+        Goal.UNICAST: any(one.unicast for rounds in routing.phases for one in rounds),
+        Goal.PLACEMENT: moved > 0,
+    }
+    for remedy in is_used:
+        if is_used[remedy] and remedy is not goal:
+            raise CheckError(f"the routing uses the remedy {remedy}, but its goal is {goal}")
+    return {
+        Goal.ROUNDS: sum(map(len, routing.phases)),
+        Goal.MIDDLES: routing.middles,
+        Goal.UNICAST: traffic,
+        Goal.PLACEMENT: moved,
+    }.get(goal)
+
+
+def _check_phase(
+    switch: Switch, flows: Sequence[Flow], rounds: Sequence[Round]
+) -> int:
+    """The extra traffic of a phase whose rounds carry each flow once."""
+    if not rounds or sorted(f for one in rounds for f in one.flows) != [*range(len(flows))]:
+        raise CheckError("the rounds of a phase do not carry each of its flows once")
+    for one in rounds:
+        if not one.unicast <= set(one.flows):
+            raise CheckError("a flow falls back to unicast in a round that does not carry it")
+        check_settings(switch, one.carried(flows), one.settings)
+    return sum(extra_traffic(flows[number]) for one in rounds for number in one.unicast)

@@ -1,0 +1,122 @@
+"""The flows file: a switch, and the flows or collectives of each phase."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from tightcut.instances.errors import InputError, choose, located
+from tightcut.instances.exact import whole
+from tightcut.instances.wafer.documents import Source, keyed, listed, load_document
+from tightcut.instances.wafer.flows import (
+    Collective,
+    Flow,
+    Phase,
+    Problem,
+    collective_steps,
+    shared_ports,
+)
+from tightcut.instances.wafer.switch import make_switch
+
+MAX_FLOW_ENDS = 500_000
+MAX_SIZE = 10**15
+
+
+def load_problem(source: Source, middles: int | None = None, dead: Sequence[str] = ()) -> Problem:
+    """`middles` replaces the m of the file, and `dead` adds to its dead parts."""
+    more_dead = [dead] if isinstance(dead, str) else listed(dead, "dead")
+    return load_document(source, lambda document: problem_from_json(document, middles, more_dead))
+
+
+def problem_from_json(
+    document: object, middles: int | None = None, more_dead: Sequence[str] = ()
+) -> Problem:
+    if isinstance(document, Mapping) and "format" in document:
+        raise InputError("this is a solution file; give it to `tightcut verify` or `tightcut run`")
+    given = keyed(document, ["ports"], ["middles", "flows", "phases", "dead"])
+    if middles is None and "middles" not in given:
+        raise InputError('"middles" is missing; add it, or give --middles')
+    dead = [*listed(given.get("dead", []), '"dead"'), *more_dead]
+    switch = make_switch(given["ports"], given["middles"] if middles is None else middles, dead)
+    if ("flows" in given) == ("phases" in given):
+        raise InputError('give either "flows", for one phase, or "phases"')
+    if "flows" in given:
+        return Problem(switch, tuple(_Reader(switch.ports).steps("", given["flows"])))
+    return Problem(switch, phases_from_json(given["phases"], switch.ports))
+
+
+def phases_from_json(entries: object, ports: int) -> tuple[Phase, ...]:
+    reader, phases = _Reader(ports), list[Phase]()
+    for position, entry in enumerate(listed(entries, '"phases"')):
+        with located(f"phases[{position}]"):
+            phase = keyed(entry, ["flows"], ["name"])
+            phases += reader.steps(str(phase.get("name", "")), phase["flows"])
+    return tuple(phases)
+
+
+def phases_to_json(phases: Sequence[Phase]) -> list[dict[str, Any]]:
+    def stated(flow: Flow) -> dict[str, Any]:
+        ends = {"inputs": list(flow.inputs), "outputs": list(flow.outputs)}
+        return ends | ({"size": flow.size} if flow.size != 1 else {})
+
+    return [{"name": name, "flows": [*map(stated, flows)]} for name, flows in phases]
+
+
+@dataclass
+class _Reader:
+    """Expands collectives into flows, keeping count so that a short file cannot fill the memory."""
+
+    ports: int
+    ends: int = 0
+
+    def steps(self, name: str, entries: object) -> Iterator[Phase]:
+        """Compound collectives advance together. A simple one lasts through all their steps."""
+        expanded = []
+        for position, entry in enumerate(listed(entries, '"flows"')):
+            with located(f"flows[{position}]"):
+                expanded.append([self._counted(flows) for flows in self._expand(entry)])
+        count = max(map(len, expanded), default=1)
+        for step in range(count):
+            flows, origins = list[Flow](), list[int]()
+            for position, steps in enumerate(expanded):
+                if step < len(steps):
+                    flows += steps[step]
+                elif len(steps) == 1:
+                    flows += self._counted(steps[0])
+                origins += [position] * (len(flows) - len(origins))
+            for first, second, side, port in shared_ports(flows):
+                raise InputError(
+                    f"flows[{origins[first]}] and flows[{origins[second]}] share {side}put port "
+                    f'{port}, so they cannot run at once; put them in separate "phases"'
+                )
+            yield Phase(name if count == 1 else f"{name} step {step}".strip(), tuple(flows))
+
+    def _counted(self, flows: list[Flow]) -> list[Flow]:
+        self.ends += sum(len(flow.inputs) + len(flow.outputs) for flow in flows)
+        if self.ends > MAX_FLOW_ENDS:
+            raise InputError(
+                f"the flows of all steps have more than {MAX_FLOW_ENDS:,} inputs and outputs; "
+                "split the phases among several files"
+            )
+        return flows
+
+    def _expand(self, entry: object) -> Iterator[list[Flow]]:
+        is_named = isinstance(entry, Mapping) and "collective" in entry
+        required = ["collective", "ports"] if is_named else ["inputs", "outputs"]
+        given = keyed(entry, required, ["root", "size"] if is_named else ["size"])
+        size = whole(given.get("size", 1), '"size"', 1, MAX_SIZE)
+        if not is_named:
+            yield [Flow(self._group(given, "inputs"), self._group(given, "outputs"), size)]
+            return
+        collective = choose(Collective, given["collective"], "collective")
+        root = whole(given["root"], '"root"', 0, self.ports - 1) if "root" in given else None
+        yield from collective_steps(collective, self._group(given, "ports"), root, size)
+
+    def _group(self, given: Mapping[str, Any], key: str) -> tuple[int, ...]:
+        group: dict[int, None] = {}
+        for value in listed(given[key], f'"{key}"'):
+            if (port := whole(value, f'a port in "{key}"', 0, self.ports - 1)) in group:
+                raise InputError(f'port {port} stands twice in "{key}"')
+            group[port] = None
+        if not group:
+            raise InputError(f'"{key}" is empty; give at least one port')
+        return tuple(group)

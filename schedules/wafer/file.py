@@ -1,0 +1,152 @@
+"""The solution file of the wafer family. It holds the configuration table and the proofs."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import msgspec
+
+from tightcut.instances.errors import InputError, located
+from tightcut.instances.exact import whole
+from tightcut.instances.wafer.documents import keyed
+from tightcut.instances.wafer.flows import Problem
+from tightcut.instances.wafer.loading import phases_from_json, phases_to_json, problem_from_json
+from tightcut.instances.wafer.switch import MAX_MIDDLES, parse_part
+from tightcut.instances.wafer.two_level import make_wafer
+from tightcut.schedules.envelope import FORMAT, decode
+from tightcut.schedules.status import Stop
+from tightcut.schedules.wafer.solution import (
+    Claim,
+    Goal,
+    Refutation,
+    Round,
+    Routing,
+    Solution,
+    WaferSolution,
+)
+
+KIND = "wafer"
+
+
+class _Round(msgspec.Struct, omit_defaults=True):
+    flows: tuple[int, ...]
+    settings: dict[str, list[tuple[int, int]]]
+    unicast: tuple[int, ...] = ()
+
+
+class _Routing(msgspec.Struct, omit_defaults=True):
+    middles: int
+    phases: list[list[_Round]]
+    moves: dict[int, int] = {}
+
+
+class _Proof(msgspec.Struct, omit_defaults=True):
+    phase: int
+    flows: tuple[int, ...]
+    levels: int
+    limit: int | None = None
+    lemmas: list[list[int]] | None = None
+
+
+class _Certificate(msgspec.Struct, omit_defaults=True):
+    proofs: list[_Proof] = []
+    without: dict[int, list[tuple[int, ...]]] = {}
+
+
+class _Switch(msgspec.Struct):
+    method: str = ""
+    stop: Stop = Stop.FINISHED
+    routing: _Routing | None = None
+    certificate: _Certificate = msgspec.field(default_factory=_Certificate)
+
+
+class _File(_Switch):
+    goal: Goal = Goal.ROUTE
+    status: str | None = None
+    value: int | None = None
+    bound: int | None = None
+    instance: dict[str, Any] | None = None
+    wafer: dict[str, Any] | None = None
+    switches: list[_Switch] = []
+
+
+def encode_solution(solution: Solution | WaferSolution, figures: Mapping[str, object]) -> bytes:
+    document: dict[str, object] = {"format": FORMAT, "kind": KIND, **figures}
+    if isinstance(solution, WaferSolution):
+        wafer = solution.wafer
+        shape = {"npus": wafer.npus, "per_switch": wafer.per_switch, "middles": wafer.middles}
+        document["wafer"] = shape | {"phases": phases_to_json(wafer.phases)}
+        document["switches"] = [_store(switch) for switch in solution.switches]
+    else:
+        document |= {"goal": solution.goal, "instance": problem_to_json(solution.problem)}
+        document |= msgspec.structs.asdict(_store(solution))
+    lines = (
+        b" %b: %b" % (msgspec.json.encode(key), msgspec.json.encode(value))
+        for key, value in document.items()
+    )
+    return b"{\n%b\n}\n" % b",\n".join(lines)
+
+
+def problem_to_json(problem: Problem) -> dict[str, Any]:
+    switch = problem.switch
+    dead = {"dead": [str(part) for part in sorted(switch.dead)]} if switch.dead else {}
+    phases = phases_to_json(problem.phases)
+    return {"ports": switch.ports, "middles": switch.middles, **dead, "phases": phases}
+
+
+def decode_solution(text: str) -> tuple[Solution | WaferSolution, dict[str, object]]:
+    """The solution, and the figures that the file claims for it."""
+    file = decode(text, _File)
+    figures: dict[str, object] = {"status": file.status, "value": file.value, "bound": file.bound}
+    if (file.instance is None) == (file.wafer is None):
+        raise InputError('a solution file of this kind has either "instance" or "wafer"')
+    if file.wafer is None:
+        with located("instance"):
+            problem = problem_from_json(file.instance)
+        return _restore(file, problem, file.goal), figures
+    with located("wafer"):
+        given = keyed(file.wafer, ["npus", "per_switch", "middles", "phases"], [])
+        wafer = make_wafer(given["npus"], given["per_switch"], given["middles"])
+        wafer = replace(wafer, phases=phases_from_json(given["phases"], wafer.npus))
+    if len(file.switches) != wafer.leaves + 1:
+        raise InputError(f'"switches" must have an entry for each of the {wafer.leaves + 1}')
+    pairs = zip(file.switches, wafer.problems(), strict=True)
+    return WaferSolution(wafer, [_restore(*pair, file.goal) for pair in pairs]), figures
+
+
+def _store(solution: Solution) -> _Switch:
+    def stored(one: Round) -> _Round:
+        settings = {str(part): sorted(pairs) for part, pairs in sorted(one.settings.items())}
+        return _Round(one.flows, settings, tuple(sorted(one.unicast)))
+
+    proofs = [
+        _Proof(*claim, None if lemmas is None else [*map(list, lemmas)])
+        for claim, lemmas in solution.refutations
+    ]
+    without = {flow: list(paths) for flow, paths in solution.without.items()}
+    switch = _Switch(solution.method, solution.stop, None, _Certificate(proofs, without))
+    if routing := solution.routing:
+        phases = [[*map(stored, rounds)] for rounds in routing.phases]
+        switch.routing = _Routing(routing.middles, phases, dict(routing.moves))
+    return switch
+
+
+def _restore(stored: _Switch, problem: Problem, goal: Goal) -> Solution:
+    def restored(one: _Round) -> Round:
+        settings = {parse_part(name): pairs for name, pairs in one.settings.items()}
+        if len(settings) < len(one.settings):
+            raise InputError("a micro-switch has two settings in one round")
+        return Round(one.flows, settings, frozenset(one.unicast))
+
+    routing = None
+    if stored.routing:
+        with located("routing"):
+            middles = whole(stored.routing.middles, "middles", 1, MAX_MIDDLES)
+            phases = [[*map(restored, rounds)] for rounds in stored.routing.phases]
+        routing = Routing(middles, phases, stored.routing.moves)
+    refutations = [
+        Refutation(Claim(proof.phase, proof.flows, proof.levels, proof.limit), proof.lemmas)
+        for proof in stored.certificate.proofs
+    ]
+    without = stored.certificate.without
+    return Solution(problem, goal, routing, refutations, without, stored.method, stored.stop)

@@ -1,1 +1,44 @@
-"""The public functions for in-switch reduction routing on wafers."""
+"""In-switch reduction routing on wafers (FRED): decided exactly, checked and executed.
+
+>>> from tightcut import wafer
+>>> flows = [{"inputs": [3, 4, 5], "outputs": [3, 4, 5]}]
+>>> print(wafer.route({"ports": 8, "middles": 2, "flows": flows}).status)
+feasible
+"""
+
+from typing import TYPE_CHECKING
+
+from tightcut.lazy import lazy_names
+
+if TYPE_CHECKING:
+    from tightcut.reports.wafer.result import Result, WaferResult
+    from tightcut.wafer.modelling import bandwidth, train
+    from tightcut.wafer.parallelism import route_strategy, strategy_flows, survey
+    from tightcut.wafer.routing import remedy, route, switch
+
+__all__ = [
+    "Result",
+    "WaferResult",
+    "bandwidth",
+    "remedy",
+    "route",
+    "route_strategy",
+    "strategy_flows",
+    "survey",
+    "switch",
+    "train",
+]
+
+__getattr__ = lazy_names(
+    __name__,
+    {
+        "reports.wafer.result": ("Result", "WaferResult"),
+        "wafer.modelling": ("bandwidth", "train"),
+        "wafer.parallelism": ("route_strategy", "strategy_flows", "survey"),
+        "wafer.routing": ("remedy", "route", "switch"),
+    },
+)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,47 @@
+"""What `tightcut.verify` and `tightcut.run` do with a routing."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import partial
+from typing import TYPE_CHECKING
+
+from tightcut.certificates.wafer.verdict import Verdict, check, check_stored, check_wafer
+from tightcut.instances.errors import InputError
+from tightcut.reports.wafer.execution import Execution
+from tightcut.reports.wafer.result import Result, WaferResult
+from tightcut.schedules.status import Status
+from tightcut.schedules.wafer.file import decode_solution
+from tightcut.schedules.wafer.solution import Solution
+from tightcut.solvers.monitor import Progress
+
+if TYPE_CHECKING:
+    from numpy.typing import ArrayLike
+
+
+def verify_text(text: str) -> Result | WaferResult:
+    solution, stored = decode_solution(text)
+    result = (
+        Result(solution, check(solution))
+        if isinstance(solution, Solution)
+        else WaferResult(solution, check_wafer(solution))
+    )
+    check_stored(stored, Verdict(result.status, result.value, result.bound))
+    return result
+
+
+def run(
+    result: Result | WaferResult,
+    *,
+    inputs: Sequence[ArrayLike] | None = None,
+    length: int | None = None,
+    dtype: str | None = None,
+    seed: int = 0,
+    progress: Progress | None = None,
+) -> Execution:
+    from tightcut.runtimes.wafer.trial import run_trial
+
+    if result.status not in (Status.OPTIMAL, Status.FEASIBLE):
+        raise InputError(f"this result is {result.status}, so it has no routing to run")
+    on_step = progress and partial(progress, "running")
+    return Execution(*run_trial(result._solution, inputs, length, dtype, seed, on_step))

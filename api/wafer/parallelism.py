@@ -1,0 +1,107 @@
+"""3D-parallel strategies on one switch and on the two-level wafer."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+from tightcut.certificates.wafer.verdict import check_wafer
+from tightcut.instances.exact import whole
+from tightcut.instances.wafer.flows import Phase, Problem
+from tightcut.instances.wafer.strategy import StrategySource, make_strategy, strategies
+from tightcut.instances.wafer.switch import make_switch
+from tightcut.instances.wafer.two_level import make_wafer
+from tightcut.reports.wafer.result import Result, WaferResult
+from tightcut.reports.wafer.survey import Case, Survey
+from tightcut.schedules.status import Status
+from tightcut.schedules.wafer.file import problem_to_json
+from tightcut.schedules.wafer.solution import Goal, WaferSolution
+from tightcut.solvers.backends import DEFAULT_SOLVER
+from tightcut.solvers.effort import Effort
+from tightcut.solvers.monitor import Monitor, Progress
+from tightcut.solvers.wafer import routing
+from tightcut.wafer.routing import make_job, solve, start_clock
+
+MAX_SURVEYED_PORTS = 1024
+
+
+def strategy_flows(
+    strategy: StrategySource, *, ports: int | None = None, middles: int = 3
+) -> dict[str, Any]:
+    """The contents of a flows file for the degrees (MP, DP, PP), with the paper's placement."""
+    degrees = make_strategy(strategy)
+    switch = make_switch(degrees.workers if ports is None else ports, middles)
+    degrees.check_fits(switch.ports, "ports")
+    return problem_to_json(Problem(switch, degrees.phases()))
+
+
+def route_strategy(
+    strategy: StrategySource,
+    *,
+    ports: int | None = None,
+    per_switch: int | None = None,
+    middles: int = 3,
+    method: str = "auto",
+    solver: str = DEFAULT_SOLVER,
+    time_limit: float | None = None,
+    progress: Progress | None = None,
+) -> Result | WaferResult:
+    """Route every phase of the degrees (MP, DP, PP).
+
+    Args:
+        ports: The ports of the switch or the NPUs of the wafer; by default one for each worker.
+        per_switch: Use a two-level wafer with this many NPUs under each first-level switch. The
+            other arguments are as for `route`.
+    """
+    degrees = make_strategy(strategy)
+    places = make_switch(degrees.workers if ports is None else ports, middles).ports
+    degrees.check_fits(places, "ports" if per_switch is None else "NPUs on the wafer")
+    monitor = start_clock(time_limit, progress)
+    return _route(degrees.phases(), places, per_switch, middles, monitor, method, solver)
+
+
+def survey(
+    ports: int = 64,
+    *,
+    middles: Sequence[int] = (2, 3),
+    per_switch: int | None = None,
+    time_limit: float | None = None,
+    progress: Progress | None = None,
+) -> Survey:
+    """Decide and check each phase of each strategy of up to `ports` workers, for each m.
+
+    `time_limit` is for each phase.
+    """
+    ports = whole(ports, "ports", 2, MAX_SURVEYED_PORTS)
+    sizes = [middles] if isinstance(middles, int) else middles
+    distinct = dict.fromkeys(make_switch(ports, m).middles for m in sizes)
+    cases = []
+    for m in distinct:
+        for workers in range(2, ports + 1):
+            if progress:
+                progress(f"routing with m = {m}", (workers / ports) ** 2)
+            for strategy in strategies(workers):
+                for phase in strategy.phases():
+                    result = _route((phase,), workers, per_switch, m, start_clock(time_limit, None))
+                    is_missed = result.status is Status.FEASIBLE and result.method != "polynomial"
+                    cases.append(Case(m, strategy, phase.name, result.status, is_missed))
+    return Survey(ports, per_switch, cases)
+
+
+def _route(
+    phases: tuple[Phase, ...],
+    ports: int,
+    per_switch: int | None,
+    middles: int,
+    monitor: Monitor,
+    method: str = "auto",
+    solver: str = DEFAULT_SOLVER,
+) -> Result | WaferResult:
+    if per_switch is None:
+        problem = Problem(make_switch(ports, middles), phases)
+        return solve(make_job(problem, Goal.ROUTE, method, solver, monitor))
+    wafer, effort = replace(make_wafer(ports, per_switch, middles), phases=phases), Effort()
+    jobs = [make_job(problem, Goal.ROUTE, method, solver, monitor) for problem in wafer.problems()]
+    with effort.timing("solve"):
+        solution = WaferSolution(wafer, [routing.route(replace(job, effort=effort)) for job in jobs])
+    with effort.timing("check"):
+        return WaferResult(solution, check_wafer(solution), effort)

@@ -1,0 +1,194 @@
+"""Checked answers: for one switch, and for a two-level wafer."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any, ClassVar
+
+from tightcut.certificates.wafer.verdict import Verdict
+from tightcut.instances.errors import InputError
+from tightcut.instances.files import FilePath, write_whole
+from tightcut.reports.answer import Answer, as_json
+from tightcut.reports.text import counted, labelled
+from tightcut.reports.wafer.configuration import Setting, settings_csv, settings_of
+from tightcut.reports.wafer.summary import summarise
+from tightcut.schedules.status import Status, Stop
+from tightcut.schedules.wafer.file import KIND, encode_solution
+from tightcut.schedules.wafer.solution import Goal, Solution, WaferSolution
+from tightcut.solvers.effort import Effort
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Result(Answer):
+    """What `route` and `remedy` return. `value` and `bound` count the remedy, if there is one."""
+
+    kind: ClassVar[str] = KIND
+    _solution: Solution
+    _verdict: Verdict
+    _effort: Effort = field(default_factory=Effort)
+
+    def __repr__(self) -> str:
+        return f"<Result: {self._solution.problem.switch}, {self.goal}, {self.status}>"
+
+    @property
+    def status(self) -> Status:
+        return self._verdict.status
+
+    @property
+    def stop(self) -> Stop:
+        return self._solution.stop
+
+    @property
+    def method(self) -> str:
+        """The method that the hardest phase needed."""
+        return str(self._solution.method)
+
+    @property
+    def goal(self) -> str:
+        return str(self._solution.goal)
+
+    @property
+    def value(self) -> int | None:
+        return self._verdict.value
+
+    @property
+    def bound(self) -> int | None:
+        return self._verdict.bound
+
+    @property
+    def middles(self) -> int:
+        return (self._solution.routing or self._solution.problem.switch).middles
+
+    @property
+    def clash(self) -> dict[str, Any] | None:
+        """The `phase` and the `flows` proved unroutable, and whether they are proved `minimal`."""
+        solution = self._solution
+        if self.status is not Status.INFEASIBLE or solution.goal is not Goal.ROUTE:
+            return None
+        claim = solution.refutations[0].claim
+        return {"phase": claim.phase, "flows": sorted(claim.flows), "minimal": bool(solution.without)}
+
+    @property
+    def rounds(self) -> list[list[list[int]]] | None:
+        """For each phase, the flows of each of its rounds."""
+        routing = self._solution.routing
+        return routing and [[sorted(one.flows) for one in phase] for phase in routing.phases]
+
+    @property
+    def unicast(self) -> list[list[int]] | None:
+        """For each phase, the flows that fall back to unicast."""
+        routing = self._solution.routing
+        return routing and [sorted(f for one in own for f in one.unicast) for own in routing.phases]
+
+    @property
+    def moves(self) -> dict[int, int] | None:
+        """The new port of each worker that leaves its own."""
+        routing = self._solution.routing
+        return routing and dict(sorted(routing.moves.items()))
+
+    def settings(self) -> list[Setting]:
+        """The configuration table: each micro-switch that is not off, in each phase and round."""
+        return settings_of(self._solution, str(self._solution.problem.switch.with_middles(self.middles)))
+
+    def save_table(self, path: FilePath) -> None:
+        """Write the configuration table as CSV."""
+        write_whole(path, settings_csv(self.settings()))
+
+    def save(self, path: FilePath) -> None:
+        _save(self, self._solution, path)
+
+    def summary(self) -> str:
+        return summarise(self._solution, self._verdict)
+
+    def to_dict(self) -> dict[str, Any]:
+        names = ("status", "goal", "value", "bound", "gap", "method", "stop", "middles", "clash")
+        figures = {name: getattr(self, name) for name in (*names, "rounds", "unicast", "moves")}
+        problem = self._solution.problem
+        sizes = {"ports": problem.switch.ports, "phases": [phase.name for phase in problem.phases]}
+        return {key: as_json(value) for key, value in (figures | sizes).items()}
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class WaferResult(Answer):
+    """A routing of each switch of a two-level wafer, checked from NPU to NPU."""
+
+    kind: ClassVar[str] = KIND
+    _solution: WaferSolution
+    _verdicts: Sequence[Verdict]
+    _effort: Effort = field(default_factory=Effort)
+
+    def __repr__(self) -> str:
+        return f"<WaferResult: {self._solution.wafer.npus} NPUs, {self.status}>"
+
+    @property
+    def switches(self) -> dict[str, Result]:
+        """The result of each switch, by name."""
+        results = map(Result, self._solution.switches, self._verdicts)
+        return dict(zip(self._solution.wafer.names, results, strict=True))
+
+    @property
+    def status(self) -> Status:
+        found = {verdict.status for verdict in self._verdicts}
+        return next((s for s in (Status.INFEASIBLE, Status.UNKNOWN) if s in found), Status.FEASIBLE)
+
+    @property
+    def stop(self) -> Stop:
+        stops = (switch.stop for switch in self._solution.switches)
+        return next((stop for stop in stops if stop is not Stop.FINISHED), Stop.FINISHED)
+
+    @property
+    def method(self) -> str:
+        methods = [str(switch.method) for switch in self._solution.switches]
+        return next((method for method in methods if method != "polynomial"), "polynomial")
+
+    @property
+    def value(self) -> None:
+        return None
+
+    @property
+    def bound(self) -> None:
+        return None
+
+    def settings(self) -> list[Setting]:
+        named = zip(self._solution.switches, self._solution.wafer.names, strict=True)
+        return [row for solution, name in named for row in settings_of(solution, name)]
+
+    def save_table(self, path: FilePath) -> None:
+        write_whole(path, settings_csv(self.settings()))
+
+    def save(self, path: FilePath) -> None:
+        _save(self, self._solution, path)
+
+    def summary(self) -> str:
+        wafer, switches = self._solution.wafer, self.switches
+        meaning = {
+            Status.FEASIBLE: "every NPU gets the sum of its flow's inputs",
+            Status.INFEASIBLE: "no routing has each flow on the uplink of its first NPU",
+        }.get(self.status, "a switch was left undecided")
+        lines = [
+            f"{counted(len(wafer.phases), 'phase')} on a two-level wafer of "
+            f"{counted(wafer.npus, 'NPU')}: {self.status}; {meaning}",
+            *labelled((name, one.summary().splitlines()[0]) for name, one in switches.items()),
+        ]
+        failures = [(name, one) for name, one in switches.items() if one.clash]
+        return "\n".join(lines + [f"{name}: {one}" for name, one in failures[:1]])
+
+    def to_dict(self) -> dict[str, Any]:
+        wafer = self._solution.wafer
+        return {
+            "status": str(self.status),
+            "method": self.method,
+            "stop": str(self.stop),
+            "npus": wafer.npus,
+            "middles": wafer.middles,
+            "phases": [phase.name for phase in wafer.phases],
+            "switches": {name: one.to_dict() for name, one in self.switches.items()},
+        }
+
+
+def _save(answer: Answer, solution: Solution | WaferSolution, path: FilePath) -> None:
+    if answer.status is Status.UNKNOWN:
+        raise InputError(f"{path}: there is neither a routing nor a proof to save")
+    figures = {"status": answer.status, "value": answer.value, "bound": answer.bound}
+    write_whole(path, encode_solution(solution, figures))

@@ -1,0 +1,114 @@
+"""The paper's router: colour the conflict graph with the middles, then do the same inside each.
+
+The paper names no colouring algorithm. This one is DSATUR, which is exact for two colours. It never
+returns to an earlier choice, so its failure proves nothing.
+"""
+
+import heapq
+from collections import defaultdict
+from collections.abc import Collection, Mapping, Sequence
+
+from tightcut.formulations.wafer.plan import Word
+from tightcut.instances.wafer.flows import Flow, Position
+from tightcut.instances.wafer.switch import Path, Switch
+
+Graph = Mapping[int, set[int]]
+
+
+def conflict_graph(flows: Sequence[Flow], members: Collection[int], level: int) -> Graph:
+    """Flows are joined if they would need one link of a network at `level`."""
+    graph: dict[int, set[int]] = {member: set() for member in members}
+    users: dict[Position, list[int]] = defaultdict(list)
+    for member in members:
+        for position in flows[member].positions(level):
+            for other in users[position]:
+                graph[member].add(other)
+                graph[other].add(member)
+            users[position].append(member)
+    return graph
+
+
+def colour(
+    switch: Switch, flows: Sequence[Flow], begun: Sequence[Word] | None = None
+) -> dict[int, Word]:
+    """Whole words for as many flows as it can, continuing those `begun`. The others are left out.
+
+    Unless no flow has a way round the dead parts, at least one is routed.
+    """
+    faults = _Faults(switch)
+    networks: dict[Word, list[int]] = defaultdict(list)
+    for number, word in enumerate([(0,)] * len(flows) if begun is None else begun):
+        if faults.is_open(flows[number], word[1:]):
+            networks[word].append(number)
+    words: dict[int, Word] = {}
+    while networks:
+        word, members = networks.popitem()
+        if len(word) > switch.depth:
+            words |= dict.fromkeys(members, word)
+            continue
+        barred = {member: faults.barred(flows[member], word[1:]) for member in members}
+        graph = conflict_graph(flows, members, len(word))
+        for member, middle in _dsatur(graph, switch.middles, barred).items():
+            networks[*word, middle].append(member)
+    return words
+
+
+def colour_all(
+    switch: Switch, flows: Sequence[Flow], begun: Sequence[Word] | None = None
+) -> list[Word] | None:
+    words = colour(switch, flows, begun)
+    return [words[number] for number in range(len(flows))] if len(words) == len(flows) else None
+
+
+def _dsatur(graph: Graph, colours: int, barred: Mapping[int, set[int]]) -> dict[int, int]:
+    """The vertex with the fewest colours left takes the lowest, or is passed over if it has none."""
+    queue = [(-len(barred[v]), -len(graph[v]), v) for v in graph]
+    heapq.heapify(queue)
+    chosen, done = {}, set()
+    while queue:
+        if (vertex := heapq.heappop(queue)[2]) in done:
+            continue
+        done.add(vertex)
+        lowest = next((c for c in range(colours) if c not in barred[vertex]), None)
+        if lowest is None:
+            continue
+        chosen[vertex] = lowest
+        for other in graph[vertex] - done:
+            if lowest not in barred[other]:
+                barred[other].add(lowest)
+                heapq.heappush(queue, (-len(barred[other]), -len(graph[other]), other))
+    return chosen
+
+
+class _Faults:
+    """Looks ahead, so that no flow is sent into a middle that it cannot get through."""
+
+    def __init__(self, switch: Switch) -> None:
+        self._middles = switch.middles
+        self._dead: dict[Path, set[Position]] = defaultdict(set)
+        self._damaged_middles: dict[Path, set[int]] = defaultdict(set)
+        for within, side, port in switch.dead_links:
+            self._dead[within].add((len(within), side, port))
+            for level, middle in enumerate(within):
+                self._damaged_middles[within[:level]].add(middle)
+
+    def is_open(self, flow: Flow, within: Path) -> bool:
+        if within in self._dead and not self._dead[within].isdisjoint(flow.positions(len(within))):
+            return False
+        return len(self.barred(flow, within)) < self._middles
+
+    def barred(self, flow: Flow, within: Path) -> set[int]:
+        damaged = self._damaged_middles.get(within, ())
+        return {middle for middle in damaged if not self.is_open(flow, (*within, middle))}
+
+
+def greedy_clique(graph: Graph) -> list[int]:
+    """The largest of the cliques that grow from each vertex by its best connected neighbours."""
+    best: list[int] = []
+    for start in graph:
+        clique, candidates = [start], set(graph[start])
+        while candidates and len(clique) + len(candidates) > len(best):
+            clique.append(max(candidates, key=lambda v: len(graph[v] & candidates)))
+            candidates &= graph[clique[-1]]
+        best = max(best, clique, key=len)
+    return best

@@ -1,0 +1,137 @@
+"""Decides one claim exactly: finds a routing that disproves it, or a proof that it holds."""
+
+from collections.abc import Sequence
+
+from tightcut.certificates.wafer.clauses import Formula, TooLargeError, formula_of, resources
+from tightcut.formulations.wafer.plan import Found, Plan, decode_assignment
+from tightcut.instances.wafer.flows import Flow
+from tightcut.schedules.status import Stop
+from tightcut.schedules.wafer.solution import Claim, Goal, Refutation
+from tightcut.solvers.backends import model_size, solve_model
+from tightcut.solvers.model_files import write_model
+from tightcut.solvers.monitor import Monitor, OutOfTimeError
+from tightcut.solvers.wafer.colouring import colour_all, conflict_graph, greedy_clique
+from tightcut.solvers.wafer.job import Job, Method
+
+# None means that the claim was left open; the job's `stop` says why.
+Decision = Found | Refutation | None
+
+_PROPAGATIONS_BETWEEN_LOOKS = 500_000
+# About what the checker repeats in a second. A proof that it could not finish in time is dropped.
+_CHECKED_PER_SECOND = 300_000
+
+
+def decide(job: Job, claim: Claim, monitor: Monitor) -> Decision:
+    """By the job's method. For unicast and placement, a caller tries its own heuristic first."""
+    if job.goal in (Goal.UNICAST, Goal.PLACEMENT):
+        return by_sat(job, claim, monitor)
+    if job.method in (Method.AUTO, Method.POLYNOMIAL) and (found := by_colouring(job, claim)):
+        return found
+    if job.method is Method.POLYNOMIAL:
+        job.stop = Stop.GAVE_UP
+        return None
+    if job.method is Method.MILP:
+        is_infeasible, found = _by_milp(job, claim, monitor)
+        if not is_infeasible:
+            return found
+    return by_sat(job, claim, monitor)  # A MILP solver's "infeasible" is no proof.
+
+
+def flows_of(job: Job, claim: Claim) -> list[Flow]:
+    return [job.problem.phases[claim.phase].flows[number] for number in claim.flows]
+
+
+def by_colouring(job: Job, claim: Claim) -> Found | None:
+    flows = flows_of(job, claim)
+    words = colour_all(resources(job.problem.switch, job.goal, claim)[0], flows)
+    return None if words is None else Found([Plan(claim.flows, flows, words)])
+
+
+def by_sat(job: Job, claim: Claim, monitor: Monitor) -> Decision:
+    """Solve the outer levels exactly and colour the rest, taking in a level more while that fails.
+
+    The formula grows with each level, and the hard choices are nearly always in the outer ones.
+    """
+    if job.used is Method.POLYNOMIAL:
+        job.used = Method.SAT
+    switch, rounds = resources(job.problem.switch, job.goal, claim)
+    if job.goal is not Goal.PLACEMENT and switch.depth:
+        clique, order = _clique_first(job.problem.phases[claim.phase].flows, claim.flows)
+        claim = claim._replace(flows=order)
+        if job.goal is not Goal.UNICAST and clique > (room := rounds * switch.middles):
+            return Refutation(claim._replace(flows=order[: room + 1], levels=1))
+    try:
+        for levels in range(min(1, switch.depth), switch.depth + 1):
+            claim = claim._replace(levels=levels)
+            monitor.step(f"searching {levels} of {switch.depth} levels exactly")
+            with job.effort.timing("build"):
+                formula = formula_of(job.problem, job.goal, claim)
+            if job.used is Method.SAT:
+                job.effort.variables = len(formula.variables)
+                job.effort.constraints = len(formula.clauses)
+            true, lemmas = _solve(formula, monitor, job.monitor)
+            if true is None:
+                return Refutation(claim, lemmas)
+            found = decode_assignment(job.problem, job.goal, claim, formula, true)
+            plans = [
+                plan._replace(words=words)
+                for plan in found.plans
+                if (words := colour_all(switch, plan.carried, plan.words)) is not None
+            ]
+            if len(plans) == len(found.plans):
+                return Found(plans, found.moves)
+    except OutOfTimeError:
+        job.stop = Stop.TIME_LIMIT
+    except TooLargeError:
+        job.stop = Stop.GAVE_UP
+    return None
+
+
+def _clique_first(flows: Sequence[Flow], numbers: Sequence[int]) -> tuple[int, tuple[int, ...]]:
+    """The size of a clique, and an order that starts with it, for symmetry breaking to fix it."""
+    graph = conflict_graph(flows, numbers, 1)
+    clique = greedy_clique(graph)
+    by_degree = sorted(numbers, key=lambda number: -len(graph[number]))
+    return len(clique), tuple(dict.fromkeys(clique + by_degree))
+
+
+def _solve(
+    formula: Formula, searching: Monitor, checking: Monitor
+) -> tuple[set[int] | None, list[list[int]]]:
+    """The true variables of a solution, or else lemmas that show that there is none."""
+    from pysat.solvers import Glucose4
+
+    with Glucose4(bootstrap_with=formula.clauses, with_proof=True) as solver:
+        is_satisfiable = None
+        while is_satisfiable is None:
+            searching.step("searching exactly")
+            solver.prop_budget(_PROPAGATIONS_BETWEEN_LOOKS)
+            is_satisfiable = solver.solve_limited()
+        if is_satisfiable:
+            return {literal for literal in solver.get_model() if literal > 0}, []
+        if solver.accum_stats()["propagations"] > _CHECKED_PER_SECOND * (1 + checking.seconds_left):
+            raise OutOfTimeError
+        added = (line.split()[:-1] for line in solver.get_proof() if not line.startswith("d"))
+        return None, [[*map(int, literals)] for literals in added if literals]
+
+
+def _by_milp(job: Job, claim: Claim, monitor: Monitor) -> tuple[bool, Found | None]:
+    """Whether the solver calls the model infeasible, and the routing if it finds one."""
+    from tightcut.formulations.wafer.link_milp import LinkMilp
+
+    job.used, flows = Method.MILP, flows_of(job, claim)
+    if not flows:
+        return False, Found([Plan((), [], [])])
+    switch, rounds = resources(job.problem.switch, job.goal, claim)
+    with job.effort.timing("build"):
+        milp = LinkMilp(switch, flows, rounds)
+    job.effort.variables, job.effort.constraints = model_size(milp.model)
+    if job.model_path:
+        write_model(milp.model, job.model_path)
+    monitor.unlimited().step(f"solving the model with {job.solver}")
+    stop, has_solution, _ = solve_model(milp.model, job.solver, monitor)
+    if has_solution:
+        return False, Found([Plan(claim.flows, flows, milp.decode())])
+    if stop is not Stop.INFEASIBLE:
+        job.stop = stop
+    return stop is Stop.INFEASIBLE, None

@@ -67,7 +67,7 @@ class Strategy(NamedTuple):
             )
 
 
-def make_strategy(source: StrategySource) -> Strategy:
+def make_strategy(source: object) -> Strategy:
     """From three numbers, or text such as "2,5,2" or "2x5x2"."""
     degrees: Sequence[object]
     if isinstance(source, str):

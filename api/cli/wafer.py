@@ -53,7 +53,10 @@ def _answer(
 ) -> None:
     result = terminal.work(task)
     is_answered, is_routed = result.status != "unknown", result.status in ("optimal", "feasible")
-    for path, save, is_there in ((output, result.save, is_answered), (table, result.save_table, is_routed)):
+    for path, save, is_there in (
+        (output, result.save, is_answered),
+        (table, result.save_table, is_routed),
+    ):
         if path is not None:
             if is_there:
                 save(path)
@@ -194,6 +197,7 @@ def train(
     search: Annotated[bool, Option("--search", help="Find each fabric's best strategy.")] = False,
     mode: Annotated[str | None, _option("M", "stationary or streaming weights.")] = None,
     batch: Annotated[int | None, _option("N", "Samples of one replica in an iteration.")] = None,
+    global_batch: Annotated[int | None, _option("N", "Or the samples of all replicas.")] = None,
     microbatches: Annotated[int | None, _option("N", "Parts of a batch in the pipeline.")] = None,
     tflops: Annotated[str, _option("T", "TFLOP/s that an NPU sustains.")] = "1000",
     memory: Annotated[str, _option("GB", "The memory of an NPU.")] = "80",
@@ -210,6 +214,7 @@ def train(
                 search=search,
                 mode=mode,
                 batch=batch,
+                global_batch=global_batch,
                 microbatches=microbatches,
                 tflops=tflops,
                 memory=memory,

@@ -45,6 +45,7 @@ def train(
     search: bool = False,
     mode: str | None = None,
     batch: int | None = None,
+    global_batch: int | None = None,
     microbatches: int | None = None,
     tflops: Number = 1000,
     memory: Number = 80,
@@ -60,7 +61,8 @@ def train(
         search: Give each fabric the strategy that trains the most samples a second on it.
         mode: "stationary" or "streaming" weights.
         batch: The samples of one replica in an iteration.
-        microbatches: The parts in which they pass down the pipeline.
+        global_batch: In its place, the samples of all replicas together.
+        microbatches: The parts in which a replica's samples pass down the pipeline.
         tflops: What one NPU sustains, in TFLOP/s.
         memory: One NPU's memory, in GB.
         overlap: The part of the DP or streaming time, from 0 to 1, that may hide behind compute.
@@ -73,13 +75,14 @@ def train(
         within(overlap, "--overlap", "0", "1"),
     )
     options = {"mode": mode, "batch": batch, "microbatches": microbatches, "strategy": strategy}
+    options["global_batch"] = global_batch
     mesh, estimates = OptimalMesh(), []
     costs: dict[str, Cost] = {name: partial(_usual_cost, name) for name in FRED_PRESETS}
     for stated in WORKLOADS.values() if model is None else [load_workload(model)]:
         with located(stated.name):
             workload = with_options(replace(stated, strategy=None) if search else stated, options)
             candidates = _candidates(workload, machine)
-        if workload != stated:  # The paper's figures are for its own set-up.
+        if workload != stated:  # The paper's figures are for its own strategy and batch.
             workload = replace(workload, published=())
         for fabric, cost in (costs | {OPTIMAL_MESH: mesh.cost}).items():
             if progress:
@@ -105,7 +108,9 @@ def _candidates(workload: Workload, machine: Machine) -> list[Strategy]:
             continue
         fitting.append(strategy)
     if not fitting:
-        raise InputError("no strategy fits the NPUs' memory; use --mode streaming or raise --memory")
+        raise InputError(
+            "no strategy fits the NPUs' memory; use --mode streaming or raise --memory"
+        )
     return fitting
 
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from tightcut.certificates.wafer.verdict import check_wafer
 from tightcut.instances.exact import whole
-from tightcut.instances.wafer.flows import Phase, Problem
+from tightcut.instances.wafer.flows import Problem
 from tightcut.instances.wafer.strategy import StrategySource, make_strategy, strategies
 from tightcut.instances.wafer.switch import make_switch
 from tightcut.instances.wafer.two_level import make_wafer
@@ -16,9 +16,9 @@ from tightcut.schedules.status import Status
 from tightcut.schedules.wafer.file import problem_to_json
 from tightcut.schedules.wafer.solution import Goal, WaferSolution
 from tightcut.solvers.backends import DEFAULT_SOLVER
-from tightcut.solvers.effort import Effort
-from tightcut.solvers.monitor import Monitor, Progress
+from tightcut.solvers.monitor import Progress
 from tightcut.solvers.wafer import routing
+from tightcut.solvers.wafer.job import Job
 from tightcut.wafer.routing import make_job, solve, start_clock
 
 MAX_SURVEYED_PORTS = 1024
@@ -53,10 +53,10 @@ def route_strategy(
             other arguments are as for `route`.
     """
     degrees = make_strategy(strategy)
-    places = make_switch(degrees.workers if ports is None else ports, middles).ports
-    degrees.check_fits(places, "ports" if per_switch is None else "NPUs on the wafer")
-    monitor = start_clock(time_limit, progress)
-    return _route(degrees.phases(), places, per_switch, middles, monitor, method, solver)
+    switch = make_switch(degrees.workers if ports is None else ports, middles)
+    degrees.check_fits(switch.ports, "ports" if per_switch is None else "NPUs on the wafer")
+    problem, monitor = Problem(switch, degrees.phases()), start_clock(time_limit, progress)
+    return _route(make_job(problem, Goal.ROUTE, method, solver, monitor), per_switch)
 
 
 def survey(
@@ -81,27 +81,23 @@ def survey(
                 progress(f"routing with m = {m}", (workers / ports) ** 2)
             for strategy in strategies(workers):
                 for phase in strategy.phases():
-                    result = _route((phase,), workers, per_switch, m, start_clock(time_limit, None))
+                    problem = Problem(make_switch(workers, m), (phase,))
+                    job = Job(problem, monitor=start_clock(time_limit, None), wants_minimal=False)
+                    result = _route(job, per_switch)
                     is_missed = result.status is Status.FEASIBLE and result.method != "polynomial"
                     cases.append(Case(m, strategy, phase.name, result.status, is_missed))
     return Survey(ports, per_switch, cases)
 
 
-def _route(
-    phases: tuple[Phase, ...],
-    ports: int,
-    per_switch: int | None,
-    middles: int,
-    monitor: Monitor,
-    method: str = "auto",
-    solver: str = DEFAULT_SOLVER,
-) -> Result | WaferResult:
+def _route(template: Job, per_switch: int | None) -> Result | WaferResult:
+    """The job's own problem, or with `per_switch` the same phases on a two-level wafer."""
     if per_switch is None:
-        problem = Problem(make_switch(ports, middles), phases)
-        return solve(make_job(problem, Goal.ROUTE, method, solver, monitor))
-    wafer, effort = replace(make_wafer(ports, per_switch, middles), phases=phases), Effort()
-    jobs = [make_job(problem, Goal.ROUTE, method, solver, monitor) for problem in wafer.problems()]
+        return solve(template)
+    switch, effort = template.problem.switch, template.effort
+    wafer = make_wafer(switch.ports, per_switch, switch.middles)
+    wafer = replace(wafer, phases=template.problem.phases)
     with effort.timing("solve"):
-        solution = WaferSolution(wafer, [routing.route(replace(job, effort=effort)) for job in jobs])
+        switches = [routing.route(replace(template, problem=own)) for own in wafer.problems()]
+    solution = WaferSolution(wafer, switches)
     with effort.timing("check"):
         return WaferResult(solution, check_wafer(solution), effort)

@@ -1,6 +1,7 @@
 """`route`, `remedy` and `switch`."""
 
 from collections.abc import Sequence
+from enum import StrEnum
 
 from tightcut.certificates.wafer.verdict import check
 from tightcut.instances.errors import InputError, choose
@@ -18,6 +19,13 @@ from tightcut.solvers.model_files import check_model_path
 from tightcut.solvers.monitor import Monitor, Progress
 from tightcut.solvers.wafer import remedies, routing
 from tightcut.solvers.wafer.job import DEFAULT_SECONDS, Job, Method
+
+
+class _Remedy(StrEnum):
+    ROUNDS = Goal.ROUNDS
+    MIDDLES = Goal.MIDDLES
+    UNICAST = Goal.UNICAST
+    PLACEMENT = Goal.PLACEMENT
 
 
 def route(
@@ -47,7 +55,9 @@ def route(
     job = make_job(problem, Goal.ROUTE, method, solver, start_clock(time_limit, progress))
     if write_model is not None:
         check_model_path(write_model)
-        if job.method is not Method.MILP or [bool(phase.flows) for phase in problem.phases] != [True]:
+        if job.method is not Method.MILP or [bool(phase.flows) for phase in problem.phases] != [
+            True
+        ]:
             raise InputError("--write-model needs --method milp, and one phase with flows in it")
         job.model_path = write_model
     return solve(job)
@@ -72,7 +82,7 @@ def remedy(
             least extra traffic) or "placement" (the fewest workers moved).
         seed: For the local search among placements. The other arguments are as for `route`.
     """
-    goal = choose(Goal, by, "remedy")
+    goal = Goal(choose(_Remedy, by, "remedy"))
     problem = load_problem(flows, middles, dead)
     job = make_job(problem, goal, method, solver, start_clock(time_limit, progress))
     if job.method is Method.MILP and goal in (Goal.UNICAST, Goal.PLACEMENT):

@@ -117,9 +117,7 @@ def _check_routing(problem: Problem, goal: Goal, routing: Routing) -> int | None
     }.get(goal)
 
 
-def _check_phase(
-    switch: Switch, flows: Sequence[Flow], rounds: Sequence[Round]
-) -> int:
+def _check_phase(switch: Switch, flows: Sequence[Flow], rounds: Sequence[Round]) -> int:
     """The extra traffic of a phase whose rounds carry each flow once."""
     if not rounds or sorted(f for one in rounds for f in one.flows) != [*range(len(flows))]:
         raise CheckError("the rounds of a phase do not carry each of its flows once")

@@ -96,7 +96,7 @@ def check_sums(
     """Each output of a flow gets each of its inputs once, and no other output gets anything."""
     for first, second, side, port in shared_ports(flows):
         raise CheckError(f"flows {first} and {second} share {side}put port {port}")
-    inputs, expected = {}, {}
+    inputs, expected = dict[int, Symbol](), dict[int, Symbol]()
     for number, flow in enumerate(flows):
         inputs |= {port: Symbol(number, 1 << i) for i, port in enumerate(flow.inputs)}
         expected |= dict.fromkeys(flow.outputs, Symbol(number, (1 << len(flow.inputs)) - 1))
@@ -111,9 +111,10 @@ def check_sums(
 def check_settings(switch: Switch, flows: Sequence[Flow], settings: Settings) -> None:
     circuit = wire(switch, settings)
     check_sums(flows, lambda inputs, add: push(circuit, inputs, add))
-    # An idle port may hold anything, so nothing may listen to one.
-    live = {Part((), "in", port) for flow in flows for port in flow.inputs}
-    for before, after in circuit:
-        if before not in live:
-            raise CheckError(f"the link {before} is connected onwards, but carries no flow")
-        live.add(after)
+    # An idle port may hold anything, so nothing may listen to one. Nor may data go nowhere.
+    fed = {Part((), "in", port) for flow in flows for port in flow.inputs}
+    read = {Part((), "out", port) for flow in flows for port in flow.outputs}
+    fed.update(after for _, after in circuit)
+    read.update(before for before, _ in circuit)
+    if loose := fed ^ read:
+        raise CheckError(f"the link {min(loose)} is connected at one end only")

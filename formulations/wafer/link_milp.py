@@ -81,7 +81,9 @@ class LinkMilp:
             require_solved(self._use(f, (0,)).value)
             word: Word = ()
             for choice in choices:
-                word = next((*word, c) for c in range(choice) if self._use(f, (*word, c)).value > 0.5)
+                word = next(
+                    (*word, c) for c in range(choice) if self._use(f, (*word, c)).value > 0.5
+                )
             words.append(word)
         return words
 

@@ -30,7 +30,9 @@ FRED_PRESETS = ("fred-mesh", *_TREES)
 def fred_preset(name: str, argument: str | None) -> Topology:
     """`argument` is what follows the colon. "io" adds the I/O controllers, as ranks 20 to 37."""
     if argument not in (None, "io"):
-        raise InputError(f"{name} takes no size; write {name}, or {name}:io for its I/O controllers")
+        raise InputError(
+            f"{name} takes no size; write {name}, or {name}:io for its I/O controllers"
+        )
     builder = TopologyBuilder()
     gpus = [builder.add_compute(f"gpu{rank}") for rank in range(NPUS)]
     controllers = [builder.add_compute(f"io{i}") for i in range(len(MESH_CONTROLLERS)) if argument]

@@ -11,7 +11,7 @@ from tightcut.instances.wafer.flows import Flow
 
 
 def passes(flow: Flow) -> tuple[list[int], list[int]]:
-    """The workers that the running sum visits, and from the last of them those that the total does."""
+    """The workers that the running sum visits, and from the last of them the total's way on."""
     inputs, outputs = set(flow.inputs), set(flow.outputs)
     both = sorted(inputs & outputs)
     summing = both[:-1] + sorted(inputs - outputs) + both[-1:]

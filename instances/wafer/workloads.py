@@ -25,8 +25,8 @@ class Mode(StrEnum):
 class Workload:
     """`flops` is the forward pass of one sample, and `activations` the numbers between two layers.
 
-    `batch` is the samples of one replica in an iteration. `published` has the paper's speed-ups
-    over the mesh, by fabric; no calculation reads it.
+    `batch` is the samples of one replica in an iteration, or if `is_batch_global` of all of them.
+    `published` has the paper's speed-ups over the mesh, by fabric; no calculation reads it.
     """
 
     name: str
@@ -39,7 +39,15 @@ class Workload:
     batch: int = 16
     microbatches: int | None = None
     strategy: Strategy | None = None
+    is_batch_global: bool = False
     published: tuple[tuple[str, str], ...] = ()
+
+    def replica_batch(self, strategy: Strategy) -> int:
+        return self.batch // strategy.dp if self.is_batch_global else self.batch
+
+    def pipeline_parts(self, strategy: Strategy) -> int:
+        """The microbatches. Each has at least one sample, and by default just one."""
+        return min(self.microbatches or self.batch, self.replica_batch(strategy))
 
 
 @dataclass(frozen=True)
@@ -63,7 +71,9 @@ def _in_paper(
 ) -> Workload:
     published = (("fred-c", c), ("fred-d", d))
     degrees = make_strategy(strategy)
-    return replace(model, strategy=degrees, mode=mode, microbatches=microbatches, published=published)
+    return replace(
+        model, strategy=degrees, mode=mode, microbatches=microbatches, published=published
+    )
 
 
 # The shapes are the commonly quoted ones for these models, not figures of the FRED paper.
@@ -96,7 +106,7 @@ def load_workload(source: Source) -> Workload:
     return load_document(source, _from_json)
 
 
-def checked_count(value: object, what: str) -> int:
+def _count(value: object, what: str) -> int:
     return whole(value, what, 1, _MAX_COUNT)
 
 
@@ -109,9 +119,17 @@ def within(value: object, what: str, least: str, most: str) -> Fraction:
 def _from_json(document: object) -> Workload:
     is_transformer = isinstance(document, Mapping) and bool({"hidden", "sequence"} & {*document})
     sizes = ["hidden", "sequence"] if is_transformer else ["parameters", "flops", "activations"]
-    options = ["name", "tensor_parallel", "mode", "batch", "microbatches", "strategy"]
+    options = [
+        "name",
+        "tensor_parallel",
+        "mode",
+        "batch",
+        "global_batch",
+        "microbatches",
+        "strategy",
+    ]
     given = keyed(document, ["layers", *sizes], options)
-    name, layers = str(given.get("name", "model")), checked_count(given["layers"], '"layers"')
+    name, layers = str(given.get("name", "model")), _count(given["layers"], '"layers"')
     if is_transformer:
         hidden, sequence = (whole(given[key], f'"{key}"', 1, 10**9) for key in sizes)
         model = transformer(name, layers, hidden, sequence)
@@ -124,13 +142,19 @@ def _from_json(document: object) -> Workload:
 
 
 def with_options(workload: Workload, options: Mapping[str, object]) -> Workload:
-    """The workload with each of mode, batch, microbatches and strategy that is not None."""
+    """The workload with each of these options that is not None."""
     if (mode := options.get("mode")) is not None:
         workload = replace(workload, mode=choose(Mode, mode, "mode"))
-    if (batch := options.get("batch")) is not None:
-        workload = replace(workload, batch=checked_count(batch, "batch"))
+    batches = [key for key in ("batch", "global_batch") if options.get(key) is not None]
+    if len(batches) > 1:
+        raise InputError("give either the batch of one replica or the global batch")
+    for key in batches:
+        batch = _count(options[key], key)
+        workload = replace(workload, batch=batch, is_batch_global=key == "global_batch")
     if (microbatches := options.get("microbatches")) is not None:
-        workload = replace(workload, microbatches=whole(microbatches, "microbatches", 1, workload.batch))
+        workload = replace(
+            workload, microbatches=whole(microbatches, "microbatches", 1, workload.batch)
+        )
     if (strategy := options.get("strategy")) is not None:
         workload = replace(workload, strategy=make_strategy(strategy))
     return workload

@@ -26,4 +26,9 @@ class Execution(Printable):
 
     def to_dict(self) -> dict[str, Any]:
         phases = len(self.outputs)
-        return {"correct": self.correct, "length": self.length, "dtype": self.dtype, "phases": phases}
+        return {
+            "correct": self.correct,
+            "length": self.length,
+            "dtype": self.dtype,
+            "phases": phases,
+        }

@@ -33,7 +33,9 @@ class Network(Printable):
         """Each micro-switch's `name` and `kind`, and the links on its `inputs` and `outputs`."""
         switch = self._switch
         if (size := sum(self.counts.values())) > MAX_LISTED:
-            raise InputError(f"{switch} has {size:,} micro-switches; at most {MAX_LISTED:,} are listed")
+            raise InputError(
+                f"{switch} has {size:,} micro-switches; at most {MAX_LISTED:,} are listed"
+            )
         return [
             {
                 "name": str(part),

@@ -67,7 +67,11 @@ class Result(Answer):
         if self.status is not Status.INFEASIBLE or solution.goal is not Goal.ROUTE:
             return None
         claim = solution.refutations[0].claim
-        return {"phase": claim.phase, "flows": sorted(claim.flows), "minimal": bool(solution.without)}
+        return {
+            "phase": claim.phase,
+            "flows": sorted(claim.flows),
+            "minimal": bool(solution.without),
+        }
 
     @property
     def rounds(self) -> list[list[list[int]]] | None:
@@ -89,7 +93,9 @@ class Result(Answer):
 
     def settings(self) -> list[Setting]:
         """The configuration table: each micro-switch that is not off, in each phase and round."""
-        return settings_of(self._solution, str(self._solution.problem.switch.with_middles(self.middles)))
+        return settings_of(
+            self._solution, str(self._solution.problem.switch.with_middles(self.middles))
+        )
 
     def save_table(self, path: FilePath) -> None:
         """Write the configuration table as CSV."""

@@ -94,7 +94,10 @@ def _routing_rows(problem: Problem, routing: Routing) -> Rows:
 def _clash_rows(solution: Solution) -> Rows:
     problem, claim = solution.problem, solution.refutations[0].claim
     minimal = "without any one the rest can be routed" if solution.without else "not proved minimal"
-    yield "clash", f"{counted(len(claim.flows), 'flow')} of {_phase(problem, claim.phase)}; {minimal}"
+    yield (
+        "clash",
+        f"{counted(len(claim.flows), 'flow')} of {_phase(problem, claim.phase)}; {minimal}",
+    )
     flows = problem.phases[claim.phase].flows
     lines = [f"flow {number}: {_flow(flows[number])}" for number in sorted(claim.flows)]
     yield from (("", line) for line in first_few(lines, _MOST_SHOWN))

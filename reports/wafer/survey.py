@@ -57,7 +57,11 @@ class Survey(Printable):
                 phases.setdefault((case.middles, case.strategy), []).append(case.phase)
             rows = [[str(m), str(s.workers), str(s), ", ".join(p)] for (m, s), p in phases.items()]
             if rows:
-                lines += ["", f"{title}:", *table(["m", "workers", "MP,DP,PP", "phases"], rows, labels=4)]
+                lines += [
+                    "",
+                    f"{title}:",
+                    *table(["m", "workers", "MP,DP,PP", "phases"], rows, labels=4),
+                ]
         return "\n".join(lines)
 
     def to_dict(self) -> dict[str, Any]:
@@ -75,6 +79,7 @@ class Survey(Printable):
         routed = [case for case in self.cases if case.status is Status.FEASIBLE]
         groups = {"phases": self.cases, "routed": routed, **self._lists()}
         return [
-            {"middles": m} | {key: sum(c.middles == m for c in group) for key, group in groups.items()}
+            {"middles": m}
+            | {key: sum(c.middles == m for c in group) for key, group in groups.items()}
             for m in dict.fromkeys(case.middles for case in self.cases)
         ]

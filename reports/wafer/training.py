@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 from tightcut.instances.wafer.strategy import Strategy
 from tightcut.instances.wafer.workloads import Machine, Workload
 from tightcut.reports.answer import Printable, as_json
-from tightcut.reports.text import counted, decimal, plain, table
-from tightcut.schedules.wafer.iteration import Iteration, microbatches
+from tightcut.reports.text import decimal, plain, table
+from tightcut.schedules.wafer.iteration import Iteration
 
 MESH, OPTIMAL_MESH, FRED = "fred-mesh", "fred-mesh, optimal", "fred-d"
 
@@ -22,16 +22,20 @@ class Estimate(NamedTuple):
     times: Iteration
 
     @property
+    def samples(self) -> int:
+        return self.workload.replica_batch(self.strategy) * self.strategy.dp
+
+    @property
     def throughput(self) -> Fraction:
         """Samples a second."""
-        return self.workload.batch * self.strategy.dp / self.times.seconds
+        return self.samples / self.times.seconds
 
     @property
     def communication(self) -> Fraction:
         """Seconds a sample on the network, with the network's part of the bubble."""
-        idle = Fraction(self.strategy.pp - 1, microbatches(self.workload))
+        idle = Fraction(self.strategy.pp - 1, self.workload.pipeline_parts(self.strategy))
         seconds = self.times.seconds - self.times.compute * (1 + idle)
-        return seconds / (self.workload.batch * self.strategy.dp)
+        return seconds / self.samples
 
 
 @dataclass(frozen=True, repr=False)
@@ -54,19 +58,22 @@ class Training(Printable):
     @property
     def assumptions(self) -> list[str]:
         machine = self._machine
-        mesh = "proved optimal among tree schedules" if self._is_proved else "the best found in time"
+        mesh = (
+            "proved optimal among tree schedules" if self._is_proved else "the best found in time"
+        )
         return [
             f"an NPU sustains {decimal(machine.tflops)} TFLOP/s (--tflops) and has "
             f"{decimal(machine.memory)} GB (--memory); activations are not counted against that",
             f"up to {float(machine.overlap):.0%} of the DP or streaming time hides behind compute "
             "(--overlap); MP and PP time never does",
+            "batch is the samples of a replica (--batch) / its microbatches (--microbatches)",
             "numbers take two bytes; a transformer's sample is a whole sequence; the backward pass "
             "computes twice as much as the forward one",
             "MP has four all-reduces a layer; PP multicasts between stages; streaming reads the "
             "weights twice and writes the gradients once",
-            "links run at their nominal rate, with no latency; adding is free; samples are prefetched",
+            "links run at nominal rate, with no latency; adding is free; samples are prefetched",
             "placement and algorithms are the paper's; its mesh streams each weight to every NPU",
-            f"the schedules of '{OPTIMAL_MESH}' are {mesh}, and stream a weight only to its holders",
+            f"'{OPTIMAL_MESH}' is {mesh}, and streams a weight only to its holders",
         ]
 
     def summary(self) -> str:
@@ -94,6 +101,8 @@ def _figures(workload: Workload, by_fabric: dict[str, Estimate]) -> dict[str, An
     fabrics = {
         fabric: {"strategy": estimate.strategy, **estimate.times._asdict()}
         | {
+            "batch": workload.replica_batch(estimate.strategy),
+            "microbatches": workload.pipeline_parts(estimate.strategy),
             "seconds": estimate.times.seconds,
             "samples_per_second": estimate.throughput,
             "speedup": estimate.throughput / mesh.throughput,
@@ -106,8 +115,6 @@ def _figures(workload: Workload, by_fabric: dict[str, Estimate]) -> dict[str, An
     return {
         "name": workload.name,
         "mode": workload.mode,
-        "batch": workload.batch,
-        "microbatches": microbatches(workload),
         "fabrics": fabrics,
         "speedup_over_optimal_mesh": left,
         "network_speedup_over_optimal_mesh": network_ratio(optimal, fred),
@@ -122,15 +129,15 @@ def _ratio(number: Fraction | None) -> str:
 def _model_table(model: dict[str, Any]) -> list[str]:
     times = [*Iteration._fields, "seconds"]
     rows = [
-        [fabric, str(own["strategy"]), *(decimal(1000 * own[key]) for key in times)]
+        [fabric, str(own["strategy"]), f"{own['batch']}/{own['microbatches']}"]
+        + [decimal(1000 * own[key]) for key in times]
         + [_ratio(own["speedup"]), _ratio(own["network_speedup"]), own["published"] or "-"]
         for fabric, own in model["fabrics"].items()
     ]
-    titles = ["fabric", "MP,DP,PP", *times[:-1], "total", "speed-up", "network only", "published"]
+    titles = ["fabric", "MP,DP,PP", "batch", *times[:-1], "total"]
+    titles += ["speed-up", "network only", "published"]
     return [
-        f"{plain(model['name'])}: {model['mode']} weights (--mode), "
-        f"{counted(model['batch'], 'sample')} a replica (--batch) in {model['microbatches']} "
-        "(--microbatches); ms an iteration, modelled",
+        f"{plain(model['name'])}: {model['mode']} weights (--mode); ms an iteration, modelled",
         *table(titles, rows, labels=2),
     ]
 

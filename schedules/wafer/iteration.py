@@ -59,19 +59,16 @@ class Iteration(NamedTuple):
         return sum(self, Fraction(0))
 
 
-def microbatches(workload: Workload) -> int:
-    return min(workload.microbatches or workload.batch, workload.batch)
-
-
 def iteration(workload: Workload, strategy: Strategy, cost: Cost, machine: Machine) -> Iteration:
     """The stage with the most layers sets the pace."""
     layers, share = _largest_stage(workload, strategy)
-    compute = _PASSES * workload.batch * workload.flops * share / (machine.tflops * 10**12)
-    activations = workload.batch * workload.activations * BYTES_PER_NUMBER / 10**9
+    batch = workload.replica_batch(strategy)
+    compute = _PASSES * batch * workload.flops * share / (machine.tflops * 10**12)
+    activations = batch * workload.activations * BYTES_PER_NUMBER / 10**9
     weights = workload.parameters * BYTES_PER_NUMBER / 10**9
     mp = _ALLREDUCES_PER_LAYER * layers * activations * cost(Traffic.MP, strategy)
     pp = activations * (cost(Traffic.FORWARD, strategy) + cost(Traffic.BACKWARD, strategy))
-    bubble = (compute + mp + pp) * (strategy.pp - 1) / microbatches(workload)
+    bubble = (compute + mp + pp) * (strategy.pp - 1) / workload.pipeline_parts(strategy)
 
     def exposed(seconds: Fraction) -> Fraction:
         return seconds - min(machine.overlap * seconds, compute)
@@ -89,6 +86,8 @@ def check_strategy(workload: Workload, strategy: Strategy, machine: Machine) -> 
         raise InputError(f"{workload.layers} layers cannot fill {strategy.pp} stages; lower PP")
     if strategy.mp > 1 and not workload.tensor_parallel:
         raise InputError("the layers of this model cannot be split; use MP = 1")
+    if workload.is_batch_global and workload.batch % strategy.dp:
+        raise InputError(f"DP = {strategy.dp} does not divide the global batch of {workload.batch}")
     held = workload.parameters * _largest_stage(workload, strategy)[1]
     needed = held * (BYTES_PER_NUMBER + Fraction(_SHARDED_BYTES, strategy.dp)) / 10**9
     if workload.mode is Mode.STATIONARY and needed > machine.memory:

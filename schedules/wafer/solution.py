@@ -41,13 +41,12 @@ class Round(NamedTuple):
         ]
 
 
-@dataclass(frozen=True)
-class Routing:
+class Routing(NamedTuple):
     """The rounds of each phase. `moves` gives the new port of each worker that has one."""
 
     middles: int
     phases: Sequence[Sequence[Round]]
-    moves: Mapping[int, int] = field(default_factory=dict)
+    moves: Mapping[int, int] = {}
 
 
 class Claim(NamedTuple):

@@ -61,7 +61,7 @@ def colour_all(
 
 
 def _dsatur(graph: Graph, colours: int, barred: Mapping[int, set[int]]) -> dict[int, int]:
-    """The vertex with the fewest colours left takes the lowest, or is passed over if it has none."""
+    """The vertex with the fewest colours left takes the lowest; one with none is passed over."""
     queue = [(-len(barred[v]), -len(graph[v]), v) for v in graph]
     heapq.heapify(queue)
     chosen, done = {}, set()

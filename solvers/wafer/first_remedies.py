@@ -39,14 +39,16 @@ def add_middles(job: Job, phase: int) -> Found | None:
 
 
 def fall_back(job: Job, phase: int) -> Found | None:
-    """Turn the cheapest flow at a conflict into unicasts until none is left, then try to undo each."""
+    """Turn the cheapest flow at each conflict into unicasts, and then try to undo each of those."""
     flows, switch = job.problem.phases[phase].flows, job.problem.switch
     numbers = tuple(range(len(flows)))
     graph = conflict_graph(flows, numbers, 1)
 
     def attempt(unicast: frozenset[int]) -> Plan | set[int]:
         """A plan, or else the flows that were left out; none if unicasts lack their ports."""
-        parts = [(f, x) for f in numbers for x in (unicasts(flows[f]) if f in unicast else [flows[f]])]
+        parts = [
+            (f, x) for f in numbers for x in (unicasts(flows[f]) if f in unicast else [flows[f]])
+        ]
         carried = [flow for _, flow in parts]
         if any(shared_ports(carried)):
             return set()

@@ -23,7 +23,10 @@ class Method(StrEnum):
 
 @dataclass
 class Job:
-    """`used` is the method that the hardest step has needed."""
+    """`used` is the method that the hardest step has needed.
+
+    With `wants_minimal` off, a set of clashing flows is returned as the search first finds it.
+    """
 
     problem: Problem
     goal: Goal = Goal.ROUTE
@@ -32,6 +35,7 @@ class Job:
     solver: str = DEFAULT_SOLVER
     model_path: FilePath | None = None
     seed: int = 0
+    wants_minimal: bool = True
     effort: Effort = field(default_factory=Effort)
     used: Method = Method.POLYNOMIAL
     stop: Stop = Stop.FINISHED

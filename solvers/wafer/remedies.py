@@ -1,4 +1,4 @@
-"""The least of a remedy that makes the flows routable, by bisection between a proof and a routing."""
+"""The least of a remedy that makes flows routable, by bisection between a proof and a routing."""
 
 from typing import NamedTuple
 

@@ -17,7 +17,7 @@ def route(job: Job) -> Solution:
         job.monitor.unlimited().step("routing", index / len(problem.phases))
         decision = decide(job, job.claim(index), job.monitor)
         if isinstance(decision, Refutation):
-            refutation, without = _minimise(job, decision)
+            refutation, without = _minimise(job, decision) if job.wants_minimal else (decision, {})
             return Solution(problem, job.goal, None, [refutation], without, job.used, job.stop)
         if decision:
             phases.append(decision.plans[0].rounds(switch))

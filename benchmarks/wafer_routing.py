@@ -1,0 +1,112 @@
+"""Routing on FRED switches: large phases, random flow sets, the remedies and the survey."""
+
+import json
+import random
+import statistics
+import tempfile
+import time
+from collections import Counter
+from pathlib import Path
+from typing import Any
+
+from tightcut import wafer
+
+from measure import Report, command
+
+SETS_PER_SHAPE = 10
+
+
+def random_flows(ports: int, middles: int, size: int, shape: str, seed: int) -> dict[str, Any]:
+    """Groups of `size` ports, which fill the switch. A mixed set has sizes from 1 to `size`."""
+    chance = random.Random(seed)
+    inputs, outputs = chance.sample(range(ports), ports), chance.sample(range(ports), ports)
+    if shape == "allreduce":
+        outputs = inputs
+    flows = []
+    while inputs and outputs:
+        a, b = (
+            (chance.randint(1, size), chance.randint(1, size)) if shape == "mixed" else (size, size)
+        )
+        flows.append({"inputs": inputs[:a], "outputs": outputs[:b]})
+        inputs, outputs = inputs[a:], outputs[b:]
+    return {"ports": ports, "middles": middles, "flows": flows}
+
+
+def large_phases(report: Report, folder: Path) -> None:
+    report.table("1,024 ports, whole command", "status", "method", "s", "colouring alone", "target")
+    dp = wafer.strategy_flows((3, 31, 11), ports=1024)
+    cases = {
+        "permutation, m = 2": random_flows(1024, 2, 1, "separate", 0),
+        "permutation, m = 3": random_flows(1024, 3, 1, "separate", 0),
+        "DP phase of 3,31,11, m = 3": dp | {"phases": dp["phases"][1:2]},
+        "all-reduces of 4, m = 3": random_flows(1024, 3, 4, "allreduce", 0),
+        "2 inputs to 2 outputs, m = 3": random_flows(1024, 3, 2, "separate", 0),
+        "2 inputs to 2 outputs, m = 2": random_flows(1024, 2, 2, "separate", 0),
+    }
+    for name, flows in cases.items():
+        (folder / "flows.json").write_text(json.dumps(flows))
+        seconds, _, answer = command("wafer", "route", folder / "flows.json", "--json")
+        alone = "routes" if wafer.route(flows, method="polynomial").rounds else "conflict"
+        target = report.target("2 s", seconds <= 2)
+        report.row(name, answer["status"], answer["method"], seconds, alone, target)
+
+
+def random_sets(report: Report) -> None:
+    titles = ("sets", "routed", "missed by colouring", "refuted", "median s", "worst s", "target")
+    report.table("64 ports, random, with proof and check", *titles)
+    for middles in (2, 3, 4, 5, 6):
+        tally, times = Counter[str](), []
+        for shape in ("allreduce", "separate", "mixed"):
+            for size in (2, 3, 4, 5, 6, 8):
+                for seed in range(SETS_PER_SHAPE):
+                    start = time.perf_counter()
+                    result = wafer.route(random_flows(64, middles, size, shape, seed))
+                    times.append(time.perf_counter() - start)
+                    is_routed = result.status == "feasible"
+                    tally["routed"] += is_routed
+                    tally["missed"] += is_routed and result.method != "polynomial"
+                    tally["refuted"] += bool(result.clash and result.clash["minimal"])
+        is_met = max(times) <= 10 and tally["routed"] + tally["refuted"] == len(times)
+        counts = (len(times), tally["routed"], tally["missed"], tally["refuted"])
+        spread = (statistics.median(times), max(times))
+        report.row(f"m = {middles}", *counts, *spread, report.target("10 s", is_met))
+
+
+def exact_methods(report: Report) -> None:
+    report.table("2 inputs to 2 outputs, m = 3", "status", "sat s", "milp s")
+    wafer.route(random_flows(8, 3, 2, "separate", 0), method="milp")  # Loads Pyomo.
+    for ports in (16, 32, 64):
+        flows, times = random_flows(ports, 3, 2, "separate", 0), []
+        for method in ("sat", "milp"):
+            start = time.perf_counter()
+            result = wafer.route(flows, method=method, time_limit=15)
+            times.append(time.perf_counter() - start if result.status != "unknown" else "over 15")
+        report.row(f"{ports} ports", wafer.route(flows).status, *times)
+
+
+def remedies(report: Report) -> None:
+    report.table("all-reduces of 4, m = 2", "remedy", "greedy", "value", "bound", "status", "s")
+    for ports in (32, 64):
+        flows = random_flows(ports, 2, 4, "allreduce", 0)
+        for by in ("rounds", "middles", "unicast", "placement"):
+            greedy, start = wafer.remedy(flows, by, method="polynomial"), time.perf_counter()
+            result = wafer.remedy(flows, by, time_limit=15)
+            figures = (greedy.value, result.value, result.bound, result.status)
+            report.row(f"{ports} ports", by, *figures, time.perf_counter() - start)
+
+
+def studies(report: Report) -> None:
+    report.table("command", "s")
+    for words in ("survey", "train", "train transformer-17b --search"):
+        report.row(f"`wafer {words}`", command("wafer", *words.split()).seconds)
+
+
+if __name__ == "__main__":
+    report = Report()
+    with tempfile.TemporaryDirectory() as scratch:
+        large_phases(report, Path(scratch))
+    random_sets(report)
+    exact_methods(report)
+    remedies(report)
+    studies(report)
+    report.finish()

@@ -117,11 +117,22 @@ def add_words(
                 formula.add(*differed, -digit(f, level, value), -digit(g, level, value), variable)
         return variable
 
+    def surely_alike(f: Hashable, g: Hashable, level: int) -> int:
+        """The same variable, now also false if the words differ. Call it level after level."""
+        variable = alike(f, g, level)
+        if level:
+            formula.add(-variable, alike(f, g, level - 1))
+        for value in range(radices[level]):
+            formula.add(-variable, -digit(g, level, value), digit(f, level, value))
+        return variable
+
     kept_apart = set()
     for level, radix in enumerate(radices):
         users = defaultdict(list)
         for flow, need in needs.items():
             formula.add(*(digit(flow, level, value) for value in range(radix)))
+            if radix == 2:  # Not needed, but it makes proofs much shorter.
+                formula.add(-digit(flow, level, 0), -digit(flow, level, 1))
             for position, excuses in need(level):
                 users[position].append((flow, excuses))
         for sharing in users.values():
@@ -132,12 +143,17 @@ def add_words(
         for within, side, port in switch.dead_links:
             for flow, excuses in users.get((len(within), side, port), ()):
                 formula.add(*(-digit(flow, k, c) for k, c in enumerate(within, 1)), *excuses)
-        # Rounds, and the middles of a sound switch, can be renumbered in the order of first use.
+        # Rounds, and the middles within each network of a sound switch, can be renumbered in the
+        # order of first use. Then the first flow in a network takes middle 0.
         first = list(needs)[:_ORDERED_FLOWS] if level == 0 or not switch.dead else []
         for rank, flow in enumerate(first):
             for value in range(1, radix):
                 earlier = (digit(other, level, value - 1) for other in first[:rank])
                 formula.add(-digit(flow, level, value), *earlier)
+            if level:
+                companions = [surely_alike(other, flow, level - 1) for other in first[:rank]]
+                for value in range(1, radix):
+                    formula.add(-digit(flow, level, value), *companions)
 
 
 def _add_placement(formula: Formula, problem: Problem, claim: Claim) -> None:

@@ -1,10 +1,12 @@
 """Decides one claim exactly: finds a routing that disproves it, or a proof that it holds."""
 
 from collections.abc import Sequence
+from typing import Any
 
 from tightcut.certificates.wafer.clauses import Formula, TooLargeError, formula_of, resources
 from tightcut.formulations.wafer.plan import Found, Plan, decode_assignment
 from tightcut.instances.wafer.flows import Flow
+from tightcut.instances.wafer.switch import Switch
 from tightcut.schedules.status import Stop
 from tightcut.schedules.wafer.solution import Claim, Goal, Refutation
 from tightcut.solvers.backends import model_size, solve_model
@@ -73,18 +75,33 @@ def by_sat(job: Job, claim: Claim, monitor: Monitor) -> Decision:
             if true is None:
                 return Refutation(claim, lemmas)
             found = decode_assignment(job.problem, job.goal, claim, formula, true)
-            plans = [
-                plan._replace(words=words)
-                for plan in found.plans
-                if (words := colour_all(switch, plan.carried, plan.words)) is not None
-            ]
-            if len(plans) == len(found.plans):
-                return Found(plans, found.moves)
+            if whole := completed(switch, found):
+                return whole
     except OutOfTimeError:
         job.stop = Stop.TIME_LIMIT
     except TooLargeError:
         job.stop = Stop.GAVE_UP
     return None
+
+
+def completed(switch: Switch, found: Found) -> Found | None:
+    """The same outer levels, with the inner ones coloured."""
+    plans = []
+    for plan in found.plans:
+        if (words := colour_all(switch, plan.carried, plan.words)) is None:
+            return None
+        plans.append(plan._replace(words=words))
+    return Found(plans, found.moves)
+
+
+def is_satisfiable(solver: Any, monitor: Monitor, assumptions: Sequence[int] = ()) -> bool:
+    """Run a PySAT solver in slices, between which the clock is read."""
+    answer = None
+    while answer is None:
+        monitor.step("searching exactly")
+        solver.prop_budget(_PROPAGATIONS_BETWEEN_LOOKS)
+        answer = solver.solve_limited(assumptions)
+    return bool(answer)
 
 
 def _clique_first(flows: Sequence[Flow], numbers: Sequence[int]) -> tuple[int, tuple[int, ...]]:
@@ -102,12 +119,7 @@ def _solve(
     from pysat.solvers import Glucose4
 
     with Glucose4(bootstrap_with=formula.clauses, with_proof=True) as solver:
-        is_satisfiable = None
-        while is_satisfiable is None:
-            searching.step("searching exactly")
-            solver.prop_budget(_PROPAGATIONS_BETWEEN_LOOKS)
-            is_satisfiable = solver.solve_limited()
-        if is_satisfiable:
+        if is_satisfiable(solver, searching):
             return {literal for literal in solver.get_model() if literal > 0}, []
         if solver.accum_stats()["propagations"] > _CHECKED_PER_SECOND * (1 + checking.seconds_left):
             raise OutOfTimeError

@@ -39,6 +39,13 @@ def test_a_conflict_in_the_colouring_is_not_called_a_proof():
     assert (result.status, result.stop, result.clash) == ("unknown", "gave-up", None)
 
 
+def test_the_exact_search_finds_what_colouring_misses():
+    ends = [([4], [4]), ([1], [0, 6]), ([7], [3])]
+    stated = instance(8, 2, [{"inputs": a, "outputs": b} for a, b in ends])
+    assert wafer.route(stated, method="polynomial").status == "unknown"
+    assert (wafer.route(stated).status, wafer.route(stated).method) == ("feasible", "sat")
+
+
 @pytest.mark.parametrize(("method", "trials"), [("auto", 500), ("sat", 200), ("milp", 30)])
 def test_exhaustive_search_agrees(method, trials):
     chance, seen = random.Random(method), Counter()

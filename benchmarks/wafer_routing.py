@@ -6,14 +6,13 @@ import statistics
 import tempfile
 import time
 from collections import Counter
+from itertools import product
 from pathlib import Path
 from typing import Any
 
 from tightcut import wafer
 
 from measure import Report, command
-
-SETS_PER_SHAPE = 10
 
 
 def random_flows(ports: int, middles: int, size: int, shape: str, seed: int) -> dict[str, Any]:
@@ -30,6 +29,14 @@ def random_flows(ports: int, middles: int, size: int, shape: str, seed: int) -> 
         flows.append({"inputs": inputs[:a], "outputs": outputs[:b]})
         inputs, outputs = inputs[a:], outputs[b:]
     return {"ports": ports, "middles": middles, "flows": flows}
+
+
+def nearly_a_permutation(seed: int) -> dict[str, Any]:
+    """With m = 2, the hardest kind of set that we know: its clash is large and lies deep."""
+    stated = random_flows(64, 2, 1, "separate", seed)
+    first, second, *others = stated["flows"]
+    merged = {key: first[key] + second[key] for key in first}
+    return stated | {"flows": [merged, *others]}
 
 
 def large_phases(report: Report, folder: Path) -> None:
@@ -54,22 +61,23 @@ def large_phases(report: Report, folder: Path) -> None:
 def random_sets(report: Report) -> None:
     titles = ("sets", "routed", "missed by colouring", "refuted", "median s", "worst s", "target")
     report.table("64 ports, random, with proof and check", *titles)
-    for middles in (2, 3, 4, 5, 6):
+    shapes = list(product((2, 3, 4, 5, 6, 8), ("allreduce", "separate", "mixed"), range(10)))
+    kinds = {f"m = {m}": [random_flows(64, m, *shape) for shape in shapes] for m in range(2, 7)}
+    kinds["m = 2, nearly a permutation"] = [nearly_a_permutation(seed) for seed in range(60)]
+    for name, sets in kinds.items():
         tally, times = Counter[str](), []
-        for shape in ("allreduce", "separate", "mixed"):
-            for size in (2, 3, 4, 5, 6, 8):
-                for seed in range(SETS_PER_SHAPE):
-                    start = time.perf_counter()
-                    result = wafer.route(random_flows(64, middles, size, shape, seed))
-                    times.append(time.perf_counter() - start)
-                    is_routed = result.status == "feasible"
-                    tally["routed"] += is_routed
-                    tally["missed"] += is_routed and result.method != "polynomial"
-                    tally["refuted"] += bool(result.clash and result.clash["minimal"])
+        for flows in sets:
+            start = time.perf_counter()
+            result = wafer.route(flows)
+            times.append(time.perf_counter() - start)
+            is_routed = result.status == "feasible"
+            tally["routed"] += is_routed
+            tally["missed"] += is_routed and result.method != "polynomial"
+            tally["refuted"] += bool(result.clash and result.clash["minimal"])
         is_met = max(times) <= 10 and tally["routed"] + tally["refuted"] == len(times)
         counts = (len(times), tally["routed"], tally["missed"], tally["refuted"])
         spread = (statistics.median(times), max(times))
-        report.row(f"m = {middles}", *counts, *spread, report.target("10 s", is_met))
+        report.row(name, *counts, *spread, report.target("10 s", is_met))
 
 
 def exact_methods(report: Report) -> None:

@@ -18,7 +18,7 @@ from tightcut.instances.wafer.flows import (
 from tightcut.instances.wafer.switch import make_switch
 
 MAX_FLOW_ENDS = 500_000
-MAX_SIZE = 10**15
+MAX_SIZE = 10**12
 
 
 def load_problem(source: Source, middles: int | None = None, dead: Sequence[str] = ()) -> Problem:

@@ -7,11 +7,13 @@ Uplink j is wired to the second-level port that has the number of the switch's N
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
+from tightcut.instances.errors import InputError
 from tightcut.instances.exact import whole
 from tightcut.instances.wafer.flows import Flow, Phase, Problem
 from tightcut.instances.wafer.switch import MAX_MIDDLES, Switch
 
 MAX_NPUS = 4096
+MAX_SWITCH_PHASES = 1_000_000
 
 
 @dataclass(frozen=True)
@@ -34,6 +36,8 @@ class Wafer:
 
     def problems(self) -> list[Problem]:
         """What each switch has to route: the first level in order, and then the second."""
+        if self.leaves * len(self.phases) > MAX_SWITCH_PHASES:
+            raise InputError(f"the switches have more than {MAX_SWITCH_PHASES:,} phases in all")
         switches = [Switch(2 * self.per_switch, self.middles)] * self.leaves
         switches.append(Switch(self.npus, self.middles))
         phases: list[list[Phase]] = [[] for _ in switches]

@@ -100,15 +100,3 @@ class _Faults:
     def barred(self, flow: Flow, within: Path) -> set[int]:
         damaged = self._damaged_middles.get(within, ())
         return {middle for middle in damaged if not self.is_open(flow, (*within, middle))}
-
-
-def greedy_clique(graph: Graph) -> list[int]:
-    """The largest of the cliques that grow from each vertex by its best connected neighbours."""
-    best: list[int] = []
-    for start in graph:
-        clique, candidates = [start], set(graph[start])
-        while candidates and len(clique) + len(candidates) > len(best):
-            clique.append(max(candidates, key=lambda v: len(graph[v] & candidates)))
-            candidates &= graph[clique[-1]]
-        best = max(best, clique, key=len)
-    return best

@@ -12,7 +12,8 @@ from tightcut.schedules.wafer.solution import Claim, Goal, Refutation
 from tightcut.solvers.backends import model_size, solve_model
 from tightcut.solvers.model_files import write_model
 from tightcut.solvers.monitor import Monitor, OutOfTimeError
-from tightcut.solvers.wafer.colouring import colour_all, conflict_graph, greedy_clique
+from tightcut.solvers.wafer.cliques import find_clique
+from tightcut.solvers.wafer.colouring import colour_all
 from tightcut.solvers.wafer.job import Job, Method
 
 # None means that the claim was left open; the job's `stop` says why.
@@ -57,14 +58,19 @@ def by_sat(job: Job, claim: Claim, monitor: Monitor) -> Decision:
     if job.used is Method.POLYNOMIAL:
         job.used = Method.SAT
     switch, rounds = resources(job.problem.switch, job.goal, claim)
-    if job.goal is not Goal.PLACEMENT and switch.depth:
-        clique, order = _clique_first(job.problem.phases[claim.phase].flows, claim.flows)
-        claim = claim._replace(flows=order)
-        if job.goal is not Goal.UNICAST and clique > (room := rounds * switch.middles):
-            return Refutation(claim._replace(flows=order[: room + 1], levels=1))
     try:
         for levels in range(min(1, switch.depth), switch.depth + 1):
             claim = claim._replace(levels=levels)
+            if job.goal is not Goal.PLACEMENT:
+                flows = job.problem.phases[claim.phase].flows
+                clique, room = (
+                    find_clique(flows, claim.flows, levels),
+                    rounds * switch.middles**levels,
+                )
+                if len(clique) > room and job.goal is not Goal.UNICAST:
+                    return Refutation(claim._replace(flows=clique[: room + 1]))
+                # Symmetry breaking fixes the middles of the first flows, so the clique leads.
+                claim = claim._replace(flows=tuple(dict.fromkeys(clique + claim.flows)))
             monitor.step(f"searching {levels} of {switch.depth} levels exactly")
             with job.effort.timing("build"):
                 formula = formula_of(job.problem, job.goal, claim)
@@ -102,14 +108,6 @@ def is_satisfiable(solver: Any, monitor: Monitor, assumptions: Sequence[int] = (
         solver.prop_budget(_PROPAGATIONS_BETWEEN_LOOKS)
         answer = solver.solve_limited(assumptions)
     return bool(answer)
-
-
-def _clique_first(flows: Sequence[Flow], numbers: Sequence[int]) -> tuple[int, tuple[int, ...]]:
-    """The size of a clique, and an order that starts with it, for symmetry breaking to fix it."""
-    graph = conflict_graph(flows, numbers, 1)
-    clique = greedy_clique(graph)
-    by_degree = sorted(numbers, key=lambda number: -len(graph[number]))
-    return len(clique), tuple(dict.fromkeys(clique + by_degree))
 
 
 def _solve(

@@ -15,6 +15,7 @@ from tightcut.instances.wafer.switch import Path
 from tightcut.schedules.status import Stop
 from tightcut.schedules.wafer.solution import Claim, Refutation
 from tightcut.solvers.monitor import OutOfTimeError
+from tightcut.solvers.wafer.cliques import find_clique
 from tightcut.solvers.wafer.colouring import colour, conflict_graph
 from tightcut.solvers.wafer.deciding import by_colouring, by_sat, completed, is_satisfiable
 from tightcut.solvers.wafer.job import Job
@@ -72,6 +73,12 @@ class _Subsets:
         job, problem = self._job, self._job.problem
         found = by_colouring(job, self._claim._replace(flows=numbers))
         while found is None:
+            room = problem.switch.middles**self._claim.levels
+            clique = find_clique(
+                problem.phases[self._claim.phase].flows, numbers, self._claim.levels
+            )
+            if len(clique) > room:
+                return set(clique[: room + 1])
             self._solver = self._solver or self._build()
             switches = {self._formula.variable("on", number): number for number in numbers}
             if not is_satisfiable(self._solver, self._monitor, list(switches)):

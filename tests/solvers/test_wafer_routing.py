@@ -71,6 +71,26 @@ def test_exhaustive_search_agrees(method, trials):
     assert seen[False, exact] > 0
 
 
+def test_exhaustive_search_agrees_where_the_clash_lies_deep():
+    chance, levels = random.Random(5), Counter()
+    for _ in range(150):
+        ports = chance.randint(9, 16)
+        first, second, *others = random_flows(chance, ports, 1)
+        flows = [{key: first[key] + second[key] for key in first}, *others]
+        result = wafer.route(instance(ports, 2, flows), method="sat")
+        assert (result.status == "feasible") == oracle.routable(ports, 2, flows)
+        levels.update((p.claim.levels, p.lemmas is None) for p in result._solution.refutations)
+    assert levels.keys() >= {(2, False), (2, True), (3, True)}
+
+
+@pytest.mark.parametrize("method", ["auto", "polynomial", "sat", "milp"])
+def test_nothing_to_route(method):
+    for stated in (instance(8, 2, []), {"ports": 8, "middles": 2, "phases": []}):
+        assert tightcut.run(wafer.route(stated, method=method)).correct
+        for by in ("rounds", "middles", "unicast", "placement")[: 2 if method == "milp" else 4]:
+            assert wafer.remedy(stated, by, method=method).status == "optimal"
+
+
 def test_unroutable_covers_every_setting_and_not_only_whole_flows_in_one_middle():
     chance, seen = random.Random(0), set()
     triangle = [

@@ -30,7 +30,10 @@ class TooLargeError(InputError):
 
 
 class Formula:
-    def __init__(self) -> None:
+    """`on_growth` is called now and then, so that a solver can give up on a large formula."""
+
+    def __init__(self, on_growth: Callable[[], None] | None = None) -> None:
+        self._on_growth = on_growth
         self.variables: dict[Hashable, int] = {}
         self.clauses: list[list[int]] = []
 
@@ -41,6 +44,8 @@ class Formula:
         if len(self.clauses) >= MAX_CLAUSES:
             raise TooLargeError(f"the formula has more than the limit of {MAX_CLAUSES:,} clauses")
         self.clauses.append(list(literals))
+        if self._on_growth and len(self.clauses) % 50_000 == 0:
+            self._on_growth()
 
     def at_most(self, name: Hashable, limit: int, weighted: Sequence[tuple[int, int]]) -> None:
         """The weights of the true literals add up to at most `limit`, by their partial sums."""
@@ -70,8 +75,10 @@ def resources(switch: Switch, goal: Goal, claim: Claim) -> tuple[Switch, int]:
     return switch, 1
 
 
-def formula_of(problem: Problem, goal: Goal, claim: Claim) -> Formula:
-    formula = Formula()
+def formula_of(
+    problem: Problem, goal: Goal, claim: Claim, on_growth: Callable[[], None] | None = None
+) -> Formula:
+    formula = Formula(on_growth)
     if goal is Goal.PLACEMENT:
         _add_placement(formula, problem, claim)
         return formula

@@ -100,7 +100,7 @@ class _Reader:
         return flows
 
     def _expand(self, entry: object) -> Iterator[list[Flow]]:
-        is_named = isinstance(entry, Mapping) and "collective" in entry
+        is_named = isinstance(entry, Mapping) and ("collective" in entry or "ports" in entry)
         required = ["collective", "ports"] if is_named else ["inputs", "outputs"]
         given = keyed(entry, required, ["root", "size"] if is_named else ["size"])
         size = whole(given.get("size", 1), '"size"', 1, MAX_SIZE)

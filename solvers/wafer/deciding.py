@@ -1,6 +1,7 @@
 """Decides one claim exactly: finds a routing that disproves it, or a proof that it holds."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 from tightcut.certificates.wafer.clauses import Formula, TooLargeError, formula_of, resources
@@ -71,9 +72,10 @@ def by_sat(job: Job, claim: Claim, monitor: Monitor) -> Decision:
                     return Refutation(claim._replace(flows=clique[: room + 1]))
                 # Symmetry breaking fixes the middles of the first flows, so the clique leads.
                 claim = claim._replace(flows=tuple(dict.fromkeys(clique + claim.flows)))
-            monitor.step(f"searching {levels} of {switch.depth} levels exactly")
+            step = partial(monitor.step, f"stating {levels} of {switch.depth} levels")
+            step()
             with job.effort.timing("build"):
-                formula = formula_of(job.problem, job.goal, claim)
+                formula = formula_of(job.problem, job.goal, claim, step)
             if job.used is Method.SAT:
                 job.effort.variables = len(formula.variables)
                 job.effort.constraints = len(formula.clauses)

@@ -59,9 +59,11 @@ def fall_back(job: Job, phase: int) -> Found | None:
     chosen: frozenset[int] = frozenset()
     untried = {number for number in numbers if can_fall_back(flows[number])}
     best = attempt(chosen)
+    monitor = job.monitor.within(job.monitor.seconds_left / 4)
     while isinstance(best, set):
-        if not untried or not job.monitor.seconds_left:
-            return None
+        if not untried or not monitor.seconds_left:  # The last resort is for all to fall back.
+            last = attempt(chosen | untried)
+            return Found([last]) if isinstance(last, Plan) else None
         near = best.union(*(graph[number] for number in best))
         next_one = min(
             untried & near or untried,
@@ -71,7 +73,7 @@ def fall_back(job: Job, phase: int) -> Found | None:
         if outcome := attempt(chosen | {next_one}):
             chosen, best = chosen | {next_one}, outcome
     for number in sorted(chosen, key=lambda f: -extra_traffic(flows[f])):
-        if job.monitor.seconds_left and isinstance(plan := attempt(best.unicast - {number}), Plan):
+        if monitor.seconds_left and isinstance(plan := attempt(best.unicast - {number}), Plan):
             best = plan
     return Found([best])
 

@@ -84,6 +84,8 @@ def _bisect(job: Job, phase: int, floor: int, monitor: Monitor) -> _Bracket:
         if not (open_limits := below or above):
             break
         limit = open_limits[len(open_limits) // 2]
+        if job.goal is Goal.PLACEMENT:  # Each further move allowed makes the search much harder.
+            limit = min(limit, open_limits[0] + 1 + low // 4)
         seconds = monitor.seconds_left / (1 if high - low == 1 else 4)
         decision = decide(job, claim._replace(limit=limit), monitor.within(seconds))
         if isinstance(decision, Found):

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from tightcut.certificates.wafer.refutation import check_minimal, check_refutation
 from tightcut.certificates.wafer.wiring import Circuit, check_settings, check_sums, push_wafer, wire
 from tightcut.instances.errors import CheckError, quoted
-from tightcut.instances.wafer.fallback import extra_traffic
+from tightcut.instances.wafer.fallback import can_fall_back, extra_traffic
 from tightcut.instances.wafer.flows import Flow, Problem
 from tightcut.instances.wafer.switch import Switch
 from tightcut.schedules.status import Status
@@ -122,7 +122,7 @@ def _check_phase(switch: Switch, flows: Sequence[Flow], rounds: Sequence[Round])
     if not rounds or sorted(f for one in rounds for f in one.flows) != [*range(len(flows))]:
         raise CheckError("the rounds of a phase do not carry each of its flows once")
     for one in rounds:
-        if not one.unicast <= set(one.flows):
-            raise CheckError("a flow falls back to unicast in a round that does not carry it")
+        if not one.unicast <= {number for number in one.flows if can_fall_back(flows[number])}:
+            raise CheckError("a flow that falls back is a unicast already, or is not in its round")
         check_settings(switch, one.carried(flows), one.settings)
     return sum(extra_traffic(flows[number]) for one in rounds for number in one.unicast)

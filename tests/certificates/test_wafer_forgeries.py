@@ -108,6 +108,12 @@ def test_a_lost_round_and_a_shared_port(tmp_path):
     refuses(document, tmp_path, "port of its own")
 
 
+def test_a_unicast_cannot_fall_back_to_nothing(tmp_path):
+    document = saved(wafer.remedy(instance(4, 2, allreduces([0])), "unicast"), tmp_path)
+    document["routing"]["phases"] = [[{"flows": [0], "unicast": [0], "settings": {}}]]
+    refuses(document, tmp_path, "a unicast already")
+
+
 def test_forged_wafers(tmp_path):
     document = saved(wafer.route_strategy("2,3,2", per_switch=4), tmp_path)
     with pytest.raises(InputError, match="an entry for each"):

@@ -17,6 +17,10 @@ from tightcut.lazy import lazy_names
 if TYPE_CHECKING:
     from tightcut import gnn, jobs, wafer
     from tightcut.collective.comparing import compare
+    from tightcut.collective.describing import describe
+    from tightcut.collective.designing import rails
+    from tightcut.collective.explaining import explain, failures, upgrade
+    from tightcut.collective.measuring import efficiency
     from tightcut.collective.modelling import Formulation, formulate
     from tightcut.collective.solving import bound, solve
     from tightcut.files import run, verify
@@ -38,12 +42,18 @@ __all__ = [
     "Topology",
     "bound",
     "compare",
+    "describe",
+    "efficiency",
+    "explain",
+    "failures",
     "formulate",
     "gnn",
     "jobs",
     "load_topology",
+    "rails",
     "run",
     "solve",
+    "upgrade",
     "verify",
     "wafer",
 ]
@@ -51,6 +61,10 @@ __all__ = [
 _NAMES_BY_MODULE = {
     "files": ("run", "verify"),
     "collective.comparing": ("compare",),
+    "collective.describing": ("describe",),
+    "collective.designing": ("rails",),
+    "collective.explaining": ("explain", "failures", "upgrade"),
+    "collective.measuring": ("efficiency",),
     "collective.modelling": ("Formulation", "formulate"),
     "collective.solving": ("bound", "solve"),
     "instances.collective.loading": ("load_topology",),

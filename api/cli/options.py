@@ -1,4 +1,4 @@
-"""The options that `solve`, `bound` and `compare` share: which fabric, and what to run on it."""
+"""The options that the commands for collectives share: which fabric, and what to run on it."""
 
 import inspect
 import re
@@ -29,59 +29,99 @@ Solver = Annotated[
 ]
 
 
-def _text(metavar: str, description: str) -> Any:
+def text_option(metavar: str, description: str) -> Any:
     return Option(metavar=metavar, help=description, show_default=False)
 
 
+_TOPOLOGY = Argument(
+    metavar="TOPOLOGY",
+    show_default=False,
+    help="A preset such as dgx-h100:4, torus:8x8 or fat-tree:128 (`tightcut topology` lists them), "
+    "or a file, which is recognised by its content. - is standard input.",
+)
+
+
 @dataclass(frozen=True)
-class Scenario:
-    topology: Annotated[
-        str,
-        Argument(
-            metavar="TOPOLOGY",
-            help="A preset (dgx1, dgx-a100:N, dgx-h100:N, mi250:N, torus:AxB, mesh:AxB...), "
-            "or a file: node-link JSON or the output of `nvidia-smi topo -m`. - is standard input.",
-        ),
-    ]
-    collective: Annotated[
+class Fabric:
+    """Which fabric."""
+
+    topology: Annotated[str, _TOPOLOGY]
+    host: Annotated[
         str | None,
-        _text("C", "allgather (default), reduce-scatter, allreduce, broadcast, reduce, alltoall."),
+        text_option("HOST", "Make each host of the network this machine: a preset or a file."),
     ] = None
-    root: Annotated[int | None, _text("RANK", "The root of a broadcast or reduce (default 0).")] = (
+    keep_hosts: Annotated[
+        str | None, text_option("NAMES", "Keep only these, such as 'dgx-[01-16]'.")
+    ] = None
+    ranks: Annotated[str | None, text_option("LIST", "Keep only these ranks, such as 0-3,6.")] = (
         None
     )
-    shards: Annotated[str | None, _text("A,B,...", "Each rank's relative share of the data.")] = (
-        None
-    )
-    demands: Annotated[str | None, _text("FILE", "An uneven all-to-all, as CSV or JSON.")] = None
-    groups: Annotated[str | None, _text("FILE", "Collectives that run at once, as JSON.")] = None
-    trees_per_root: Annotated[int | None, _text("K", "Use K equal trees at each root.")] = None
-    max_height: Annotated[int | None, _text("H", "Reach every rank within H hops.")] = None
-    max_peers: Annotated[int | None, _text("P", "Let no rank talk to more than P others.")] = None
-    ranks: Annotated[str | None, _text("LIST", "Keep only these ranks, such as 0-3,6.")] = None
     set_link: Annotated[
         list[str] | None,
-        _text("A,B=RATE", "Slow down or speed up a link, to GB/s or 50%. 'A>B' is one direction."),
+        text_option(
+            "A,B=RATE", "Slow down or speed up a link, to GB/s or 50%. 'A>B' is one direction."
+        ),
     ] = None
-    remove_link: Annotated[list[str] | None, _text("A,B", "Remove a link.")] = None
+    remove_link: Annotated[list[str] | None, text_option("A,B", "Remove a link.")] = None
+    in_network: Annotated[
+        bool, Option("--in-network", help="Let switches copy and add where the hardware can.")
+    ] = False
     smart_switch: Annotated[
-        list[str] | None, _text("NAME", "Let switches copy and add; NAME may be 'nvswitch*'.")
+        list[str] | None, text_option("NAME", "Let switches copy and add; NAME may be 'nvswitch*'.")
     ] = None
-    gpu: Annotated[str | None, _text("MODEL", "nvidia-smi: the GPU, such as h100 or b200.")] = None
-    nvlink: Annotated[str | None, _text("WIRING", "nvidia-smi: switch or direct.")] = None
-    nvlink_rate: Annotated[str | None, _text("GB/S", "nvidia-smi: one NVLink, one way.")] = None
-    pcie_rate: Annotated[str | None, _text("GB/S", "nvidia-smi: one PCIe link, one way.")] = None
-    cpu_rate: Annotated[str | None, _text("GB/S", "nvidia-smi: the link between CPUs.")] = None
+    gpu: Annotated[
+        str | None, text_option("MODEL", "Host files: the GPU, such as h100 or mi300x.")
+    ] = None
+    nvlink: Annotated[
+        str | None, text_option("WIRING", "Host files: switch, direct, pairs or none.")
+    ] = None
+    nvlink_rate: Annotated[
+        str | None, text_option("GB/S", "Host files: one NVLink or xGMI link.")
+    ] = None
+    pcie_rate: Annotated[str | None, text_option("GB/S", "Host files: 16 PCIe lanes.")] = None
+    cpu_rate: Annotated[str | None, text_option("GB/S", "Host files: the link between CPUs.")] = (
+        None
+    )
+    nics: Annotated[
+        str | None, text_option("NAMES", "The NICs of --host that are on the network.")
+    ] = None
+    link_rate: Annotated[
+        str | None,
+        text_option("RATE", "A network cable whose rate is not given: GB/s, or 400Gbps."),
+    ] = None
+    oversubscription: Annotated[
+        str | None,
+        text_option("R", "Slurm and Clos presets: a leaf's bandwidth down over that up."),
+    ] = None
+    add_root: Annotated[
+        bool, Option("--add-root", help="Slurm: put one switch above the top switches.")
+    ] = False
+    switches: Annotated[
+        str | None,
+        text_option("NAMES", "Edge lists, GraphML and GML: the nodes that are switches."),
+    ] = None
+
+    def inputs(self) -> list[str | None]:
+        """The files that may be read, which no output must replace."""
+        return [self.topology, self.host]
 
     def fabric(self) -> "tightcut.Topology":
         topology = tightcut.load_topology(
             self.topology,
+            host=self.host,
+            keep_hosts=self.keep_hosts,
             ranks=None if self.ranks is None else parse_ranks(self.ranks),
+            in_network=self.in_network,
             gpu=self.gpu,
             nvlink=self.nvlink,
             nvlink_rate=self.nvlink_rate,
             pcie_rate=self.pcie_rate,
             cpu_rate=self.cpu_rate,
+            nics=self.nics,
+            link_rate=self.link_rate,
+            oversubscription=self.oversubscription,
+            add_root=self.add_root,
+            switches=self.switches,
         )
         for assumption in topology.assumptions:
             note(f"assuming {assumption}")
@@ -99,14 +139,58 @@ class Scenario:
         with located("--smart-switch"):
             return topology.with_smart_switches(self.smart_switch or ())
 
+
+@dataclass(frozen=True)
+class FabricOrNone(Fabric):
+    topology: Annotated[str, _TOPOLOGY] = ""
+
+
+@dataclass(frozen=True)
+class Workload(Fabric):
+    """Which fabric, and what is to run on it."""
+
+    collective: Annotated[
+        str | None,
+        text_option(
+            "C", "allgather (default), reduce-scatter, allreduce, broadcast, reduce, alltoall."
+        ),
+    ] = None
+    root: Annotated[
+        int | None, text_option("RANK", "The root of a broadcast or reduce (default 0).")
+    ] = None
+    shards: Annotated[
+        str | None, text_option("A,B,...", "Each rank's relative share of the data.")
+    ] = None
+    demands: Annotated[str | None, text_option("FILE", "An uneven all-to-all, as CSV or JSON.")] = (
+        None
+    )
+    groups: Annotated[str | None, text_option("FILE", "Collectives that run at once, as JSON.")] = (
+        None
+    )
+
+    def inputs(self) -> list[str | None]:
+        return [*super().inputs(), self.demands, self.groups]
+
+    def options(self) -> "ProblemOptions":
+        shards = None if self.shards is None else re.split(r"\s*,\s*|\s+", self.shards.strip())
+        return {"root": self.root, "shards": shards, "demands": self.demands, "groups": self.groups}
+
+
+@dataclass(frozen=True)
+class Scenario(Workload):
+    """The same, with limits on the shape of the schedule."""
+
+    trees_per_root: Annotated[int | None, text_option("K", "Use K equal trees at each root.")] = (
+        None
+    )
+    max_height: Annotated[int | None, text_option("H", "Reach every rank within H hops.")] = None
+    max_peers: Annotated[
+        int | None, text_option("P", "Let no rank talk to more than P others.")
+    ] = None
+
     def options(self) -> "ProblemOptions":
         return {
-            "root": self.root,
-            "shards": None
-            if self.shards is None
-            else re.split(r"\s*,\s*|\s+", self.shards.strip()),
-            "demands": self.demands,
-            "groups": self.groups,
+            **super().options(),
             "trees_per_root": self.trees_per_root,
             "max_height": self.max_height,
             "max_peers": self.max_peers,
@@ -114,16 +198,19 @@ class Scenario:
 
 
 def with_scenario(command: Callable[..., None]) -> Callable[..., None]:
-    """Show Typer the fields of `Scenario` in place of a command's first parameter."""
-    shared = inspect.signature(Scenario).parameters
-    _, *own = inspect.signature(command).parameters.values()
+    """Show Typer the fields of the class that a command's first parameter has, in its place."""
+    first, *own = inspect.signature(command).parameters.values()
+    shared = dict(inspect.signature(first.annotation).parameters)
 
     @wraps(command)
     def expanded(**values: Any) -> None:
-        command(Scenario(**{name: values.pop(name) for name in shared}), **values)
+        command(first.annotation(**{name: values.pop(name) for name in shared}), **values)
 
-    topology, collective, *others = shared.values()
-    parameters = [topology, collective, *own, *others]
+    # The help lists the collective, the command's own options, the workload's, then the fabric's.
+    leading = [shared[name] for name in ("topology", "collective") if name in shared]
+    others = [parameter for parameter in shared.values() if parameter not in leading]
+    others.sort(key=lambda parameter: hasattr(Fabric, parameter.name))
+    parameters = [p.replace(kind=p.KEYWORD_ONLY) for p in (*leading, *own, *others)]
     expanded.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
     expanded.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
     return expanded

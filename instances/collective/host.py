@@ -1,241 +1,225 @@
-"""One host's fabric, inferred from its `nvidia-smi topo -m` matrix.
+"""One machine: its GPUs, the NVLink or xGMI between them, its PCIe tree and its NICs.
 
-The matrix gives link counts and distances, but no rates and no switches. Each figure supplied
-here is recorded as an assumption, with the option that overrides it.
+PCIe bridges and NUMA nodes are switches, whose link upwards is shared by everything below. Only
+the part of that tree which carries traffic enters a fabric: all of it if NVLink does not join all
+the GPUs, and otherwise just the way from each NIC to its nearest GPUs.
 """
 
-import re
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
-from enum import StrEnum
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
 from fractions import Fraction
-from itertools import combinations
 from typing import NamedTuple
 
-from tightcut.instances.collective.nvidia_smi import GpuMatrix
+from tightcut.instances.collective.catalogue import GpuModel
+from tightcut.instances.collective.hints import Hints, Rate, matching, some
+from tightcut.instances.collective.reachability import components
 from tightcut.instances.collective.topology import (
-    Name,
+    MAX_BANDWIDTH,
     Topology,
     TopologyBuilder,
-    checked_bandwidth,
     distinct_ranks,
 )
-from tightcut.instances.errors import InputError, choose, quoted
-from tightcut.instances.exact import Number
+from tightcut.instances.errors import InputError
+
+CPU_INTERCONNECT = "cpu-interconnect"
+UNLIMITED = Rate(MAX_BANDWIDTH)
 
 
-class GpuModel(NamedTuple):
-    nvlinks: int
-    nvlink_rate: str
-    pcie_rate: str
+class Wire(NamedTuple):
+    a: str
+    b: str
+    rate: Rate
+    latency: Fraction | None = None
 
 
-# Nominal GB/s in one direction, per NVLink and for 16 PCIe lanes.
-GPU_MODELS = {
-    name: model
-    for names, model in {
-        "p100 pascal": GpuModel(4, "20", "15.75"),
-        "v100 volta": GpuModel(6, "25", "15.75"),
-        "a100 ampere": GpuModel(12, "25", "31.5"),
-        "a800": GpuModel(8, "25", "31.5"),
-        "rtx3090 a6000 a40": GpuModel(4, "14.0625", "31.5"),
-        "h100 h200 gh200 hopper": GpuModel(18, "25", "63"),
-        "h800": GpuModel(8, "25", "63"),
-        "b200 gb200 blackwell": GpuModel(18, "50", "63"),
-    }.items()
-    for name in names.split()
-}
-_UNKNOWN_GPU = GpuModel(18, "25", "31.5")
-
-# Host bridges of one NUMA node are joined on the die, so PHB and NODE share a level.
-_PCIE_LEVELS = {"PIX": 0, "PXB": 1, "PHB": 2, "NODE": 2, "SYS": 3}
-_NUMA_LEVEL, _SYSTEM_LEVEL = 2, 3
+class Uplink(NamedTuple):
+    parent: str
+    rate: Rate
 
 
-class Wiring(StrEnum):
-    SWITCH = "switch"
-    DIRECT = "direct"
+class Port(NamedTuple):
+    """A NIC as the network sees it: the node that it hangs from, and the rate of the way there."""
+
+    name: str
+    node: str
+    limit: Rate
 
 
-@dataclass(frozen=True)
-class HostOptions:
-    """What the user knows of the host and the matrix does not say."""
+@dataclass
+class Layout:
+    """The part of a host that carries traffic. A switch is marked if it can copy and add."""
 
-    gpu: str | None = None
-    nvlink: str | None = None
-    nvlink_rate: Number | None = None
-    pcie_rate: Number | None = None
-    cpu_rate: Number | None = None
+    switches: dict[str, bool]
+    wires: list[Wire]
+    ports: list[Port] = field(default_factory=list)
 
-
-def host_topology(
-    matrix: GpuMatrix, options: HostOptions, ranks: Iterable[int] | None = None
-) -> Topology:
-    """The fabric of the chosen GPUs. PCIe is included only if NVLink does not join them all."""
-    count = len(matrix.names)
-    chosen = distinct_ranks(range(count) if ranks is None else ranks, count)
-    host = _Host(matrix, options, chosen)
-    # Wiring is judged on the whole host: three GPUs of a switched box can look directly cabled.
-    for island in _groups(range(count), host.has_nvlink):
-        host.add_nvlinks(island)
-    if len(_groups(chosen, host.has_nvlink)) > 1:
-        host.add_pcie()
-    return host.builder.build(list(host.assumptions))
+    @property
+    def assumptions(self) -> list[str]:
+        return [text for wire in self.wires for text in wire.rate.assumed]
 
 
-def _groups(gpus: Iterable[int], joined: Callable[[int, int], bool]) -> list[list[int]]:
-    """The connected groups under a symmetric relation."""
-    left, groups = list(gpus), []
-    while left:
-        group = [left.pop(0)]
-        for gpu in group:
-            group += [other for other in left if joined(gpu, other)]
-            left = [other for other in left if other not in group]
-        groups.append(sorted(group))
-    return groups
+@dataclass
+class Host:
+    """`wires` and `switches` join the GPUs. `uplinks` is the PCIe tree, with the NICs as leaves."""
 
+    gpus: list[str]
+    model: GpuModel | None = None
+    switches: dict[str, bool] = field(default_factory=dict)
+    wires: list[Wire] = field(default_factory=list)
+    uplinks: dict[str, Uplink] = field(default_factory=dict)
+    cpus: set[str] = field(default_factory=set)
+    nics: dict[str, Fraction | None] = field(default_factory=dict)
+    assumptions: list[str] = field(default_factory=list)
+    nic_assumptions: list[str] = field(default_factory=list)
 
-def _gpu_model(name: str) -> GpuModel:
-    """The model named anywhere in `name`, so that "NVIDIA H100 80GB HBM3" will do."""
-    for word in re.split(r"[^a-z0-9]+", re.sub(r"rtx\W*(?=\d)", "rtx", str(name).lower())):
-        if word in GPU_MODELS:
-            return GPU_MODELS[word]
-    raise InputError(
-        f"unknown GPU model {quoted(name)}; choose from {', '.join(GPU_MODELS)}, "
-        "or give --nvlink-rate and --pcie-rate"
-    )
-
-
-class _Host:
-    def __init__(self, matrix: GpuMatrix, options: HostOptions, chosen: list[int]) -> None:
-        self.matrix, self.options, self.chosen = matrix, options, chosen
-        self.model = _UNKNOWN_GPU if options.gpu is None else _gpu_model(options.gpu)
-        self.wiring = options.nvlink and choose(Wiring, options.nvlink, "NVLink wiring")
-        self.rates = {
-            kind: checked_bandwidth(rate, f"--{kind}-rate")
-            for kind in ("nvlink", "pcie", "cpu")
-            if (rate := getattr(options, f"{kind}_rate")) is not None
+    @classmethod
+    def of(cls, topology: Topology) -> "Host":
+        """Any fabric as the inside of one machine."""
+        if not topology.is_duplex:
+            raise InputError("a host's links must be the same both ways")
+        names = [str(name) for name in topology.names]
+        host = cls([names[node] for node in topology.ranks])
+        host.switches = {
+            str(node.name): node.name in topology.capable_switches or node.multicast & node.reduce
+            for node in topology.nodes
+            if not node.is_compute
         }
-        self.assumptions: dict[str, None] = {}
-        self.switch_counts: dict[str, int] = {}
-        self.builder = TopologyBuilder()
-        for gpu in chosen:
-            self.builder.add_compute(matrix.names[gpu])
-
-    def nvlinks(self, a: int, b: int) -> int:
-        cell = self.matrix.cells[a][b]
-        return int(cell[2:]) if cell.startswith("NV") else 0
-
-    def has_nvlink(self, a: int, b: int) -> bool:
-        return self.nvlinks(a, b) > 0
-
-    def add_switch(self, kind: str) -> Name:
-        number = self.switch_counts[kind] = self.switch_counts.get(kind, -1) + 1
-        return self.builder.add_switch(f"{kind}{number}")
-
-    def rate(self, kind: str, default: Number, what: str, options: str) -> Fraction:
-        if kind not in self.rates:
-            self.assumptions[f"{what} carries {float(default):g} GB/s each way ({options})"] = None
-        return self.rates.get(kind, Fraction(default))
-
-    def add_nvlinks(self, island: list[int]) -> None:
-        present = [gpu for gpu in island if gpu in self.chosen]
-        if len(present) < 2:
-            return
-        rate = self.rate("nvlink", self.model.nvlink_rate, "one NVLink", "--gpu or --nvlink-rate")
-        names = self.matrix.names
-        if self.is_switched(island):
-            switch = self.add_switch("nvswitch")
-            for gpu in present:
-                self.builder.add_link(names[gpu], switch, self.nvlinks(*island[:2]) * rate)
-            return
-        for a, b in combinations(present, 2):
-            if self.has_nvlink(a, b):
-                self.builder.add_link(names[a], names[b], self.nvlinks(a, b) * rate)
-
-    def is_switched(self, island: list[int]) -> bool:
-        """Whether NV<k> means each GPU's k links to a switch, or k links for each pair."""
-        counts = {self.nvlinks(a, b) for a, b in combinations(island, 2)}
-        if len(counts) > 1:
-            if self.wiring == Wiring.SWITCH:
-                raise InputError("--nvlink switch needs the same NV number between all the GPUs")
-            switched = False
-        elif self.wiring:
-            switched = self.wiring == Wiring.SWITCH
-        elif len(island) == 2:
-            switched = False  # Both readings give the same capacity.
-        else:
-            count = max(counts)
-            switched = count * (len(island) - 1) > self.model.nvlinks or count >= 8
-            reading, other = (
-                (f"{count} links from each GPU to a switch", Wiring.DIRECT)
-                if switched
-                else (f"{count} direct links for each pair of GPUs", Wiring.SWITCH)
-            )
-            self.assumptions[f"NV{count} means {reading} (--nvlink {other} if not)"] = None
-        if self.wiring != Wiring.DIRECT or self.options.gpu is not None:
-            self.check_link_count(island, switched)
-        return switched
-
-    def check_link_count(self, island: list[int], switched: bool) -> None:
-        for gpu in island:
-            row = [self.nvlinks(gpu, other) for other in island]
-            needed = max(row) if switched else sum(row)
-            if needed > self.model.nvlinks and (self.options.gpu is not None or not switched):
-                remedy = "check --gpu and --nvlink" if self.options.gpu else "see --nvlink direct"
-                raise InputError(
-                    f"{self.matrix.names[gpu]} would need {needed} NVLinks, but "
-                    f"{self.options.gpu or 'a GPU'} has at most {self.model.nvlinks}; {remedy}"
-                )
-
-    def pcie_level(self, a: int, b: int) -> int:
-        """How far up the PCIe tree two GPUs meet.
-
-        An NV cell hides this. Such GPUs meet no higher than both meet any third device, and
-        within their NUMA node unless their CPUs or their distances to a third device differ.
-        """
-        cells = self.matrix.cells
-        if cells[a][b] in _PCIE_LEVELS:
-            return _PCIE_LEVELS[cells[a][b]]
-        thirds = [
-            (_PCIE_LEVELS[from_a], _PCIE_LEVELS[from_b])
-            for from_a, from_b in zip(cells[a], cells[b], strict=True)
-            if from_a in _PCIE_LEVELS and from_b in _PCIE_LEVELS
+        host.wires = [
+            Wire(names[link.source], names[link.target], Rate(link.bandwidth), link.latency)
+            for link in topology.links
+            if link.source < link.target
         ]
-        apart = self.matrix.affinities[a] != self.matrix.affinities[b] or any(
-            min(levels) < max(levels) == _SYSTEM_LEVEL for levels in thirds
+        host.assumptions += topology.assumptions
+        return host
+
+    def add_gpu_switch(self, rates: dict[str, Rate]) -> None:
+        name = f"nvswitch{len(self.switches)}"
+        self.switches[name] = bool(self.model and self.model.in_network)
+        self.wires += [Wire(gpu, name, rate) for gpu, rate in rates.items()]
+
+    def add_cpu(self, name: str, rate: Rate) -> None:
+        self.cpus |= {name, CPU_INTERCONNECT}
+        self.uplinks[name] = Uplink(CPU_INTERCONNECT, rate)
+
+    def add_nic(self, name: str, speed: Fraction | None, uplink: Uplink) -> None:
+        self.nics[name], self.uplinks[name] = speed, uplink
+
+    def topology(self, ranks: Iterable[int] | None = None) -> Topology:
+        """The host by itself, with only the chosen GPUs."""
+        count = len(self.gpus)
+        gpus = [
+            self.gpus[r] for r in distinct_ranks(range(count) if ranks is None else ranks, count)
+        ]
+        layout, builder = self.layout(gpus, []), TopologyBuilder()
+        for gpu in gpus:
+            builder.add_compute(gpu)
+        for switch, is_capable in layout.switches.items():
+            builder.add_switch(switch, capable=is_capable)
+        for wire in layout.wires:
+            builder.add_link(wire.a, wire.b, wire.rate.value, wire.latency)
+        return builder.build(layout.assumptions + self.assumptions)
+
+    def choose_nics(self, hints: Hints) -> list[str]:
+        """The NICs for the network: the fastest, and of those the nearest to GPUs."""
+        if not self.nics:
+            for rank, gpu in enumerate(self.gpus):
+                given = hints.given_rate("pcie")
+                self.add_nic(f"nic{rank}", None, Uplink(gpu, Rate(given) if given else UNLIMITED))
+            self.nic_assumptions.append("each GPU has a NIC of its own (--nics picks some)")
+        if hints.nics is not None:
+            return matching(hints.nics, self.nics, "--nics")
+        below = self._gpus_below(self.gpus)
+
+        def merit(nic: str) -> tuple[Fraction, int]:
+            way = self._way_to_gpus(nic, below)
+            return self.nics[nic] or Fraction(0), -len(self.cpus.intersection(way))
+
+        best = max(map(merit, self.nics))
+        if others := [nic for nic in self.nics if merit(nic) != best]:
+            self.nic_assumptions.append(
+                f"the slower or more distant NICs {some(others)} carry no GPU traffic (--nics)"
+            )
+        return [nic for nic in self.nics if nic not in others]
+
+    def layout(self, gpus: Sequence[str], nics: Sequence[str]) -> Layout:
+        present = {*gpus, *self.switches}
+        wires = [wire for wire in self.wires if {wire.a, wire.b} <= present]
+        degree = Counter(end for wire in wires for end in wire[:2])
+        idle = {switch for switch in self.switches if degree[switch] < 2}
+        layout = Layout(
+            {name: is_capable for name, is_capable in self.switches.items() if name not in idle},
+            [wire for wire in wires if idle.isdisjoint(wire[:2])],
         )
-        return min([_SYSTEM_LEVEL if apart else _NUMA_LEVEL, *map(max, thirds)])
+        is_joined = len(components(gpus, ((wire.a, wire.b) for wire in wires))) <= 1
+        ways = [] if is_joined else [self._ancestry(device) for device in (*gpus, *nics)]
+        below = self._gpus_below(gpus)
+        for nic in nics if is_joined else ():
+            ways.append(way := self._way_to_gpus(nic, below))
+            ways += [up[: up.index(way[-1]) + 1] for up in map(self._ancestry, below[way[-1]])]
+        kept = dict.fromkeys(node for way in ways for node in way[:-1])
+        tree = _UsedTree(self, kept, layout)
+        for top in [node for node in tree.children if node not in kept]:
+            tree.add_top(top, may_pair=is_joined)
+        layout.ports.sort(key=lambda port: nics.index(port.name))
+        return layout
 
-    def add_pcie(self) -> None:
-        rate = self.rate(
-            "pcie",
-            self.model.pcie_rate,
-            "the PCIe link above each GPU and each PCIe switch",
-            "--gpu or --pcie-rate",
-        )
-        numa_nodes = self.pcie_groups(self.chosen, _NUMA_LEVEL)
-        tops = [self.add_pcie_subtree(group, _NUMA_LEVEL, rate) for group in numa_nodes]
-        if len(tops) == 1:
-            return
-        cpu_rate = self.rate("cpu", rate, "each NUMA node's link to the others", "--cpu-rate")
-        interconnect = self.builder.add_switch("cpu-interconnect")
-        for top, group in zip(tops, numa_nodes, strict=True):
-            # Without a CPU switch of its own, the group's PCIe uplink and CPU link are in series.
-            has_cpu = len(self.pcie_groups(group, _NUMA_LEVEL - 1)) > 1
-            self.builder.add_link(top, interconnect, cpu_rate if has_cpu else min(rate, cpu_rate))
+    def _ancestry(self, node: str) -> list[str]:
+        way = [node]
+        while way[-1] in self.uplinks:
+            way.append(self.uplinks[way[-1]].parent)
+        return way
 
-    def pcie_groups(self, gpus: Sequence[int], level: int) -> list[list[int]]:
-        return _groups(gpus, lambda a, b: self.pcie_level(a, b) <= level)
+    def _gpus_below(self, gpus: Sequence[str]) -> dict[str, list[str]]:
+        below = defaultdict(list)
+        for gpu in gpus:
+            for node in self._ancestry(gpu):
+                below[node].append(gpu)
+        return below
 
-    def add_pcie_subtree(self, gpus: list[int], level: int, rate: Fraction) -> Name:
-        """Join GPUs that meet at `level` or below, and return the topmost node."""
-        if len(gpus) == 1:
-            return self.matrix.names[gpus[0]]
-        branches = self.pcie_groups(gpus, level - 1)
-        if len(branches) == 1:
-            return self.add_pcie_subtree(gpus, level - 1, rate)
-        switch = self.add_switch("cpu" if level == _NUMA_LEVEL else "pcie")
-        for branch in branches:
-            self.builder.add_link(self.add_pcie_subtree(branch, level - 1, rate), switch, rate)
-        return switch
+    def _way_to_gpus(self, nic: str, below: dict[str, list[str]]) -> list[str]:
+        way = self._ancestry(nic)
+        return next((way[: i + 1] for i, node in enumerate(way) if below[node]), way)
+
+
+class _UsedTree:
+    """Copies the used part of a PCIe tree into a layout, merging links that are in series."""
+
+    def __init__(self, host: Host, kept: Iterable[str], layout: Layout) -> None:
+        self.host, self.layout = host, layout
+        self.children: dict[str, list[str]] = {}
+        for node in kept:
+            self.children.setdefault(host.uplinks[node].parent, []).append(node)
+
+    def branch(self, node: str, rate: Rate) -> tuple[str, Rate]:
+        """The first device or fork from `node` downwards, and the rate of the way to it."""
+        while node not in self.host.gpus and len(self.children.get(node, ())) == 1:
+            (node,) = self.children[node]
+            rate = self.host.uplinks[node].rate.then(rate)
+        return node, rate
+
+    def branches(self, node: str) -> list[tuple[str, Rate]]:
+        below = self.children.get(node, ())
+        return [self.branch(child, self.host.uplinks[child].rate) for child in below]
+
+    def add_top(self, top: str, *, may_pair: bool) -> None:
+        """With `may_pair`, a switch with as many NICs as GPUs gives each GPU its own NIC."""
+        top, _ = self.branch(top, UNLIMITED)
+        branches = self.branches(top)
+        gpus = [branch for branch in branches if branch[0] in self.host.gpus]
+        nics = [branch for branch in branches if branch[0] in self.host.nics]
+        if may_pair and 2 * len(gpus) == 2 * len(nics) == len(branches):
+            for (gpu, down), (nic, up) in zip(gpus, nics, strict=True):
+                self.layout.ports.append(Port(nic, gpu, down.then(up)))
+        else:
+            self.add(top)
+
+    def add(self, node: str) -> None:
+        if node not in self.host.gpus:
+            self.layout.switches[node] = False
+        for child, rate in self.branches(node):
+            if child in self.host.nics:
+                self.layout.ports.append(Port(child, node, rate))
+            else:
+                self.layout.wires.append(Wire(child, node, rate))
+                self.add(child)

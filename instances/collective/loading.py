@@ -4,17 +4,22 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
 
-from tightcut.instances.collective.host import HostOptions, host_topology
+from tightcut.instances.collective import presets
+from tightcut.instances.collective.formats import SLURM, Source, recognise
+from tightcut.instances.collective.generators import GENERATORS, generate
+from tightcut.instances.collective.hints import Hints, Patterns, matching
+from tightcut.instances.collective.host import Host
+from tightcut.instances.collective.network import Network, Nics
 from tightcut.instances.collective.node_link import from_networkx, from_node_link
-from tightcut.instances.collective.nvidia_smi import GpuMatrix, looks_like_matrix, parse_matrix
-from tightcut.instances.collective.presets import PRESET_FAMILIES, PRESET_FORMS, is_preset, preset
+from tightcut.instances.collective.slurm import check_joined
 from tightcut.instances.collective.topology import Topology
 from tightcut.instances.errors import InputError, located, suggestion
 from tightcut.instances.exact import Number
-from tightcut.instances.files import FilePath, parse_json, read_text
+from tightcut.instances.files import FilePath, read_text
 
 if TYPE_CHECKING:
     import networkx as nx
@@ -22,68 +27,158 @@ if TYPE_CHECKING:
 TopologySource: TypeAlias = "Topology | nx.Graph[Any] | Mapping[str, Any] | FilePath"
 
 MAX_TOPOLOGY_BYTES = 256 << 20
+_DEFAULT_HOST = "dgx-h100"
 
 
 def load_topology(
     source: TopologySource,
     *,
+    host: TopologySource | None = None,
+    keep_hosts: Patterns | None = None,
     ranks: Iterable[int] | None = None,
+    in_network: bool = False,
     gpu: str | None = None,
     nvlink: str | None = None,
     nvlink_rate: Number | None = None,
     pcie_rate: Number | None = None,
     cpu_rate: Number | None = None,
+    nics: Patterns | None = None,
+    link_rate: Number | None = None,
+    oversubscription: Number | None = None,
+    add_root: bool = False,
+    switches: Patterns | None = None,
 ) -> Topology:
     """A fabric from a preset's name, a file, a networkx graph or node-link data.
 
-    A file is recognised by its content: node-link JSON, a solution file, or the output of
-    `nvidia-smi topo -m`. `ranks` keeps only those ranks, in that order.
+    A file is recognised by its content. Rates are GB/s, or text with a unit such as "400Gbps".
+    Names may be Slurm host lists with wildcards, such as "dgx-[001-032],login*".
 
-    The other arguments say what an nvidia-smi matrix leaves out: the `gpu` model, whether
-    `nvlink` is "switch" or "direct", and the GB/s of one NVLink, one PCIe link and the link
-    between CPUs.
+    Args:
+        host: One machine, described in any of the same ways. Each host of `source` becomes a copy.
+        keep_hosts: Keep only the hosts with these names.
+        ranks: Keep only these ranks, in this order.
+        in_network: Let the switches copy and add whose hardware can.
+        gpu: The GPU model, such as "h100".
+        nvlink: How NVLink is wired: "switch", "direct", "pairs" or "none".
+        nvlink_rate: The rate of one NVLink or xGMI link.
+        pcie_rate: The rate of 16 PCIe lanes.
+        cpu_rate: The rate between a NUMA node and the others.
+        nics: The NICs of `host` that are on the network.
+        link_rate: The rate of a network cable, where the file gives none.
+        oversubscription: A leaf's bandwidth downwards over that upwards, such as 3 or "3:1".
+        add_root: Put one switch above the top switches of a Slurm file.
+        switches: The nodes of an edge list, GraphML or GML file that are switches.
     """
-    options = HostOptions(gpu, nvlink, nvlink_rate, pcie_rate, cpu_rate)
-    with located(source if isinstance(source, str | os.PathLike) else "the graph"):
-        described = _describe(source)
-        if isinstance(described, GpuMatrix):
-            return host_topology(described, options, ranks)
-        for name, value in vars(options).items():
-            if value is not None:
-                raise InputError(f"--{name.replace('_', '-')} applies only to nvidia-smi output")
-        return described if ranks is None else described.with_ranks(ranks)
+    of_host = gpu, nvlink, nvlink_rate, pcie_rate, cpu_rate, nics
+    hints = Hints(*of_host, link_rate, oversubscription, add_root or None, switches)
+    assumed = []
+    if host is None and _needs_host(source):
+        host, assumed = _DEFAULT_HOST, [f"each host is a {_DEFAULT_HOST} (--host)"]
+    with located(_place(source)):
+        outer = _source(source)
+    title, options, machine = outer.title, outer.options, None
+    if host is not None:
+        with located(f"--host {_place(host)}"):
+            inner = _host_source(host)
+            title, options = f"{title} with hosts from {inner.title}", options + inner.options
+            machine = _as_host(inner.read(hints, Nics()))
+    with located(_place(source)):
+        hints.check(options, title)
+        adapters = Nics.of(machine, hints)
+        found = outer.read(hints, adapters)
+        if isinstance(found, Host):
+            if machine or keep_hosts is not None:
+                raise InputError(
+                    "this is one host, not a network; for several, write switch:4 --host FILE"
+                )
+            found, ranks = found.topology(ranks), None
+        if machine and isinstance(found, Topology):
+            found = Network.of(found)
+        if keep_hosts is not None:
+            found = _with_hosts(found, keep_hosts)
+        if isinstance(found, Network):
+            if outer.title == SLURM:
+                check_joined(found)
+            found.assumptions[:0] = assumed
+            found = found.with_inside(machine, adapters) if machine else found.topology()
+        found = found if ranks is None else found.with_ranks(ranks)
+        found = _with_capable_switches_on(found) if in_network else found
+        return found if found is source else replace(found, origin=title)
 
 
-def _describe(source: TopologySource) -> Topology | GpuMatrix:
+def _place(source: TopologySource) -> object:
+    return source if isinstance(source, str | os.PathLike) else "the graph"
+
+
+def _needs_host(source: TopologySource) -> bool:
+    generator = isinstance(source, str) and GENERATORS.get(presets.split_preset(source)[0])
+    return bool(generator and generator.needs_host)
+
+
+def _source(source: TopologySource) -> Source:
     if isinstance(source, Topology):
-        return source
+        return Source(source.origin or "a Topology", (), lambda *_: source)
     if isinstance(source, Mapping):
-        return from_node_link(source)
-    if isinstance(source, str) and is_preset(source):
-        return preset(source)
+        return Source("node-link data", (), lambda *_: from_node_link(source))
+    if isinstance(source, str) and presets.is_preset(source):
+        return _preset_source(source)
     if isinstance(source, str | os.PathLike):
-        return _read(source)
+        return recognise(_read(source))
 
     import networkx as nx
 
     if not isinstance(source, nx.Graph):
         raise InputError(f"expected a preset, a path or a graph, not {type(source).__name__}")
-    return from_networkx(source)
+    return Source("a networkx graph", (), lambda *_: from_networkx(source))
 
 
-def _read(path: FilePath) -> Topology | GpuMatrix:
+def _preset_source(text: str) -> Source:
+    (family, argument), title = presets.split_preset(text), f"the preset {text.strip()}"
+    if family not in GENERATORS:
+        return Source(title, (), lambda *_: presets.preset(text))
+    options = ("link_rate", "oversubscription") if GENERATORS[family].has_leaves else ("link_rate",)
+    return Source(title, options, lambda hints, nics: generate(family, argument or "", nics, hints))
+
+
+def _host_source(host: TopologySource) -> Source:
+    source = _source(host)
+    family, argument = presets.split_preset(host) if isinstance(host, str) else ("", None)
+    if family in presets.MACHINES and argument in (None, "1"):
+        source = Source(source.title, ("nvlink_rate",), lambda h, _: presets.machine(family, h))
+    return source._replace(options=(*source.options, "nics", "pcie_rate"))
+
+
+def _as_host(found: Topology | Host | Network) -> Host:
+    if isinstance(found, Network):
+        raise InputError("this is a network; give it as TOPOLOGY, and one machine as --host")
+    return found if isinstance(found, Host) else Host.of(found)
+
+
+def _read(path: FilePath) -> str:
     # Unlike Path.exists, this also answers for text that is too long to be a file name.
     if str(path) != "-" and not os.path.lexists(path):
-        hint = suggestion(Path(path).name.partition(":")[0], PRESET_FAMILIES)
-        raise InputError(f"no such file or preset{hint}; the presets are {', '.join(PRESET_FORMS)}")
-    text = read_text(path, MAX_TOPOLOGY_BYTES)
-    if text.lstrip().startswith(("{", "//", "/*")):
-        document = parse_json(text)
-        is_solution = "format" in document and "topology" in document
-        return from_node_link(document["topology"] if is_solution else document)
-    if looks_like_matrix(text):
-        return parse_matrix(text)
-    raise InputError(
-        "not a topology that tightcut reads: expected a node-link JSON object, "
-        "or the output of `nvidia-smi topo -m`"
+        hint = suggestion(Path(path).name.partition(":")[0], presets.PRESET_FAMILIES)
+        raise InputError(f"no such file or preset{hint}; `tightcut topology` lists the presets")
+    return read_text(path, MAX_TOPOLOGY_BYTES)
+
+
+def _with_hosts(found: Topology | Network, patterns: Patterns) -> Topology | Network:
+    if isinstance(found, Network):
+        return found.with_hosts(matching(patterns, found.hosts, "--keep-hosts"))
+    rank_of = {str(found.names[node]): rank for rank, node in enumerate(found.ranks)}
+    return found.with_ranks(rank_of[name] for name in matching(patterns, rank_of, "--keep-hosts"))
+
+
+def _with_capable_switches_on(topology: Topology) -> Topology:
+    if not topology.capable_switches:
+        raise InputError(
+            "--in-network: no switch here is known to copy and add; NVSwitches do from the H100 "
+            "on (--gpu), and --smart-switch NAME turns on any switch"
+        )
+    nodes = tuple(
+        node._replace(multicast=True, reduce=True)
+        if node.name in topology.capable_switches
+        else node
+        for node in topology.nodes
     )
+    return replace(topology, nodes=nodes)

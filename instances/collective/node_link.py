@@ -50,7 +50,7 @@ def from_node_link(document: object) -> Topology:
     for position, entry in enumerate(nodes):
         with located(f"nodes[{position}]"):
             node = _fields(entry, _NODE_KEYS)
-            name = builder.add_node(_node(node))
+            name = builder.add_node(node_from_fields(node))
             if "kind" not in node:
                 unmarked.append(name)
     if unmarked:
@@ -68,8 +68,11 @@ def from_node_link(document: object) -> Topology:
     return builder.build(assumptions)
 
 
-def to_node_link(topology: Topology) -> dict[str, Any]:
-    """Node-link data that `from_node_link` reads back as the same fabric."""
+def to_node_link(topology: Topology, *, by_cable: bool = False) -> dict[str, Any]:
+    """Node-link data that `from_node_link` reads back as the same fabric.
+
+    With `by_cable`, parallel cables stay separate edges.
+    """
 
     def number(value: Fraction) -> int | str:
         return value.numerator if value.denominator == 1 else str(value)
@@ -85,15 +88,20 @@ def to_node_link(topology: Topology) -> dict[str, Any]:
     ]
     names = topology.names
     edges = [
-        {"source": names[source], "target": names[target], "bandwidth": number(bandwidth)}
-        | delay(latency)
-        for source, target, bandwidth, latency in topology.links
-        if source < target or not topology.is_duplex
+        {"source": names[link.source], "target": names[link.target], "bandwidth": number(rate)}
+        | delay(link.latency)
+        for link in topology.links
+        if link.source < link.target or not topology.is_duplex
+        for rate in (topology.cables_of(link) if by_cable else [link.bandwidth])
     ]
-    return {"directed": not topology.is_duplex, "multigraph": False, "nodes": nodes, "edges": edges}
+    flags = {
+        "directed": not topology.is_duplex,
+        "multigraph": by_cable and bool(topology.cable_shares),
+    }
+    return {**flags, "nodes": nodes, "edges": edges}
 
 
-def _node(fields: dict[str, Any]) -> Node:
+def node_from_fields(fields: dict[str, Any]) -> Node:
     name = _name(_required(fields, "id"))
     kind = str(fields.get("kind", "compute")).strip().lower()
     if kind not in ("compute", "switch"):

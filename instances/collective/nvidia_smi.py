@@ -1,7 +1,7 @@
 """The matrix that `nvidia-smi topo -m` prints, read as people save and paste it."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from tightcut.instances.errors import InputError, quoted
 
@@ -17,11 +17,15 @@ _SEPARATORS = re.compile(r"[\s,;|\"'`*\u200b\ufeff]+")
 
 @dataclass(frozen=True)
 class GpuMatrix:
-    """For each GPU, its name, its cells (the GPUs' columns, then the NICs') and its CPUs."""
+    """For each GPU, its name, its cells (the GPUs' columns, then the NICs') and its CPUs.
+
+    `nics` names the further columns.
+    """
 
     names: list[str]
     cells: list[list[str]]
     affinities: list[str]
+    nics: list[str]
 
 
 @dataclass
@@ -37,6 +41,11 @@ class _Row:
                 self.cells += re.findall(_CELL, word)  # Wrapping can fuse cells: SYSSYS.
             else:
                 self.rest.append(word)
+
+
+def pasted_words(line: str) -> list[str]:
+    """A line's words in capitals, without colour codes, quoting marks and table borders."""
+    return _SEPARATORS.sub(" ", _ESCAPE.sub("", line)).upper().lstrip(" >#").split()
 
 
 def looks_like_matrix(text: str) -> bool:
@@ -55,7 +64,21 @@ def parse_matrix(text: str) -> GpuMatrix:
     for matrix, (_, rows) in zip(matrices, tables, strict=True):
         if matrix != matrices[0]:
             raise InputError(f"line {rows[0].line}: a second, different matrix; keep one host")
-    return matrices[0]
+    count = len(matrices[0].cells[0]) - len(matrices[0].names)
+    return replace(matrices[0], nics=_nic_names(text, count))
+
+
+def _nic_names(text: str, count: int) -> list[str]:
+    """The names in the header or its legend. NICs go by number if those do not add up."""
+    lines = [pasted_words(line) for line in text.splitlines()]
+    legend = {words[0][:-1]: words[1] for words in lines if len(words) == 2 and words[0][-1] == ":"}
+    header = next((words for words in lines if "GPU0" in words and "X" not in words), [])
+    titles = [word for word in header if re.search(r"\d", word) and not _GPU.fullmatch(word)]
+    names = [legend.get(title, title).lower() for title in titles]
+    is_plain = not any(re.match("gpu|cpu|pcie|nvswitch", name) for name in names)
+    if is_plain and len(set(names)) == len(names) == count:
+        return names
+    return [f"nic{number}" for number in range(count)]
 
 
 def _tables(text: str) -> list[tuple[list[str], list[_Row]]]:
@@ -64,7 +87,7 @@ def _tables(text: str) -> list[tuple[list[str], list[_Row]]]:
     rows: list[_Row] = []
     open_row = None
     for number, line in enumerate(text.splitlines(), start=1):
-        words = _SEPARATORS.sub(" ", _ESCAPE.sub("", line)).upper().lstrip(" >#").split()
+        words = pasted_words(line)
         if not words:
             continue
         starts_with_gpu = _GPU.fullmatch(words[0])
@@ -126,4 +149,4 @@ def _checked(header: list[str], rows: list[_Row]) -> GpuMatrix:
                 raise _damaged(row.line, f"{row.name} to {other.name} is {there}: no link at all")
     cells = [["SYS" if cell == "SOC" else cell for cell in row.cells] for row in rows]
     affinities = [row.rest[0] if row.rest else "" for row in rows]
-    return GpuMatrix([name.lower() for name in header], cells, affinities)
+    return GpuMatrix([name.lower() for name in header], cells, affinities, [])

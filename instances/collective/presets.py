@@ -2,29 +2,111 @@
 
 import math
 import re
-from collections.abc import Callable
+from collections.abc import Iterator, Sequence
 from fractions import Fraction
-from functools import partial
-from itertools import product
+from itertools import combinations, product
+from typing import NamedTuple
 
+from tightcut.instances.collective.catalogue import CATALOGUE, GPU_MODELS, provenance
 from tightcut.instances.collective.fred_presets import FRED_PRESETS, fred_preset
-from tightcut.instances.collective.topology import (
-    Topology,
-    TopologyBuilder,
-    check_size,
-    checked_bandwidth,
-)
+from tightcut.instances.collective.generators import GENERATORS
+from tightcut.instances.collective.hints import Hints, Rate
+from tightcut.instances.collective.host import UNLIMITED, Host, Uplink, Wire
+from tightcut.instances.collective.topology import Topology, TopologyBuilder, check_size
+from tightcut.instances.collective.units import parse_rate
 from tightcut.instances.errors import InputError
+from tightcut.instances.exact import whole
 
 GRID_BANDWIDTH = Fraction(50)
 
-# Pairs of GPUs within one box, by the bandwidth between them.
-_DGX1_CABLES = {50: "0-3 0-4 1-2 1-5 2-3 4-7 5-6 6-7", 25: "0-1 0-2 1-3 2-6 3-7 4-5 4-6 5-7"}
-_MI250_CABLES = {
-    200: "0-1 2-3 4-5 6-7 8-9 10-11 12-13 14-15",
-    100: "0-4 3-7 8-12 11-15",
-    50: "0-8 1-5 1-9 1-10 2-6 2-9 2-10 3-11 4-6 5-6 5-7 9-13 10-14 12-14 13-14 13-15",
+MACHINES, _TPUS = CATALOGUE["machines"], CATALOGUE["tpus"]
+_GRIDS = {
+    "torus:AxB": "a grid of any number of axes that wraps round; torus:4x4@45 sets the rate",
+    "mesh:AxB": "the same without wrapping",
+    "hypercube:D": "2^D ranks with D links each",
 }
+_ALIASES = {
+    "dgx-1": "dgx1",
+    "dgx-2": "dgx2",
+    "nvl72": "gb200-nvl72",
+    "rail-optimized": "rail-optimised",
+}
+PRESET_FAMILIES = (*MACHINES, *_TPUS, "torus", "mesh", "hypercube", *GENERATORS, *FRED_PRESETS)
+
+
+class Listing(NamedTuple):
+    form: str
+    description: str
+    source: str = ""
+
+
+def listings() -> Iterator[Listing]:
+    for name, entry in MACHINES.items():
+        wiring = "on a switch" if entry["wiring"] == "switch" else "cabled directly"
+        nics = f"{entry['nics']} NICs of {entry['nic_rate']} GB/s"
+        form = f"{name}:N" if entry["nics"] == entry["gpus"] else name
+        yield Listing(form, f"{entry['gpus']} {entry['gpu']} {wiring}, {nics}", provenance(entry))
+    for name, entry in _TPUS.items():
+        pod, form = "x".join(map(str, entry["pod"])), "x".join("ABC"[: len(entry["pod"])])
+        description = f"a slice of up to {pod} chips, {entry['rate']} GB/s a link"
+        yield Listing(f"{name}:{form}", description, provenance(entry))
+    yield from (Listing(*item) for item in _GRIDS.items())
+    for name, generator in GENERATORS.items():
+        form = f"{name}:N,radix=K" if generator.has_radix else f"{name}:N"
+        yield Listing(form, generator.description)
+    yield from (Listing(name, "a wafer of the FRED paper") for name in FRED_PRESETS)
+
+
+def split_preset(text: str) -> tuple[str, str | None]:
+    """The family that `text` would name, and what follows the colon if there is one."""
+    family, colon, argument = text.strip().lower().partition(":")
+    return _ALIASES.get(family, family), argument if colon else None
+
+
+def is_preset(text: str) -> bool:
+    return split_preset(text)[0] in PRESET_FAMILIES
+
+
+def preset(text: str) -> Topology:
+    """The fabric that `text` names, unless it is one of the generated networks."""
+    family, argument = split_preset(text)
+    if family in FRED_PRESETS:
+        return fred_preset(family, argument)
+    if family in MACHINES:
+        return _boxes(family, argument)
+    size, at, rate = text.partition(":")[2].strip().partition("@")
+    default = Fraction(_TPUS[family]["rate"]) if family in _TPUS else GRID_BANDWIDTH
+    bandwidth = parse_rate(rate) if at else default
+    if family == "hypercube":
+        shape = [2] * whole(size, "the D of hypercube:D", 1, 16)
+    elif re.fullmatch(r"[1-9][0-9]{0,17}(x[1-9][0-9]{0,17}){0,19}", size.lower()):
+        shape = [int(length) for length in size.lower().split("x")]
+    else:
+        raise InputError(f"give the length of each axis, as in {family}:8x8 or {family}:4x4x4@45")
+    wraps = _tpu_wraps(family, shape) if family in _TPUS else [family == "torus"] * len(shape)
+    return _grid(shape, wraps, bandwidth)
+
+
+def machine(name: str, hints: Hints) -> Host:
+    """One box of the catalogue. Neighbouring GPUs share a PCIe switch if they share a NIC."""
+    entry = MACHINES[name]
+    model = GPU_MODELS[entry["gpu"]]
+    host = Host([f"gpu{rank}" for rank in range(entry["gpus"])], model)
+    rate, gpus = Rate(hints.given_rate("nvlink") or model.link_rate), host.gpus
+    if entry["wiring"] == "switch":
+        host.add_gpu_switch(dict.fromkeys(gpus, rate.times(model.links)))
+    elif entry["wiring"] == "mesh":
+        host.wires = [Wire(a, b, rate) for a, b in combinations(gpus, 2)]
+    else:
+        for count, pairs in entry["wiring"].items():
+            for a, b in re.findall(r"(\d+)-(\d+)", pairs):
+                host.wires.append(Wire(gpus[int(a)], gpus[int(b)], rate.times(int(count))))
+    pcie = Rate(hints.given_rate("pcie") or model.pcie_rate)
+    for rank, gpu in enumerate(gpus):
+        nic = rank * entry["nics"] // len(gpus)
+        host.uplinks[gpu] = Uplink(f"pcie{nic}", pcie)
+        host.add_nic(f"nic{nic}", Fraction(entry["nic_rate"]), Uplink(f"pcie{nic}", UNLIMITED))
+    return host
 
 
 def _with_gpus(count: int) -> TopologyBuilder:
@@ -35,94 +117,51 @@ def _with_gpus(count: int) -> TopologyBuilder:
     return builder
 
 
-def _add_star(builder: TopologyBuilder, switch: str, ranks: range, bandwidth: int) -> None:
-    for rank in ranks:
-        builder.add_link(f"gpu{rank}", switch, bandwidth)
-
-
-def _add_cables(builder: TopologyBuilder, first_rank: int, cables: dict[int, str]) -> None:
-    for bandwidth, pairs in cables.items():
-        for pair in pairs.split():
-            a, b = (first_rank + int(end) for end in pair.split("-"))
-            builder.add_link(f"gpu{a}", f"gpu{b}", bandwidth)
-
-
-def _dgx1() -> Topology:
-    builder = _with_gpus(8)
-    _add_cables(builder, 0, _DGX1_CABLES)
-    return builder.build()
-
-
-def _nvswitch_boxes(nvlink: int, network: int, boxes: int) -> Topology:
-    builder = _with_gpus(8 * boxes)
+def _boxes(family: str, argument: str | None) -> Topology:
+    """Boxes whose GPUs are numbered through, each with its own link to one network switch."""
+    host = machine(family, Hints())
+    size = len(host.gpus)
+    if argument is not None and len(host.nics) != size:
+        raise InputError(f"{family} takes no size; for several, write switch:4 --host {family}")
+    if argument is not None and not re.fullmatch(r"0*[1-9][0-9]{0,17}", argument):
+        raise InputError(f"give the number of boxes, 1 or more, as in {family}:4")
+    boxes = int(argument or 1)
+    builder = _with_gpus(size * boxes)
     for box in range(boxes):
-        builder.add_switch(f"nvswitch{box}")
-        _add_star(builder, f"nvswitch{box}", range(8 * box, 8 * box + 8), nvlink)
+        names = {gpu: f"gpu{size * box + rank}" for rank, gpu in enumerate(host.gpus)}
+        for switch, is_capable in host.switches.items():
+            names[switch] = str(builder.add_switch(f"nvswitch{box}", capable=is_capable))
+        for wire in host.wires:
+            builder.add_link(names[wire.a], names[wire.b], wire.rate.value)
     if boxes > 1:
         builder.add_switch("network")
-        _add_star(builder, "network", range(8 * boxes), network)
+        for rank in range(size * boxes):
+            builder.add_link(f"gpu{rank}", "network", host.nics["nic0"])
     return builder.build()
 
 
-def _mi250_boxes(boxes: int) -> Topology:
-    builder = _with_gpus(16 * boxes)
-    for box in range(boxes):
-        _add_cables(builder, 16 * box, _MI250_CABLES)
-    if boxes > 1:
-        builder.add_switch("network")
-        _add_star(builder, "network", range(16 * boxes), 16)
-    return builder.build()
+def _tpu_wraps(family: str, shape: list[int]) -> list[bool]:
+    pod, cube = _TPUS[family]["pod"], _TPUS[family].get("cube")
+    if (
+        len(shape) != len(pod)
+        or math.prod(shape) > math.prod(pod)
+        or (not cube and max(shape) > max(pod))
+    ):
+        largest = "x".join(map(str, pod))
+        raise InputError(f"a slice of {family} has {len(pod)} axes and fits a pod of {largest}")
+    if cube:
+        return [all(length % cube == 0 for length in shape)] * len(shape)
+    return [length == whole_axis for length, whole_axis in zip(shape, pod, strict=True)]
 
 
-def _grid(shape: list[int], bandwidth: Fraction, *, wrap: bool) -> Topology:
+def _grid(shape: Sequence[int], wraps: Sequence[bool], bandwidth: Fraction) -> Topology:
     """Ranks count along the last axis first. An axis of length 2 has one link, wrapped or not."""
     builder = _with_gpus(math.prod(shape))
     strides = [math.prod(shape[axis + 1 :]) for axis in range(len(shape))]
     for rank, point in enumerate(product(*map(range, shape))):
-        for position, length, stride in zip(point, shape, strides, strict=True):
+        for position, length, stride, wrap in zip(point, shape, strides, wraps, strict=True):
             if position + 1 < length:
                 builder.add_link(f"gpu{rank}", f"gpu{rank + stride}", bandwidth)
             elif wrap and length > 2:
                 builder.add_link(f"gpu{rank}", f"gpu{rank - position * stride}", bandwidth)
     return builder.build()
-
-
-_FIXED: dict[str, Callable[[], Topology]] = {"dgx1": _dgx1}
-_BOXES: dict[str, Callable[[int], Topology]] = {
-    "dgx-a100": partial(_nvswitch_boxes, 300, 25),
-    "dgx-h100": partial(_nvswitch_boxes, 450, 50),
-    "mi250": _mi250_boxes,
-}
-_GRIDS = ("torus", "mesh")
-
-PRESET_FAMILIES = (*_BOXES, *_GRIDS, *_FIXED, *FRED_PRESETS)
-PRESET_FORMS = (
-    *(f"{name}:N" for name in _BOXES),
-    *(f"{name}:AxB" for name in _GRIDS),
-    *_FIXED,
-    *FRED_PRESETS,
-)
-
-
-def is_preset(text: str) -> bool:
-    return text.strip().lower().partition(":")[0] in PRESET_FAMILIES
-
-
-def preset(text: str) -> Topology:
-    """The fabric that `text` names. A grid's links run at 50 GB/s, or as in "torus:4x4@45"."""
-    family, colon, argument = text.strip().lower().partition(":")
-    if family in FRED_PRESETS:
-        return fred_preset(family, argument if colon else None)
-    if family in _FIXED:
-        if colon:
-            raise InputError(f"{family} takes no size; write just {family}")
-        return _FIXED[family]()
-    if family in _BOXES:
-        if colon and not re.fullmatch(r"0*[1-9][0-9]{0,17}", argument):
-            raise InputError(f"give the number of boxes, 1 or more, as in {family}:4")
-        return _BOXES[family](int(argument or 1))
-    shape, at, rate = argument.partition("@")
-    if not re.fullmatch(r"[1-9][0-9]{0,17}(x[1-9][0-9]{0,17}){0,19}", shape):
-        raise InputError(f"give the length of each axis, as in {family}:8x8 or {family}:4x4x4@45")
-    bandwidth = checked_bandwidth(rate) if at else GRID_BANDWIDTH
-    return _grid([int(length) for length in shape.split("x")], bandwidth, wrap=family == "torus")

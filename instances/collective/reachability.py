@@ -1,10 +1,33 @@
 """Whether the data of a collective can get where it must at all."""
 
 from collections import defaultdict
+from collections.abc import Hashable, Iterable, Iterator
+from typing import TypeVar
 
 from tightcut.instances.collective.problem import Operation, Phase, Problem
 from tightcut.instances.collective.topology import Topology
 from tightcut.instances.errors import InputError, quoted
+
+Member = TypeVar("Member", bound=Hashable)
+
+
+def components(
+    members: Iterable[Member], pairs: Iterable[tuple[Member, Member]]
+) -> list[list[Member]]:
+    """The members in groups that the pairs join, also by way of other nodes. Order is kept."""
+    leader: dict[Member, Member] = {}
+
+    def find(node: Member) -> Member:
+        while (above := leader.get(node, node)) != node:
+            leader[node] = node = leader.get(above, above)
+        return node
+
+    for a, b in pairs:
+        leader[find(a)] = find(b)
+    groups = defaultdict(list)
+    for member in members:
+        groups[find(member)].append(member)
+    return list(groups.values())
 
 
 def check_reachable(problem: Problem) -> None:
@@ -17,6 +40,14 @@ def check_reachable(problem: Problem) -> None:
                 f"{receiver} is unreachable from {sender}; "
                 "add a link, or leave one of them out with --ranks"
             )
+
+
+def closed_sets(problem: Problem) -> Iterator[frozenset[int]]:
+    """For each operation that cannot be carried out, all that one of its senders can reach."""
+    paths = _Paths(problem.topology)
+    for operation in problem.operations:
+        if missing := _missing_pair(paths, operation):
+            yield frozenset(paths.reached(missing[0]))
 
 
 class _Paths:

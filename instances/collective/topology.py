@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
 from fractions import Fraction
@@ -16,6 +16,7 @@ Name = str | int
 
 MAX_NODES = 200_000
 MAX_LINKS = 2_000_000
+MAX_CABLES = 4096
 MIN_BANDWIDTH = Fraction(1, 10**9)
 MAX_BANDWIDTH = Fraction(10**7)
 
@@ -44,12 +45,20 @@ class Topology:
     """A fabric, as `tightcut.load_topology` returns it.
 
     Ranks follow the order of the compute nodes. `assumptions` lists each figure that the source
-    did not give, with the option that overrides it.
+    did not give, with the option that overrides it. `origin` says what that source was.
+
+    The solvers need none of the rest: `cable_shares` divides a link that is made of parallel
+    cables among them, and `capable_switches` are those whose hardware could copy and add.
     """
 
     nodes: tuple[Node, ...]
     links: tuple[Link, ...]
     assumptions: tuple[str, ...] = field(default=(), compare=False)
+    origin: str = field(default="", compare=False)
+    cable_shares: Mapping[tuple[Name, Name], tuple[Fraction, ...]] = field(
+        default_factory=dict, compare=False
+    )
+    capable_switches: frozenset[Name] = field(default=frozenset(), compare=False)
 
     def __repr__(self) -> str:
         ranks = len(self.ranks)
@@ -72,8 +81,12 @@ class Topology:
     @cached_property
     def is_duplex(self) -> bool:
         """Whether every link has an equal one in the opposite direction."""
-        links = set(self.links)
-        return all((target, source, *rest) in links for source, target, *rest in links)
+        links, index = self.links, self.link_index
+        opposites = (index.get((link.target, link.source)) for link in links)
+        return all(
+            other is not None and links[other][2:] == link[2:]
+            for link, other in zip(links, opposites, strict=True)
+        )
 
     @cached_property
     def node_index(self) -> dict[str, int]:
@@ -83,6 +96,11 @@ class Topology:
     def find(self, name: Name) -> int:
         """The position of the node called `name`."""
         return _position(self.node_index, name)
+
+    def cables_of(self, link: Link) -> list[Fraction]:
+        """The rates of the parallel cables that make up a link."""
+        shares = self.cable_shares.get((self.names[link.source], self.names[link.target]))
+        return [link.bandwidth * share for share in shares] if shares else [link.bandwidth]
 
     def with_ranks(self, ranks: Iterable[int]) -> Topology:
         """Only these ranks, renumbered in this order. The others go, with their links."""
@@ -152,6 +170,9 @@ class TopologyBuilder:
         self._nodes: list[Node] = []
         self._index: dict[str, int] = {}
         self._links: dict[tuple[int, int], Link] = {}
+        self._cables: dict[tuple[int, int], list[Fraction]] = {}
+        self._cable_count = 0
+        self._capable: set[Name] = set()
 
     def add_node(self, node: Node) -> Name:
         if str(node.name) in self._index:
@@ -164,27 +185,60 @@ class TopologyBuilder:
     def add_compute(self, name: Name) -> Name:
         return self.add_node(Node(name))
 
-    def add_switch(self, name: Name, *, smart: bool = False) -> Name:
+    def add_switch(self, name: Name, *, smart: bool = False, capable: bool = False) -> Name:
+        """A `smart` switch copies and adds. A `capable` one could, if that were turned on."""
+        if capable:
+            self._capable.add(name)
         return self.add_node(Node(name, is_compute=False, multicast=smart, reduce=smart))
 
     def add_link(
-        self, a: Name, b: Name, bandwidth: object, latency: object = None, *, one_way: bool = False
+        self,
+        a: Name,
+        b: Name,
+        bandwidth: object,
+        latency: object = None,
+        *,
+        one_way: bool = False,
+        cables: int = 1,
     ) -> None:
+        """Add `cables` parallel cables of this bandwidth each."""
         start, end = _position(self._index, a), _position(self._index, b)
         if start == end:
             raise InputError(f"{quoted(a)} is linked to itself; remove that link")
         rate, delay = checked_bandwidth(bandwidth), checked_latency(latency)
+        bundle = rate if cables == 1 else checked_bandwidth(rate * cables)
         for pair in [(start, end)] if one_way else [(start, end), (end, start)]:
-            link = Link(*pair, rate, delay)
+            link = Link(*pair, bundle, delay)
             if parallel := self._links.get(pair):
+                self._cables.setdefault(pair, [parallel.bandwidth])
                 delays = [known for known in (parallel.latency, delay) if known is not None]
-                total = checked_bandwidth(parallel.bandwidth + rate)
+                total = checked_bandwidth(parallel.bandwidth + bundle)
                 link = Link(*pair, total, max(delays, default=None))
+            if parallel or cables > 1:
+                self._cables.setdefault(pair, []).extend([rate] * cables)
+                self._cable_count += cables
             self._links[pair] = link
-        check_size(0, len(self._links))
+        check_size(0, max(len(self._links), self._cable_count))
 
     def build(self, assumptions: Sequence[str] = ()) -> Topology:
-        return Topology(tuple(self._nodes), tuple(self._links.values()), tuple(assumptions))
+        shares = {
+            (self._nodes[a].name, self._nodes[b].name): _shares(rates)
+            for (a, b), rates in self._cables.items()
+        }
+        return Topology(
+            tuple(self._nodes),
+            tuple(self._links.values()),
+            tuple(dict.fromkeys(assumptions)),
+            cable_shares=shares,
+            capable_switches=frozenset(self._capable),
+        )
+
+
+def _shares(rates: list[Fraction]) -> tuple[Fraction, ...]:
+    if rates.count(rates[0]) == len(rates):
+        return (Fraction(1, len(rates)),) * len(rates)
+    total = sum(rates)
+    return tuple(rate / total for rate in rates)
 
 
 def _position(index: dict[str, int], name: Name) -> int:

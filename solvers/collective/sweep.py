@@ -74,6 +74,19 @@ class Sweep:
             cuts.append(ShortCut(nodes[nodes < self.graph.size], int(inflows[position])))
         return cuts
 
+    def flow(
+        self, capacity: Amounts, supply: Amounts, need: int, sink: int
+    ) -> tuple[Amounts, Indices | None]:
+        """A flow of up to `need` into one sink, by arc, and the cut that stops it if it is less."""
+        residual = np.zeros(len(self._sender), dtype=capacity.dtype)
+        residual[self._arc_slot] = capacity
+        unsent = np.append(supply, supply[:1] * 0)
+        inflow, span = np.zeros(1, dtype=capacity.dtype), np.zeros((1, 2), dtype=np.int64)
+        network, sinks = (self._first, self._sender, self._opposite), np.array([sink], np.int64)
+        _sweep(*network, residual, unsent, sinks, int(need), inflow, span, self._found)
+        cut = self._found[span[0, 0] : span[0, 1]].copy() if span[0, 1] else None
+        return np.maximum(capacity - residual[self._arc_slot], 0), cut
+
     def violated_cuts(self, capacity: Sequence[int], supply: Sequence[int]) -> list[ShortCut]:
         """The cuts met that cannot pass the whole supply, for integers of any size."""
         need = sum(supply)

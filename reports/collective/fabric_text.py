@@ -1,0 +1,104 @@
+"""Cuts, links and proved ranges in the user's own names, shortened to fit a line."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+from fractions import Fraction
+from typing import TYPE_CHECKING, Any
+
+from tightcut.certificates.collective.verdict import check
+from tightcut.instances.collective.problem import Problem
+from tightcut.instances.collective.topology import Name, Topology
+from tightcut.instances.errors import CheckError
+from tightcut.reports.collective.limits import Bottleneck, NamedLink, find_bottleneck
+from tightcut.reports.text import counted, decimal, first_few, plain, rate
+from tightcut.schedules.collective.file import CONCURRENT
+from tightcut.schedules.collective.solution import Certificate, Solution
+from tightcut.schedules.status import Status
+
+if TYPE_CHECKING:
+    from tightcut.solvers.collective.what_if import Throughput
+
+
+def collective_name(problem: Problem) -> str:
+    return str(problem.whole_fabric.collective) if problem.whole_fabric else CONCURRENT
+
+
+def title(problem: Problem) -> str:
+    return f"{collective_name(problem)} on {counted(len(problem.topology.ranks), 'rank')}"
+
+
+def status_of(throughput: Throughput) -> Status:
+    if throughput.is_exact:
+        return Status.OPTIMAL
+    return Status.FEASIBLE if throughput.attained else Status.UNKNOWN
+
+
+def throughput_text(throughput: Throughput) -> str:
+    if throughput.is_exact:
+        return f"{rate(throughput.bound)}, proved optimal for {throughput.covers}"
+    least = f"at least {decimal(throughput.attained)} and " if throughput.attained else ""
+    return f"{least}at most {rate(throughput.bound)}; that this is attained is not proved"
+
+
+def throughput_keys(problem: Problem, throughput: Throughput) -> dict[str, Any]:
+    return {
+        "status": status_of(throughput),
+        "algbw": throughput.attained,
+        "bound": throughput.bound,
+        "covers": throughput.covers,
+        "collective": collective_name(problem),
+        "ranks": len(problem.topology.ranks),
+        "assumptions": problem.topology.assumptions,
+    }
+
+
+def bottleneck_of(problem: Problem, certificate: Certificate) -> Bottleneck:
+    solution = Solution(problem, None, certificate)
+    if (found := find_bottleneck(solution, check(solution))) is None:
+        raise CheckError("the certificate bounds nothing")
+    return found._replace(links=tuple(link for link in found.links if link.bandwidth))
+
+
+def bottleneck_keys(limit: Bottleneck) -> dict[str, Any]:
+    return limit._asdict() | {"bandwidth": limit.bandwidth}
+
+
+def bottleneck_text(limit: Bottleneck, topology: Topology) -> str:
+    place = " that carry a price"
+    if limit.nodes:
+        names = ", ".join(first_few(_by_host(limit.nodes, topology), 6))
+        place = f" {'into' if limit.inward else 'out of'} {names}"
+    return f"{counted(len(limit.links), 'link')}{place} ({decimal(limit.bandwidth)} GB/s in all)"
+
+
+def _by_host(nodes: Sequence[Name], topology: Topology) -> list[str]:
+    """A host's name stands for its nodes, if all of them are listed."""
+    sizes = Counter(str(name).partition("/")[0] for name in topology.names)
+    listed = Counter(str(name).partition("/")[0] for name in nodes)
+    hosts = (str(name).partition("/")[0] for name in nodes)
+    short = (h if listed[h] == sizes[h] > 1 else str(n) for h, n in zip(hosts, nodes, strict=True))
+    return list(dict.fromkeys(short))
+
+
+def link_lines(links: Sequence[NamedLink], most: int, joint: str = "->") -> list[str]:
+    return first_few([f"{a} {joint} {b}  {decimal(speed)} GB/s" for a, b, speed in links], most)
+
+
+def pattern(name: Name) -> str:
+    """A name with # for each of its numbers, so that names of one kind are equal."""
+    return re.sub(r"\d+", "#", plain(name))
+
+
+def link_census(links: Iterable[NamedLink]) -> list[tuple[int, NamedLink]]:
+    """How many links there are of each kind, with the first as an example."""
+    kinds = defaultdict(list)
+    for link in links:
+        kinds[pattern(link.source), pattern(link.target), link.bandwidth].append(link)
+    return sorted(((len(alike), alike[0]) for alike in kinds.values()), key=lambda row: -row[0])
+
+
+def signed_percent(part: Fraction) -> str:
+    return f"{float(100 * part):+.3g}%"

@@ -94,7 +94,7 @@ def edge_rows(text: str) -> tuple[list[EdgeRow], list[str]]:
     keys = {column: table.columns[position] for column, position in positions.items()}
     rate_size = _title_unit(text, keys.get("bandwidth"), _RATE, rate_unit)
     delay_size = _title_unit(text, keys.get("latency"), _DELAY, delay_unit)
-    rows, assumptions = list[EdgeRow](), []
+    rows, assumptions = list[EdgeRow](), list[str]()
     for line, row in table.rows:
         check_size(0, len(rows))
         cells = {column: row[position] for column, position in positions.items() if row[position]}
@@ -103,8 +103,8 @@ def edge_rows(text: str) -> tuple[list[EdgeRow], list[str]]:
                 raise InputError("the row needs both a source and a target")
             rate = None
             if "bandwidth" in cells:
-                size = rate_size or Fraction(1)
-                rate = parse_rate(cells["bandwidth"], "bandwidth", size, table.delimiter)
+                bare = rate_size or Fraction(1)
+                rate = parse_rate(cells["bandwidth"], "bandwidth", bare, table.delimiter)
             delay = parse_delay(cells.get("latency"), delay_size or Fraction(1), table.delimiter)
         for column, size, unit in (("bandwidth", rate_size, "GB/s"), ("latency", delay_size, "s")):
             if size is None and cells.get(column, "-")[-1].isdigit():

@@ -131,8 +131,8 @@ def _dragonfly(plan: _Plan, radix: int) -> None:
     for first, second in combinations(range(count), 2):
         parallel = global_ports // (count - 1)
         for cable in range(parallel):
-            a, b = (second - 1) * parallel + cable, first * parallel + cable
-            plan.join([groups[first][a % size]], [groups[second][b % size]])
+            out, back = (second - 1) * parallel + cable, first * parallel + cable
+            plan.join([groups[first][out % size]], [groups[second][back % size]])
 
 
 class Generator(NamedTuple):

@@ -79,7 +79,8 @@ def _sections(text: str) -> tuple[dict[str, _Matrix], dict[str, int]]:
         elif found := _NUMA.match(joined):
             numa[f"gpu{int(found[1])}"] = int(found[2])
         elif matrix is not None and re.match(r"GPU[0-9]{1,6} (?!GPU)", joined):
-            if matrix.setdefault(words[0], (number, words[1:]))[1] != words[1:]:
+            _, cells = matrix.setdefault(words[0], (number, words[1:]))
+            if cells != words[1:]:
                 raise InputError(f"line {number}: a second, different matrix; keep one host")
     return matrices, numa
 

@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from fractions import Fraction
 from graphlib import CycleError, TopologicalSorter
+from itertools import pairwise
 
 from tightcut.instances.collective.generators import oversubscription
 from tightcut.instances.collective.hints import Hints, natural_order, some
@@ -145,7 +146,7 @@ def _add_root(switches: dict[str, _Switch]) -> None:
 
 def _add_block_levels(switches: dict[str, _Switch], sizes: list[int]) -> None:
     """Each further size joins consecutive blocks of the size before."""
-    for smaller, size in zip(sizes, sizes[1:], strict=False):
+    for smaller, size in pairwise(sizes):
         if size <= smaller or size % smaller:
             raise InputError(f"BlockSizes: {size} is no multiple of the {smaller} before it")
         tops, each = _tops(switches), size // smaller
@@ -184,7 +185,7 @@ def _rate(leaf: _Switch, nics: Nics, hints: Hints, network: Network) -> Fraction
         raise InputError(f"{cause}; give the rate of a host's cable as --link-rate 400Gbps")
     if leaf.speed:
         network.assumptions.append(
-            f"a host's cable carries {float(nics.rate):g} GB/s whatever LinkSpeed says (--link-rate)"
+            f"a host's cable carries {float(nics.rate):g} GB/s, not LinkSpeed (--link-rate)"
         )
     return nics.rate
 

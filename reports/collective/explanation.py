@@ -65,7 +65,8 @@ class Explanation(Printable):
             for link in map(topology.links.__getitem__, changes)
             if link.source < link.target or not topology.is_duplex
         )
-        limit = next_limit and words.bottleneck_of(changed(self._problem, changes), next_limit)
+        widened = changed(self._problem, changes)
+        limit = words.bottleneck_of(widened, next_limit) if next_limit else None
         is_exact = after.is_exact and self._base.is_exact
         return Improvement(
             links, factor, after.bound, after.bound / self.bound - 1, is_exact, limit

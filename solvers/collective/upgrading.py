@@ -98,7 +98,7 @@ class _Search:
     def learn(self, certificates: Sequence[Certificate]) -> bool:
         before = len(self.known)
         for certificate in certificates:
-            key = certificate.cut or frozenset((certificate.prices or {}).items())
+            key = certificate.cut or tuple(sorted((certificate.prices or {}).items()))
             if key not in self.known:
                 self.known.add(key)
                 self.limits.add(certificate)

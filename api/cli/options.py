@@ -106,6 +106,8 @@ class Fabric:
         return [self.topology, self.host]
 
     def fabric(self) -> "tightcut.Topology":
+        from tightcut.instances.collective.units import parse_rate
+
         topology = tightcut.load_topology(
             self.topology,
             host=self.host,
@@ -131,7 +133,8 @@ class Fabric:
                 if not equals:
                     raise InputError("write the two nodes and the rate, as in gpu0,nvswitch0=150")
                 a, b, one_way = _link_ends(topology, ends)
-                topology = topology.with_bandwidth(a, b, rate, one_way=one_way)
+                speed = rate if rate.strip().endswith("%") else parse_rate(rate)
+                topology = topology.with_bandwidth(a, b, speed, one_way=one_way)
         for text in self.remove_link or ():
             with located(f"--remove-link {quoted(text)}"):
                 a, b, one_way = _link_ends(topology, text)

@@ -45,7 +45,8 @@ def explain(
     try:
         for kind in kinds_to_widen(fabric):
             widening = widen(fabric, kind)
-            if widening and all(widening.changes != other.changes for other in found):
+            is_gain = widening and widening.throughput.bound > fabric.base.bound
+            if widening and is_gain and all(widening.changes != w.changes for w in found):
                 found.append(widening)
     except OutOfTimeError:
         stop = Stop.TIME_LIMIT

@@ -6,13 +6,13 @@ from collections.abc import Callable, Collection, Iterator
 from fractions import Fraction
 from typing import NamedTuple
 
-from tightcut.instances.collective.hints import Hints, natural_order
+from tightcut.instances.collective.hints import Hints, natural_order, some
 from tightcut.instances.collective.node_kinds import mark_switches
 from tightcut.instances.collective.node_link import node_from_fields
 from tightcut.instances.collective.topology import MAX_CABLES, Topology, TopologyBuilder, check_size
 from tightcut.instances.collective.units import delay_unit, parse_delay, parse_rate, rate_unit
 from tightcut.instances.errors import InputError, located, quoted
-from tightcut.instances.exact import whole
+from tightcut.instances.exact import exact, whole
 from tightcut.instances.tables import Table, column_key, find_table
 
 _SOURCE = "source|src|from|nodea|node1|a|u"
@@ -67,6 +67,11 @@ def read_edge_list(text: str, hints: Hints) -> Topology:
     builder, default = TopologyBuilder(), hints.given_rate("link")
     for name in sorted(kinds, key=natural_order):
         builder.add_node(node_from_fields({"id": name, "kind": kinds[name]}))
+    spellings = Counter(name.casefold() for name in kinds)
+    if twins := [name for name in kinds if spellings[name.casefold()] > 1]:
+        assumptions.append(f"{some(twins)} are different nodes (spell them alike if not)")
+    if len({"cables" in row.cells for row in rows}) > 1:
+        assumptions.append("a row with no count is one cable")
     pairs = Counter((row.source, row.target) for row in rows)
     is_listed_twice = all(pairs[b, a] == count for (a, b), count in pairs.items())
     if not all("duplex" in row.cells for row in rows):
@@ -79,7 +84,9 @@ def read_edge_list(text: str, hints: Hints) -> Topology:
             word = row.cells.get("duplex", str(not is_listed_twice))
             if (is_duplex := _TRUTH.get(word.lower())) is None:
                 raise InputError(f"duplex must be true or false, not {quoted(word)}")
-            cables = whole(row.cells.get("cables", 1), "cables", 1, MAX_CABLES)
+            cables = whole(
+                str(exact(row.cells.get("cables", 1), "cables")), "cables", 1, MAX_CABLES
+            )
             builder.add_link(
                 row.source, row.target, rate, row.latency, one_way=not is_duplex, cables=cables
             )
@@ -98,6 +105,8 @@ def edge_rows(text: str) -> tuple[list[EdgeRow], list[str]]:
     for line, row in table.rows:
         check_size(0, len(rows))
         cells = {column: row[position] for column, position in positions.items() if row[position]}
+        if all(re.fullmatch(":?-+:?", cell) for cell in cells.values()) and len(cells) > 1:
+            continue  # The rule under a Markdown header.
         with located(f"line {line}"):
             if not {"source", "target"} <= cells.keys():
                 raise InputError("the row needs both a source and a target")

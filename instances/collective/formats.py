@@ -43,6 +43,7 @@ def recognise(text: str) -> Source:
         return Source("node-link JSON", (), lambda *_: _from_json(text))
     if text.lstrip().startswith("<") or re.search(r"<(system|graphml)[\s>]", text[:10_000]):
         return _xml_source(text)
+    text = re.sub(r"\r\n?", "\n", text).replace("\u00a0", " ")
     if looks_like_log(text):
         raise InputError(
             "this is an nccl-tests log, which holds no topology; "

@@ -92,7 +92,7 @@ def read_ibnetdiscover(text: str, nics: Nics) -> Network:
 def _parse(text: str) -> _Listing:
     listing, current = _Listing(), None
     for number, raw in enumerate(re.sub("[\u201c\u201d]", '"', text).splitlines(), start=1):
-        line = raw.strip().lstrip("> \t").replace("\u00a0", " ")
+        line = raw.strip().lstrip("> \t")
         with located(f"line {number}"):
             if header := _HEADER.match(line):
                 current = header[2]

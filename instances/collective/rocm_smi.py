@@ -7,7 +7,7 @@ import re
 from itertools import combinations
 
 from tightcut.instances.collective.catalogue import UNKNOWN_GPU
-from tightcut.instances.collective.hints import Hints
+from tightcut.instances.collective.hints import Hints, some
 from tightcut.instances.collective.host import Host, Uplink, Wire
 from tightcut.instances.collective.nvidia_smi import MAX_GPUS, pasted_words
 from tightcut.instances.errors import InputError, quoted
@@ -44,6 +44,9 @@ def read_rocm_smi(text: str, hints: Hints) -> Host:
     model = hints.model or UNKNOWN_GPU
     pcie = hints.rate("pcie", model.pcie_rate, "each GPU's own PCIe link to its CPU")
     between_cpus = hints.rate("cpu", pcie.value, "each NUMA node's link to the others")
+    if unplaced := [gpu for gpu in host.gpus if gpu not in numa]:
+        guess = f"{some(unplaced)}, whose NUMA node is not given, are on node 0"
+        pcie = pcie._replace(assumed=(*pcie.assumed, guess))
     for gpu in host.gpus:
         host.add_cpu(cpu := f"cpu{numa.get(gpu, 0)}", between_cpus)
         host.uplinks[gpu] = Uplink(cpu, pcie)

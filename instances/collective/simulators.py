@@ -22,7 +22,7 @@ MAX_YAML_CHARACTERS = 100_000
 
 _ASTRA_KINDS = ("ring", "switch", "fullyconnected")
 _NANOSECOND = Fraction(1, 10**9)
-_SIMAI_HEAD = re.compile(r"^[ \t]*(?:\d+[ \t,;]+){5}[A-Za-z]\w*[ \t,;]*\r?$", re.M | re.ASCII)
+_SIMAI_HEAD = re.compile(r"^[ \t]*(?:\d+[ \t,;]+){5}[A-Za-z]\w*[ \t,;]*$", re.M | re.ASCII)
 
 
 def looks_like_astra(text: str) -> bool:
@@ -68,7 +68,7 @@ def _yaml_lists(text: str) -> dict[str, list[str]]:
     if len(text) > MAX_YAML_CHARACTERS:
         raise InputError(f"the YAML is longer than the limit of {MAX_YAML_CHARACTERS:,} characters")
     try:  # The node graph keeps numbers as text, so that decimals stay exact.
-        document: Any = yaml.compose(text.replace("\u00a0", " ").expandtabs(), yaml.BaseLoader)
+        document: Any = yaml.compose(text.expandtabs(), yaml.BaseLoader)
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
         raise InputError(f"line {line}: not valid YAML: {error.problem}") from None

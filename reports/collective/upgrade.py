@@ -88,9 +88,7 @@ class Upgrade(Printable):
             if self._before.is_exact and self._plan.throughput.is_exact:
                 rows.append(("gain", words.signed_percent(self.algbw / self._before.bound - 1)))
         if self.status is Status.OPTIMAL:
-            rows.append(
-                ("proved", "no plan within the budget is faster, checked in exact arithmetic")
-            )
+            rows.append(("proved", f"no plan within the budget is faster, for {self._plan.covers}"))
         else:
             rows.append(("bound", f"no plan within the budget beats {rate(self.bound)}"))
             if self._plan.stop is not Stop.FINISHED:
@@ -98,7 +96,7 @@ class Upgrade(Printable):
         return "\n".join([f"{words.title(self._problem)}: {self.status}", *labelled(rows)])
 
     def to_dict(self) -> dict[str, Any]:
-        after = self._plan.throughput._replace(bound=self.bound)
+        after = self._plan.throughput._replace(bound=self.bound, covers=self._plan.covers)
         keys = words.throughput_keys(self._problem, after) | {
             "before": self._before.attained,
             "budget": self.budget,

@@ -32,6 +32,7 @@ class Plan(NamedTuple):
     cost: Fraction
     throughput: Throughput
     bound: Fraction
+    covers: str
     stop: Stop
     program: LinearProgram
 
@@ -57,7 +58,7 @@ def best_plan(what_if: WhatIf, candidates: Sequence[Candidate], budget: Fraction
             break
         stop = Stop.GAVE_UP if stop is Stop.FINISHED else stop
     cost, program = limits.cost(search.counts), limits.program(search.beaten)
-    return Plan(search.counts, cost, search.best, bound, stop, program)
+    return Plan(search.counts, cost, search.best, bound, search.covers, stop, program)
 
 
 class _Search:
@@ -65,6 +66,7 @@ class _Search:
         self.what_if, self.candidates = what_if, candidates
         self.limits = UpgradeLimits(what_if.problem, candidates, budget)
         self.known: set[object] = set()
+        self.covers = what_if.base.covers
         self.learn([what_if.base.certificate])
         self.counts, self.best = [0] * len(candidates), what_if.base
         self.beaten, self.out_of_reach = Fraction(0), list[Fraction]()
@@ -87,7 +89,10 @@ class _Search:
             changes = additions(topology, self.candidates, counts)
             certificates = self.what_if.limits(changes)
             is_new = self.learn(certificates)
-            if self.what_if.bounded(changes, Fraction(0), certificates[0]).bound > threshold:
+            least = self.what_if.bounded(changes, Fraction(0), certificates[0])
+            if least.certificate.prices:  # Prices cover fewer schedules than a cut does.
+                self.covers = least.covers
+            if least.bound > threshold:
                 self.counts, self.best = counts, self.what_if.throughput(changes)
                 self.beaten = threshold
                 return True

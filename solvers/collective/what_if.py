@@ -11,6 +11,7 @@ import numpy as np
 
 from tightcut.certificates.collective.cut import crossing
 from tightcut.certificates.collective.flows import FlowProof, RankFlow, flows_apply
+from tightcut.certificates.collective.upgrades import link_weights
 from tightcut.certificates.collective.verdict import best_bound, check
 from tightcut.instances.collective.changes import Changes, changed
 from tightcut.instances.collective.problem import Phase, Problem
@@ -180,6 +181,7 @@ class BySolving(WhatIf):
     def __init__(self, problem: Problem, monitor: Monitor) -> None:
         super().__init__(problem, monitor)
         self.base, self._loads = self._solve({})
+        self._weights = link_weights(problem, self.base.certificate)
         self._last: tuple[Changes, Throughput] = {}, self.base
 
     def throughput(self, changes: Changes) -> Throughput:
@@ -190,7 +192,10 @@ class BySolving(WhatIf):
     def _throughput(self, changes: Changes) -> Throughput:
         links = changed(self.problem, changes).topology.links
         paces = (links[index].bandwidth / load for index, load in self._loads.items())
-        known = self.bounded(changes, min(paces, default=Fraction(0)), self.base.certificate)
+        parts = (links[index].bandwidth * weight for index, weight in self._weights.items())
+        known = self.base._replace(
+            attained=min(paces, default=Fraction(0)), bound=sum(parts, Fraction(0))
+        )
         if known.is_exact or not self.monitor.seconds_left:
             return known
         solved, _ = self._solve(changes)

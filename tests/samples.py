@@ -97,11 +97,10 @@ def ibnetdiscover(cables):
         for near, far in ((a, b), (b, a)):
             line = f'[{used[near]}]\t"{guid(far)}"[{used[far]}]\t\t# "{far}" lid 1 {rate}'
             lines.setdefault(near, []).append(line)
-    records = [
-        f'vendid=0x2c9\n{"Switch" if name.startswith("sw") else "Ca"}\t64 "{guid(name)}"\t# "{name}"\n'
-        + "\n".join(ports)
-        for name, ports in lines.items()
-    ]
+    records = []
+    for name, ports in lines.items():
+        header = f'{"Switch" if name.startswith("sw") else "Ca"}\t64 "{guid(name)}"\t# "{name}"'
+        records.append("\n".join(["vendid=0x2c9", header, *ports]))
     return "\n\n".join(records) + "\n"
 
 

@@ -81,7 +81,8 @@ def candidate(topology: Topology, entry: Sequence[Number]) -> Candidate:
     """From (source, target, bandwidth), and optionally the cost and the most that can be added."""
     if isinstance(entry, str) or not isinstance(entry, Sequence) or not 3 <= len(entry) <= 5:
         raise InputError(f"expected (source, target, bandwidth, cost, most), not {quoted(entry)}")
-    a, b, rate, cost, most = [*entry, *[1, MAX_CABLES][len(entry) - 3 :]]
+    defaults: list[Number] = [1, MAX_CABLES]
+    a, b, rate, cost, most = [*entry, *defaults[len(entry) - 3 :]]
     ends = topology.find(str(a)), topology.find(str(b))
     if ends[0] == ends[1]:
         raise InputError(f"{quoted(a)} is linked to itself; remove that link")

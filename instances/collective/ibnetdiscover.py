@@ -77,7 +77,7 @@ def read_ibnetdiscover(text: str, nics: Nics) -> Network:
             network.switches[names[far]] = True
     if engines:
         network.assumptions.append(
-            f"the {len(engines)} aggregation nodes are no hosts but parts of switches, which add "
+            f"aggregation nodes ({len(engines)}) are no hosts but parts of switches, which add "
             "and copy only with --in-network"
         )
     adapters = _adapters(listing, engines, network.assumptions)

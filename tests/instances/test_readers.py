@@ -155,6 +155,12 @@ def test_infiniband(load):
     assert [node.name for node in topology.nodes if node.reduce] == ["sw1"]
 
 
+def test_a_cable_that_only_one_end_lists(load):
+    topology = load(samples.INFINIBAND.replace('[1]\t"S-737731"[1]', "#", 1))
+    assert topology == load(samples.INFINIBAND)
+    assert "only one end" in " ".join(topology.assumptions)
+
+
 @pytest.mark.parametrize("seed", range(10))
 def test_any_infiniband_wiring_is_read_back(seed, load):
     rng, rates = random.Random(seed), {"4xEDR": 12.5, "2xNDR": 25, "4xXDR": 100, "4xFDR10": 5}

@@ -12,7 +12,8 @@ SHARE = Fraction(200) / Fraction(450 * 8, 14)
 
 def unnamed(redop, root, algbw, busbw):
     half = f"1.0 {algbw} {busbw} 0"
-    return f"# size count type redop root{' time algbw busbw #wrong' * 2}\n8 2 float {redop} {root} {half} {half}\n"
+    header = "# size count type redop root" + " time algbw busbw #wrong" * 2
+    return f"{header}\n8 2 float {redop} {root} {half} {half}\n"
 
 
 @pytest.mark.parametrize(

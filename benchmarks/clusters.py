@@ -1,6 +1,10 @@
 """Bounds, failure rankings and upgrades on large clusters, as whole commands."""
 
+import timeit
+from functools import partial
 from pathlib import Path
+
+import tightcut
 
 from measure import Report, command
 
@@ -33,8 +37,9 @@ def failures(report: Report) -> None:
     for fabric in ("rail-optimised:32", "rail-only:32", "mi250:16", "torus:16x16"):
         seconds, megabytes, answer = command("failures", fabric, "--json")
         count, is_exact = len(answer["failures"]), all(f["is_exact"] for f in answer["failures"])
-        start_up = command("solve", "dgx1").seconds
-        baseline = round(count * (command("solve", fabric).seconds - start_up))
+        baseline = round(
+            count * min(timeit.repeat(partial(tightcut.solve, fabric), number=1, repeat=2))
+        )
         is_met = is_exact and seconds <= 60 and megabytes <= MAX_MEGABYTES
         figures = answer["ranks"], count, seconds, round(megabytes), baseline
         report.row(f"`{fabric}`", *figures, report.target("60 s, 4 GB", is_met))

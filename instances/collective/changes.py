@@ -82,7 +82,7 @@ def candidate(topology: Topology, entry: Sequence[Number]) -> Candidate:
     if isinstance(entry, str) or not isinstance(entry, Sequence) or not 3 <= len(entry) <= 5:
         raise InputError(f"expected (source, target, bandwidth, cost, most), not {quoted(entry)}")
     defaults: list[Number] = [1, MAX_CABLES]
-    a, b, rate, cost, most = [*entry, *defaults[len(entry) - 3 :]]
+    a, b, rate, cost, most = list(entry) + defaults[len(entry) - 3 :]
     ends = topology.find(str(a)), topology.find(str(b))
     if ends[0] == ends[1]:
         raise InputError(f"{quoted(a)} is linked to itself; remove that link")

@@ -16,6 +16,7 @@ from tightcut.instances.collective.hints import Hints, Rate, matching, some
 from tightcut.instances.collective.reachability import components
 from tightcut.instances.collective.topology import (
     MAX_BANDWIDTH,
+    Node,
     Topology,
     TopologyBuilder,
     distinct_ranks,
@@ -61,7 +62,10 @@ class Layout:
 
 @dataclass
 class Host:
-    """`wires` and `switches` join the GPUs. `uplinks` is the PCIe tree, with the NICs as leaves."""
+    """`wires` and `switches` join the GPUs. `uplinks` is the PCIe tree, with the NICs as leaves.
+
+    `stated` keeps the abilities and latencies of nodes that came from a `Topology`.
+    """
 
     gpus: list[str]
     model: GpuModel | None = None
@@ -72,6 +76,7 @@ class Host:
     nics: dict[str, Fraction | None] = field(default_factory=dict)
     assumptions: list[str] = field(default_factory=list)
     nic_assumptions: list[str] = field(default_factory=list)
+    stated: dict[str, Node] = field(default_factory=dict)
 
     @classmethod
     def of(cls, topology: Topology) -> "Host":
@@ -81,10 +86,11 @@ class Host:
         names = [str(name) for name in topology.names]
         host = cls([names[node] for node in topology.ranks])
         host.switches = {
-            str(node.name): node.name in topology.capable_switches or node.multicast & node.reduce
+            str(node.name): node.name in topology.capable_switches
             for node in topology.nodes
             if not node.is_compute
         }
+        host.stated = {str(node.name): node for node in topology.nodes}
         host.wires = [
             Wire(names[link.source], names[link.target], Rate(link.bandwidth), link.latency)
             for link in topology.links

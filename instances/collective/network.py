@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from tightcut.instances.collective.hints import Hints, natural_order
 from tightcut.instances.collective.host import Host, Layout, Port
-from tightcut.instances.collective.topology import Topology, TopologyBuilder, check_size
+from tightcut.instances.collective.topology import Node, Topology, TopologyBuilder, check_size
 from tightcut.instances.errors import InputError
 
 
@@ -46,19 +46,24 @@ class Cable(NamedTuple):
 
 @dataclass
 class Network:
-    """A switch is marked if it can copy and add. `blocks` group the hosts that stand together."""
+    """A switch is marked if it can copy and add. `blocks` group the hosts that stand together.
+
+    `stated` is as in `Host`.
+    """
 
     hosts: list[str] = field(default_factory=list)
     switches: dict[str, bool] = field(default_factory=dict)
     cables: list[Cable] = field(default_factory=list)
     assumptions: list[str] = field(default_factory=list)
     blocks: dict[str, str] = field(default_factory=dict)
+    stated: dict[str, Node] = field(default_factory=dict)
 
     @classmethod
     def of(cls, topology: Topology) -> Network:
         """Any fabric as a network: its compute nodes are the hosts, with an adapter a cable."""
         inside = Host.of(topology)
         network = cls(inside.gpus, inside.switches, assumptions=inside.assumptions)
+        network.stated = inside.stated
         for link in topology.links:
             for rate in topology.cables_of(link) if link.source < link.target else ():
                 a, b = (str(topology.names[end]) for end in link[:2])
@@ -96,7 +101,14 @@ class Network:
         self._add_insides(builder, layout, joined)
         ends = self._attach_adapters(builder, layout.ports, assumptions)
         assumptions += sorted(self._add_cables(builder, ends))
-        return builder.build(assumptions + self.assumptions)
+        cluster = builder.build(assumptions + self.assumptions)
+        stated = self.stated | {
+            f"{name}/{inner}": node for name in self.hosts for inner, node in host.stated.items()
+        }
+        nodes = (
+            stated.get(str(node.name), node)._replace(name=node.name) for node in cluster.nodes
+        )
+        return replace(cluster, nodes=tuple(nodes))
 
     def _add_insides(self, builder: TopologyBuilder, layout: Layout, joined: set[str]) -> None:
         """The switches in `joined` are shared by the hosts of a block."""

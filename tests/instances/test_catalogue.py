@@ -7,6 +7,8 @@ from samples import cables_of
 
 import tightcut
 
+from fabrics import star
+
 
 @pytest.mark.parametrize(
     ("name", "ranks", "ingress"),
@@ -87,6 +89,14 @@ def test_copying_and_adding_where_the_hardware_has_it():
     )
     with pytest.raises(tightcut.InputError, match="no switch here"):
         tightcut.load_topology("dgx-a100", in_network=True)
+
+
+def test_composing_keeps_abilities_and_latencies():
+    data = star(5, 5, gpus=2, smart=True)
+    data["nodes"][-1]["latency"] = "1/1000"
+    nodes = {node.name: node for node in tightcut.load_topology(data, host=data).nodes}
+    for name in ("sw", "g1/sw"):
+        assert (nodes[name].reduce, nodes[name].latency) == (True, Fraction(1, 1000))
 
 
 def test_any_fabric_serves_as_a_host_or_as_a_network():

@@ -26,6 +26,7 @@ def test_the_published_table(gpus, radix, counts, cost, power):
     assert abs(100 * (1 - only.cost / full.cost) - cost) <= 0.5
     assert abs(100 * (1 - only.watts / full.watts) - power) <= 0.5
     assert full.status == only.status == "optimal"
+    assert full.algbw == only.algbw
 
 
 def test_dollars_watts_and_slowdowns():

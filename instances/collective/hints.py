@@ -16,6 +16,16 @@ from tightcut.instances.exact import Number
 
 Patterns = str | Sequence[str]
 
+_HOST_FILES = "nvidia-smi output, rocm-smi output and NCCL's XML"
+_SCOPES = dict.fromkeys(("gpu", "nvlink_rate", "pcie_rate", "cpu_rate"), _HOST_FILES) | {
+    "nvlink": "nvidia-smi output and NCCL's XML",
+    "nics": "a --host",
+    "link_rate": "networks that may lack rates",
+    "oversubscription": "Slurm files and the Clos presets",
+    "add_root": "Slurm files",
+    "switches": "edge lists, GraphML and GML",
+}
+
 
 class Wiring(StrEnum):
     SWITCH = "switch"
@@ -57,7 +67,8 @@ class Hints:
         """Refuse an option that is malformed, or that would have no effect."""
         for name, value in vars(self).items():
             if value is not None and name not in accepted:
-                raise InputError(f"--{name.replace('_', '-')} does not apply to {source}")
+                option, scope = name.replace("_", "-"), _SCOPES[name]
+                raise InputError(f"--{option} applies only to {scope}, not to {source}")
         for kind in ("nvlink", "pcie", "cpu", "link"):
             self.given_rate(kind)
 

@@ -28,7 +28,7 @@ from tightcut.solvers.monitor import Monitor
 
 MAX_FLOW_RANKS = 4096
 _NEARLY = Fraction(1025, 1024)
-_MAX_NEAR_CUTS = 256
+_NEAR_CUT_WORK = 1_000_000  # Each cut is checked against every link, so large fabrics get few.
 
 
 class Throughput(NamedTuple):
@@ -98,7 +98,8 @@ class ByFlows(WhatIf):
     def limits(self, changes: Changes) -> list[Certificate]:
         rates = stream_problem(changed(self.problem, changes), 0, Phase.BROADCAST)
         limit = least_cut(rates, self.monitor)
-        cuts = [limit.inside, *rates.violated(limit.rate * _NEARLY)[:_MAX_NEAR_CUTS]]
+        near = rates.violated(limit.rate * _NEARLY)[: _NEAR_CUT_WORK // len(rates.capacity)]
+        cuts = [limit.inside, *near]
         return [self._certificate(inside) for inside in cuts]
 
     @cached_property

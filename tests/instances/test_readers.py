@@ -240,7 +240,11 @@ def test_a_damaged_log_gives_only_rates_that_it_holds():
         (samples.SLURM.replace("Nodes", "Node", 1), {}, "line 2: .*did you mean 'nodes'"),
         (samples.SLURM + "Include more.conf", {}, "line 5: Include"),
         (samples.SLURM, {"link_rate": 1, "keep_hosts": "gpu-09"}, "nothing is called 'gpu-09'"),
-        (samples.SLURM, {"link_rate": 1, "gpu": "h100"}, "--gpu does not apply"),
+        (
+            samples.SLURM,
+            {"link_rate": 1, "gpu": "h100"},
+            "--gpu applies only to .*, not to a Slurm",
+        ),
         (samples.ASTRA.replace("25, ", ""), {}, "2 entries for 3 dimensions"),
         (samples.ASTRA.replace("3, 2, 3", "9999, 9999, 9"), {}, "limit of 200,000"),
         (samples.ASTRA.replace("3, 2, 3", "9999, 1, 1"), {}, "limit of 2,000,000"),

@@ -20,6 +20,10 @@ if TYPE_CHECKING:
     from tightcut.collective.communicating import connect
     from tightcut.collective.comparing import compare
     from tightcut.collective.exporting import export
+    from tightcut.collective.describing import describe
+    from tightcut.collective.designing import rails
+    from tightcut.collective.explaining import explain, failures, upgrade
+    from tightcut.collective.measuring import efficiency
     from tightcut.collective.modelling import Formulation, formulate
     from tightcut.collective.solving import bound, solve
     from tightcut.collective.timing import simulate, sweep
@@ -45,14 +49,20 @@ __all__ = [
     "compare",
     "connect",
     "export",
+    "describe",
+    "efficiency",
+    "explain",
+    "failures",
     "formulate",
     "gnn",
     "jobs",
     "load_topology",
+    "rails",
     "run",
     "simulate",
     "solve",
     "sweep",
+    "upgrade",
     "verify",
     "wafer",
 ]
@@ -64,6 +74,10 @@ _NAMES_BY_MODULE = {
     "collective.auditing": ("audit",),
     "collective.exporting": ("export",),
     "collective.comparing": ("compare",),
+    "collective.describing": ("describe",),
+    "collective.designing": ("rails",),
+    "collective.explaining": ("explain", "failures", "upgrade"),
+    "collective.measuring": ("efficiency",),
     "collective.modelling": ("Formulation", "formulate"),
     "collective.solving": ("bound", "solve"),
     "instances.collective.loading": ("load_topology",),

@@ -1,0 +1,210 @@
+"""The solution file of a partition. docs/gnn.md describes it."""
+
+from collections.abc import Mapping, Sequence
+from itertools import islice
+from operator import lt
+from typing import Annotated, Any
+
+import msgspec
+
+from tightcut.instances.errors import InputError
+from tightcut.instances.exact import exact
+from tightcut.instances.gnn.problem import (
+    MAX_TOTAL_WEIGHT,
+    Problem,
+    Weights,
+    checked_imbalance,
+    checked_part_count,
+    checked_sampling,
+)
+from tightcut.schedules.collective import file as collective_file
+from tightcut.schedules.envelope import FORMAT, decode
+from tightcut.schedules.gnn.solution import (
+    Certificate,
+    FlowProof,
+    Placement,
+    RootedFlow,
+    Solution,
+    SquaresProof,
+)
+from tightcut.schedules.proof_tree import StoredStep, restore_proof, store_proof
+from tightcut.schedules.status import Stop
+
+KIND = "gnn"
+
+_Exact = int | str
+_Count = Annotated[int, msgspec.Meta(ge=0, le=MAX_TOTAL_WEIGHT)]
+_Positive = Annotated[int, msgspec.Meta(ge=1)]
+
+
+class _Graph(msgspec.Struct):
+    ids: list[int | str]
+    tails: list[_Count]
+    heads: list[_Count]
+    vertex_weights: list[_Count]
+    edge_weights: list[_Count]
+    directions: list[Annotated[int, msgspec.Meta(ge=1, le=3)]] | None = None
+
+
+class _Sampling(msgspec.Struct):
+    fanouts: list[int]
+    batch_size: int
+    train: list[_Count] | None = None
+    batches: _Positive | None = None
+
+
+class _Flow(msgspec.Struct):
+    root: int
+    price: _Exact
+    amounts: list[int]
+
+
+class _Flows(msgspec.Struct):
+    scale: _Positive
+    flows: list[_Flow]
+
+
+class _Squares(msgspec.Struct):
+    scale: _Positive
+    factor: list[list[int]]
+    balance: list[_Exact]
+    triangles: list[tuple[int, int, int, int]]
+
+
+class _Certificate(msgspec.Struct):
+    flow: _Flows | None = None
+    sdp: _Squares | None = None
+    tree: list[StoredStep] | None = None
+    packing: list[StoredStep] | None = None
+
+
+class _Placement(msgspec.Struct):
+    ranks: list[int]
+    traffic: list[list[_Count]]
+    batches: _Positive
+    row_bytes: _Positive
+    shuffle: msgspec.Raw
+
+
+class _File(msgspec.Struct):
+    part_count: int
+    imbalance: _Exact
+    weights: Weights
+    graph: _Graph
+    sampling: _Sampling
+    parts: list[int] | None
+    certificate: _Certificate = msgspec.field(default_factory=_Certificate)
+    placement: _Placement | None = None
+    method: str = "unknown"
+    stop: Stop = Stop.FINISHED
+    status: str | None = None
+    cut: _Exact | None = None
+    bound: _Exact | None = None
+
+
+def encode_solution(solution: Solution, figures: Mapping[str, object]) -> bytes:
+    """`figures` are stored for readers. Each key stands on a line of its own."""
+    problem, placement = solution.problem, solution.placement
+    columns = ("tails", "heads", "vertex_weights", "edge_weights", "directions")
+    document = {
+        "format": FORMAT,
+        "kind": KIND,
+        **figures,
+        "method": solution.method,
+        "stop": solution.stop,
+        "part_count": problem.part_count,
+        "imbalance": str(problem.imbalance),
+        "weights": problem.weights,
+        "parts": solution.parts,
+        "graph": {
+            "ids": [name if type(name) is int else str(name) for name in problem.ids],
+            **{column: getattr(problem, column) for column in columns},
+        },
+        "sampling": {**vars(problem.sampling), "batches": problem.batches},
+        "certificate": _store_certificate(solution.certificate),
+    }
+    if placement is not None:
+        shuffle = collective_file.encode_solution(placement.shuffle, {}).strip()
+        document["placement"] = vars(placement) | {"shuffle": msgspec.Raw(shuffle)}
+    encode = msgspec.json.Encoder(enc_hook=list).encode
+    lines = (b'"%s": %s' % (key.encode(), encode(value)) for key, value in document.items())
+    return b"{" + b",\n ".join(lines) + b"}\n"
+
+
+def _store_certificate(certificate: Certificate) -> dict[str, Any]:
+    stored: dict[str, Any] = {}
+    if flow := certificate.flow:
+        flows = [each._asdict() | {"price": str(each.price)} for each in flow.flows]
+        stored["flow"] = {"scale": flow.scale, "flows": flows}
+    if sdp := certificate.sdp:
+        stored["sdp"] = sdp._asdict() | {"balance": list(map(str, sdp.balance))}
+    for key, proof in (("tree", certificate.tree), ("packing", certificate.packing)):
+        if proof is not None:
+            stored[key] = store_proof(proof)
+    return stored
+
+
+def decode_solution(text: str) -> tuple[Solution, dict[str, object]]:
+    """The solution, and the figures that the file claims for it."""
+    file = decode(text, _File)
+    placement = None
+    if stored := file.placement:
+        shuffle, _ = collective_file.decode_solution(bytes(stored.shuffle).decode())
+        placement = Placement(
+            stored.ranks, stored.traffic, stored.batches, stored.row_bytes, shuffle
+        )
+    certificate = _restore_certificate(file.certificate)
+    solution = Solution(_problem(file), file.parts, certificate, file.method, file.stop, placement)
+    claims = {"status": file.status, "cut": file.cut, "bound": file.bound}
+    return solution, {key: claim for key, claim in claims.items() if claim is not None}
+
+
+def _problem(file: _File) -> Problem:
+    graph, sampling, count = file.graph, file.sampling, len(file.graph.ids)
+    per_edge = (graph.heads, graph.edge_weights, graph.directions)
+    if len(graph.vertex_weights) != count or any(
+        column is not None and len(column) != len(graph.tails) for column in per_edge
+    ):
+        raise InputError("the lists of the graph differ in length")
+    if max(graph.heads, default=0) >= max(count, 1) or not all(map(lt, graph.tails, graph.heads)):
+        raise InputError("each edge needs tail < head < the number of vertices")
+    pairs = [zip(graph.tails, graph.heads, strict=True) for _ in range(2)]
+    if not all(map(lt, pairs[0], islice(pairs[1], 1, None))):
+        raise InputError("the edges must be distinct, and ordered by tail and then head")
+    if len(set(map(str, graph.ids))) < count:
+        raise InputError("a vertex id stands twice")
+    if max(sum(graph.vertex_weights), sum(graph.edge_weights)) > MAX_TOTAL_WEIGHT:
+        raise InputError(f"the weights add up to more than {MAX_TOTAL_WEIGHT:,}")
+    if sampling.train and not _ascends_below(sampling.train, count):
+        raise InputError("the training set must list positions of vertices, ascending")
+    return Problem(
+        graph.ids,
+        graph.tails,
+        graph.heads,
+        graph.vertex_weights,
+        graph.edge_weights,
+        checked_part_count(file.part_count, count),
+        checked_imbalance(file.imbalance),
+        file.weights,
+        checked_sampling(sampling.fanouts, sampling.batch_size, sampling.train),
+        sampling.batches,
+        graph.directions,
+    )
+
+
+def _ascends_below(numbers: Sequence[int], end: int) -> bool:
+    return all(map(lt, numbers, [*numbers[1:], end]))
+
+
+def _restore_certificate(stored: _Certificate) -> Certificate:
+    flow = sdp = None
+    if stored.flow:
+        flows = [RootedFlow(f.root, exact(f.price, "a price"), f.amounts) for f in stored.flow.flows]
+        flow = FlowProof(stored.flow.scale, flows)
+    if squares := stored.sdp:
+        balance = [exact(multiplier, "a multiplier") for multiplier in squares.balance]
+        sdp = SquaresProof(squares.scale, squares.factor, balance, squares.triangles)
+    tree, packing = (
+        None if steps is None else restore_proof(steps) for steps in (stored.tree, stored.packing)
+    )
+    return Certificate(flow, sdp, tree, packing)

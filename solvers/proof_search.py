@@ -35,13 +35,21 @@ class Search(NamedTuple):
     better: Sequence[float] | None = None
 
 
-def prove(program: LinearProgram, target: Fraction | None, monitor: Monitor) -> Search:
+def prove(
+    program: LinearProgram,
+    target: Fraction | None,
+    monitor: Monitor,
+    *,
+    priorities: Sequence[float] | None = None,
+) -> Search:
     """Try to show that the objective is at least `target`; with None, that nothing is feasible.
 
     Variables need finite bounds. When the search stops early, each open branch is closed with its
-    parent's multipliers, so the proof still shows a weaker bound.
+    parent's multipliers, so the proof still shows a weaker bound. It branches on the variable whose
+    distance from a whole number, times its positive priority, is greatest.
     """
     lp, integers = WarmLp(program), np.flatnonzero([v.integer for v in program.variables])
+    urgency = np.ones(len(integers)) if priorities is None else np.array(priorities)[integers]
     lp.set_options(presolve="off")
     lp.load_additions()
     proof: list[Branch | Leaf] = []
@@ -56,7 +64,9 @@ def prove(program: LinearProgram, target: Fraction | None, monitor: Monitor) -> 
             lp.set_limits({j: box.get(j, program.variables[j][:2]) for j in {*loaded, *box}})
             loaded, is_feasible = box, lp.solve(monitor)
             leaf = _closing_leaf(lp, box, target, is_feasible)
-            branch = None if leaf or not is_feasible else _most_fractional(lp.values(), integers)
+            branch = (
+                None if leaf or not is_feasible else _best_branch(lp.values(), integers, urgency)
+            )
             open_nodes.pop()
             depth = depths.pop()
             if branch:
@@ -114,9 +124,9 @@ def _leaf(multipliers: Sequence[Fraction], program: LinearProgram, *, empty: boo
     return Leaf(kept, empty)
 
 
-def _most_fractional(values: np.ndarray, integers: np.ndarray) -> Branch | None:
+def _best_branch(values: np.ndarray, integers: np.ndarray, urgency: np.ndarray) -> Branch | None:
     distances = np.abs(values[integers] - np.round(values[integers]))
     if distances.max(initial=0) <= _WHOLE_WITHIN:
         return None
-    variable = int(integers[distances.argmax()])
+    variable = int(integers[np.where(distances > _WHOLE_WITHIN, distances * urgency, 0).argmax()])
     return Branch(variable, math.floor(values[variable]))

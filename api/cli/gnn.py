@@ -1,5 +1,221 @@
-"""The commands under `tightcut gnn`."""
+"""The commands under `tightcut gnn`. Each is a thin shell around the function of the same name."""
+
+import re
+from typing import Annotated, Any
 
 import typer
+from typer import Argument, Option
+
+from tightcut import gnn
+from tightcut.cli.options import AsJson, Output, TimeLimit
+from tightcut.cli.terminal import EXIT_NO_ANSWER, check_outputs, command, note
 
 commands = typer.Typer(help="Split-parallel GNN training.")
+
+
+def _option(metavar: str, description: str) -> Any:
+    return Option(metavar=metavar, help=description)
+
+
+PartitionFile = Annotated[str, Argument(metavar="FILE", help="A partition saved with -o.")]
+Seed = Annotated[int, _option("N", "For the samples and the search.")]
+Batches = Annotated[int, _option("N", "The fresh mini-batches to count on.")]
+_CACHE = "The share of all vertices whose features one GPU caches."
+
+
+@commands.command()
+def partition(
+    graph: Annotated[
+        str,
+        Argument(metavar="GRAPH", help="An edge list, METIS, MatrixMarket, .npy or .npz file."),
+    ],
+    parts: Annotated[int, _option("K", "The number of parts, one for each GPU.")],
+    output: Output = None,
+    weights: Annotated[
+        str | None, _option("W", "gsplit (default), node, degree, unit or given.")
+    ] = None,
+    imbalance: Annotated[
+        str, _option("E", "A part may weigh 1 + E times the even share.")
+    ] = "0.03",
+    method: Annotated[
+        str, _option("M", "auto, polynomial (or metis), kahip, random or milp.")
+    ] = "auto",
+    objective: Annotated[str, _option("O", "cut, or shuffle for the fewest rows sent.")] = "cut",
+    bound: Annotated[str, _option("B", "The proof: auto, flow, sdp, tree or none.")] = "auto",
+    roots: Annotated[int | None, _option("N", "The number of flows; more prove more.")] = None,
+    train: Annotated[
+        str | None, _option("FILE", "The training vertices, or a random share such as 10%.")
+    ] = None,
+    fanouts: Annotated[
+        str | None, _option("A,B,...", "Neighbours drawn, from the targets down (15,15,15).")
+    ] = None,
+    batch_size: Annotated[int | None, _option("N", "Targets in a mini-batch (1024).")] = None,
+    epochs: Annotated[int | None, _option("N", "Epochs to pre-sample (usually 10).")] = None,
+    load: Annotated[str, _option("L", "Balance the sampled edges, or vertices.")] = "edges",
+    directed: Annotated[
+        bool, Option("--directed", help="Messages pass only from source to target.")
+    ] = False,
+    format: Annotated[str | None, _option("F", "edges, metis or mtx, if not recognised.")] = None,
+    vertices: Annotated[int | None, _option("N", "The vertices of an edge_index array.")] = None,
+    solver: Annotated[str, _option("S", "For milp, any solver that Pyomo finds.")] = "highs",
+    time_limit: TimeLimit = None,
+    write_model: Annotated[str | None, _option("FILE", "Write milp's model, .lp or .mps.")] = None,
+    seed: Seed = 0,
+    as_json: AsJson = False,
+) -> None:
+    """Split a graph for the least traffic, and prove how far that is from the best."""
+    with command(as_json) as terminal:
+        check_outputs([output, write_model], [graph, train])
+        result = terminal.work(
+            lambda: gnn.partition(
+                gnn.load_graph(graph, directed=directed, format=format, vertices=vertices),
+                parts,
+                weights=weights,
+                imbalance=imbalance,
+                train=train,
+                fanouts=None if fanouts is None else re.split(r"\s*,\s*|\s+", fanouts.strip("[] ")),
+                batch_size=batch_size,
+                epochs=epochs,
+                load=load,
+                method=method,
+                objective=objective,
+                bound=bound,
+                roots=roots,
+                solver=solver,
+                time_limit=time_limit,
+                write_model=write_model,
+                seed=seed,
+                progress=terminal.progress,
+            )
+        )
+        if result.status != "unknown":
+            _save(result, output)
+        terminal.show(result.summary, result.to_dict)
+    if result.status == "unknown":
+        raise typer.Exit(EXIT_NO_ANSWER)
+
+
+@commands.command()
+def place(
+    file: PartitionFile,
+    topology: Annotated[str, Argument(metavar="TOPOLOGY", help="A preset or a file.")],
+    output: Output = None,
+    row_bytes: Annotated[int, _option("N", "The bytes in a shuffled row.")] = 1024,
+    batches: Batches = 20,
+    time_limit: TimeLimit = None,
+    seed: Seed = 0,
+    as_json: AsJson = False,
+) -> None:
+    """Map the parts to a fabric's GPUs, for the least certified shuffle time."""
+    with command(as_json) as terminal:
+        check_outputs([output], [topology])  # It may replace FILE, all of which it keeps.
+        result = terminal.work(
+            lambda: gnn.place(
+                file,
+                topology,
+                row_bytes=row_bytes,
+                batches=batches,
+                time_limit=time_limit,
+                seed=seed,
+                progress=terminal.progress,
+            )
+        )
+        _save(result, output)
+        terminal.show(result.summary, result.to_dict)
+
+
+@commands.command()
+def compare(
+    file: PartitionFile,
+    batches: Batches = 20,
+    cache: Annotated[str | None, _option("SHARE", _CACHE)] = None,
+    feature_width: Annotated[int | None, _option("N", "Numbers in a row of features.")] = None,
+    hidden: Annotated[int | None, _option("N", "Numbers in a hidden row.")] = None,
+    host_rate: Annotated[str | None, _option("GB/S", "From the host to a GPU.")] = None,
+    link_rate: Annotated[str | None, _option("GB/S", "From a GPU to its peers.")] = None,
+    memory_rate: Annotated[str | None, _option("GB/S", "In a GPU's memory.")] = None,
+    tflops: Annotated[str | None, _option("T", "A GPU's rate in matrix products.")] = None,
+    latency: Annotated[str | None, _option("US", "To start an exchange between GPUs.")] = None,
+    seed: Seed = 0,
+    as_json: AsJson = False,
+) -> None:
+    """Set a partition beside the baselines, data parallelism, a shared cache and push-pull."""
+    with command(as_json) as terminal:
+        comparison = terminal.work(
+            lambda: gnn.compare(
+                file,
+                batches=batches,
+                cache=cache,
+                feature_width=feature_width,
+                hidden=hidden,
+                host_rate=host_rate,
+                link_rate=link_rate,
+                memory_rate=memory_rate,
+                tflops=tflops,
+                latency=latency,
+                seed=seed,
+                progress=terminal.progress,
+            )
+        )
+        terminal.show(comparison.summary, comparison.to_dict)
+
+
+@commands.command()
+def train(
+    file: PartitionFile,
+    features: Annotated[str, _option("FILE", "A row for each vertex: .npy, .npz or text.")],
+    labels: Annotated[str, _option("FILE", "A table of node, label and split, or .npy.")],
+    model: Annotated[str, _option("M", "sage or gat.")] = "sage",
+    epochs: Annotated[int, _option("N", "Passes over the training set.")] = 30,
+    hidden: Annotated[int, _option("N", "Numbers in a hidden row.")] = 64,
+    learning_rate: Annotated[str, _option("R", "Adam's step size.")] = "0.01",
+    weight_decay: Annotated[str, _option("R", "Adam's L2 penalty.")] = "0.0005",
+    dropout: Annotated[str, _option("SHARE", "Of each hidden row.")] = "0.5",
+    cache: Annotated[str, _option("SHARE", _CACHE)] = "0.05",
+    seed: Seed = 0,
+    as_json: AsJson = False,
+) -> None:
+    """Train GraphSAGE or GAT in PyTorch, with one process for each part."""
+    with command(as_json, correct=False) as terminal:
+        training = terminal.work(
+            lambda: gnn.train(
+                file,
+                features,
+                labels,
+                model=model,
+                epochs=epochs,
+                hidden=hidden,
+                learning_rate=learning_rate,
+                weight_decay=weight_decay,
+                dropout=dropout,
+                cache=cache,
+                seed=seed,
+                progress=terminal.progress,
+            )
+        )
+        terminal.show(training.summary, training.to_dict)
+    if not training.correct:
+        raise typer.Exit(EXIT_NO_ANSWER)
+
+
+@commands.command()
+def export(
+    file: PartitionFile,
+    to: Annotated[str, _option("FORMAT", "npy, metis, distdgl or csv.")],
+    output: Annotated[
+        str, Option("--output", "-o", metavar="PATH", help="A file, or for distdgl a folder.")
+    ],
+    as_json: AsJson = False,
+) -> None:
+    """Write a partition for another system."""
+    with command(as_json) as terminal:
+        if "dgl" not in to.lower():
+            check_outputs([output], [file])
+        written = terminal.work(lambda: gnn.export(file, to, output))
+        terminal.show(written.summary, written.to_dict)
+
+
+def _save(result: "gnn.Partition", output: str | None) -> None:
+    if output is not None:
+        result.save(output)
+        note(f"saved {output}")

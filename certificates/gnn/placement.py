@@ -35,7 +35,9 @@ def rank_demands(
 def check_placement(placement: Placement, part_count: int) -> ShuffleTime:
     topology, ranks = placement.shuffle.problem.topology, placement.ranks
     if {len(ranks), len(placement.traffic), *map(len, placement.traffic)} != {part_count}:
-        raise CheckError("the placement needs a rank, and a row and column of traffic, for each part")
+        raise CheckError(
+            "the placement needs a rank, and a row and column of traffic, for each part"
+        )
     if len(set(ranks) & set(range(len(topology.ranks)))) != part_count:
         raise CheckError("the placement must give each part a rank of its own")
     demands = rank_demands(placement.traffic, ranks, len(topology.ranks))

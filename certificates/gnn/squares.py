@@ -35,7 +35,9 @@ def squares_bound(problem: Problem, proof: SquaresProof) -> Fraction:
         raise CheckError("the semidefinite proof does not have the size of the graph")
 
     # scale * cut >= constant + the sum of cost[u][v] X[u][v], over v <= u.
-    cost = [[-2 * parts * sum(map(mul, factor[u], b)) for b in factor[: u + 1]] for u in range(count)]
+    cost = [
+        [-2 * parts * sum(map(mul, factor[u], b)) for b in factor[: u + 1]] for u in range(count)
+    ]
     for u in range(count):
         cost[u][u] //= 2
     constant = sum(sum(column) ** 2 for column in zip_longest(*factor, fillvalue=0))

@@ -22,9 +22,10 @@ from tightcut.instances.gnn.rows import (
 )
 from tightcut.instances.tables import column_key
 
+_MAX_TITLE_LINES = 20
 _END = r"(node|vertex)?(id)?"
-_SOURCE = re.compile(rf"(source|src|from|start){_END}|(id|node|vertex)(id)?1|u")
-_TARGET = re.compile(rf"(target|dst|dest|destination|to|end){_END}|(id|node|vertex)(id)?2|v")
+_SOURCE = re.compile(rf"(source|src|from|start){_END}|(id|node|vertex)(id)?1")
+_TARGET = re.compile(rf"(target|dst|dest|destination|to|end){_END}|(id|node|vertex)(id)?2")
 _WEIGHT = re.compile(r"(edge)?weight|w|value|count")
 _DECLARED = re.compile(r"^\W*[#%]\s*Nodes:\s*(\d{1,18})(?:\W+Edges:\s*(\d{1,18}))?", re.I | re.M)
 
@@ -48,12 +49,12 @@ def parse_edge_list(text: str, *, directed: bool) -> Graph:
     declared = _DECLARED.search(text[:10_000])
     ids, positions = _number_vertices(ends, int(declared[1]) if declared else None)
     graph = from_arcs(ids, positions[:, 0], positions[:, 1], weights, directed=directed)
-    if declared and declared[2] and int(declared[2]) not in (len(ends), len(graph.tails)):
-        if int(declared[2]) > 2 * len(ends) or len(ends) < int(declared[2]) < 2 * len(ends):
-            raise InputError(
-                f"the header promises {int(declared[2]):,} edges, but there are {len(ends):,}; "
-                "if the file was cut off copy it again, and otherwise remove that comment"
-            )
+    promised = int(declared[2] or 0) if declared else 0
+    if promised > len(ends) and promised != 2 * len(ends):  # Some count both directions.
+        raise InputError(
+            f"the header promises {promised:,} edges, but there are {len(ends):,}; "
+            "if the file was cut off copy it again, and otherwise remove that comment"
+        )
     if not layout.is_numeric and layout.header is None:
         return graph.assuming("that there is no header; one would read 'source,target'")
     return graph
@@ -62,7 +63,7 @@ def parse_edge_list(text: str, *, directed: bool) -> Graph:
 def _find_layout(text: str) -> _Layout:
     delimiter = find_delimiter(text)
     sample = list(islice(split_rows(text[:1_000_000], delimiter), SAMPLE_LINES))
-    named = next((row for row in sample if _named_columns(row[1])), None)
+    named = next((row for row in sample[:_MAX_TITLE_LINES] if _named_columns(row[1])), None)
     source, target = (named and _named_columns(named[1])) or (0, 1)
     body = sample[sample.index(named) + 1 :] if named else sample
 
@@ -91,8 +92,7 @@ def _named_columns(cells: list[str]) -> tuple[int, int] | None:
     keys = [column_key(cell) for cell in cells]
     sources = [i for i, key in enumerate(keys) if _SOURCE.fullmatch(key)]
     targets = [i for i, key in enumerate(keys) if _TARGET.fullmatch(key)]
-    is_header = sources and targets and {"u", "v"} != set(keys) - {""} or keys == ["u", "v"]
-    return (sources[0], targets[0]) if is_header else None
+    return (sources[0], targets[0]) if sources and targets else None
 
 
 def _is_title(row: Row) -> bool:

@@ -133,7 +133,9 @@ def _splits(table: _Table) -> dict[str, Integers]:
     for line, vertex, cells in table:
         word = _cell(cells, _SPLIT)
         if column_key(word) not in _SPLITS:
-            raise InputError(f"line {line}: the split {quoted(word)} is not train, val, test or none")
+            raise InputError(
+                f"line {line}: the split {quoted(word)} is not train, val, test or none"
+            )
         members.setdefault(_SPLITS[column_key(word)], []).append(vertex)
     return {name: np.unique(vertices) for name, vertices in members.items() if name}
 
@@ -154,7 +156,9 @@ def load_features(graph: Graph, source: Any) -> NDArray[np.float32]:
         _check_rows(len(table), graph)
         features = table.astype(np.float32, copy=False)
         if len(faulty := np.flatnonzero(~np.isfinite(features).all(axis=1))):
-            raise InputError(f"vertex {quoted(graph.ids[faulty[0]])} has a value that is not finite")
+            raise InputError(
+                f"vertex {quoted(graph.ids[faulty[0]])} has a value that is not finite"
+            )
         return features
 
 

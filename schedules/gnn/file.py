@@ -199,7 +199,9 @@ def _ascends_below(numbers: Sequence[int], end: int) -> bool:
 def _restore_certificate(stored: _Certificate) -> Certificate:
     flow = sdp = None
     if stored.flow:
-        flows = [RootedFlow(f.root, exact(f.price, "a price"), f.amounts) for f in stored.flow.flows]
+        flows = [
+            RootedFlow(f.root, exact(f.price, "a price"), f.amounts) for f in stored.flow.flows
+        ]
         flow = FlowProof(stored.flow.scale, flows)
     if squares := stored.sdp:
         balance = [exact(multiplier, "a multiplier") for multiplier in squares.balance]

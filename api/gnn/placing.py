@@ -1,0 +1,77 @@
+"""`place`: the parts mapped to the GPUs of a fabric."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from fractions import Fraction
+
+import numpy as np
+
+from tightcut.certificates.gnn.placement import check_placement, rank_demands
+from tightcut.collective.solving import solve
+from tightcut.gnn.checking import opened
+from tightcut.gnn.planning import plans
+from tightcut.instances.collective.loading import TopologySource, load_topology
+from tightcut.instances.errors import InputError, TightcutError
+from tightcut.instances.exact import whole
+from tightcut.instances.files import FilePath
+from tightcut.reports.gnn.result import Partition
+from tightcut.schedules.collective.solution import Certificate
+from tightcut.schedules.gnn.solution import Placement
+from tightcut.solvers.gnn.methods import SEARCH_SECONDS
+from tightcut.solvers.gnn.placing import best_placement
+from tightcut.solvers.gnn.splitting import traffic
+from tightcut.solvers.monitor import Monitor, Progress
+
+MAX_RANKS = 256
+_MAX_ROW_BYTES = 1 << 30
+
+
+def place(
+    partition: Partition | FilePath,
+    topology: TopologySource,
+    *,
+    row_bytes: int = 1024,
+    batches: int = 20,
+    time_limit: float | None = None,
+    seed: int = 0,
+    progress: Progress | None = None,
+) -> Partition:
+    """The same partition, with the rank for each part that makes the shuffles fastest.
+
+    The traffic between parts is counted on fresh mini-batches, with `row_bytes` in each row. The
+    time of a placement is that of its best all-to-all schedule, which the checker verifies.
+    """
+    monitor = Monitor.start(SEARCH_SECONDS if time_limit is None else time_limit, progress)
+    result, fabric = opened(partition), load_topology(topology)
+    row_bytes = whole(row_bytes, "--row-bytes", 1, _MAX_ROW_BYTES)
+    if not result.part_count <= len(fabric.ranks) <= MAX_RANKS:
+        raise InputError(
+            f"the fabric has {len(fabric.ranks):,} ranks; {result.part_count} parts need at least "
+            f"as many, and {MAX_RANKS} is the limit"
+        )
+    monitor.unlimited().step("counting the traffic")
+    rows = np.sum([traffic(each).sum(axis=0) for each in plans(result, batches, seed=seed)], axis=0)
+    if not rows.any():
+        raise InputError("the parts send each other nothing, so any placement will do")
+    judged: dict[tuple[int, ...], Placement] = {}
+
+    def judge(ranks: Sequence[int]) -> tuple[Fraction, Certificate]:
+        demands = rank_demands(rows.tolist(), ranks, len(fabric.ranks))
+        shuffle = solve(fabric, "alltoall", demands=demands)
+        if not shuffle.algbw:
+            raise TightcutError("no schedule was found for the shuffle")
+        judged[tuple(ranks)] = Placement(
+            ranks, rows.tolist(), batches, row_bytes, shuffle._solution
+        )
+        return max(map(sum, demands)) / shuffle.algbw, shuffle._solution.certificate
+
+    ranks, is_exhaustive = best_placement(rows, fabric, judge, seed, monitor)
+    in_order = check_placement(judged[tuple(range(result.part_count))], result.part_count)
+    return Partition(
+        replace(result._solution, placement=judged[ranks]),
+        replace(result._verdict, shuffle=check_placement(judged[ranks], result.part_count)),
+        result._effort,
+        replace(
+            result._findings, seconds_in_order=in_order.seconds, is_best_placement=is_exhaustive
+        ),
+    )

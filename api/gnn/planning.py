@@ -1,0 +1,59 @@
+"""`plans`: the mini-batches of a partition, as what each part has to do."""
+
+from collections.abc import Iterator
+from itertools import islice
+
+import numpy as np
+
+from tightcut.gnn.checking import opened
+from tightcut.instances.errors import InputError, quoted
+from tightcut.instances.exact import Number, exact, whole
+from tightcut.instances.files import FilePath
+from tightcut.instances.gnn.graph import Graph, integers
+from tightcut.instances.gnn.problem import MAX_SEED
+from tightcut.reports.gnn.result import Partition
+from tightcut.schedules.gnn.plan import Plan
+from tightcut.solvers.gnn.presampling import presample
+from tightcut.solvers.gnn.sampler import Sampler, Stream
+from tightcut.solvers.gnn.splitting import Splitter, choose_caches
+from tightcut.solvers.kernel import Indices
+from tightcut.solvers.monitor import Monitor
+
+DEFAULT_CACHE = "0.05"
+MAX_BATCHES = 1_000_000
+
+
+def sampler_of(result: Partition, seed: int) -> Sampler:
+    problem = result._solution.problem
+    return Sampler(Graph.of(problem), problem.sampling, whole(seed, "--seed", 0, MAX_SEED))
+
+
+def parts_of(result: Partition) -> Indices:
+    return integers(result._solution.parts or ())
+
+
+def cache_rows(cache: Number, vertices: int) -> int:
+    """The rows that each GPU caches, from their share of all vertices."""
+    share = exact(cache, "--cache")
+    if not 0 <= share <= 1:
+        raise InputError(f"--cache is a share of the vertices from 0 to 1, not {quoted(cache)}")
+    return int(share * vertices)
+
+
+def splitter_of(sampler: Sampler, parts: Indices, part_count: int, cache: Number) -> Splitter:
+    """Each part caches those of its vertices that pre-sampling has loaded most often."""
+    rows = cache_rows(cache, len(parts))
+    uses = presample(sampler, Monitor()).loaded if rows else np.zeros_like(parts)
+    return Splitter(sampler, parts, choose_caches(parts, part_count, uses, rows))
+
+
+def plans(
+    partition: Partition | FilePath, batches: int = 1, *, cache: Number = 0, seed: int = 0
+) -> Iterator[list[Plan]]:
+    """For each of some fresh mini-batches, the plan of every part.
+
+    `cache` is the share of all vertices whose features each part keeps on its GPU.
+    """
+    result, count = opened(partition), whole(batches, "--batches", 1, MAX_BATCHES)
+    splitter = splitter_of(sampler_of(result, seed), parts_of(result), result.part_count, cache)
+    return map(splitter.plans, islice(splitter.sampler.batches(Stream.FRESH), count))

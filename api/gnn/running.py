@@ -1,0 +1,62 @@
+"""What `tightcut.run` does with a partition."""
+
+from itertools import islice
+
+import numpy as np
+
+from tightcut.certificates.gnn.plan import check_plans
+from tightcut.gnn.planning import DEFAULT_CACHE, parts_of, sampler_of, splitter_of
+from tightcut.gnn.training import Model, in_processes
+from tightcut.instances.errors import InputError, choose
+from tightcut.reports.gnn.execution import Execution
+from tightcut.reports.gnn.result import Partition
+from tightcut.runtimes import processes
+from tightcut.runtimes.gnn.local import Network, run_split, run_whole
+from tightcut.runtimes.processes import Backend
+from tightcut.solvers.gnn.sampler import Stream
+from tightcut.solvers.gnn.splitting import Splitter, traffic
+from tightcut.solvers.monitor import Monitor, Progress
+
+_BATCHES = 3
+_WIDTH = 8
+
+
+def run_partition(
+    result: Partition, backend: str, seed: int, progress: Progress | None
+) -> Execution:
+    """Plan some fresh mini-batches, have the checker pass the plans, and execute them."""
+    chosen, monitor = choose(Backend, backend, "back end"), Monitor(progress=progress)
+    if chosen is Backend.MPI:
+        raise InputError("a partition runs with --backend local or torch")
+    processes.require(chosen)
+    sampler, parts = sampler_of(result, seed), parts_of(result)
+    splitter = splitter_of(sampler, parts, result.part_count, DEFAULT_CACHE)
+    network = Network.random(len(parts), len(sampler.fanouts), _WIDTH, seed)
+    is_equal, edges, loaded, shuffled = True, 0, 0, 0
+    for done, batch in enumerate(islice(sampler.batches(Stream.FRESH), _BATCHES)):
+        monitor.step("running", done / _BATCHES)
+        sample, plans = sampler.sample(batch), splitter.plans(batch)
+        check_plans(parts.tolist(), sample, plans, splitter.caches)
+        outcomes = run_split(network, plans, splitter.caches), run_whole(network, sample)
+        is_equal &= all(map(np.array_equal, *outcomes))
+        edges += sum(len(block.sources) for plan in plans for _, block in plan.layers)
+        loaded += sum(len(plan.inputs) for plan in plans)
+        shuffled += int(traffic(plans).sum())
+    errors = {}
+    if chosen is Backend.TORCH:
+        monitor.step(f"running in {result.part_count} processes")
+        errors = _errors_in_processes(result, splitter)
+    return Execution(is_equal, result.part_count, _BATCHES, edges, loaded, shuffled, errors)
+
+
+def _errors_in_processes(result: Partition, splitter: Splitter) -> dict[str, float]:
+    """Each model against a single process, on random features and labels."""
+    rng, count = np.random.default_rng(splitter.sampler.seed), len(result.ids)
+    found = in_processes(
+        result,
+        splitter,
+        {"models": list(Model), "epochs": 0, "hidden": _WIDTH, "dropout": 0.5},
+        rng.standard_normal((count, _WIDTH), dtype=np.float32),
+        {"labels": rng.permutation(count) % _WIDTH, "train": splitter.sampler.train},
+    )
+    return {str(model): float(found[f"{model}_error"]) for model in Model}

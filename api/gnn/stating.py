@@ -1,0 +1,124 @@
+"""From the arguments of the public functions to a splitting problem."""
+
+import logging
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, TypedDict, Unpack
+
+from tightcut.instances.errors import choose
+from tightcut.instances.exact import Number, whole
+from tightcut.instances.gnn.graph import packed
+from tightcut.instances.gnn.loading import GraphSource, load_graph
+from tightcut.instances.gnn.problem import (
+    Problem,
+    Weights,
+    checked_imbalance,
+    checked_part_count,
+    checked_sampling,
+)
+from tightcut.instances.gnn.vertex_data import load_training_set
+from tightcut.solvers.gnn.presampling import (
+    Counts,
+    Load,
+    fixed_weights,
+    presample,
+    sampled_weights,
+)
+from tightcut.solvers.gnn.sampler import Sampler
+from tightcut.solvers.gnn.weighted import WeightedGraph
+from tightcut.solvers.monitor import Monitor
+
+log = logging.getLogger("tightcut")
+
+_MAX_EPOCHS = 1_000_000
+
+
+class ProblemOptions(TypedDict, total=False):
+    """The keywords that say what is to be balanced and cut. `partition` describes them."""
+
+    weights: str | None
+    imbalance: Number | None
+    train: Any
+    fanouts: Sequence[int | str] | None
+    batch_size: int | None
+    epochs: int | None
+    load: str | None
+
+
+_DEFAULTS: dict[str, Any] = {
+    "weights": "gsplit",
+    "imbalance": "0.03",
+    "fanouts": (15, 15, 15),
+    "batch_size": 1024,
+    "load": "edges",
+}
+
+
+@dataclass(frozen=True)
+class Stated:
+    weighted: WeightedGraph
+    sampler: Sampler
+    counts: Counts | None
+    assumptions: tuple[str, ...]
+
+
+def state_problem(
+    source: GraphSource,
+    parts: int,
+    seed: int,
+    monitor: Monitor,
+    needs_counts: bool = False,
+    **options: Unpack[ProblemOptions],
+) -> Stated:
+    for keyword in options:
+        if keyword not in ProblemOptions.__annotations__:
+            raise TypeError(f"got an unexpected keyword argument {keyword!r}")
+    given: dict[str, Any] = {name: value for name, value in options.items() if value is not None}
+    chosen = _DEFAULTS | given
+    weights, load = (
+        choose(Weights, chosen["weights"], "weights"),
+        choose(Load, chosen["load"], "load"),
+    )
+    imbalance = checked_imbalance(chosen["imbalance"])
+    epochs = whole(given["epochs"], "--epochs", 1, _MAX_EPOCHS) if "epochs" in given else None
+    graph = load_graph(source)
+    part_count = checked_part_count(parts, len(graph.ids))
+    train = packed(load_training_set(graph, given["train"], seed)) if "train" in given else None
+    sampling = checked_sampling(chosen["fanouts"], chosen["batch_size"], train)
+
+    is_sampled = weights in (Weights.NODE, Weights.GSPLIT)
+    assumptions = list(graph.assumptions)
+    has_own = graph.edge_weights is not None or graph.vertex_weights is not None
+    if has_own and "weights" not in given:
+        assumptions.append("that the graph's own weights do not count (--weights given)")
+    if is_sampled or needs_counts:
+        usual = {
+            "train": "that every vertex is a training target (--train)",
+            "fanouts": f"fan-outs of {','.join(map(str, sampling.fanouts))} (--fanouts)",
+            "batch_size": f"mini-batches of {sampling.batch_size} targets (--batch-size)",
+        }
+        assumptions += [text for name, text in usual.items() if name not in given]
+    for assumption in assumptions:
+        log.info("assuming %s", assumption)
+
+    sampler, counts = Sampler(graph, sampling, seed), None
+    if is_sampled or needs_counts:
+        counts = presample(sampler, monitor.within(monitor.seconds_left / 3), epochs)
+    if counts is not None and is_sampled:
+        loads, costs = sampled_weights(sampler, counts, weights, load)
+    else:
+        loads, costs = fixed_weights(graph, weights)
+    problem = Problem(
+        graph.ids,
+        packed(graph.tails),
+        packed(graph.heads),
+        packed(loads),
+        packed(costs),
+        part_count,
+        imbalance,
+        weights,
+        sampling,
+        batches=counts.batches if counts is not None and is_sampled else None,
+        directions=None if graph.directions is None else packed(graph.directions),
+    )
+    return Stated(WeightedGraph(problem, graph), sampler, counts, tuple(assumptions))

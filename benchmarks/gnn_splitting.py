@@ -1,0 +1,158 @@
+"""Partitioning for split-parallel GNN training: small optima, real graphs and a large one.
+
+`python benchmarks/gnn_splitting.py 10` makes the generated graph ten times smaller.
+"""
+
+import sys
+import tempfile
+import time
+from fractions import Fraction
+from importlib.util import find_spec
+from itertools import islice
+from pathlib import Path
+
+import networkx as nx
+import numpy as np
+
+import tightcut
+from tightcut.instances.gnn.problem import Sampling
+from tightcut.solvers.gnn.sampler import Sampler, Stream
+from tightcut.solvers.gnn.splitting import Splitter
+
+from measure import Report, command
+
+GRAPHS = Path(__file__).parent.parent.parent / "shared" / "data" / "graphs"
+
+
+def power_law_edges(vertices, edges):
+    """Distinct edges of a Chung-Lu graph whose degrees have the exponent 2.5."""
+    rng = np.random.default_rng(0)
+    shares = np.cumsum(np.arange(10, vertices + 10) ** (-2 / 3))
+    draws = rng.random((2, edges * 11 // 10)) * shares[-1]
+    low, high = np.sort(rng.permutation(vertices)[np.searchsorted(shares, draws)], axis=0)
+    keys = np.sort((low * vertices + high)[low != high])
+    distinct = keys[np.diff(keys, prepend=-1) > 0]
+    return np.stack(np.divmod(rng.permutation(distinct)[:edges], vertices))
+
+
+def small_optima(report, folder):
+    report.table("Graph", "Parts", "METIS", "Cut", "auto, s", "milp and proof tree, s", "Targets")
+    graphs = {
+        "karate club": nx.karate_club_graph(),
+        "Les Misérables": nx.les_miserables_graph(),
+        "Davis southern women": nx.davis_southern_women_graph(),
+    }
+    files = {name: folder / f"small{index}.txt" for index, name in enumerate(graphs)}
+    for name, graph in graphs.items():
+        nx.write_edgelist(nx.convert_node_labels_to_integers(graph), files[name], data=False)
+    cases = [(name, path, 2) for name, path in files.items()]
+    cases.insert(1, ("karate club", files["karate club"], 4))
+    if GRAPHS.exists():
+        cases.append(("Chesapeake", GRAPHS / "chesapeake.mtx", 2))
+    command("gnn", "partition", files["karate club"], "--parts", 2)  # Compiles the kernels.
+    for name, path, parts in cases:
+        words = ("gnn", "partition", path, "--parts", parts, "--weights", "unit", "--imbalance", 0)
+        auto, milp = (command(*words, "--method", m, "--json") for m in ("auto", "milp"))
+        metis = tightcut.gnn.partition(
+            path, parts, weights="unit", imbalance=0, method="metis", bound="none"
+        )
+        is_proved = milp.answer["status"] == "optimal" and auto.answer["cut"] == milp.answer["cut"]
+        met = report.target("10 s, 60 s", is_proved and auto.seconds < 10 and milp.seconds < 60)
+        report.row(name, parts, metis.cut, auto.answer["cut"], auto.seconds, milp.seconds, met)
+
+
+def pubmed(report, folder):
+    report.table("PubMed, 4 parts, 10% training set", "Seconds", "Target")
+    saved, total = folder / "pubmed.json", 0.0
+    steps = {
+        "read, pre-sample, partition, bound, check, save": (
+            *("gnn", "partition", GRAPHS / "pubmed.edges"),
+            *("--parts", 4, "--train", "10%", "-o", saved),
+        ),
+        "verify, plan, check the plans, run": ("run", saved),
+    }
+    command("gnn", "partition", folder / "small0.txt", "--parts", 2, "-o", saved)
+    command("run", saved)  # Compiles the kernels.
+    for name, words in steps.items():
+        total += (seconds := command(*words).seconds)
+        report.row(name, seconds, "")
+    report.row("both", total, report.target("10 s", total < 10))
+
+
+def real_graphs(report):
+    """Each method's cut as a share of METIS's, on the same pre-sampled weights."""
+    methods = ["auto", *(["kahip"] if find_spec("kahip") else [])]
+    titles = ("Graph, 4 parts", "METIS cut", *(f"{m} / METIS" for m in methods), "Gap of auto")
+    report.table(*titles, "Rows shuffled after refining / before")
+    for name in ("cora.edges", "pubmed.edges", "musae_facebook_edges.csv.gz"):
+        graph = tightcut.gnn.load_graph(GRAPHS / name)
+
+        def split(graph=graph, **options):
+            return tightcut.gnn.partition(graph, 4, train="10%", batch_size=256, **options)
+
+        metis = split(method="metis", bound="none")
+        found = [split(method=m, bound="auto" if m == "auto" else "none") for m in methods]
+        before, after = map(shuffled_rows, (found[0], split(objective="shuffle", bound="none")))
+        ratios = (result.cut / metis.cut for result in found)
+        report.row(name, f"{metis.cut:,}", *ratios, f"{float(found[0].gap):.0%}", after / before)
+
+
+def shuffled_rows(result):
+    return sum(
+        layer.shuffle.send_counts.sum() - layer.shuffle.send_counts[part]
+        for plans in tightcut.gnn.plans(result, 30)
+        for part, plan in enumerate(plans)
+        for layer in plan.layers
+    )
+
+
+def large_graph(report, folder, shrink):
+    vertices, edges = 1_000_000 // shrink, 10_000_000 // shrink
+    np.save(folder / "large.npy", power_law_edges(vertices, edges))
+    words = ("gnn", "partition", folder / "large.npy", "--parts", 4, "--train", "10%")
+    seconds, megabytes, answer = command(*words, "--json")
+    report.table("Power-law graph", "Seconds", "MB", "Cut (random: 75%)", "Gap", "Target")
+    cut, gap = (f"{float(Fraction(answer[key])):.1%}" for key in ("cut_share", "gap"))
+    met = report.target("180 s, 6 GB", seconds < 180 and megabytes < 6000)
+    report.row(
+        f"{vertices:,} vertices, {edges:,} edges", seconds, f"{megabytes:,.0f}", cut, gap, met
+    )
+    return tightcut.gnn.load_graph(folder / "large.npy")
+
+
+def online_split(report, graphs):
+    """Random owners, which are the hardest for the split, since most frontiers are then mixed."""
+    report.table("Graph", "Sampling, ms", "Online split, ms", "Share", "Whole plans, ms", "Target")
+    for name, graph in graphs.items():
+        sampler = Sampler(graph, Sampling((15, 15, 15), 1024), seed=0)
+        owners = np.random.default_rng(0).integers(4, size=len(graph.ids))
+        splitter, rows = Splitter(sampler, owners, [owners[:0]] * 4), []
+        for batch in islice(sampler.batches(Stream.FRESH), 11):
+            marks = [time.perf_counter()]
+            sample = sampler.sample(batch)
+            marks.append(time.perf_counter())
+            for vertices in (batch.targets, *(block.mixed for block in sample)):
+                splitter.split(vertices)
+            marks.append(time.perf_counter())
+            splitter.plans(batch)
+            rows.append(1e3 * np.diff([*marks, time.perf_counter()]))
+        sampling, split, plans = np.median(rows, axis=0).tolist()
+        met = report.target("10%", split < sampling / 10)
+        report.row(name, sampling, split, f"{split / sampling:.1%}", plans, met)
+
+
+def main():
+    report, graphs = Report(), {}
+    with tempfile.TemporaryDirectory() as name:
+        small_optima(report, Path(name))
+        if GRAPHS.exists():
+            pubmed(report, Path(name))
+            real_graphs(report)
+            graphs["PubMed"] = tightcut.gnn.load_graph(GRAPHS / "pubmed.edges")
+        graphs["power law"] = large_graph(report, Path(name), int((sys.argv[1:] or [1])[0]))
+        online_split(report, graphs)
+    report.finish()
+
+
+if __name__ == "__main__":
+    main()

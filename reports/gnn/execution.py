@@ -1,0 +1,99 @@
+"""What running, training and exporting a partition return."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from tightcut.reports.answer import Printable
+from tightcut.reports.text import counted, labelled, plain
+
+# For a comparison in double precision, relative to the largest output or gradient.
+MAX_ERROR = 1e-9
+
+
+@dataclass(frozen=True)
+class Execution(Printable):
+    """The counts are sums over the mini-batches. `errors` has each model run in processes."""
+
+    is_equal: bool
+    parts: int
+    batches: int
+    edges: int
+    rows_loaded: int
+    rows_shuffled: int
+    errors: Mapping[str, float]
+
+    @property
+    def correct(self) -> bool:
+        return self.is_equal and all(error <= MAX_ERROR for error in self.errors.values())
+
+    def summary(self) -> str:
+        rows = [
+            ("plans", "checked: each edge computed once, each row loaded once, messages matched"),
+            ("computed", counted(self.edges, "edge")),
+            ("rows", f"{self.rows_loaded:,} loaded, {self.rows_shuffled:,} shuffled forwards"),
+            (
+                "NumPy",
+                f"outputs and gradients {'equal' if self.is_equal else 'are NOT'} one device's",
+            ),
+        ]
+        rows += [(model, _difference(error)) for model, error in self.errors.items()]
+        size = f"{self.batches} mini-batches on {counted(self.parts, 'part')}"
+        return "\n".join([f"{'correct' if self.correct else 'WRONG'}: {size}", *labelled(rows)])
+
+    def to_dict(self) -> dict[str, Any]:
+        names = ("correct", "batches", "edges", "rows_loaded", "rows_shuffled", "errors")
+        return {name: getattr(self, name) for name in names}
+
+
+@dataclass(frozen=True)
+class Training(Printable):
+    """`losses` has each epoch's mean. `weights` are those of the best validated epoch, by name."""
+
+    model: str
+    processes: int
+    losses: tuple[float, ...]
+    validation_accuracy: float | None
+    test_accuracy: float | None
+    error: float
+    weights: Mapping[str, Any] = field(repr=False)
+
+    @property
+    def correct(self) -> bool:
+        """Whether the first mini-batch gave the outputs and gradients of a single process."""
+        return self.error <= MAX_ERROR
+
+    def summary(self) -> str:
+        rows = [("loss", f"{self.losses[0]:.3g} at first, {self.losses[-1]:.3g} at last")]
+        accuracies = {"validation": self.validation_accuracy, "test": self.test_accuracy}
+        rows += [(name, f"{a:.1%} accurate") for name, a in accuracies.items() if a is not None]
+        rows.append(("check", _difference(self.error)))
+        size = f"{counted(len(self.losses), 'epoch')} in "
+        size += counted(self.processes, "process", "processes")
+        head = f"{'trained' if self.correct else 'WRONG'}: {self.model}, {size}"
+        return "\n".join([head, *labelled(rows)])
+
+    def to_dict(self) -> dict[str, Any]:
+        names = ("correct", "model", "processes", "validation_accuracy", "test_accuracy", "error")
+        return {name: getattr(self, name) for name in names} | {"losses": list(self.losses)}
+
+
+@dataclass(frozen=True)
+class Export(Printable):
+    format: str
+    path: str
+    vertices: int
+    part_count: int
+
+    def summary(self) -> str:
+        size = (
+            f"{counted(self.vertices, 'vertex', 'vertices')} in {counted(self.part_count, 'part')}"
+        )
+        return f"wrote {plain(self.path)}: {size}, as {self.format}"
+
+    def to_dict(self) -> dict[str, Any]:
+        return dict(vars(self))
+
+
+def _difference(error: float) -> str:
+    return f"outputs and gradients differ from a single process's by {error:.1e} (relative)"

@@ -1,0 +1,198 @@
+"""A checked answer to a splitting problem."""
+
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import dataclass, field
+from fractions import Fraction
+from typing import Any, ClassVar
+
+from tightcut.certificates.gnn.verdict import Verdict
+from tightcut.instances.errors import InputError
+from tightcut.instances.files import FilePath, write_whole
+from tightcut.reports.answer import Answer, as_json
+from tightcut.reports.text import counted, decimal, first_few, labelled, percent
+from tightcut.schedules.gnn.file import KIND, encode_solution
+from tightcut.schedules.gnn.solution import Solution
+from tightcut.schedules.status import Status, Stop
+from tightcut.solvers.effort import Effort
+
+_PROOFS = {"flow": "flows", "sdp": "the semidefinite program", "tree": "a proof tree"}
+
+
+@dataclass(frozen=True)
+class Findings:
+    """What the search has learnt but the checker cannot confirm. A file does not keep it."""
+
+    assumptions: tuple[str, ...] = ()
+    # Modelled rows shuffled for each mini-batch, before and after refining for them.
+    shuffled_rows: tuple[float, float] | None = None
+    seconds_in_order: Fraction | None = None
+    is_best_placement: bool | None = None
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Partition(Answer):
+    """What `partition`, `place` and `verify` return. The cut and bounds come from the checker."""
+
+    kind: ClassVar[str] = KIND
+    _solution: Solution
+    _verdict: Verdict
+    _effort: Effort = field(default_factory=Effort)
+    _findings: Findings = field(default_factory=Findings)
+
+    def __repr__(self) -> str:
+        return f"<Partition: {self.status}, cut {self.cut}, bound {self.bound}>"
+
+    @property
+    def status(self) -> Status:
+        return self._verdict.status
+
+    @property
+    def stop(self) -> Stop:
+        return self._solution.stop
+
+    @property
+    def method(self) -> str:
+        return str(self._solution.method)
+
+    @property
+    def cut(self) -> int | None:
+        """The weight of the edges between parts."""
+        return self._verdict.cut
+
+    @property
+    def value(self) -> int | None:
+        return self.cut
+
+    @property
+    def bound(self) -> int | None:
+        """No partition within the limit, for these weights, cuts less."""
+        return self._verdict.bound
+
+    @property
+    def bounds(self) -> Mapping[str, int]:
+        """The bound that each proof shows: "flow", "sdp" or "tree"."""
+        return self._verdict.bounds
+
+    @property
+    def ids(self) -> Sequence[Hashable]:
+        """The user's vertex ids, ascending."""
+        return self._solution.problem.ids
+
+    @property
+    def parts(self) -> list[int] | None:
+        """The part of each vertex, in the order of `ids`."""
+        return None if self._solution.parts is None else list(self._solution.parts)
+
+    @property
+    def assignment(self) -> dict[Hashable, int] | None:
+        """The part of each vertex, by its id."""
+        parts = self._solution.parts
+        return None if parts is None else dict(zip(self.ids, parts, strict=True))
+
+    @property
+    def part_count(self) -> int:
+        return self._solution.problem.part_count
+
+    @property
+    def loads(self) -> tuple[int, ...]:
+        """The weight of each part."""
+        return self._verdict.loads
+
+    @property
+    def limit(self) -> int:
+        """The most that a part may weigh."""
+        return self._solution.problem.limit
+
+    @property
+    def ranks(self) -> list[int] | None:
+        """The rank that runs each part, after `place`."""
+        return list(self._solution.placement.ranks) if self._solution.placement else None
+
+    @property
+    def shuffle_seconds(self) -> Fraction | None:
+        """The modelled time of a mini-batch's forward shuffles, after `place`."""
+        return self._verdict.shuffle.seconds if self._verdict.shuffle else None
+
+    def save(self, path: FilePath) -> None:
+        if self.status is Status.UNKNOWN:
+            raise InputError(f"{path}: there is no partition to save")
+        write_whole(path, encode_solution(self._solution, self._verdict.figures))
+
+    def to_dict(self) -> dict[str, Any]:
+        problem, findings = self._solution.problem, self._findings
+        figures = self._verdict.figures | {
+            "gap": self.gap,
+            "bounds": {kind: str(bound) for kind, bound in self.bounds.items()},
+            "cut_share": self._cut_share,
+            "vertices": len(problem.ids),
+            "edges": len(problem.tails),
+            "part_count": self.part_count,
+            "loads": self.loads,
+            "limit": self.limit,
+            "weights": problem.weights,
+            "batches": problem.batches,
+            "method": self.method,
+            "stop": self.stop,
+            "obstacle": self._verdict.obstacle,
+            "solver_bound": self._effort.solver_bound,
+            "shuffled_rows": findings.shuffled_rows and findings.shuffled_rows[1],
+            "ranks": self.ranks,
+            "shuffle_seconds": self.shuffle_seconds,
+            "seconds_in_order": findings.seconds_in_order,
+            "assumptions": findings.assumptions,
+        }
+        return {key: as_json(value) for key, value in figures.items()}
+
+    def summary(self) -> str:
+        problem = self._solution.problem
+        size = f"{counted(len(problem.ids), 'vertex', 'vertices')} and "
+        size += f"{counted(len(problem.tails), 'edge')} in {counted(self.part_count, 'part')}"
+        weights = str(problem.weights)
+        if problem.batches:
+            weights += f", counted over {counted(problem.batches, 'mini-batch', 'mini-batches')}"
+        rows = [("weights", weights)]
+        if self._verdict.obstacle:
+            rows.append(("cause", f"{self._verdict.obstacle}; raise --imbalance or lower --parts"))
+        rows += self._cut_rows() + self._shuffle_rows()
+        rows.append(("method", f"{self.method}, {self.stop}"))
+        return "\n".join([f"{self.status}: {size}", *labelled(rows)])
+
+    @property
+    def _cut_share(self) -> Fraction | None:
+        total = sum(self._solution.problem.edge_weights)
+        return None if self.cut is None else Fraction(self.cut, total or 1)
+
+    def _cut_rows(self) -> list[tuple[str, str]]:
+        if self.cut is None:
+            return []
+        problem = self._solution.problem
+        cut = f"{self.cut:,}, {percent(self._cut_share or Fraction(0))} of the edges' weight"
+        if problem.batches and problem.weights == "gsplit":
+            cut += f", or {decimal(Fraction(self.cut, problem.batches))} edges a mini-batch"
+        bound = f"{self.bound:,} for any partition within the limit"
+        if self.bound:
+            bound += f", by {_PROOFS[max(self.bounds, key=self.bounds.__getitem__)]}"
+        loads = " ".join(first_few([f"{load:,}" for load in self.loads], 8))
+        return [
+            ("cut", cut),
+            ("bound", bound),
+            ("gap", percent(self.gap or Fraction(0))),
+            ("loads", f"{loads} (limit {self.limit:,})"),
+        ]
+
+    def _shuffle_rows(self) -> list[tuple[str, str]]:
+        findings, rows = self._findings, []
+        if findings.shuffled_rows:
+            before, after = map(decimal, findings.shuffled_rows)
+            rows.append(("shuffled", f"{after} rows a mini-batch, from {before} (modelled)"))
+        if shuffle := self._verdict.shuffle:
+            ranks = " ".join(first_few(self.ranks or [], 64))
+            if findings.is_best_placement is not None:
+                among = "of all" if findings.is_best_placement else "found"
+                ranks += f" (the best placement {among}, by an unproved search)"
+            time = f"{decimal(shuffle.seconds * 10**6)} us a forward pass (modelled), "
+            time += f"{shuffle.status} on these ranks"
+            if findings.seconds_in_order:
+                time += f"; {decimal(findings.seconds_in_order * 10**6)} us with the ranks in order"
+            rows += [("ranks", ranks), ("shuffle", time)]
+        return rows

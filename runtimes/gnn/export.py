@@ -1,0 +1,64 @@
+"""A partition in the forms that other systems read. Row i is the i-th vertex by ascending id."""
+
+import csv
+import io
+import json
+from collections.abc import Hashable, Sequence
+from enum import StrEnum
+from pathlib import Path
+
+import numpy as np
+
+from tightcut.instances.errors import InputError
+from tightcut.instances.files import FilePath, check_writable, write_whole
+
+DISTDGL_FILES = ("_N.txt", "partition_meta.json")  # _N is DGL's name for the only node type.
+_FORMULA_MARKS = ("=", "+", "-", "@", "\t", "\r")
+
+
+class Target(StrEnum):
+    NPY = "npy"
+    METIS = "metis"
+    DISTDGL = "distdgl"
+    CSV = "csv"
+
+
+def write_partition(
+    target: Target, path: FilePath, ids: Sequence[Hashable], parts: Sequence[int], part_count: int
+) -> None:
+    if target is Target.NPY:
+        buffer = io.BytesIO()
+        np.save(buffer, np.asarray(parts, dtype=np.int64))
+        write_whole(path, buffer.getvalue())
+    elif target is Target.CSV:
+        text = io.StringIO()
+        rows = zip(map(_as_text, ids), parts, strict=True)
+        csv.writer(text).writerows([("vertex", "part"), *rows])
+        write_whole(path, text.getvalue().encode())
+    elif target is Target.METIS:
+        write_whole(path, _lines(parts))
+    else:
+        _write_distdgl(Path(path), parts, part_count)
+
+
+def _lines(parts: Sequence[int]) -> bytes:
+    return "".join(f"{part}\n" for part in parts).encode()
+
+
+def _as_text(vertex_id: Hashable) -> str:
+    """An id that a spreadsheet will not take for a formula."""
+    is_risky = not isinstance(vertex_id, int) and str(vertex_id).startswith(_FORMULA_MARKS)
+    return "'" * is_risky + str(vertex_id)
+
+
+def _write_distdgl(folder: Path, parts: Sequence[int], part_count: int) -> None:
+    try:
+        folder.mkdir(exist_ok=True)
+    except OSError as error:
+        raise InputError(f"{folder}: cannot be made a folder: {error.strerror}") from None
+    # DGL accepts no other name but "random".
+    meta = {"version": "1.0.0", "num_parts": part_count, "algo_name": "metis"}
+    for name in DISTDGL_FILES:
+        check_writable(folder / name)
+    for name, data in zip(DISTDGL_FILES, (_lines(parts), json.dumps(meta).encode()), strict=True):
+        write_whole(folder / name, data)

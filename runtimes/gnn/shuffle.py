@@ -1,0 +1,87 @@
+"""The exchanges of split-parallel training, over torch.distributed's default group."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, distributed
+
+from tightcut.schedules.gnn.plan import NOT_CACHED, IndexArray, Plan, ShuffleIndex
+
+
+def shuffle(rows: Tensor, index: ShuffleIndex) -> Tensor:
+    """From the rows of a part's own vertices to those of a layer's mixed frontier.
+
+    Every process must call it, and must use its result in the loss, even with no rows. In the
+    backward pass the gradients return to the owners and add up there.
+    """
+    sent = rows.index_select(0, torch.as_tensor(index.send, device=rows.device))
+    arrived = _AllToAll.apply(sent, index.send_counts.tolist(), index.receive_counts.tolist())
+    places = torch.as_tensor(index.receive, device=rows.device)
+    return torch.empty_like(arrived).index_copy(0, places, arrived)
+
+
+def sum_gradients(parameters: Iterable[Tensor]) -> None:
+    """Replace each gradient by its sum over the parts."""
+    learnt = [parameter for parameter in parameters if parameter.requires_grad]
+    own = [torch.zeros_like(p) if p.grad is None else p.grad for p in learnt]
+    total = torch.cat([gradient.reshape(-1) for gradient in own])
+    distributed.all_reduce(total)
+    for parameter, piece in zip(learnt, total.split([p.numel() for p in learnt]), strict=True):
+        parameter.grad = piece.view(parameter.shape).to(parameter.dtype)
+
+
+def exchange_vertices(
+    sent: list[tuple[IndexArray, IndexArray]],
+) -> list[tuple[IndexArray, IndexArray]]:
+    """The all-to-all of cooperative sampling, for the one part in this process."""
+    ((vertices, counts),) = sent
+    ones = [1] * len(counts)
+    arriving = _all_to_all(torch.as_tensor(counts, device=group_device()), ones, ones).tolist()
+    outgoing = torch.as_tensor(vertices, device=group_device())
+    return [(_all_to_all(outgoing, counts.tolist(), arriving).cpu().numpy(), np.array(arriving))]
+
+
+def group_device() -> Any:
+    is_on_gpus = distributed.get_backend() == "nccl"
+    return torch.device("cuda", torch.cuda.current_device()) if is_on_gpus else torch.device("cpu")
+
+
+class FeatureStore:
+    """A part's features: the cached rows on its device, and the others wherever they are.
+
+    `rows` gives the row in `features` of each vertex, if that is not the vertex's own number.
+    """
+
+    def __init__(self, features: Any, cached: IndexArray, rows: IndexArray = None) -> None:
+        self._features, self._rows = features, rows
+        self._cache = self._fetch(cached)
+
+    def load(self, plan: Plan) -> Tensor:
+        is_cached = plan.cache_slots != NOT_CACHED
+        loaded = self._cache.new_empty((len(plan.inputs), *self._cache.shape[1:]))
+        loaded[np.flatnonzero(is_cached)] = self._cache[plan.cache_slots[is_cached]]
+        loaded[np.flatnonzero(~is_cached)] = self._fetch(plan.inputs[~is_cached])
+        return loaded
+
+    def _fetch(self, vertices: IndexArray) -> Tensor:
+        rows = vertices if self._rows is None else self._rows[vertices]
+        return torch.as_tensor(self._features[rows]).to(group_device())
+
+
+class _AllToAll(torch.autograd.Function):  # type: ignore[misc]
+    @staticmethod
+    def forward(context: Any, rows: Tensor, sent: list[int], received: list[int]) -> Tensor:
+        context.counts = received, sent
+        return _all_to_all(rows, sent, received)
+
+    @staticmethod
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, None, None]:
+        return _all_to_all(gradient, *context.counts), None, None
+
+
+def _all_to_all(rows: Tensor, sent: list[int], received: list[int]) -> Tensor:
+    arrived = rows.new_empty((sum(received), *rows.shape[1:]))
+    distributed.all_to_all_single(arrived, rows.contiguous(), received, sent)
+    return arrived

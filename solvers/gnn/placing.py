@@ -1,0 +1,124 @@
+"""Chooses the rank of each part, for the least time of the certified all-to-all.
+
+This is a Benders decomposition. The link prices that certify one placement's schedule bound the
+time of every placement: it is at least the sum of traffic times the price of the cheapest path,
+over the total price of the links. So the next placement tried is the one with the least bound.
+"""
+
+import math
+from collections.abc import Callable, Sequence
+from fractions import Fraction
+from itertools import permutations
+from typing import NamedTuple
+
+import numpy as np
+from scipy.sparse import csr_array
+from scipy.sparse.csgraph import dijkstra
+
+from tightcut.instances.collective.topology import Topology
+from tightcut.schedules.collective.solution import Certificate
+from tightcut.solvers.kernel import Floats, Indices
+from tightcut.solvers.monitor import Monitor
+
+MAX_ENUMERATED = 400_000
+_MOST_TRIES = 200
+_MOST_LOCAL_TRIES = 12
+_RESTARTS = 8
+_TIE = 1 - 1e-7
+
+# The time of a placement, as traffic over bandwidth, and the certificate of its schedule.
+Judge = Callable[[Sequence[int]], tuple[Fraction, Certificate]]
+
+
+class Placed(NamedTuple):
+    """`is_exhaustive` if every other placement was tried or ruled out, in floating point."""
+
+    ranks: tuple[int, ...]
+    is_exhaustive: bool
+
+
+def best_placement(
+    traffic: Indices, topology: Topology, judge: Judge, seed: int, monitor: Monitor
+) -> Placed:
+    """The first placement judged is part p on rank p."""
+    parts, ranks = len(traffic), len(topology.ranks)
+    everything = None
+    if math.perm(ranks, parts) <= MAX_ENUMERATED:
+        everything = np.array(list(permutations(range(ranks), parts)), dtype=np.int64)
+        floors = np.zeros(len(everything))
+    bandwidths = np.array([float(link.bandwidth) for link in topology.links])
+    tolls = [_tolls(topology, bandwidths**-2.0)]  # To start with, slow links are dear.
+    times: dict[tuple[int, ...], Fraction] = {}
+    trial, rng = np.arange(parts), np.random.default_rng(seed)
+    for _ in range(_MOST_LOCAL_TRIES if everything is None else _MOST_TRIES):
+        monitor.unlimited().step("placing the parts")
+        tried = tuple(trial.tolist())
+        times[tried], certificate = judge(tried)
+        tolls += [_tolls(topology, prices) for prices in _link_prices(topology, certificate)]
+        best = min(times, key=times.__getitem__)
+        if everything is None:
+            starts = [np.array([*best, *sorted({*range(ranks)} - {*best})])]
+            starts += [rng.permutation(ranks) for _ in range(_RESTARTS)]
+            found = [_descend(traffic, np.array(tolls), start, monitor) for start in starts]
+            untried = [pair for pair in found if tuple(pair[1].tolist()) not in times]
+            floor, trial = min(untried, key=lambda pair: pair[0], default=(math.inf, trial))
+        else:
+            floors[(everything == trial).all(axis=1)] = math.inf
+            while tolls:
+                np.maximum(floors, _floors(traffic, tolls.pop(), everything), out=floors)
+            floor, trial = floors.min(), everything[floors.argmin()]
+        if floor >= _TIE * times[best]:
+            return Placed(best, everything is not None)
+        if not monitor.seconds_left:
+            break
+    return Placed(best, False)
+
+
+def _link_prices(topology: Topology, certificate: Certificate) -> list[Floats]:
+    found = []
+    if prices := certificate.prices:
+        found.append([float(prices.get(index, 0)) for index in range(len(topology.links))])
+    if side := certificate.cut:
+        found.append([float(a in side and b not in side) for a, b, *_ in topology.links])
+    return [np.array(prices) for prices in found if any(prices)]
+
+
+def _tolls(topology: Topology, prices: Floats) -> Floats:
+    """The least time that a unit from each rank to each other one takes up, at these prices."""
+    sources, targets, bandwidths, _ = zip(*topology.links, strict=True)
+    lengths = prices / (prices @ np.array(bandwidths, dtype=float)) + 1e-300
+    network = csr_array((lengths, (sources, targets)), shape=(len(topology.nodes),) * 2)
+    ranks = np.array(topology.ranks)
+    distances: Floats = dijkstra(network, indices=ranks)[:, ranks]
+    return np.minimum(distances, 1e100)
+
+
+def _floors(traffic: Indices, tolls: Floats, placements: Indices) -> Floats:
+    total = np.zeros(len(placements))
+    for sender, row in enumerate(traffic):
+        total += tolls[placements[:, [sender]], placements] @ row
+    return total
+
+
+def _descend(
+    traffic: Indices, tolls: Floats, order: Indices, monitor: Monitor
+) -> tuple[float, Indices]:
+    """Swap ranks while that lowers the bounds. The parts take the first ranks of `order`."""
+    parts, everyone = len(traffic), np.arange(len(order))
+
+    def score(orders: Indices) -> tuple[Floats, Floats]:
+        floors = np.array([_floors(traffic, toll, orders[:, :parts]) for toll in tolls])
+        return floors.max(axis=0), floors.max(axis=0) + 0.1 * floors.mean(axis=0)
+
+    (floor,), (least,) = score(order[None])
+    has_improved = True
+    while has_improved and monitor.seconds_left:
+        has_improved = False
+        for part in range(parts):
+            swapped = np.tile(order, (len(order), 1))
+            swapped[everyone, everyone], swapped[:, part] = order[part], order
+            floors, scores = score(swapped)
+            if scores[choice := scores.argmin()] < _TIE * least:
+                order, floor, least = swapped[choice], floors[choice], scores[choice]
+                has_improved = True
+    return float(floor), order[:parts]

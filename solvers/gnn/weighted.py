@@ -1,0 +1,50 @@
+"""A splitting problem in the arrays that partitioners and local searches take."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from tightcut.instances.gnn.graph import Graph, integers
+from tightcut.instances.gnn.problem import Problem
+from tightcut.solvers.kernel import Floats, Indices
+
+# An edge that was never drawn may yet be. Searches count it as this part of one draw.
+_UNSEEN_EDGE_SHARE = 8
+
+
+@dataclass(frozen=True, eq=False)
+class WeightedGraph:
+    problem: Problem
+    graph: Graph
+
+    @cached_property
+    def loads(self) -> Indices:
+        return integers(self.problem.vertex_weights)
+
+    @cached_property
+    def costs(self) -> Indices:
+        return integers(self.problem.edge_weights)
+
+    @cached_property
+    def slot_costs(self) -> Indices:
+        """A positive cost for each slot of the adjacency, nearly in proportion to the weights."""
+        costs = self.costs if self.costs.all() else np.maximum(_UNSEEN_EDGE_SHARE * self.costs, 1)
+        return costs[self.graph.adjacency.edges]
+
+    @cached_property
+    def strengths(self) -> Floats:
+        """The weight of each vertex's edges."""
+        total = np.zeros(len(self.loads))
+        for ends in (self.graph.tails, self.graph.heads):
+            total += np.bincount(ends, self.costs, len(total))
+        return total
+
+    def cut(self, parts: Indices) -> int:
+        return int(self.costs[parts[self.graph.tails] != parts[self.graph.heads]].sum())
+
+    def part_loads(self, parts: Indices) -> Indices:
+        return integers(np.bincount(parts, self.loads, self.problem.part_count))
+
+    def is_balanced(self, parts: Indices) -> bool:
+        return bool(self.part_loads(parts).max() <= self.problem.limit)

@@ -83,7 +83,7 @@ def real_graphs(report):
     """Each method's cut as a share of METIS's, on the same pre-sampled weights."""
     methods = ["auto", *(["kahip"] if find_spec("kahip") else [])]
     titles = ("Graph, 4 parts", "METIS cut", *(f"{m} / METIS" for m in methods), "Gap of auto")
-    report.table(*titles, "Rows shuffled after refining / before")
+    report.table(*titles, "Rows shuffled: auto / METIS", "Refined / METIS")
     for name in ("cora.edges", "pubmed.edges", "musae_facebook_edges.csv.gz"):
         graph = tightcut.gnn.load_graph(GRAPHS / name)
 
@@ -92,9 +92,10 @@ def real_graphs(report):
 
         metis = split(method="metis", bound="none")
         found = [split(method=m, bound="auto" if m == "auto" else "none") for m in methods]
-        before, after = map(shuffled_rows, (found[0], split(objective="shuffle", bound="none")))
+        refined = split(objective="shuffle", bound="none")
+        rows = (shuffled_rows(result) / shuffled_rows(metis) for result in (found[0], refined))
         ratios = (result.cut / metis.cut for result in found)
-        report.row(name, f"{metis.cut:,}", *ratios, f"{float(found[0].gap):.0%}", after / before)
+        report.row(name, f"{metis.cut:,}", *ratios, f"{float(found[0].gap):.0%}", *rows)
 
 
 def shuffled_rows(result):

@@ -1,7 +1,7 @@
 """The commands under `tightcut gnn`. Each is a thin shell around the function of the same name."""
 
 import re
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 from typer import Argument, Option
@@ -9,6 +9,9 @@ from typer import Argument, Option
 from tightcut import gnn
 from tightcut.cli.options import AsJson, Output, TimeLimit
 from tightcut.cli.terminal import EXIT_NO_ANSWER, check_outputs, command, note
+
+if TYPE_CHECKING:
+    from tightcut.reports.gnn.execution import Training
 
 commands = typer.Typer(help="Split-parallel GNN training.")
 
@@ -165,6 +168,7 @@ def train(
     file: PartitionFile,
     features: Annotated[str, _option("FILE", "A row for each vertex: .npy, .npz or text.")],
     labels: Annotated[str, _option("FILE", "A table of node, label and split, or .npy.")],
+    output: Output = None,
     model: Annotated[str, _option("M", "sage or gat.")] = "sage",
     epochs: Annotated[int, _option("N", "Passes over the training set.")] = 30,
     hidden: Annotated[int, _option("N", "Numbers in a hidden row.")] = 64,
@@ -176,7 +180,10 @@ def train(
     as_json: AsJson = False,
 ) -> None:
     """Train GraphSAGE or GAT in PyTorch, with one process for each part."""
+    from tightcut.runtimes.processes import Backend, launched_rank
+
     with command(as_json, correct=False) as terminal:
+        check_outputs([output], [file, features, labels])
         training = terminal.work(
             lambda: gnn.train(
                 file,
@@ -193,7 +200,9 @@ def train(
                 progress=terminal.progress,
             )
         )
-        terminal.show(training.summary, training.to_dict)
+        if not launched_rank(Backend.TORCH):  # One voice under torchrun.
+            _save(training, output)
+            terminal.show(training.summary, training.to_dict)
     if not training.correct:
         raise typer.Exit(EXIT_NO_ANSWER)
 
@@ -215,7 +224,7 @@ def export(
         terminal.show(written.summary, written.to_dict)
 
 
-def _save(result: "gnn.Partition", output: str | None) -> None:
+def _save(result: "gnn.Partition | Training", output: str | None) -> None:
     if output is not None:
         result.save(output)
         note(f"saved {output}")

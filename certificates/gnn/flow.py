@@ -38,7 +38,8 @@ def _separated(problem: Problem, flow: RootedFlow) -> Fraction:
             left[tail] -= amount
             left[head] += amount
     price, unit = flow.price.as_integer_ratio()
+    left[flow.root] = 0  # So that it adds nothing to the sum.
     weights = problem.vertex_weights
-    worth = [min(unit * d, price * weight) for d, weight in zip(left, weights, strict=True)]
-    room = problem.limit - weights[flow.root]
-    return Fraction(sum(worth) - worth[flow.root] - price * room, unit)
+    pairs = zip(left, weights, strict=True)
+    worth = sum([unit * d if unit * d < price * w else price * w for d, w in pairs])
+    return Fraction(worth - price * (problem.limit - weights[flow.root]), unit)

@@ -3,9 +3,8 @@
 The checker follows the rows through the plans, each row standing for the vertex that it holds.
 """
 
-from collections import Counter
 from collections.abc import Iterator, Sequence
-from itertools import accumulate, pairwise
+from itertools import accumulate, chain, pairwise
 
 from tightcut.instances.errors import CheckError
 from tightcut.schedules.gnn.plan import NOT_CACHED, Block, IndexArray, Plan, ShuffleIndex
@@ -31,7 +30,8 @@ def check_plans(
                 raise CheckError(f"layer {depth}: the rows that arrive are not the mixed frontier")
         held = [block.local.tolist() for block in blocks]
         _check_once(parts, held, whole.local.tolist(), f"vertex of layer {depth} is not computed")
-        if Counter(edge for block in blocks for edge in _edges(block)) != Counter(_edges(whole)):
+        # Each vertex is computed once, so it is enough that it has the right sources.
+        if dict(chain.from_iterable(map(_sources, blocks))) != dict(_sources(whole)):
             raise CheckError(f"layer {depth}: a sampled edge is not computed exactly once")
 
 
@@ -68,12 +68,12 @@ def _shuffled(held: list[list[int]], shuffles: Sequence[ShuffleIndex]) -> Iterat
         yield [row for _, row in sorted(zip(places, rows, strict=True))]
 
 
-def _edges(block: Block) -> Iterator[tuple[int, int]]:
+def _sources(block: Block) -> Iterator[tuple[int, list[int]]]:
     mixed = block.mixed.tolist()
     drawn = _pieces(_picked(mixed, block.sources.tolist()), block.offsets.tolist())
     if len(drawn) > len(mixed):
         raise CheckError("a block computes more vertices than it holds")
-    return ((source, mixed[i]) for i, sources in enumerate(drawn) for source in sources)
+    return zip(mixed, map(sorted, drawn), strict=False)
 
 
 def _picked(items: Sequence[int], positions: list[int]) -> list[int]:

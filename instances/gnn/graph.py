@@ -71,7 +71,10 @@ class Graph:
         for spelling in (str(vertex_id), text, text.removesuffix(".0")):
             if spelling in self._positions:
                 return self._positions[spelling]
-        raise InputError(f"the graph has no vertex {quoted(vertex_id)}")
+        raise InputError(
+            f"the graph has no vertex {quoted(vertex_id)}; "
+            "in an edge list, give a vertex without edges a line to itself"
+        )
 
     @cached_property
     def _positions(self) -> dict[str, int]:

@@ -1,9 +1,13 @@
 """What running, training and exporting a partition return."""
 
+import io
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+import numpy as np
+
+from tightcut.instances.files import FilePath, write_whole
 from tightcut.reports.answer import Printable
 from tightcut.reports.text import counted, labelled, plain
 
@@ -62,6 +66,12 @@ class Training(Printable):
     def correct(self) -> bool:
         """Whether the first mini-batch gave the outputs and gradients of a single process."""
         return self.error <= MAX_ERROR
+
+    def save(self, path: FilePath) -> None:
+        """Write the weights as an .npz file, whole or not at all."""
+        buffer = io.BytesIO()
+        np.savez(buffer, allow_pickle=False, **self.weights)
+        write_whole(path, buffer.getvalue())
 
     def summary(self) -> str:
         rows = [("loss", f"{self.losses[0]:.3g} at first, {self.losses[-1]:.3g} at last")]

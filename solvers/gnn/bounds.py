@@ -14,6 +14,7 @@ from tightcut.certificates.gnn.squares import MAX_SDP_VERTICES
 from tightcut.certificates.gnn.verdict import proved_bounds
 from tightcut.instances.errors import InputError
 from tightcut.instances.gnn.problem import Problem
+from tightcut.schedules.gnn.solution import Certificate
 from tightcut.schedules.status import Stop
 from tightcut.solvers.gnn.flow_bound import MAX_AMOUNTS, find_flows
 from tightcut.solvers.gnn.job import Bound, Job, Method
@@ -60,8 +61,17 @@ def prove_bounds(job: Job, bound: Bound, roots: int | None = None, *, improve: b
 
         monitor = job.search_time(_AUTO_SDP_SECONDS if is_auto else 2 * SEARCH_SECONDS)
         job.certificate = replace(job.certificate, sdp=find_squares(problem, _cut(job), monitor))
+    _keep_strongest(job)
     if not job.monitor.seconds_left:
         job.stop = Stop.TIME_LIMIT
+
+
+def _keep_strongest(job: Job) -> None:
+    """A weaker proof would only make the file larger and slower to verify."""
+    if sum(proof is not None for proof in vars(job.certificate).values()) > 1:
+        bounds = proved_bounds(job.problem, job.certificate)
+        kind = max(bounds, key=bounds.__getitem__)
+        job.certificate = Certificate(**{kind: getattr(job.certificate, kind)})
 
 
 def _cut(job: Job) -> int:

@@ -24,7 +24,7 @@ Singles = NDArray[np.float32]
 
 MAX_AMOUNTS = 200_000_000
 # By default: the numbers in the certificate, unless one flow has more, and their updates in all.
-_AMOUNTS, _UPDATES, _MOST_ROOTS = 3_500_000, 500_000_000, 256
+_AMOUNTS, _UPDATES, _MOST_ROOTS = 3_500_000, 350_000_000, 256
 _STEPS_PER_ROUND, _LEAST_ROUNDS, _MOST_ROUNDS = 20, 3, 50
 # The flows' step size against that of x, for one root, and the prices' part in the latter.
 _FLOW_STEP, _PRICE_SHARE = 3.0, 0.1

@@ -2,21 +2,29 @@
 
 import os
 import sys
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from fractions import Fraction
 from importlib.util import find_spec
+from pathlib import Path
 
 import numpy as np
 
 from tightcut.instances.errors import InputError
 from tightcut.instances.gnn.graph import integers
+from tightcut.instances.gnn.problem import Problem
 from tightcut.solvers.gnn.weighted import WeightedGraph
 from tightcut.solvers.kernel import Indices
 
 # Either library may be built on 32-bit integers, and multiplies sums of weights by small factors.
 _MAX_SUM = 1 << 29
+# With less room METIS can hardly move a vertex. It cuts less if it is balanced afterwards.
+_LEAST_SLACK = Fraction(3, 100)
 _MOST_EDGES_FOR_STRONG_KAHIP = 5_000
 _MOST_EDGES_FOR_ECO_KAHIP = 1_000_000
+
+_standard_output = threading.Lock()
 
 
 def metis(weighted: WeightedGraph, seed: int) -> Indices:
@@ -24,7 +32,7 @@ def metis(weighted: WeightedGraph, seed: int) -> Indices:
     import pymetis
 
     rows, problem = weighted.graph.adjacency, weighted.problem
-    tolerance = min(max(1, int(1000 * problem.imbalance)), 1000 * problem.part_count)
+    tolerance = int(1000 * _slack(problem))
     with _without_c_output():
         _, parts = pymetis.part_graph(
             problem.part_count,
@@ -53,11 +61,14 @@ def kahip(weighted: WeightedGraph, seed: int) -> Indices:
         mode = library.STRONGSOCIAL if is_small else library.ECOSOCIAL
     loads, costs = _fitted(weighted.loads), _fitted(weighted.slot_costs)
     lists = (array.tolist() for array in (loads, rows.offsets, costs, rows.neighbours))
-    # KaHIP's exact balancing is for unit weights, and it may never end on others.
-    imbalance = min(max(float(problem.imbalance), 0.001), problem.part_count)
+    imbalance = float(_slack(problem))
     with _without_c_output():
         _, parts = library.kaffpa(*lists, problem.part_count, imbalance, True, seed, mode)
     return np.array(parts, dtype=np.int64)
+
+
+def _slack(problem: Problem) -> Fraction:
+    return min(max(problem.imbalance, _LEAST_SLACK), Fraction(problem.part_count))
 
 
 def _fitted(weights: Indices) -> Indices:
@@ -78,13 +89,13 @@ def _without_c_output() -> Iterator[None]:
             sys.stdout.flush()
             ctypes.CDLL(None).fflush(None)
 
-    flush()
-    saved, nowhere = os.dup(1), os.open(os.devnull, os.O_WRONLY)
-    try:
-        os.dup2(nowhere, 1)
-        yield
-    finally:
+    with _standard_output, Path(os.devnull).open("wb") as nowhere:
         flush()
-        os.dup2(saved, 1)
-        os.close(saved)
-        os.close(nowhere)
+        saved = os.dup(1)
+        try:
+            os.dup2(nowhere.fileno(), 1)
+            yield
+        finally:
+            flush()
+            os.dup2(saved, 1)
+            os.close(saved)

@@ -20,7 +20,7 @@ from tightcut.solvers.monitor import Monitor
 
 # Unless the epochs are given, both of these are sampled, or less if that draws enough edges.
 DEFAULT_EPOCHS, DEFAULT_BATCHES = 10, 100
-ENOUGH_DRAWS = 400_000_000
+ENOUGH_DRAWS = 300_000_000
 
 
 class Load(StrEnum):

@@ -22,7 +22,7 @@ from tightcut.solvers.monitor import Monitor
 MAX_CHANCES = 200_000_000
 _CERTAIN = 1 - 1e-3  # So that a vertex's factor can be divided out again.
 _UPDATES, _LEAST_SWEEPS, _MOST_SWEEPS = 400_000_000, 4, 200
-_HOTTEST, _COLDEST = 0.3, 0.003  # In rows for each vertex.
+_HOTTEST, _COLDEST = 0.6, 0.003  # In rows for each vertex.
 
 
 def check_shuffle_size(vertices: int, parts: int, layers: int) -> None:

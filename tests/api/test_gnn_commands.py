@@ -1,0 +1,67 @@
+"""The `gnn` commands as scripts use them, and the exports."""
+
+import csv
+import json
+import subprocess
+import sys
+
+import networkx as nx
+import numpy as np
+import pytest
+
+from tightcut import InputError, gnn
+
+from harness import REPOSITORY, command, written
+
+BARBELL = "from,to\n50,7\n7,300\n300,50\n300,8\n8,9\n9,1000\n1000,8\n"
+
+
+def test_partition_to_a_file_that_verifies_without_numpy(tmp_path):
+    path = tmp_path / "parts.json"
+    options = ("--parts", 2, "--weights", "unit", "--imbalance", 0, "-o", path, "--json")
+    answer = json.loads(command("gnn", "partition", written(tmp_path, BARBELL), *options).stdout)
+    assert (answer["status"], answer["cut"], answer["bound"]) == ("optimal", "1", "1")
+    assert json.loads(path.read_text())["parts"] in ([0, 1, 1, 0, 0, 1], [1, 0, 0, 1, 1, 0])
+    code = "import sys, tightcut; str(tightcut.verify(sys.argv[1]));"
+    code += " assert 'numpy' not in sys.modules"
+    subprocess.run([sys.executable, "-c", code, path], check=True, capture_output=True)
+
+
+def test_bad_input_gives_status_2_and_keeps_the_files(tmp_path):
+    graph, kept = written(tmp_path, BARBELL + "9,x\n"), written(tmp_path, "old", "out.json")
+    done = command("gnn", "partition", graph, "--parts", 2, "-o", kept, "--json")
+    assert (done.returncode, kept.read_text()) == (2, "old")
+    assert "line 9" in json.loads(done.stdout)["error"]
+    assert command("gnn", "partition", graph, "--parts", 2, "-o", graph).returncode == 2
+
+
+def test_exports(tmp_path):
+    graph = nx.relabel_nodes(
+        nx.barbell_graph(3, 0), dict(enumerate(["z", "=a", "y", "b", "c", "d"]))
+    )
+    result = gnn.partition(graph, 2, weights="unit", bound="none")
+    left = result.assignment["z"]
+    expected = [left, *[1 - left] * 3, left, left]
+    for to in ("npy", "metis", "distdgl", "csv"):
+        gnn.export(result, to, tmp_path / to)
+    assert np.load(tmp_path / "npy").tolist() == expected
+    for path in (tmp_path / "metis", tmp_path / "distdgl" / "_N.txt"):
+        assert list(map(int, path.read_text().splitlines())) == expected
+    meta = json.loads((tmp_path / "distdgl" / "partition_meta.json").read_text())
+    assert meta == {"version": "1.0.0", "num_parts": 2, "algo_name": "metis"}
+    assert list(csv.reader((tmp_path / "csv").read_text().splitlines()))[1] == ["'=a", str(left)]
+    with pytest.raises(InputError, match="folder"):
+        gnn.export(result, "distdgl", tmp_path / "npy")
+
+
+@pytest.mark.parametrize(
+    ("name", "cause"),
+    [
+        ("tests/schedules/stored/v1-shards.json", "no partition"),
+        ("tests/schedules/stored/gnn/v1-packing.json", "is infeasible"),
+        ("examples/papers.csv", "gnn partition -o"),
+    ],
+)
+def test_other_files_in_place_of_a_partition(name, cause):
+    with pytest.raises(InputError, match=cause):
+        gnn.compare(REPOSITORY / name)

@@ -43,6 +43,9 @@ def partition(
     method: Annotated[
         str, _option("M", "auto, polynomial (or metis), kahip, random or milp.")
     ] = "auto",
+    assignment: Annotated[
+        str | None, _option("FILE", "Judge this partition of your own instead of finding one.")
+    ] = None,
     objective: Annotated[str, _option("O", "cut, or shuffle for the fewest rows sent.")] = "cut",
     bound: Annotated[str, _option("B", "The proof: auto, flow, sdp, tree or none.")] = "auto",
     roots: Annotated[int | None, _option("N", "The number of flows; more prove more.")] = None,
@@ -68,7 +71,7 @@ def partition(
 ) -> None:
     """Split a graph for the least traffic, and prove how far that is from the best."""
     with command(as_json) as terminal:
-        check_outputs([output, write_model], [graph, train])
+        check_outputs([output, write_model], [graph, train, assignment])
         result = terminal.work(
             lambda: gnn.partition(
                 gnn.load_graph(graph, directed=directed, format=format, vertices=vertices),
@@ -81,6 +84,7 @@ def partition(
                 epochs=epochs,
                 load=load,
                 method=method,
+                assignment=assignment,
                 objective=objective,
                 bound=bound,
                 roots=roots,

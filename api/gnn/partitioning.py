@@ -11,6 +11,7 @@ from tightcut.instances.files import FilePath
 from tightcut.instances.gnn.graph import integers
 from tightcut.instances.gnn.loading import GraphSource
 from tightcut.instances.gnn.problem import MAX_SEED, MAX_VERTICES
+from tightcut.instances.gnn.vertex_data import load_assignment
 from tightcut.reports.gnn.result import Findings, Partition
 from tightcut.solvers.backends import DEFAULT_SOLVER
 from tightcut.solvers.effort import Effort
@@ -18,6 +19,7 @@ from tightcut.solvers.gnn import bounds, methods
 from tightcut.solvers.gnn.job import Bound, Job, Method, Objective
 from tightcut.solvers.gnn.partitioners import require_kahip
 from tightcut.solvers.gnn.shuffle_refinement import ShuffleModel, check_shuffle_size
+from tightcut.solvers.kernel import Indices
 from tightcut.solvers.model_files import check_model_path, write_model
 from tightcut.solvers.monitor import Monitor, Progress
 
@@ -27,6 +29,7 @@ def partition(
     parts: int,
     *,
     method: str = "auto",
+    assignment: Any = None,
     objective: str = "cut",
     bound: str = "auto",
     roots: int | None = None,
@@ -50,6 +53,7 @@ def partition(
         epochs: How long to pre-sample; by default 10, and more or fewer for the graph's size.
         load: Balance the "edges" aggregated (the default) or the "vertices" computed.
         method: "auto", "polynomial" (or "metis"), "kahip", "random" or "milp".
+        assignment: A partition of your own to judge, by id, in order, or as its file.
         objective: "shuffle" goes on to refine for the rows sent between parts.
         bound: "auto", "flow", "sdp", "tree" or "none".
         roots: The number of flows. More give a better bound and a larger file.
@@ -63,6 +67,9 @@ def partition(
     refines = choose(Objective, objective, "objective") is Objective.SHUFFLE
     seed = whole(seed, "--seed", 0, MAX_SEED)
     roots = None if roots is None else whole(roots, "--roots", 1, MAX_VERTICES)
+    if (assignment is None) == (chosen is Method.GIVEN) and chosen is not Method.AUTO:
+        raise InputError("--assignment goes with --method given, and with no other")
+    chosen = chosen if assignment is None else Method.GIVEN
     if chosen is Method.KAHIP:
         require_kahip()
     if write_model is not None:
@@ -79,13 +86,26 @@ def partition(
         )
     findings = Findings(stated.assumptions)
     with effort.timing("solve"):
-        methods.find_partition(job)
+        if assignment is None:
+            methods.find_partition(job)
+        else:
+            _adopt(job, load_assignment(job.weighted.graph, assignment, job.problem.part_count))
         if refines:
             findings = replace(findings, shuffled_rows=_refine(job, stated))
         # A baseline must stay what it is, even if the proof comes upon something better.
         improve = chosen in (Method.AUTO, Method.MILP) and not refines
         bounds.prove_bounds(job, proof, roots, improve=improve)
     return _checked(job, findings)
+
+
+def _adopt(job: Job, parts: Indices) -> None:
+    if not job.offer(parts):
+        heaviest = int(job.weighted.part_loads(parts).max())
+        share = -(-job.problem.total_weight // job.problem.part_count)
+        raise InputError(
+            f"a part of the assignment weighs {heaviest:,}, above the limit of "
+            f"{job.problem.limit:,}; give --imbalance {-(1000 * (share - heaviest) // share) / 1000}"
+        )
 
 
 def _refine(job: Job, stated: Stated) -> tuple[float, float] | None:

@@ -27,6 +27,8 @@ _END = r"(node|vertex)?(id)?"
 _SOURCE = re.compile(rf"(source|src|from|start){_END}|(id|node|vertex)(id)?1")
 _TARGET = re.compile(rf"(target|dst|dest|destination|to|end){_END}|(id|node|vertex)(id)?2")
 _WEIGHT = re.compile(r"(edge)?weight|w|value|count")
+# Meant as an integer, though "1.412" and "1.23457E+11" will be refused.
+_NUMERAL = re.compile(r"[+-]?\d{1,18}(\.0*|(\.\d{3}){1,2}|(\.\d+)?[eE]\+\d+)?", re.ASCII)
 _DECLARED = re.compile(r"^\W*[#%]\s*Nodes:\s*(\d{1,18})(?:\W+Edges:\s*(\d{1,18}))?", re.I | re.M)
 
 
@@ -69,7 +71,7 @@ def _find_layout(text: str) -> _Layout:
 
     def is_edge(cells: list[str]) -> bool:
         ends = [cells[column] for column in (source, target) if column < len(cells)]
-        return len(ends) == 2 and None not in map(as_integer, ends)
+        return len(ends) == 2 and all(_NUMERAL.fullmatch(end) or as_integer(end) for end in ends)
 
     header = named[1] if named else None
     is_numeric = 2 * sum(is_edge(cells) for _, cells in body) >= len(body)
@@ -80,7 +82,8 @@ def _find_layout(text: str) -> _Layout:
     width = Counter(len(cells) for _, cells in body).most_common(1)[0][0]
     if header and not named and len(header) == width > 2 and not header[0]:
         source, target = 1, 2  # After a data frame's index.
-    weight = 2 if width == 3 and max(source, target) < 2 else None
+    has_numbers = any(len(cells) == 3 and cells[2][-1].isdigit() for _, cells in body)
+    weight = 2 if width == 3 and max(source, target) < 2 and has_numbers else None
     if header and len(header) >= width:
         keys = map(column_key, header)
         weight = next((i for i, key in enumerate(keys) if _WEIGHT.fullmatch(key)), None)
@@ -96,10 +99,10 @@ def _named_columns(cells: list[str]) -> tuple[int, int] | None:
 
 
 def _is_title(row: Row) -> bool:
-    """Words above the numbers. An id beside a word is a damaged edge instead."""
+    """Words, or a data frame's column numbers. An id beside a word is a damaged edge."""
     cells = row[1]
     is_number = [as_integer(cell) is not None for cell in cells[:2]]
-    return not is_number[0] and (len(cells) > 3 or not any(is_number))
+    return cells == ["", "0", "1"] or (not is_number[0] and (len(cells) > 3 or not any(is_number)))
 
 
 def _read_quickly(text: str, layout: _Layout) -> tuple[Integers, NDArray[np.float64] | None] | None:

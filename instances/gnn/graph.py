@@ -68,7 +68,7 @@ class Graph:
     def position(self, vertex_id: object) -> int:
         """Where a vertex stands in `ids`. An id may be given as its text."""
         text = str(vertex_id).strip()
-        for spelling in (str(vertex_id), text, text.removesuffix(".0")):
+        for spelling in (str(vertex_id), text, text.removesuffix(".0"), text.removeprefix("'")):
             if spelling in self._positions:
                 return self._positions[spelling]
         raise InputError(

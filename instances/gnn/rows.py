@@ -5,6 +5,7 @@ import io
 import re
 from collections import Counter
 from collections.abc import Iterator
+from decimal import Decimal
 from itertools import islice
 
 from tightcut.instances.errors import InputError, quoted
@@ -16,14 +17,19 @@ COMMENT_MARKS = ("#", "%", "//")
 SAMPLE_LINES = 200
 
 _INTEGER = re.compile(r"[+-]?\d{1,18}(\.0*)?", re.ASCII)
-_SCIENTIFIC = re.compile(r"\d\.\d{15,}e\+(0\d|1[0-4])", re.ASCII)  # As numpy.savetxt writes.
+_GROUPED = re.compile(r"[1-9]\d{0,2}([, '\u00a0\u202f]\d{3}){1,5}", re.ASCII)
+_SCIENTIFIC = re.compile(r"\d(\.\d{1,30})?[eE]\+?(0?\d|1[0-4])", re.ASCII)
+_SPREADSHEET_ERRORS = ("#DIV/0!", "#N/A", "#NAME?", "#NULL!", "#NUM!", "#REF!", "#VALUE!")
 
 
 def content_lines(text: str) -> Iterator[tuple[int, str]]:
     """The numbered lines that are neither blank nor comments."""
     for number, line in enumerate(io.StringIO(text, newline=None), 1):
         stripped = line.strip().lstrip('"')
-        if stripped.strip(',;|-:"\t \x1a') and not stripped.startswith(COMMENT_MARKS):
+        is_comment = stripped.startswith(COMMENT_MARKS) and not stripped.startswith(
+            _SPREADSHEET_ERRORS
+        )
+        if stripped.strip(',;|-:"\t \x1a') and not is_comment:
             yield number, line.rstrip("\n")
 
 
@@ -60,9 +66,16 @@ def split_rows(text: str, delimiter: str | None) -> Iterator[Row]:
 
 
 def as_integer(cell: str) -> int | None:
+    """A whole number, also as spreadsheets and numpy.savetxt write it."""
     if _INTEGER.fullmatch(cell):
         return int(cell.partition(".")[0])
-    return int(float(cell)) if _SCIENTIFIC.fullmatch(cell) and float(cell).is_integer() else None
+    if _GROUPED.fullmatch(cell):
+        return int(re.sub(r"\D", "", cell))
+    if _SCIENTIFIC.fullmatch(cell) and (number := Decimal(cell)) == int(number):
+        # A long id such as 1.23457E+11 has lost its last digits.
+        is_complete = number < 10**6 or len(number.as_tuple().digits) > number.adjusted()
+        return int(number) if is_complete else None
+    return None
 
 
 def as_float(cell: str, delimiter: str | None, line: int) -> float:

@@ -1,4 +1,4 @@
-"""What may come with a graph: its training set, labels and features."""
+"""What may come with a graph: its training set, labels, features, and a partition."""
 
 import os
 import re
@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tightcut.instances.errors import InputError, located, quoted
-from tightcut.instances.exact import exact
+from tightcut.instances.exact import exact, whole
 from tightcut.instances.files import FilePath, read_text
 from tightcut.instances.gnn.arrays import read_array
 from tightcut.instances.gnn.graph import Graph, Integers, integers
@@ -21,6 +21,7 @@ NO_LABEL = -1
 
 _VERTEX = ("node", "nodeid", "vertex", "vertexid", "id")
 _LABEL = ("label", "class", "target", "y")
+_PART = ("part", "partition")
 _SPLIT = ("split", "set")
 _SPLITS = {
     **dict.fromkeys(("train", "training"), "train"),
@@ -77,6 +78,32 @@ def _read_training_set(graph: Graph, path: FilePath) -> Integers:
     return integers([_position(graph, line, cell) for line, cells in rows for cell in cells])
 
 
+def load_assignment(graph: Graph, source: Any, part_count: int) -> Integers:
+    """Each vertex's part: from a mapping by id, a list in order, or a file such as is exported."""
+    is_path = isinstance(source, str | os.PathLike)
+    with located(source if is_path else "the assignment"):
+        held = read_array(source) if is_path else source
+        if held is None:
+            entries = _read_assignment(graph, read_text(source))
+        elif isinstance(held, Mapping):
+            entries = [(quoted(key), graph.position(key), part) for key, part in held.items()]
+        else:
+            listed = np.asarray(held, dtype=object).ravel().tolist()
+            entries = [(f"row {vertex}", vertex, part) for vertex, part in enumerate(listed)]
+        _check_rows(len({vertex for _, vertex, _ in entries}), graph)
+        parts = np.zeros(len(graph.ids), dtype=np.int64)
+        for place, vertex, part in entries:
+            parts[vertex] = whole(part, f"{place}: the part", 0, part_count - 1)
+        return parts
+
+
+def _read_assignment(graph: Graph, text: str) -> list[tuple[str, int, object]]:
+    if (table := _vertex_table(graph, text, _PART)) is not None:
+        return [(f"line {line}", vertex, _cell(cells, _PART)) for line, vertex, cells in table]
+    rows = enumerate(split_rows(text, find_delimiter(text)))
+    return [(f"line {line}", vertex, " ".join(cells)) for vertex, (line, cells) in rows]
+
+
 def load_labels(graph: Graph, source: Any) -> Labels:
     """From a class for each vertex in order, or a table with node, label and perhaps split."""
     is_path = isinstance(source, str | os.PathLike)
@@ -93,10 +120,15 @@ def load_labels(graph: Graph, source: Any) -> Labels:
             raise InputError("expected a header with the columns node, label and perhaps split")
         names = np.full(len(graph.ids), "", dtype=object)
         for _, vertex, cells in table:
-            name = _cell(cells, _LABEL)
-            names[vertex] = name if (number := as_integer(name)) is None else f"{number:019d}"
-        is_known = np.array([bool(name) and not name.startswith("-0") for name in names])
-        return Labels(_numbered(names, is_known), _splits(table))
+            names[vertex] = _class_name(_cell(cells, _LABEL))
+        return Labels(_numbered(names, names != ""), _splits(table))
+
+
+def _class_name(cell: str) -> str:
+    """Text that sorts numbers by value, and is empty for a missing or negative label."""
+    if (number := as_integer(cell)) is not None:
+        return f"{number:019d}" if number >= 0 else ""
+    return "" if cell.lower() in ("na", "n/a", "#n/a", "nan", "null") else cell
 
 
 def _numbered(names: NDArray[Any], is_known: NDArray[np.bool_]) -> Integers:
@@ -166,8 +198,9 @@ def _parse_features(graph: Graph, text: str) -> NDArray[np.float32]:
     """Each line has an id, then either every value or the columns that equal 1."""
     delimiter = find_delimiter(text)
     rows = list(split_rows(text, delimiter))
-    header = next((i for i, row in enumerate(rows[:50]) if column_key(row[1][0]) in _VERTEX), None)
-    rows = rows if header is None else rows[header + 1 :]
+    header = next((i for i, row in enumerate(rows[:50]) if _id_column(row) is not None), None)
+    if header is not None:
+        rows = _with_ids_first(rows[header], rows[header + 1 :])
     if not rows:
         raise InputError("there are no rows of features")
     declared = re.search(r"(\d{1,10}) binary columns", text[:1000])
@@ -197,6 +230,20 @@ def _parse_features(graph: Graph, text: str) -> NDArray[np.float32]:
             raise InputError(f"line {line}: {len(cells)} values, but the first row has {width}")
     _check_rows(len(seen), graph)
     return features
+
+
+def _id_column(row: Row) -> int | None:
+    return next((i for i, cell in enumerate(row[1]) if column_key(cell) in _VERTEX), None)
+
+
+def _with_ids_first(header: Row, rows: list[Row]) -> list[Row]:
+    """The id, then the cells that have a title. A data frame's index has none."""
+    titles, first = header[1], _id_column(header) or 0
+    columns = [first, *(i for i, title in enumerate(titles) if title and i != first)]
+    for line, cells in rows:
+        if len(cells) != len(titles):
+            raise InputError(f"line {line}: {len(cells)} cells under {len(titles)} columns")
+    return [(line, [cells[i] for i in columns]) for line, cells in rows if cells != titles]
 
 
 def _lists_columns(row: Row) -> bool:

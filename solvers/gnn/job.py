@@ -22,6 +22,7 @@ class Method(StrEnum):
     KAHIP = "kahip"
     RANDOM = "random"
     MILP = "milp"
+    GIVEN = "given"
 
 
 class Bound(StrEnum):

@@ -65,3 +65,18 @@ def test_exports(tmp_path):
 def test_other_files_in_place_of_a_partition(name, cause):
     with pytest.raises(InputError, match=cause):
         gnn.compare(REPOSITORY / name)
+
+
+def test_a_partition_of_ones_own_is_judged_and_left_as_it_is(tmp_path):
+    graph, options = written(tmp_path, BARBELL), {"weights": "unit", "imbalance": 0}
+    own = {7: 0, 8: 0, 9: 0, 50: 1, 300: 1, 1000: 1}
+    result = gnn.partition(graph, 2, assignment=own, **options)
+    assert (result.assignment, result.cut, result.bound, result.method) == (own, 5, 1, "given")
+    for to in ("npy", "metis", "csv"):
+        gnn.export(result, to, tmp_path / to)
+        assert gnn.partition(graph, 2, assignment=tmp_path / to, **options).assignment == own
+    faults = {"0 0 0 0 1 1": "--imbalance 0.334", "0 0 2 1 1 1": "line 3", "0 1": "2 rows for 6"}
+    for parts, cause in faults.items():
+        path = written(tmp_path, parts.replace(" ", "\n"), "parts")
+        with pytest.raises(InputError, match=cause):
+            gnn.partition(graph, 2, assignment=path, **options)

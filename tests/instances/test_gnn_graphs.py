@@ -33,6 +33,8 @@ def edges_of(graph):
         "Export of 2024\n\nid_1;id_2\n" + CLEAN.replace(" ", ";") + ";\n",
         "cited citing\n" + CLEAN + "10 3\n7 7  # a loop\n",
         ',source,target\n0,3,10\n1,"3","7"\n2,7.0,10.0\n3,10,250\n',
+        ",0,1\n0,3,10\n1,3,7\n2,7,1E+01\n3,10,2.5E+02\n",
+        CLEAN.replace("\n", " checked\n"),
         "weight|to|from\n0.5|10|3\n1|7|3\n1|10|7\n1|250|10\n",
         CLEAN.replace("\n", " {}\n", 2)
         .replace("10\n", "10 {'weight': 2}\n")
@@ -53,6 +55,9 @@ def test_an_edge_list_however_it_was_saved(content, tmp_path):
         ("g", "# c\n1 2\n3\n4 5\n6 7\n", "line 3: expected 2 fields"),
         ("g", CLEAN + "1 2 3\n", "line 5"),
         ("g", CLEAN + "1.5 2\n", "line 5"),
+        ("g", "1;1.412\n2;3.352\n", "line 1: '1.412'"),
+        ("g", CLEAN + "1.23457E+11 2\n", "line 5"),
+        ("g", CLEAN + "#REF! 2\n", "line 5"),
         ("g", "a,b,weight\n1,2,3\n2,3,heavy\n", "line 3: 'heavy'"),
         ("g", "# Nodes: 4 Edges: 9\n" + CLEAN, "promises 9 edges"),
         ("g", "# Nodes: 999999999999\n" + CLEAN, "limits"),
@@ -165,5 +170,5 @@ def test_faulty_vertex_data(load, content, cause, graph, tmp_path):
 
 
 def test_features_are_matched_by_id(graph, tmp_path):
-    path = written(tmp_path, "node;x\n250;4\n3;1,5\n10;3\n7;2\n")
+    path = written(tmp_path, ";x;node\n0;4;250\n1;1,5;3\n2;3;10\n3;2;7\n")
     assert load_features(graph, path).ravel().tolist() == [1.5, 2, 3, 4]

@@ -1,6 +1,8 @@
 """`partition` and `formulate`."""
 
+import math
 from dataclasses import replace
+from fractions import Fraction
 from typing import Any, Unpack
 
 from tightcut.certificates.gnn.verdict import check
@@ -102,9 +104,10 @@ def _adopt(job: Job, parts: Indices) -> None:
     if not job.offer(parts):
         heaviest = int(job.weighted.part_loads(parts).max())
         share = -(-job.problem.total_weight // job.problem.part_count)
+        needed = math.ceil(Fraction(1000 * (heaviest - share), share)) / 1000
         raise InputError(
             f"a part of the assignment weighs {heaviest:,}, above the limit of "
-            f"{job.problem.limit:,}; give --imbalance {-(1000 * (share - heaviest) // share) / 1000}"
+            f"{job.problem.limit:,}; give --imbalance {needed}"
         )
 
 

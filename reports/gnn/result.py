@@ -153,6 +153,10 @@ class Partition(Answer):
         rows = [("weights", weights)]
         if self._verdict.obstacle:
             rows.append(("cause", f"{self._verdict.obstacle}; raise --imbalance or lower --parts"))
+        if self.status is Status.UNKNOWN:
+            rows.append(
+                ("cause", "no partition was found in time; raise --imbalance or --time-limit")
+            )
         rows += self._cut_rows() + self._shuffle_rows()
         rows.append(("method", f"{self.method}, {self.stop}"))
         return "\n".join([f"{self.status}: {size}", *labelled(rows)])

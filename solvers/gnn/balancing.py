@@ -1,7 +1,8 @@
 """From a partition that is out of balance to one that is within, or to a proof that none is."""
 
 import heapq
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from itertools import product
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,18 +13,22 @@ from tightcut.solvers.gnn.weighted import WeightedGraph
 from tightcut.solvers.kernel import Floats, Indices, kernel
 
 _ANNEALING_VISITS = 5_000_000
+_MOST_TRADES, _TRADING_VISITS = 5000, 500_000_000
 
 
 def enforce_balance(weighted: WeightedGraph, parts: Indices, seed: int) -> Indices | None:
-    """Move the cheapest vertices; failing that, trade some; failing that, ignore the cut."""
-    if weighted.is_balanced(parts):
-        return parts
-    parts = _moved_out(weighted, parts)
-    if not weighted.is_balanced(parts):
-        sweeps = min(max(_ANNEALING_VISITS // len(parts), 3), 2000)
-        parts = anneal(weighted, parts, 0.3, sweeps, seed)
-    if not weighted.is_balanced(parts):
-        parts = _heaviest_first(weighted)
+    """Try ever blunter repairs, of which the last ignores the cut."""
+    sweeps = min(max(_ANNEALING_VISITS // len(parts), 3), 2000)
+    repairs: list[Callable[[Indices], Indices]] = [
+        lambda parts: _moved_out(weighted, parts),
+        lambda parts: anneal(weighted, parts, 0.3, sweeps, seed),
+        lambda parts: _traded(weighted, parts),
+        lambda _: _traded(weighted, _heaviest_first(weighted)),
+    ]
+    for repair in repairs:
+        if weighted.is_balanced(parts):
+            return parts
+        parts = repair(parts)
     return parts if weighted.is_balanced(parts) else None
 
 
@@ -44,6 +49,41 @@ def _heaviest_first(weighted: WeightedGraph) -> Indices:
         parts[vertex] = part
         heapq.heapreplace(lightest, (load + int(weighted.loads[vertex]), part))
     return parts
+
+
+def _traded(weighted: WeightedGraph, parts: Indices) -> Indices:
+    """Swap pairs of vertices whose weights differ by just what an overfull part has to lose."""
+    parts, excess = parts.copy(), weighted.part_loads(parts) - weighted.problem.limit
+    tries = min(_MOST_TRADES, _TRADING_VISITS // len(parts))
+    has_traded = True
+    while has_traded:
+        has_traded = False
+        for full, roomy in product(np.flatnonzero(excess > 0), np.flatnonzero(excess < 0)):
+            if tries and excess[full] > 0 > excess[roomy]:
+                tries -= 1
+                givers, takers = np.flatnonzero(parts == full), np.flatnonzero(parts == roomy)
+                if pair := _best_trade(weighted, givers, takers, excess[full], -excess[roomy]):
+                    parts[pair[0]], parts[pair[1]], has_traded = roomy, full, True
+                    amount = weighted.loads[pair[0]] - weighted.loads[pair[1]]
+                    excess[[full, roomy]] += -amount, amount
+    return parts
+
+
+def _best_trade(
+    weighted: WeightedGraph, givers: Indices, takers: Indices, excess: int, room: int
+) -> tuple[int, int] | None:
+    """Of the pairs that remove the most excess, the one with the lightest edges."""
+    if not len(takers):
+        return None
+    loads = weighted.loads
+    takers = takers[np.argsort(loads[takers], kind="stable")]
+    nearest = np.searchsorted(loads[takers], loads[givers] - min(excess, room))
+    takers = takers[np.clip(np.concatenate([nearest, nearest - 1]), 0, len(takers) - 1)]
+    givers = np.tile(givers, 2)
+    amounts = loads[givers] - loads[takers]
+    gains = np.minimum(amounts, excess) - np.maximum(amounts - room, 0)
+    best = np.lexsort((weighted.strengths[givers] + weighted.strengths[takers], -gains))[0]
+    return (int(givers[best]), int(takers[best])) if gains[best] > 0 else None
 
 
 def _moved_out(weighted: WeightedGraph, parts: Indices) -> Indices:

@@ -73,7 +73,9 @@ def work(request, arrays):
     """In each process: the example's own model, and GAT as `train` runs it."""
     features, labels = (EXAMPLES / f"papers.{name}.csv" for name in ("features", "labels"))
     example = runpy.run_path(str(EXAMPLES / "own_gnn.py"))
-    built_in = gnn.train(request["file"], features, labels, model="gat", epochs=5, hidden=8)
+    built_in = gnn.train(
+        request["file"], features, labels, model="gat", epochs=5, learning_rate=0.03
+    )
     own = example["train"](request["file"], *example["example_data"](), epochs=5)
     return {"own": own.numpy(), "built_in": np.array(built_in.losses)}
 

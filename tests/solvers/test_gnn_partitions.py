@@ -115,6 +115,13 @@ def test_a_balance_that_nothing_meets(weights, cause, tmp_path):
     assert cause in result.summary()
 
 
+def test_an_exact_balance_of_uneven_weights_in_many_parts():
+    graph = loaded_path([random.Random(i).randrange(5000, 6000) for i in range(2000)])
+    result = gnn.partition(graph, 20, weights="given", imbalance=0, method="metis", bound="none")
+    assert max(result.loads) == math.ceil(sum(result.loads) / 20)
+    assert result.cut < 400  # Ignoring the edges would cut nearly all 1,999.
+
+
 def test_a_balance_that_greedy_packing_misses():
     weights = [random.Random(i).randrange(10**5) for i in range(11)]
     graph = loaded_path([*weights, abs(sum(weights[:6]) - sum(weights[6:]))])

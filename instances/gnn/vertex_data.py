@@ -1,0 +1,271 @@
+"""What may come with a graph: its training set, labels, features, and a partition."""
+
+import os
+import re
+from collections.abc import Collection, Iterable, Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tightcut.instances.errors import InputError, located, quoted
+from tightcut.instances.exact import exact, whole
+from tightcut.instances.files import FilePath, read_text
+from tightcut.instances.gnn.arrays import read_array
+from tightcut.instances.gnn.graph import Graph, Integers, integers
+from tightcut.instances.gnn.rows import Row, as_float, as_integer, find_delimiter, split_rows
+from tightcut.instances.tables import column_key, find_table
+
+MAX_FEATURE_ENTRIES = 1 << 30
+NO_LABEL = -1
+
+_VERTEX = ("node", "nodeid", "vertex", "vertexid", "id")
+_LABEL = ("label", "class", "target", "y")
+_PART = ("part", "partition")
+_SPLIT = ("split", "set")
+_SPLITS = {
+    **dict.fromkeys(("train", "training"), "train"),
+    **dict.fromkeys(("val", "valid", "validation", "dev"), "validation"),
+    **dict.fromkeys(("test", "testing"), "test"),
+    **dict.fromkeys(("", "none", "unused", "other", "rest", "unlabeled", "unlabelled", "na"), ""),
+}
+
+
+class Labels(NamedTuple):
+    """Each vertex's class from 0, or `NO_LABEL`, and the vertices of each named split."""
+
+    classes: Integers
+    splits: Mapping[str, Integers]
+
+
+def load_training_set(graph: Graph, source: Any, seed: int) -> Integers:
+    """Positions, from ids, a mask, a file of either, a table of splits, or a share like "10%"."""
+    if isinstance(source, str) and source.strip().endswith("%"):
+        share = exact(source.strip()[:-1], "--train") / 100
+        if not 0 <= share <= 1:
+            raise InputError(f"--train must be from 0% to 100%, not {quoted(source)}")
+        order = np.random.default_rng(seed).permutation(len(graph.ids))
+        return np.sort(order[: int(np.ceil(float(share * len(order))))])
+    is_path = isinstance(source, str | os.PathLike)
+    with located(source if is_path else "the training set"):
+        listed = read_array(source) if is_path else source
+        chosen = _read_training_set(graph, source) if listed is None else _listed(graph, listed)
+        if not len(chosen):
+            raise InputError("no vertex is for training; without --train, every vertex is")
+        return np.unique(chosen)
+
+
+def _listed(graph: Graph, listed: Any) -> Integers:
+    members = listed.tolist() if hasattr(listed, "tolist") else listed
+    if not isinstance(members, Iterable):
+        raise InputError("expected vertex ids, a mask, a file or a share such as '10%'")
+    members = list(members)
+    if members and all(isinstance(member, bool) for member in members):
+        _check_rows(len(members), graph)
+        return np.flatnonzero(members)
+    return integers([graph.position(member) for member in members])
+
+
+def _read_training_set(graph: Graph, path: FilePath) -> Integers:
+    text = read_text(path)
+    if (table := _vertex_table(graph, text, _SPLIT)) is not None:
+        return _splits(table).get("train", integers([]))
+    rows = list(split_rows(text, find_delimiter(text)))
+    if rows and column_key(rows[0][1][0]) in (*_VERTEX, "train"):
+        rows.pop(0)
+    if len(rows) > 1 and (wide := next((line for line, cells in rows if len(cells) > 1), None)):
+        raise InputError(f"line {wide}: expected one vertex id a line, or columns node and split")
+    return integers([_position(graph, line, cell) for line, cells in rows for cell in cells])
+
+
+def load_assignment(graph: Graph, source: Any, part_count: int) -> Integers:
+    """Each vertex's part: from a mapping by id, a list in order, or a file such as is exported."""
+    is_path = isinstance(source, str | os.PathLike)
+    with located(source if is_path else "the assignment"):
+        held = read_array(source) if is_path else source
+        if held is None:
+            entries = _read_assignment(graph, read_text(source))
+        elif isinstance(held, Mapping):
+            entries = [(quoted(key), graph.position(key), part) for key, part in held.items()]
+        else:
+            listed = np.asarray(held, dtype=object).ravel().tolist()
+            entries = [(f"row {vertex}", vertex, part) for vertex, part in enumerate(listed)]
+        _check_rows(len({vertex for _, vertex, _ in entries}), graph)
+        parts = np.zeros(len(graph.ids), dtype=np.int64)
+        for place, vertex, part in entries:
+            parts[vertex] = whole(part, f"{place}: the part", 0, part_count - 1)
+        return parts
+
+
+def _read_assignment(graph: Graph, text: str) -> list[tuple[str, int, object]]:
+    if (table := _vertex_table(graph, text, _PART)) is not None:
+        return [(f"line {line}", vertex, _cell(cells, _PART)) for line, vertex, cells in table]
+    rows = enumerate(split_rows(text, find_delimiter(text)))
+    return [(f"line {line}", vertex, " ".join(cells)) for vertex, (line, cells) in rows]
+
+
+def load_labels(graph: Graph, source: Any) -> Labels:
+    """From a class for each vertex in order, or a table with node, label and perhaps split."""
+    is_path = isinstance(source, str | os.PathLike)
+    with located(source if is_path else "the labels"):
+        held = read_array(source) if is_path else source
+        if held is not None:
+            classes = np.asarray(held).squeeze()
+            if classes.ndim != 1 or classes.dtype.kind not in "iu":
+                raise InputError("expected one whole number for each vertex")
+            _check_rows(len(classes), graph)
+            return Labels(_numbered(classes, classes >= 0), {})
+        table = _vertex_table(graph, read_text(source), _LABEL)
+        if table is None:
+            raise InputError("expected a header with the columns node, label and perhaps split")
+        names = np.full(len(graph.ids), "", dtype=object)
+        for _, vertex, cells in table:
+            names[vertex] = _class_name(_cell(cells, _LABEL))
+        return Labels(_numbered(names, names != ""), _splits(table))
+
+
+def _class_name(cell: str) -> str:
+    """Text that sorts numbers by value, and is empty for a missing or negative label."""
+    if (number := as_integer(cell)) is not None:
+        return f"{number:019d}" if number >= 0 else ""
+    return "" if cell.lower() in ("na", "n/a", "#n/a", "nan", "null") else cell
+
+
+def _numbered(names: NDArray[Any], is_known: NDArray[np.bool_]) -> Integers:
+    classes = np.full(len(names), NO_LABEL)
+    classes[is_known] = np.unique(names[is_known], return_inverse=True)[1]
+    return classes
+
+
+_Table = list[tuple[int, int, dict[str, str]]]  # Line, vertex, and cells by column.
+
+
+def _vertex_table(graph: Graph, text: str, needed: Collection[str]) -> _Table | None:
+    found = find_table(text, lambda keys: all({*keys} & {*names} for names in (_VERTEX, needed)))
+    if found is None:
+        return None
+    table: _Table = []
+    first_seen: dict[int, tuple[int, list[str]]] = {}
+    for line, row in found.rows:
+        cells = dict(zip(found.columns, row, strict=True))
+        vertex = _position(graph, line, _cell(cells, _VERTEX))
+        earlier_line, earlier = first_seen.setdefault(vertex, (line, row))
+        if earlier != row:
+            raise InputError(f"line {line}: this vertex has other values on line {earlier_line}")
+        table.append((line, vertex, cells))
+    return table
+
+
+def _cell(cells: Mapping[str, str], names: Iterable[str]) -> str:
+    return next((cells[name] for name in names if name in cells), "")
+
+
+def _splits(table: _Table) -> dict[str, Integers]:
+    members: dict[str, list[int]] = {}
+    for line, vertex, cells in table:
+        word = _cell(cells, _SPLIT)
+        if column_key(word) not in _SPLITS:
+            raise InputError(
+                f"line {line}: the split {quoted(word)} is not train, val, test or none"
+            )
+        members.setdefault(_SPLITS[column_key(word)], []).append(vertex)
+    return {name: np.unique(vertices) for name, vertices in members.items() if name}
+
+
+def load_features(graph: Graph, source: Any) -> NDArray[np.float32]:
+    """A row for each vertex: from an array or sparse matrix in order, or from lines of text."""
+    is_path = isinstance(source, str | os.PathLike)
+    with located(source if is_path else "the features"):
+        held = read_array(source) if is_path else source
+        if held is None:
+            held = _parse_features(graph, read_text(source))
+        if hasattr(held, "toarray"):
+            _check_entries(*held.shape)
+            held = held.toarray()
+        table = np.asarray(held)
+        if table.ndim != 2 or table.dtype.kind not in "biuf" or not table.shape[1]:
+            raise InputError("expected a table of numbers with a row for each vertex")
+        _check_rows(len(table), graph)
+        features = table.astype(np.float32, copy=False)
+        if len(faulty := np.flatnonzero(~np.isfinite(features).all(axis=1))):
+            raise InputError(
+                f"vertex {quoted(graph.ids[faulty[0]])} has a value that is not finite"
+            )
+        return features
+
+
+def _parse_features(graph: Graph, text: str) -> NDArray[np.float32]:
+    """Each line has an id, then either every value or the columns that equal 1."""
+    delimiter = find_delimiter(text)
+    rows = list(split_rows(text, delimiter))
+    header = next((i for i, row in enumerate(rows[:50]) if _id_column(row) is not None), None)
+    if header is not None:
+        rows = _with_ids_first(rows[header], rows[header + 1 :])
+    if not rows:
+        raise InputError("there are no rows of features")
+    declared = re.search(r"(\d{1,10}) binary columns", text[:1000])
+    widths = [len(cells) - 1 for _, cells in rows]
+    is_sparse = bool(declared) or (
+        header is None and len(set(widths)) > 1 and all(map(_lists_columns, rows))
+    )
+    if is_sparse:
+        for line, cells in rows:
+            if not _lists_columns((line, cells)):
+                raise InputError(f"line {line}: expected an id, then distinct column numbers")
+        last = max((int(cell) for _, cells in rows for cell in cells[1:]), default=0)
+        width = max(last + 1, int(declared[1]) if declared else 0)
+    else:
+        width = widths[0]
+    _check_entries(len(graph.ids), width)
+    features, seen = np.zeros((len(graph.ids), width), np.float32), set[int]()
+    for line, (vertex_id, *cells) in rows:
+        if (vertex := _position(graph, line, vertex_id)) in seen:
+            raise InputError(f"line {line}: vertex {quoted(vertex_id)} has a row already")
+        seen.add(vertex)
+        if is_sparse:
+            features[vertex, list(map(int, cells))] = 1
+        elif len(cells) == width:
+            features[vertex] = [as_float(cell, delimiter, line) for cell in cells]
+        else:
+            raise InputError(f"line {line}: {len(cells)} values, but the first row has {width}")
+    _check_rows(len(seen), graph)
+    return features
+
+
+def _id_column(row: Row) -> int | None:
+    return next((i for i, cell in enumerate(row[1]) if column_key(cell) in _VERTEX), None)
+
+
+def _with_ids_first(header: Row, rows: list[Row]) -> list[Row]:
+    """The id, then the cells that have a title. A data frame's index has none."""
+    titles, first = header[1], _id_column(header) or 0
+    columns = [first, *(i for i, title in enumerate(titles) if title and i != first)]
+    for line, cells in rows:
+        if len(cells) != len(titles):
+            raise InputError(f"line {line}: {len(cells)} cells under {len(titles)} columns")
+    return [(line, [cells[i] for i in columns]) for line, cells in rows if cells != titles]
+
+
+def _lists_columns(row: Row) -> bool:
+    columns = row[1][1:]
+    is_whole = all(cell.isascii() and cell.isdigit() and len(cell) < 11 for cell in columns)
+    return is_whole and len(set(columns)) == len(columns)
+
+
+def _position(graph: Graph, line: int, vertex_id: str) -> int:
+    try:
+        return graph.position(vertex_id)
+    except InputError as error:
+        if (number := as_integer(vertex_id)) is not None and str(number) != vertex_id:
+            return _position(graph, line, str(number))
+        raise InputError(f"line {line}: {error}") from None
+
+
+def _check_rows(count: int, graph: Graph) -> None:
+    if count != len(graph.ids):
+        raise InputError(f"there are {count:,} rows for {len(graph.ids):,} vertices")
+
+
+def _check_entries(rows: int, columns: int) -> None:
+    if rows * columns > MAX_FEATURE_ENTRIES:
+        raise InputError(f"{rows:,} x {columns:,} features exceed {MAX_FEATURE_ENTRIES:,} entries")

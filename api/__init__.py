@@ -19,10 +19,10 @@ if TYPE_CHECKING:
     from tightcut.collective.auditing import audit
     from tightcut.collective.communicating import connect
     from tightcut.collective.comparing import compare
-    from tightcut.collective.exporting import export
     from tightcut.collective.describing import describe
     from tightcut.collective.designing import rails
     from tightcut.collective.explaining import explain, failures, upgrade
+    from tightcut.collective.exporting import export
     from tightcut.collective.measuring import efficiency
     from tightcut.collective.modelling import Formulation, formulate
     from tightcut.collective.solving import bound, solve
@@ -48,10 +48,10 @@ __all__ = [
     "bound",
     "compare",
     "connect",
-    "export",
     "describe",
     "efficiency",
     "explain",
+    "export",
     "failures",
     "formulate",
     "gnn",

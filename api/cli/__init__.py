@@ -7,12 +7,23 @@ from typing import Annotated
 
 import typer
 
-from tightcut.cli import collective, fabric, files, gnn, jobs, programs, timing, wafer
+from tightcut.cli import (
+    collective,
+    fabric,
+    files,
+    gnn,
+    jobs,
+    programs,
+    report,
+    study,
+    timing,
+    wafer,
+)
 from tightcut.cli.terminal import EXIT_BAD_INPUT, fail
 
 # Plain help text: Rich's takes longer to import than everything else here.
 app = typer.Typer(add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
-for module in (collective, files, programs, timing, fabric):
+for module in (collective, files, programs, timing, fabric, study, report):
     app.add_typer(module.commands)
 for name, module in {"wafer": wafer, "gnn": gnn, "jobs": jobs}.items():
     app.add_typer(module.commands, name=name)

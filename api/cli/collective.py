@@ -39,7 +39,7 @@ def solve(
 ) -> None:
     """Find the schedule with the greatest throughput, and prove it."""
     with command(as_json) as terminal:
-        check_outputs([output, write_model], [scenario.topology, scenario.demands, scenario.groups])
+        check_outputs([output, write_model], scenario.inputs())
         result = terminal.work(
             lambda: tightcut.solve(
                 scenario.fabric(),

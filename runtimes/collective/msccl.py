@@ -172,9 +172,7 @@ def _number(element: Element, name: str) -> int:
 def _numbered(parent: Element, tag: str, count: int) -> list[Element]:
     children = sorted(parent.tagged(tag), key=lambda child: _number(child, "id"))
     if len(children) != count or any(_number(c, "id") != i for i, c in enumerate(children)):
-        raise InputError(
-            f"line {parent.line}: the <{tag}> ids must be 0 to {count - 1}, once each"
-        )
+        raise InputError(f"line {parent.line}: the <{tag}> ids must be 0 to {count - 1}, once each")
     return children
 
 

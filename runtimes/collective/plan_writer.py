@@ -42,7 +42,7 @@ def to_plan(program: ChunkProgram, hosts: Sequence[int], lanes: int, header: Jso
         if blocks > MAX_RESIDENT_BLOCKS:
             raise LimitError(
                 f"resident blocks per GPU: {blocks} are needed, "
- f"and the limit is {MAX_RESIDENT_BLOCKS}"
+                f"and the limit is {MAX_RESIDENT_BLOCKS}"
             )
         if not (broken := limit_broken(plan)):
             return plan

@@ -6,11 +6,11 @@ import subprocess
 import sys
 
 import pytest
-from wafer_oracles import PENTAGON, TRIANGLE
 
 from tightcut import InputError, wafer
 
 from harness import command, written
+from wafer_oracles import PENTAGON, TRIANGLE
 
 
 def answer(*arguments):

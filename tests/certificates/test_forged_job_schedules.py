@@ -4,7 +4,6 @@ import copy
 import random
 from fractions import Fraction
 
-import job_oracles as oracle
 import pytest
 
 import tightcut
@@ -15,6 +14,7 @@ from tightcut.instances.jobs.problem import Cluster, make_problem
 from tightcut.runtimes.jobs.replay import play
 from tightcut.schedules.jobs.solution import Certificate, Prices, Schedule
 
+import job_oracles as oracle
 from harness import REPOSITORY, saved, written
 
 JOBS = [("a", 0, 100, 2), ("b", 10, 50, 3), ("c", 20, 30, 6), ("d", 30, 200, 1)]

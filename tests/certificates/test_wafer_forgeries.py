@@ -5,7 +5,6 @@ import random
 from itertools import product
 
 import pytest
-from wafer_oracles import FOUR_CLIQUE, PENTAGON, TRIANGLE, allreduces, instance
 
 import tightcut
 from tightcut import CheckError, InputError, wafer
@@ -13,6 +12,7 @@ from tightcut.certificates.wafer.clauses import Formula
 from tightcut.certificates.wafer.unit_propagation import check_unsatisfiable
 
 from harness import REPOSITORY, saved, written
+from wafer_oracles import FOUR_CLIQUE, PENTAGON, TRIANGLE, allreduces, instance
 
 
 def refuses(document, folder, words=None):

@@ -3,11 +3,11 @@ from fractions import Fraction
 
 import networkx as nx
 import pytest
-from samples import cables_of
 
 import tightcut
 
 from fabrics import star
+from samples import cables_of
 
 
 @pytest.mark.parametrize(

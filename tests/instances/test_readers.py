@@ -6,16 +6,16 @@ from fractions import Fraction
 
 import networkx as nx
 import pytest
-import samples
-from samples import cables_of, ibnetdiscover, nccl_xml, nvlink
 
 import tightcut
 from tightcut.instances.collective.hostlist import expand_hostlist
 from tightcut.instances.collective.nccl_tests import parse_log
 from tightcut.instances.collective.units import parse_rate
 
+import samples
 from fabrics import fabric, random_fabric
 from harness import written
+from samples import cables_of, ibnetdiscover, nccl_xml, nvlink
 
 
 @pytest.fixture

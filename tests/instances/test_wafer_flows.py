@@ -6,12 +6,12 @@ from collections import Counter
 
 import numpy as np
 import pytest
-from wafer_oracles import TRIANGLE, allreduces, instance
 
 import tightcut
 from tightcut import InputError, wafer
 
 from harness import written
+from wafer_oracles import TRIANGLE, allreduces, instance
 
 
 def elements(ports, middles):

@@ -1,11 +1,11 @@
 from fractions import Fraction
 
 import pytest
-from samples import LOG
 
 import tightcut
 
 from harness import written
+from samples import LOG
 
 SHARE = Fraction(200) / Fraction(450 * 8, 14)
 

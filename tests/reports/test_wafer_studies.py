@@ -5,7 +5,6 @@ from dataclasses import replace
 from fractions import Fraction
 
 import pytest
-from wafer_oracles import random_flows, routable
 
 import tightcut
 from tightcut import InputError, wafer
@@ -15,6 +14,8 @@ from tightcut.instances.wafer.two_level import make_wafer
 from tightcut.schedules.wafer.solution import WaferSolution
 from tightcut.solvers.wafer.job import Job
 from tightcut.solvers.wafer.routing import route
+
+from wafer_oracles import random_flows, routable
 
 SMALL = {"layers": 10, "parameters": "1e9", "flops": "1e12", "activations": "1e6", "batch": 8}
 

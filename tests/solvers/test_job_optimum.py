@@ -3,7 +3,6 @@
 from fractions import Fraction
 from itertools import accumulate, combinations
 
-import job_oracles as oracle
 import numpy as np
 import pytest
 from scipy.optimize import linprog
@@ -18,6 +17,7 @@ from tightcut.schedules.jobs.solution import Certificate, Solution, StateProof
 from tightcut.solvers.jobs.state_search import Exhaustion
 from tightcut.solvers.monitor import Monitor
 
+import job_oracles as oracle
 from harness import REPOSITORY
 
 EXAMPLE = REPOSITORY / "examples" / "jobs.csv"

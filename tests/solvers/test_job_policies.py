@@ -4,7 +4,6 @@ import math
 import statistics
 from fractions import Fraction
 
-import job_oracles as oracle
 import pytest
 
 import tightcut
@@ -15,6 +14,7 @@ from tightcut.solvers.jobs.policies import PolicyName
 from tightcut.solvers.jobs.priorities import Hps
 from tightcut.solvers.jobs.simulator import estimates_of
 
+import job_oracles as oracle
 from harness import REPOSITORY, shared_file, written
 
 BLOCKED = [("a", 0, 100, 2), ("b", 10, 50, 4), ("c", 20, 30, 1), ("d", 30, 200, 2)]

@@ -4,11 +4,12 @@ import random
 from collections import Counter
 
 import pytest
-import wafer_oracles as oracle
-from wafer_oracles import FOUR_CLIQUE, PENTAGON, TRIANGLE, allreduces, instance, random_flows
 
 import tightcut
 from tightcut import wafer
+
+import wafer_oracles as oracle
+from wafer_oracles import FOUR_CLIQUE, PENTAGON, TRIANGLE, allreduces, instance, random_flows
 
 
 def random_faults(chance, ports, middles, count):

@@ -1,0 +1,5 @@
+"""`tightcut report`."""
+
+import typer
+
+commands = typer.Typer()

@@ -1,0 +1,5 @@
+"""`tightcut study`."""
+
+import typer
+
+commands = typer.Typer()

@@ -1,0 +1,1 @@
+"""Figures and offline pages for solutions and studies."""

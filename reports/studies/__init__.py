@@ -1,0 +1,1 @@
+"""The stored runs of a study, and their tables."""

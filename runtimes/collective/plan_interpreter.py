@@ -77,6 +77,8 @@ def shape_of(plan: Json) -> Shape:
 
 class PlanInterpreter:
     def __init__(self, plan: Json) -> None:
+        if plan["protocol"] == "LL":
+            raise InputError("plans for the LL protocol, with its packets, are not interpreted")
         self.gpus, shape = plan["gpus"], shape_of(plan)
         self.ends = [_channel_ends(rank, gpu) for rank, gpu in enumerate(self.gpus)]
         others = sum(
@@ -134,6 +136,8 @@ class _Block:
         self.thread = plan.machine.new_thread(f"gpu {rank} block {block['id']}")
         self.thread.learn(plan.callers[rank].seen())
         self.heard: list[Clock] = []
+        # Different threads queue a port's puts and its signal, so only a nop orders the two.
+        self.before_puts: dict[Hashable, Clock] = {}
         self.barriers: Counter[int] = Counter()
         self.channels = {
             own["channel_type"]: [
@@ -147,9 +151,14 @@ class _Block:
             ]
             for own in block.get("remote_buffer_refs", ())
         }
-        for end in (end for ends in self.channels.values() for end in ends):
-            if (other := plan.owners.setdefault(end, self.thread)) is not self.thread:
-                raise ProgramFault("structure", f"{self.thread} shares a channel with {other}")
+        inner = [op for outer in self.operations for op in (outer, *outer.get("ops", ()))]
+        for op in (op for op in inner if op["name"] not in ("put", *_SUMS)):
+            for index in op.get(
+                "channel_ids", ()
+            ):  # Signals are anonymous, so one block counts them.
+                end = self.channels[op["channel_type"]][index]
+                if (other := plan.owners.setdefault(end, self.thread)) is not self.thread:
+                    raise ProgramFault("race", f"{self.thread} shares a channel with {other}")
 
     def execute(self) -> Iterator[Wait]:
         for position, operation in enumerate(self.operations):
@@ -175,6 +184,7 @@ class _Block:
 
     def synchronise(self) -> None:
         self.thread.tick()
+        self.before_puts.clear()
         while self.heard:
             self.thread.learn(self.heard.pop())
 
@@ -223,7 +233,8 @@ class _Block:
 
     def signal(self, end: tuple[int, int, str, int], *, publishes: bool = True) -> None:
         speaker = self.proxy(end) if end[2] == PORT else self.thread
-        self.plan.signals[end].append(speaker.seen() if publishes else self.started())
+        published = self.before_puts.get(end, speaker.seen()) if publishes else self.started()
+        self.plan.signals[end].append(published)
         self.plan.machine.wake(end)
 
     def started(self) -> Clock:
@@ -261,6 +272,8 @@ class _Block:
                     )
                 self.plan.memory.store(thread, new, old.read(thread))
             if ports is not None:
+                if operation["name"] == "put":
+                    self.before_puts.setdefault(ports[index], thread.seen())
                 thread.tick()
                 if operation["name"] != "put":
                     self.signal(ports[index])

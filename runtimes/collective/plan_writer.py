@@ -30,12 +30,15 @@ from tightcut.runtimes.collective.plan_interpreter import (
 Item = TypeVar("Item")
 Json = dict[str, Any]
 
+_USUAL_BLOCKS = 32  # One block cannot fill a GPU's links.
 _SLICE_BYTES = 1 << 19
 _NOP = {"name": "nop"}
 
 
 def to_plan(program: ChunkProgram, hosts: Sequence[int], lanes: int, header: Json) -> Json:
     """`program` moves single chunks. Ranks on different `hosts` use ports, and others memory."""
+    usual = _USUAL_BLOCKS // (program.moves[-1].level + 2)
+    lanes = max(lanes, 1 << max(0, min(usual, program.shape.chunks).bit_length() - 1))
     while True:
         plan = header | {"gpus": _Planner(program, hosts, lanes).gpus()}
         blocks = max(len(gpu["threadblocks"]) for gpu in plan["gpus"])
@@ -72,6 +75,7 @@ class _Planner:
         self.peers: dict[tuple[int, str], list[int]] = defaultdict(list)
         for move in program.moves:
             level, flow, sender, receiver, *_ = move
+            # An all-to-all's flows count on from sender to sender; this deals each afresh.
             lane, kind = (flow + flow // program.shape.chunks) % lanes, self.kind(sender, receiver)
             self.stages[sender][level, lane].outward[receiver].append(move)
             self.stages[receiver][level + 1, lane].inward[sender].append(move)

@@ -1,0 +1,298 @@
+"""Exported programs, read and run here without the product's own interpreter."""
+
+import json
+from collections import Counter, defaultdict, deque
+from fractions import Fraction
+from functools import cache
+from graphlib import TopologicalSorter
+from xml.etree import ElementTree
+
+import numpy as np
+import pytest
+
+import tightcut
+from tightcut.runtimes.collective import targets
+
+from fabrics import fabric, random_fabric, star
+from harness import command
+
+DIALECTS = ("msccl", "msccl-azure", "rccl")
+COLLECTIVES = ("allgather", "reduce-scatter", "allreduce", "broadcast", "reduce", "alltoall")
+
+solved = cache(tightcut.solve)
+
+
+def buffers(collective, ranks, chunks, in_place, scratch):
+    """Random inputs, each rank's buffers, and what its output must become (rooted at rank 0)."""
+    part, rng = chunks // ranks, np.random.default_rng(0)
+    inputs = rng.integers(1, 1 << 40, (ranks, part if collective == "allgather" else chunks))
+    memories, expected = [], []
+    for rank in range(ranks):
+        own = slice(rank * part, (rank + 1) * part)
+        outcome = {
+            "allgather": inputs.ravel(),
+            "reduce-scatter": inputs.sum(0)[own],
+            "broadcast": inputs[0],
+            "alltoall": inputs[:, own].ravel(),
+        }.get(collective, inputs.sum(0))
+        i, o = inputs[rank].copy(), np.zeros(len(outcome), np.int64)
+        if in_place and collective == "allgather":
+            o[own], i = i, o[own]
+        elif in_place:
+            o = i[own] if collective == "reduce-scatter" else i
+        memories.append({"i": i, "o": o, "s": np.zeros(scratch[rank], np.int64)})
+        expected.append(None if collective == "reduce" and rank else outcome)
+    return memories, expected
+
+
+def run_to_the_end(threads):
+    """Each yields whether it has moved."""
+    while threads:
+        moves = [next(thread, None) for thread in threads]
+        assert any(move is not False for move in moves)
+        threads = [t for t, move in zip(threads, moves, strict=True) if move is not None]
+
+
+def run_xml(path, collective):
+    """Execute with numbers and FIFOs of one message. Return the chunks sent by pair."""
+    algo = ElementTree.parse(path).getroot()
+    chunks, scratch = int(algo.get("nchunksperloop")), [int(g.get("s_chunks")) for g in algo]
+    memories, expected = buffers(collective, len(algo), chunks, algo.get("inplace") == "1", scratch)
+    fifos, flags, sent = defaultdict(deque), defaultdict(lambda: -1), Counter()
+
+    def block(rank, tb):
+        send, recv, chan = (int(tb.get(key)) for key in ("send", "recv", "chan"))
+        for position, step in enumerate(tb):
+            kind, count = step.get("type"), int(step.get("cnt"))
+            src, dst = (
+                memories[rank][step.get(f"{end}buf")][int(step.get(f"{end}off")) :][:count]
+                for end in ("src", "dst")
+            )
+            while flags[rank, int(step.get("depid"))] < int(step.get("deps")):
+                yield False
+            while (
+                fifos[rank, send, chan]
+                if kind == "s"
+                else kind in ("r", "rrc") and not fifos[recv, rank, chan]
+            ):
+                yield False
+            if kind == "s":
+                fifos[rank, send, chan].append(src.copy())
+                sent[rank, send] += Fraction(count, chunks)
+            elif kind in ("r", "rrc"):
+                dst[:] = fifos[recv, rank, chan].popleft() + (src if kind == "rrc" else 0)
+            else:
+                dst[:] = {"cpy": src, "re": src + dst}[kind]
+            if step.get("hasdep") == "1":
+                flags[rank, int(tb.get("id"))] = position
+            yield True
+
+    run_to_the_end([block(rank, tb) for rank, gpu in enumerate(algo) for tb in gpu])
+    assert all(e is None or (m["o"] == e).all() for m, e in zip(memories, expected, strict=True))
+    return sent
+
+
+def run_plan(path, collective):
+    plan = json.loads(path.read_text())
+    gpus, signals, met = plan["gpus"], Counter(), Counter()
+    chunks = max(gpus[0]["input_chunks"], gpus[0]["output_chunks"])
+    scratch = [gpu["scratch_chunks"] for gpu in gpus]
+    memories, expected = buffers(collective, len(gpus), chunks, plan["inplace"], scratch)
+
+    def block(rank, own):
+        def view(entry, kind=None):
+            where, buffer = rank, entry.get("type")
+            if "buffer_id" in entry:
+                (refs,) = (r for r in own["remote_buffer_refs"] if r["access_channel_type"] == kind)
+                remote = gpus[rank]["remote_buffers"][refs["remote_buffer_ids"][entry["buffer_id"]]]
+                where, buffer = remote["rank"], remote["type"]
+            return memories[where][buffer][entry["index"] :][: entry["size"]]
+
+        for op in (inner for outer in own["ops"] for inner in outer.get("ops", [outer])):
+            name, kind = op["name"], op.get("channel_type")
+            for index in op["channel_ids"] if name in ("signal", "wait") else ():
+                (peers,) = (
+                    c["connected_to"] for c in gpus[rank]["channels"] if c["channel_type"] == kind
+                )
+                (ids,) = (c["channel_ids"] for c in own["channels"] if c["channel_type"] == kind)
+                peer, nth = peers[ids[index]], peers[: ids[index]].count(peers[ids[index]])
+                while name == "wait" and not signals[peer, rank, kind, nth]:
+                    yield False
+                signals[
+                    (rank, peer, kind, nth) if name == "signal" else (peer, rank, kind, nth)
+                ] += 1 if name == "signal" else -1
+            met[rank] += name == "barrier"
+            while name == "barrier" and met[rank] < op["num_threadblocks"]:
+                yield False
+            if name in ("copy", "re"):
+                view(op["dst_buff"][0])[:] = sum(view(entry) for entry in op["src_buff"])
+            for source, target in (
+                zip(op["src_buff"], op["dst_buff"], strict=True) if name == "put" else ()
+            ):
+                view(target, kind)[:] = view(source)
+            yield True
+
+    run_to_the_end(
+        [block(rank, own) for rank, gpu in enumerate(gpus) for own in gpu["threadblocks"]]
+    )
+    assert all((m["o"] == e).all() for m, e in zip(memories, expected, strict=True))
+    assert not +signals
+
+
+@pytest.mark.parametrize("in_place", [False, True])
+@pytest.mark.parametrize("collective", COLLECTIVES)
+@pytest.mark.parametrize("target", ["msccl", "rccl"])
+def test_xml_on_dgx1(target, collective, in_place, tmp_path):
+    result = solved("dgx1", collective)
+    exported = tightcut.export(result, target, tmp_path / "a.xml", in_place=in_place)
+    sent = run_xml(tmp_path / "a.xml", collective)
+    rates = {link[:2]: link.bandwidth for link in result.topology.links}
+    assert exported.algbw == min(rates[pair] / part for pair, part in sent.items())
+    assert exported.algbw >= result.bound * Fraction(98, 100)
+    assert exported.figures["chunks"].bit_count() == 1
+
+
+@pytest.mark.parametrize("collective", COLLECTIVES)
+def test_two_boxes_in_every_format(collective, tmp_path):
+    result, path = solved("dgx-a100:2", collective), tmp_path / "program"
+    for target in [*DIALECTS, *["mscclpp"] * (collective not in ("broadcast", "reduce"))]:
+        exported = tightcut.export(result, target, path)
+        (run_plan if target == "mscclpp" else run_xml)(path, collective)
+        assert exported.gap < Fraction(1, 100)
+    audited = tightcut.audit(path, "dgx-a100:2")
+    assert (audited.correct, audited.runtimes[target]) == (True, None)
+    assert exported.algbw <= audited.algbw <= result.bound
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_random_fabrics(seed, tmp_path):
+    data, path = random_fabric(seed, duplex=seed % 2 == 0, most_gpus=6), tmp_path / "program"
+    collective, in_place = (
+        ("allreduce", "reduce-scatter", "alltoall", "allgather")[seed // 2],
+        seed % 3 > 0,
+    )
+    result = tightcut.solve(data, collective)
+    exported = tightcut.export(
+        result, DIALECTS[seed % 3], path, in_place=in_place, instances=1 + seed % 2
+    )
+    run_xml(path, collective)
+    assert exported.gap < Fraction(1, 10)
+    tightcut.export(result, "mscclpp", path, in_place=in_place, ranks_per_host=2)
+    run_plan(path, collective)
+
+
+def test_an_allreduce_keeps_its_unequal_roots(tmp_path):
+    slow = tightcut.load_topology("dgx-a100:2").with_bandwidth("gpu0", "nvswitch0", 150)
+    exported = tightcut.export(tightcut.solve(slow, "allreduce"), "msccl", tmp_path / "a.xml")
+    run_xml(tmp_path / "a.xml", "allreduce")
+    assert exported.gap < Fraction(1, 20)
+
+
+def test_limits_on_the_schedule_carry_over(tmp_path):
+    result = tightcut.solve("dgx1", max_peers=3, max_height=4)
+    exported = tightcut.export(result, "rccl", tmp_path / "a.xml")
+    pairs = {frozenset(pair) for pair in run_xml(tmp_path / "a.xml", "allgather")}
+    assert max(Counter(rank for pair in pairs for rank in pair).values()) <= 3
+    assert exported.height <= 4
+
+
+def test_keeping_the_schedule_keeps_its_chunks(tmp_path):
+    exported = tightcut.export(
+        solved("dgx-a100:2"), "msccl", tmp_path / "a.xml", keep_schedule=True
+    )
+    assert (exported.gap, exported.solved_again, exported.figures["chunks"]) == (0, False, 13 * 16)
+    run_xml(tmp_path / "a.xml", "allgather")
+
+
+def test_the_command(tmp_path):
+    solved("dgx1", "reduce-scatter").save(tmp_path / "s.json")
+    done = command(
+        "export", "s.json", "--to", "rccl", "-o", "rs.xml", "--max-size", "1G", cwd=tmp_path
+    )
+    for words in ("below the bound", f"MSCCL_ALGO_DIR={tmp_path}", "256 elements, up to 1 GiB"):
+        assert words in done.stdout
+    algo = ElementTree.parse(tmp_path / "rs.xml").getroot()
+    assert (algo.get("coll"), algo.get("maxBytes")) == ("reducescatter", str(1 << 30))
+    assert {step.get("type") for step in algo.iter("step")} == {"s", "r", "re"}
+
+
+@pytest.mark.parametrize(
+    ("topology", "problem", "target", "options", "cause"),
+    [
+        (
+            "dgx-a100:5",
+            {"collective": "alltoall"},
+            "rccl",
+            {},
+            "blocks per GPU: 79 are needed, and the limit is 64",
+        ),
+        ("dgx1", {}, "msccl", {"instances": 32}, "blocks per GPU"),
+        (star(1, 9, smart=True), {}, "msccl", {}, "in-switch operations"),
+        ("dgx1", {"shards": range(8)}, "mscclpp", {}, "unequal shards"),
+        ("dgx1", {"collective": "reduce"}, "mscclpp", {}, "have no reduce"),
+        ("dgx1", {"collective": "alltoall"}, "forestcoll", {}, "cannot describe"),
+        (fabric(["a,b", "c"], [], [("a,b", "c", 1)]), {}, "forestcoll", {}, "rename that node"),
+        ("dgx1", {}, "mscclpp", {"max_size": "8G"}, "byte offsets"),
+        ("dgx1", {}, "rccl", {"size": 5}, "--size does not apply"),
+        ("dgx1", {}, "nccl", {}, "unknown target"),
+    ],
+)
+def test_what_cannot_fit_is_refused(topology, problem, target, options, cause, tmp_path):
+    (path := tmp_path / "old").write_text("kept")
+    with pytest.raises(tightcut.InputError, match=cause):
+        tightcut.export(tightcut.solve(topology, **problem), target, path, **options)
+    assert path.read_text() == "kept"
+
+
+def test_a_faulty_program_is_not_written(tmp_path, monkeypatch):
+    write = targets.msccl.write_xml
+    monkeypatch.setattr(
+        targets.msccl, "write_xml", lambda a: write(a).replace('type="rrc"', 'type="r"', 1)
+    )
+    with pytest.raises(tightcut.CheckError, match="fails its check"):
+        tightcut.export(solved("dgx1", "allreduce"), "msccl", tmp_path / "a.xml")
+    assert not (tmp_path / "a.xml").exists()
+
+
+@pytest.mark.parametrize("collective", ["allgather", "reduce-scatter", "allreduce"])
+def test_forestcoll_trees(collective, tmp_path):
+    names = ["(0, 'GPU', 1)", '<b a="&">', "c"]
+    data = fabric(names, ["s"], [(names[0], "c", 3), *((name, "s", 2) for name in names)])
+    exported = tightcut.export(tightcut.solve(data, collective), "forestcoll", tmp_path / "t.xml")
+    algo = ElementTree.parse(tmp_path / "t.xml").getroot()
+    for name in names:
+        own = [int(tree.get("nchunks")) for tree in algo if tree.get("root") == name]
+        assert sum(own) == int(algo.get("nchunkspernode"))
+    audited = tightcut.audit(tmp_path / "t.xml", data, collective=collective)
+    assert (audited.correct, audited.algbw, audited.assumptions) == (True, exported.algbw, [])
+
+
+@pytest.mark.parametrize("collective", ["allreduce", "alltoall", "broadcast"])
+def test_chakra_traces_decode_and_finish(collective, tmp_path):
+    schema = pytest.importorskip("chakra.schema.protobuf.et_def_pb2")
+    from chakra.src.third_party.utils.protolib import decodeMessage
+
+    result, size = solved("dgx1", collective), 42 * 10**6
+    exported = tightcut.export(result, "chakra", tmp_path, size=size, chunks=3)
+    needs, ends, loads = {}, {}, Counter()
+    for rank, path in enumerate(exported.paths):
+        with open(path, "rb") as stream:  # noqa: PTH123
+            assert decodeMessage(stream, schema.GlobalMetadata())
+            while decodeMessage(stream, node := schema.Node()):
+                a = {x.name: getattr(x, x.WhichOneof("value")) for x in node.attr}
+                needs[rank, node.id] = [(rank, other) for other in node.data_deps]
+                if node.type == schema.COMM_SEND_NODE:
+                    ends["send", rank, a["comm_dst"], a["comm_tag"], a["comm_size"]] = rank, node.id
+                    loads[rank, a["comm_dst"]] += a["comm_size"]
+                elif node.type == schema.COMM_RECV_NODE:
+                    ends["recv", a["comm_src"], rank, a["comm_tag"], a["comm_size"]] = rank, node.id
+                else:
+                    assert (node.type, collective) == (schema.COMP_NODE, "allreduce")
+    for (kind, *label), node in ends.items():
+        partner = ends["recv" if kind == "send" else "send", *label]
+        needs[node] += [partner] * (kind == "recv")
+    assert len(list(TopologicalSorter(needs).static_order())) == len(needs)
+    rates = {link[:2]: link.bandwidth for link in result.topology.links}
+    assert min(rates[pair] * size / load for pair, load in loads.items()) == pytest.approx(
+        result.algbw, 1e-4
+    )

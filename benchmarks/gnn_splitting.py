@@ -122,13 +122,13 @@ def large_graph(report, folder, shrink):
 
 
 def online_split(report, graphs):
-    """Random owners, which are the hardest for the split, since most frontiers are then mixed."""
+    """The split looks up the owners of every frontier, here random ones, and groups by them."""
     report.table("Graph", "Sampling, ms", "Online split, ms", "Share", "Whole plans, ms", "Target")
     for name, graph in graphs.items():
         sampler = Sampler(graph, Sampling((15, 15, 15), 1024), seed=0)
         owners = np.random.default_rng(0).integers(4, size=len(graph.ids))
         splitter, rows = Splitter(sampler, owners, [owners[:0]] * 4), []
-        for batch in islice(sampler.batches(Stream.FRESH), 11):
+        for batch in islice(sampler.batches(Stream.FRESH), 31):
             marks = [time.perf_counter()]
             sample = sampler.sample(batch)
             marks.append(time.perf_counter())

@@ -14,8 +14,9 @@ from tightcut.gnn.planning import DEFAULT_CACHE, parts_of, sampler_of, splitter_
 from tightcut.instances.errors import InputError, choose, quoted
 from tightcut.instances.exact import Number, exact, positive, whole
 from tightcut.instances.files import FilePath
+from tightcut.instances.gnn.features import load_features
 from tightcut.instances.gnn.graph import integers
-from tightcut.instances.gnn.vertex_data import NO_LABEL, load_features, load_labels
+from tightcut.instances.gnn.vertex_data import NO_LABEL, load_labels
 from tightcut.reports.gnn.execution import Training
 from tightcut.reports.gnn.result import Partition
 from tightcut.runtimes import processes

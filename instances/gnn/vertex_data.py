@@ -1,7 +1,6 @@
-"""What may come with a graph: its training set, labels, features, and a partition."""
+"""What may come with a graph: its training set, labels, and a partition."""
 
 import os
-import re
 from collections.abc import Collection, Iterable, Mapping
 from typing import Any, NamedTuple
 
@@ -13,13 +12,12 @@ from tightcut.instances.exact import exact, whole
 from tightcut.instances.files import FilePath, read_text
 from tightcut.instances.gnn.arrays import read_array
 from tightcut.instances.gnn.graph import Graph, Integers, integers
-from tightcut.instances.gnn.rows import Row, as_float, as_integer, find_delimiter, split_rows
+from tightcut.instances.gnn.rows import as_integer, find_delimiter, split_rows
 from tightcut.instances.tables import column_key, find_table
 
-MAX_FEATURE_ENTRIES = 1 << 30
 NO_LABEL = -1
 
-_VERTEX = ("node", "nodeid", "vertex", "vertexid", "id")
+VERTEX_COLUMNS = ("node", "nodeid", "vertex", "vertexid", "id")
 _LABEL = ("label", "class", "target", "y")
 _PART = ("part", "partition")
 _SPLIT = ("split", "set")
@@ -61,7 +59,7 @@ def _listed(graph: Graph, listed: Any) -> Integers:
         raise InputError("expected vertex ids, a mask, a file or a share such as '10%'")
     members = list(members)
     if members and all(isinstance(member, bool) for member in members):
-        _check_rows(len(members), graph)
+        check_rows(len(members), graph)
         return np.flatnonzero(members)
     return integers([graph.position(member) for member in members])
 
@@ -71,11 +69,11 @@ def _read_training_set(graph: Graph, path: FilePath) -> Integers:
     if (table := _vertex_table(graph, text, _SPLIT)) is not None:
         return _splits(table).get("train", integers([]))
     rows = list(split_rows(text, find_delimiter(text)))
-    if rows and column_key(rows[0][1][0]) in (*_VERTEX, "train"):
+    if rows and column_key(rows[0][1][0]) in (*VERTEX_COLUMNS, "train"):
         rows.pop(0)
     if len(rows) > 1 and (wide := next((line for line, cells in rows if len(cells) > 1), None)):
         raise InputError(f"line {wide}: expected one vertex id a line, or columns node and split")
-    return integers([_position(graph, line, cell) for line, cells in rows for cell in cells])
+    return integers([position_on_line(graph, line, cell) for line, cells in rows for cell in cells])
 
 
 def load_assignment(graph: Graph, source: Any, part_count: int) -> Integers:
@@ -90,7 +88,7 @@ def load_assignment(graph: Graph, source: Any, part_count: int) -> Integers:
         else:
             listed = np.asarray(held, dtype=object).ravel().tolist()
             entries = [(f"row {vertex}", vertex, part) for vertex, part in enumerate(listed)]
-        _check_rows(len({vertex for _, vertex, _ in entries}), graph)
+        check_rows(len({vertex for _, vertex, _ in entries}), graph)
         parts = np.zeros(len(graph.ids), dtype=np.int64)
         for place, vertex, part in entries:
             parts[vertex] = whole(part, f"{place}: the part", 0, part_count - 1)
@@ -113,7 +111,7 @@ def load_labels(graph: Graph, source: Any) -> Labels:
             classes = np.asarray(held).squeeze()
             if classes.ndim != 1 or classes.dtype.kind not in "iu":
                 raise InputError("expected one whole number for each vertex")
-            _check_rows(len(classes), graph)
+            check_rows(len(classes), graph)
             return Labels(_numbered(classes, classes >= 0), {})
         table = _vertex_table(graph, read_text(source), _LABEL)
         if table is None:
@@ -141,14 +139,16 @@ _Table = list[tuple[int, int, dict[str, str]]]  # Line, vertex, and cells by col
 
 
 def _vertex_table(graph: Graph, text: str, needed: Collection[str]) -> _Table | None:
-    found = find_table(text, lambda keys: all({*keys} & {*names} for names in (_VERTEX, needed)))
+    found = find_table(
+        text, lambda keys: all({*keys} & {*names} for names in (VERTEX_COLUMNS, needed))
+    )
     if found is None:
         return None
     table: _Table = []
     first_seen: dict[int, tuple[int, list[str]]] = {}
     for line, row in found.rows:
         cells = dict(zip(found.columns, row, strict=True))
-        vertex = _position(graph, line, _cell(cells, _VERTEX))
+        vertex = position_on_line(graph, line, _cell(cells, VERTEX_COLUMNS))
         earlier_line, earlier = first_seen.setdefault(vertex, (line, row))
         if earlier != row:
             raise InputError(f"line {line}: this vertex has other values on line {earlier_line}")
@@ -172,100 +172,15 @@ def _splits(table: _Table) -> dict[str, Integers]:
     return {name: np.unique(vertices) for name, vertices in members.items() if name}
 
 
-def load_features(graph: Graph, source: Any) -> NDArray[np.float32]:
-    """A row for each vertex: from an array or sparse matrix in order, or from lines of text."""
-    is_path = isinstance(source, str | os.PathLike)
-    with located(source if is_path else "the features"):
-        held = read_array(source) if is_path else source
-        if held is None:
-            held = _parse_features(graph, read_text(source))
-        if hasattr(held, "toarray"):
-            _check_entries(*held.shape)
-            held = held.toarray()
-        table = np.asarray(held)
-        if table.ndim != 2 or table.dtype.kind not in "biuf" or not table.shape[1]:
-            raise InputError("expected a table of numbers with a row for each vertex")
-        _check_rows(len(table), graph)
-        features = table.astype(np.float32, copy=False)
-        if len(faulty := np.flatnonzero(~np.isfinite(features).all(axis=1))):
-            raise InputError(
-                f"vertex {quoted(graph.ids[faulty[0]])} has a value that is not finite"
-            )
-        return features
-
-
-def _parse_features(graph: Graph, text: str) -> NDArray[np.float32]:
-    """Each line has an id, then either every value or the columns that equal 1."""
-    delimiter = find_delimiter(text)
-    rows = list(split_rows(text, delimiter))
-    header = next((i for i, row in enumerate(rows[:50]) if _id_column(row) is not None), None)
-    if header is not None:
-        rows = _with_ids_first(rows[header], rows[header + 1 :])
-    if not rows:
-        raise InputError("there are no rows of features")
-    declared = re.search(r"(\d{1,10}) binary columns", text[:1000])
-    widths = [len(cells) - 1 for _, cells in rows]
-    is_sparse = bool(declared) or (
-        header is None and len(set(widths)) > 1 and all(map(_lists_columns, rows))
-    )
-    if is_sparse:
-        for line, cells in rows:
-            if not _lists_columns((line, cells)):
-                raise InputError(f"line {line}: expected an id, then distinct column numbers")
-        last = max((int(cell) for _, cells in rows for cell in cells[1:]), default=0)
-        width = max(last + 1, int(declared[1]) if declared else 0)
-    else:
-        width = widths[0]
-    _check_entries(len(graph.ids), width)
-    features, seen = np.zeros((len(graph.ids), width), np.float32), set[int]()
-    for line, (vertex_id, *cells) in rows:
-        if (vertex := _position(graph, line, vertex_id)) in seen:
-            raise InputError(f"line {line}: vertex {quoted(vertex_id)} has a row already")
-        seen.add(vertex)
-        if is_sparse:
-            features[vertex, list(map(int, cells))] = 1
-        elif len(cells) == width:
-            features[vertex] = [as_float(cell, delimiter, line) for cell in cells]
-        else:
-            raise InputError(f"line {line}: {len(cells)} values, but the first row has {width}")
-    _check_rows(len(seen), graph)
-    return features
-
-
-def _id_column(row: Row) -> int | None:
-    return next((i for i, cell in enumerate(row[1]) if column_key(cell) in _VERTEX), None)
-
-
-def _with_ids_first(header: Row, rows: list[Row]) -> list[Row]:
-    """The id, then the cells that have a title. A data frame's index has none."""
-    titles, first = header[1], _id_column(header) or 0
-    columns = [first, *(i for i, title in enumerate(titles) if title and i != first)]
-    for line, cells in rows:
-        if len(cells) != len(titles):
-            raise InputError(f"line {line}: {len(cells)} cells under {len(titles)} columns")
-    return [(line, [cells[i] for i in columns]) for line, cells in rows if cells != titles]
-
-
-def _lists_columns(row: Row) -> bool:
-    columns = row[1][1:]
-    is_whole = all(cell.isascii() and cell.isdigit() and len(cell) < 11 for cell in columns)
-    return is_whole and len(set(columns)) == len(columns)
-
-
-def _position(graph: Graph, line: int, vertex_id: str) -> int:
+def position_on_line(graph: Graph, line: int, vertex_id: str) -> int:
     try:
         return graph.position(vertex_id)
     except InputError as error:
         if (number := as_integer(vertex_id)) is not None and str(number) != vertex_id:
-            return _position(graph, line, str(number))
+            return position_on_line(graph, line, str(number))
         raise InputError(f"line {line}: {error}") from None
 
 
-def _check_rows(count: int, graph: Graph) -> None:
+def check_rows(count: int, graph: Graph) -> None:
     if count != len(graph.ids):
         raise InputError(f"there are {count:,} rows for {len(graph.ids):,} vertices")
-
-
-def _check_entries(rows: int, columns: int) -> None:
-    if rows * columns > MAX_FEATURE_ENTRIES:
-        raise InputError(f"{rows:,} x {columns:,} features exceed {MAX_FEATURE_ENTRIES:,} entries")

@@ -84,17 +84,21 @@ def traffic(plans: Sequence[Plan]) -> Indices:
 def _group(
     vertices: Indices, owners: NDArray[np.int16], part_count: int
 ) -> tuple[Indices, Indices]:
-    found = np.empty(len(vertices), dtype=np.uint16)
+    """A counting sort. Each part has four bins, so that no increment waits for the one before."""
+    bins, free = np.empty(len(vertices), np.uint16), np.zeros(4 * part_count, np.uint32)
     for i in range(len(vertices)):
-        found[i] = owners[np.uint64(vertices[i])]
-    counts = np.zeros(part_count, dtype=np.int64)
-    for owner in found:
-        counts[owner] += 1
-    free = (np.cumsum(counts) - counts).astype(np.uint64)
+        chosen = np.uint16(4 * owners[np.uint64(vertices[i])] + (i & 3))
+        bins[i] = chosen
+        free[chosen] += 1
+    counts, start = np.zeros(part_count, dtype=np.int64), 0
+    for each in range(len(free)):
+        counts[each // 4] += free[each]
+        free[each], start = start, start + free[each]
     order = np.empty(len(vertices), dtype=np.int64)
-    for i, owner in enumerate(found):
-        order[free[owner]] = i
-        free[owner] += np.uint64(1)
+    for i in range(len(vertices)):
+        chosen = bins[i]
+        place = free[chosen]
+        order[place], free[chosen] = i, place + 1
     return order, counts
 
 

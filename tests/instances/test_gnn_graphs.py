@@ -8,7 +8,8 @@ import pytest
 from scipy import sparse
 
 from tightcut import InputError, gnn
-from tightcut.instances.gnn.vertex_data import load_features, load_labels, load_training_set
+from tightcut.instances.gnn.features import load_features
+from tightcut.instances.gnn.vertex_data import load_labels, load_training_set
 
 from harness import shared_file, written
 

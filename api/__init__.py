@@ -16,8 +16,14 @@ from tightcut.lazy import lazy_names
 
 if TYPE_CHECKING:
     from tightcut import gnn, jobs, wafer
+    from tightcut.collective.auditing import audit
     from tightcut.collective.communicating import connect
     from tightcut.collective.comparing import compare
+    from tightcut.collective.describing import describe
+    from tightcut.collective.designing import rails
+    from tightcut.collective.explaining import explain, failures, upgrade
+    from tightcut.collective.exporting import export
+    from tightcut.collective.measuring import efficiency
     from tightcut.collective.modelling import Formulation, formulate
     from tightcut.collective.solving import bound, solve
     from tightcut.collective.timing import simulate, sweep
@@ -38,17 +44,25 @@ __all__ = [
     "Status",
     "TightcutError",
     "Topology",
+    "audit",
     "bound",
     "compare",
     "connect",
+    "describe",
+    "efficiency",
+    "explain",
+    "export",
+    "failures",
     "formulate",
     "gnn",
     "jobs",
     "load_topology",
+    "rails",
     "run",
     "simulate",
     "solve",
     "sweep",
+    "upgrade",
     "verify",
     "wafer",
 ]
@@ -57,7 +71,13 @@ _NAMES_BY_MODULE = {
     "files": ("run", "verify"),
     "collective.communicating": ("connect",),
     "collective.timing": ("simulate", "sweep"),
+    "collective.auditing": ("audit",),
+    "collective.exporting": ("export",),
     "collective.comparing": ("compare",),
+    "collective.describing": ("describe",),
+    "collective.designing": ("rails",),
+    "collective.explaining": ("explain", "failures", "upgrade"),
+    "collective.measuring": ("efficiency",),
     "collective.modelling": ("Formulation", "formulate"),
     "collective.solving": ("bound", "solve"),
     "instances.collective.loading": ("load_topology",),

@@ -21,13 +21,19 @@ class Element(NamedTuple):
     children: list[Element]
     texts: list[str]
 
+    def required(self, name: str) -> str:
+        if name not in self.attributes:
+            raise InputError(f"line {self.line}: <{self.tag}> lacks the attribute {name}")
+        return self.attributes[name]
+
     def tagged(self, tag: str) -> list[Element]:
         return [child for child in self.children if child.tag == tag]
 
     def walk(self) -> Iterator[Element]:
-        yield self
-        for child in self.children:
-            yield from child.walk()
+        waiting = [self]
+        while waiting:
+            yield (element := waiting.pop())
+            waiting += reversed(element.children)
 
 
 def parse_xml(text: str) -> Element:

@@ -215,7 +215,8 @@ def _serve(backend: Backend, module: str, folder: Path, parent: int) -> None:
             with torch_group(folder / "store"):
                 work()
     except Exception as error:
-        (folder / f"error{rank}").write_text(f"rank {rank} failed: {error or type(error).__name__}")
+        cause = str(error) or type(error).__name__
+        (folder / f"error{rank}").write_text(f"rank {rank} failed: {cause}")
         os._exit(1)  # MPI's own exit would wait for the other ranks.
 
 

@@ -8,6 +8,7 @@ from typer import Argument, Option
 import tightcut
 from tightcut.cli.options import AsJson, SolutionFile, parse_ranks
 from tightcut.cli.terminal import EXIT_NO_ANSWER, check_outputs, command, note
+from tightcut.instances.errors import InputError
 
 if TYPE_CHECKING:
     from tightcut.reports.collective.programs import Audit
@@ -87,6 +88,8 @@ def audit(
 
     def judge() -> "Audit":
         fabric = None
+        if topology is None and ranks is not None:
+            raise InputError("--ranks needs a --topology to choose from")
         if topology is not None:
             fabric = tightcut.load_topology(
                 topology, ranks=None if ranks is None else parse_ranks(ranks)

@@ -1,23 +1,22 @@
 """`audit`."""
 
-from __future__ import annotations
-
 import logging
 from collections.abc import Mapping
 from dataclasses import replace
 from fractions import Fraction
 from pathlib import Path
 
+from tightcut.collective.solving import bound, solve
 from tightcut.instances.collective.loading import TopologySource, load_topology
 from tightcut.instances.collective.problem import Collective
 from tightcut.instances.collective.topology import Topology
 from tightcut.instances.errors import InputError, choose, located, quoted
-from tightcut.instances.exact import whole
 from tightcut.instances.files import FilePath, read_text
 from tightcut.reports.collective.programs import Audit
 from tightcut.runtimes.collective.inspection import MAX_PROGRAM_BYTES, Inspection, inspect_program
 from tightcut.solvers.monitor import Progress
 
+# How a file starts if it has a byte-order mark, is compressed, or is in UTF-16.
 _NOT_PLAIN = (b"\xef\xbb", b"\xff\xfe", b"\xfe\xff", b"\x1f\x8b", b"<\0", b"\0<")
 
 
@@ -40,17 +39,12 @@ def audit(
         text = read_text(program, MAX_PROGRAM_BYTES)
         if progress:
             progress("interpreting", None)
-        inspection = inspect_program(
-            text, stated, root and whole(root, "the root", 0, 1023), is_plain=_is_plain(program)
-        )
+        inspection = inspect_program(text, stated, root, is_plain=_is_plain(program))
         shape, fault = inspection.shape, inspection.fault
-        if root is not None and not shape.collective.is_rooted:
-            raise InputError(f"--root applies to broadcast and reduce, not to {shape.collective}")
         if fabric and len(fabric.ranks) != shape.ranks:
-            raise InputError(
-                f"the program has {shape.ranks} ranks and the topology {len(fabric.ranks)}; "
-                "choose among them with --ranks"
-            )
+            cause = f"the program has {shape.ranks} ranks and the topology {len(fabric.ranks)}"
+            has_spare = len(fabric.ranks) > shape.ranks
+            raise InputError(f"{cause}; choose among them with --ranks" if has_spare else cause)
     judged = Audit(
         inspection.format,
         str(shape.collective),
@@ -75,8 +69,6 @@ def _is_plain(path: FilePath) -> bool:
 def _rated(
     judged: Audit, inspection: Inspection, fabric: Topology, progress: Progress | None
 ) -> Audit:
-    from tightcut.collective.solving import bound
-
     best = bound(fabric, judged.collective, root=inspection.root, progress=progress)
     judged = replace(judged, bound=best.bound, covers=best.covers)
     if not judged.correct:
@@ -104,8 +96,6 @@ def _routed(
     progress: Progress | None,
 ) -> Fraction | None:
     """The formats record no routes, so the best are those of an all-to-all with this traffic."""
-    from tightcut.collective.solving import solve
-
     ranks = range(len(fabric.ranks))
     demands = [[traffic.get((a, b), Fraction(0)) for b in ranks] for a in ranks]
     routed = solve(fabric, demands=demands, max_height=hops, shallow=False, progress=progress)

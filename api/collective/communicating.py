@@ -26,7 +26,7 @@ from tightcut.runtimes.collective.program import Program
 from tightcut.runtimes.processes import Backend
 from tightcut.runtimes.transports import Flat, Transport, is_tensor, open_transport
 from tightcut.schedules.collective.file import encode_solution
-from tightcut.schedules.collective.solution import Solution
+from tightcut.schedules.collective.solution import MAX_CHUNKS, Solution
 
 # A collective, and the rank at its root if it has one.
 _Key = tuple[Collective, int | None]
@@ -72,14 +72,14 @@ class Communicator:
 
     def broadcast(self, array: Any, root: int = 0) -> Any:
         """The root's array. The others' give only the shape and the type."""
-        flat, key = _flat(array), (Collective.BROADCAST, self._root(root))
+        flat, root = _flat(array), self._root(root)
         own = flat if self.rank == root else flat[:0]
-        return self._run(key, own, len(flat)).reshape(np.shape(array))
+        return self._run((Collective.BROADCAST, root), own, len(flat)).reshape(np.shape(array))
 
     def reduce(self, array: Any, root: int = 0) -> Any:
         """The sum over all ranks at the root, and None elsewhere."""
-        flat = _flat(array)
-        total = self._run((Collective.REDUCE, self._root(root)), flat, len(flat))
+        flat, root = _flat(array), self._root(root)
+        total = self._run((Collective.REDUCE, root), flat, len(flat))
         return total.reshape(np.shape(array)) if self.rank == root else None
 
     def alltoall(self, array: Any) -> Any:
@@ -98,7 +98,7 @@ class Communicator:
 
     def _solved_by_rank_zero(self, key: _Key) -> Solution:
         """One rank solves for all, since a search that is bounded in time may end differently."""
-        from tightcut.collective.solving import solve
+        from tightcut.collective.solving import solve  # The other ranks need never load a solver.
 
         data = b""
         if self.rank == 0:
@@ -120,7 +120,8 @@ class Communicator:
 
     def _run(self, key: _Key, flat: Flat, length: int) -> Flat:
         roots = sum(map(bool, self._operation(key).shards_or_equal))
-        suiting = min(_MOST_CHUNKS, 1 + length * flat.itemsize // (roots * _CHUNK_BYTES))
+        bytes_per_root = length * flat.itemsize // roots
+        suiting = min(_MOST_CHUNKS, 1 + bytes_per_root // _CHUNK_BYTES)
         program = self._program(key, length, self._chunks or self._solutions[key].chunks or suiting)
         return execute_rank(program, {0: flat}, flat, self._transport)[0]
 
@@ -150,8 +151,10 @@ def connect(
     listed = [schedules] if isinstance(schedules, Result | str | os.PathLike) else schedules
     transport = open_transport(choose(Backend, backend, "back end"), group)
     solutions: dict[_Key, Solution] = {}
-    problem, digest = "" if listed else "give at least one schedule", hashlib.sha256()
+    fault, digest = "", hashlib.sha256()
     try:
+        if not listed:
+            raise InputError("give at least one schedule")
         for source in listed:
             solution = collective_result(source)._solution
             check_process_count(transport, len(solution.problem.topology.ranks))
@@ -159,11 +162,11 @@ def connect(
                 raise InputError(f"there are two schedules for {key[0]}; keep one")
             solutions[key] = solution
             digest.update(encode_solution(solution, {}))
-        chunks = None if chunks is None else whole(chunks, "the number of chunks", 1, 10_000)
+        chunks = None if chunks is None else whole(chunks, "the number of chunks", 1, MAX_CHUNKS)
     except TightcutError as error:
-        problem = str(error)
+        fault = str(error)
     # A fault on one rank is raised on all, so that none is left waiting for it.
-    reports = transport.gather_all(f"{digest.hexdigest()} {chunks}\n{problem}".encode())
+    reports = transport.gather_all(f"{digest.hexdigest()} {chunks}\n{fault}".encode())
     for rank, report in enumerate(reports):
         if fault := report.decode().partition("\n")[2]:
             raise InputError(f"rank {rank}: {fault}")

@@ -2,32 +2,32 @@
 
 import logging
 import os
-from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping
-from dataclasses import replace
+from collections import Counter
 from fractions import Fraction
 from pathlib import Path
-from typing import Any
 
 from tightcut.certificates.collective.schedule import check_schedule
 from tightcut.certificates.collective.verdict import check_limits
 from tightcut.collective.checking import collective_result
+from tightcut.collective.fitting import allgather_trees, fitted_program
+from tightcut.collective.solving import bound_of
 from tightcut.instances.collective.hosts import hosts_of
-from tightcut.instances.collective.problem import Collective, Phase, Problem
 from tightcut.instances.collective.timing import parse_size, size_text
+from tightcut.instances.collective.topology import Topology
 from tightcut.instances.errors import InputError, choose, located, quoted
 from tightcut.instances.exact import Number, whole
 from tightcut.instances.files import FilePath, check_writable, write_whole
-from tightcut.reports.collective.programs import Export
+from tightcut.reports.collective.programs import INTERPRETED, TREES_CHECKED, Export
 from tightcut.reports.collective.result import Result
 from tightcut.runtimes.collective.chakra import to_traces
-from tightcut.runtimes.collective.chunks import LimitError, Shape, least_chunks
+from tightcut.runtimes.collective.chunks import least_chunks
 from tightcut.runtimes.collective.msccl import DIALECTS, PROTOCOLS
 from tightcut.runtimes.collective.targets import (
     Settings,
     Target,
     Written,
     activation,
+    check_supported,
     check_written,
     write_program,
 )
@@ -36,8 +36,7 @@ from tightcut.schedules.collective.schedule import Schedule
 from tightcut.schedules.collective.solution import MAX_CHUNKS
 from tightcut.solvers.monitor import Monitor, Progress
 
-# So many chunks still divide every power-of-two message of 2 KiB or more in 4-byte elements.
-_USUAL_CHUNKS = 512
+_MAX_INSTANCES = 32
 _DEFAULT_TRACE_SIZE, _DEFAULT_TRACE_CHUNKS = 64 << 20, 8
 
 _GPU_TARGETS = (*DIALECTS, Target.MSCCLPP)
@@ -93,171 +92,75 @@ def export(
     result, monitor = collective_result(schedule), Monitor(progress=progress)
     problem, original = result._solution.problem, result._solution.schedule
     assert original is not None
+    collective = problem.operations[0].collective
     with located(f"cannot export to {target}"):
-        _check_supported(problem, original, target)
+        check_supported(problem, original, target)
         if target is Target.CHAKRA:
-            return _traces(result, original, path, size, chunks or result._solution.chunks)
+            return _traces(result, original, path, size, chunks)
         check_writable(path)
         if target is Target.FORESTCOLL:
-            chosen = _as_allgather_trees(problem, original, keep_schedule, monitor)
-            written = Written(
-                to_tree_xml(problem, chosen), {"chunks": least_chunks(problem, chosen)}
-            )
+            chosen = allgather_trees(problem, original, monitor, keep=keep_schedule)
+            figures = {"chunks": least_chunks(problem, chosen)}
+            written = Written(to_tree_xml(problem, chosen), figures)
         else:
-            settings = _settings(problem, target, given)
-            chosen, written = _fitted(problem, original, target, settings, keep_schedule, monitor)
+            copies = 1 if instances is None else whole(instances, "--instances", 1, _MAX_INSTANCES)
+            settings = Settings(
+                not collective.is_divided if in_place is None else bool(in_place),
+                copies,
+                _protocol(protocol),
+                *_size_range(min_size, max_size),
+                _hosts(problem.topology, ranks_per_host) if target is Target.MSCCLPP else (),
+            )
+            if keep_schedule:
+                chosen, written = original, write_program(problem, original, target, settings)
+            else:
+                chosen, written = fitted_program(problem, original, target, settings, monitor)
     monitor.step("checking the program")
-    usage = check_schedule(replace(problem, trees_per_root=None), chosen)
+    usage = check_schedule(problem.with_any_trees, chosen)
     check_limits(problem, chosen, usage)
     check_written(written.text, problem, target)
+    bound = _bound(result, chosen is not original, monitor)
     write_whole(path, written.text.encode())
-    algbw, checked = usage.algbw(problem.topology), "every rank gets every chunk once"
-    if target is not Target.FORESTCOLL:
-        checked = "right result, no deadlock, no race (interpreted, not run on GPUs)"
+    environment, notes = activation(target, Path(path).resolve(), collective)
     return Export(
-        str(target),
-        [str(path)],
-        algbw,
-        _bound(result, chosen is not original, monitor),
-        usage.height,
-        chosen is not original,
-        written.figures,
-        written.sizes,
-        *activation(target, Path(path).resolve(), problem.operations[0].collective),
-        checked,
+        target=str(target),
+        paths=[str(path)],
+        algbw=usage.algbw(problem.topology),
+        bound=bound,
+        height=usage.height,
+        solved_again=chosen is not original,
+        figures=written.figures,
+        sizes=written.sizes,
+        environment=environment,
+        notes=notes,
+        checked=TREES_CHECKED if target is Target.FORESTCOLL else INTERPRETED,
     )
 
 
-def _check_supported(problem: Problem, schedule: Schedule, target: Target) -> None:
-    nodes, operation = problem.topology.nodes, problem.whole_fabric
-    for index in {index for tree in schedule.trees for index in tree.routes}:
-        if not (start := nodes[schedule.routes[index][0]]).is_compute:
-            raise LimitError(
-                f"in-switch operations: the schedule copies or adds in {quoted(start.name)}, "
-                "which this target cannot; solve with switches that only forward"
-            )
-    if target is Target.CHAKRA:
-        return
-    if operation is None:
-        raise LimitError("collectives: a file holds one collective on all ranks, not --groups")
-    is_unequal = not operation.collective.is_rooted and len(set(operation.shards_or_equal)) > 1
-    if is_unequal or operation.demands:
-        raise LimitError("equal parts: its collectives have no unequal shards or demands")
-    if target is Target.FORESTCOLL and (operation.collective.is_rooted or schedule.transfers):
-        raise LimitError(f"collectives: its trees cannot describe {operation.collective}")
+def _protocol(given: str | None) -> str:
+    for name in PROTOCOLS:
+        if name.lower() == str("simple" if given is None else given).strip().lower():
+            return name
+    raise InputError(f"unknown protocol {quoted(given)}; choose from {', '.join(PROTOCOLS)}")
 
 
-def _settings(problem: Problem, target: Target, given: Mapping[str, Any]) -> Settings:
-    collective, ranks = problem.operations[0].collective, len(problem.topology.ranks)
-    spellings = {name.lower(): name for name in PROTOCOLS}
-    if (protocol := spellings.get(str(given["protocol"] or "simple").lower())) is None:
-        raise InputError(
-            f"unknown protocol {quoted(given['protocol'])}; choose from {', '.join(PROTOCOLS)}"
-        )
-    least = 0 if given["min_size"] is None else parse_size(given["min_size"], "--min-size")
-    most = None if given["max_size"] is None else parse_size(given["max_size"], "--max-size")
+def _size_range(min_size: Number | None, max_size: Number | None) -> tuple[int, int | None]:
+    least = 0 if min_size in (None, 0, "0") else parse_size(str(min_size), "--min-size")
+    most = None if max_size is None else parse_size(max_size, "--max-size")
     if most and least > most:
         raise InputError("--min-size is above --max-size")
-    hosts: list[int] = []
-    if given["ranks_per_host"] is not None:
-        hosts = [
-            rank // whole(given["ranks_per_host"], "--ranks-per-host", 1, ranks)
-            for rank in range(ranks)
-        ]
-    elif target is Target.MSCCLPP:
-        hosts = hosts_of(problem.topology)
-        counts = " or ".join(map(str, sorted(set(Counter(hosts).values()))))
-        log.info("assuming %s ranks to a host, from the links (--ranks-per-host)", counts)
-    is_usually_in_place = not Shape(collective, ranks, 1, False).is_divided
-    return Settings(
-        is_usually_in_place if given["in_place"] is None else bool(given["in_place"]),
-        1 if given["instances"] is None else whole(given["instances"], "--instances", 1, 32),
-        protocol,
-        least,
-        most,
-        hosts,
-    )
+    return least, most
 
 
-def _usual_chunk_counts(problem: Problem) -> list[int]:
-    """Powers of two; for each rank, where the message has a part for each."""
-    ranks = len(problem.topology.ranks)
-    first = ranks ** Shape(problem.operations[0].collective, ranks, 1, False).is_divided
-    return [first << k for k in range(20) if first << k <= max(_USUAL_CHUNKS, 4 * ranks)]
-
-
-def _fitted(
-    problem: Problem,
-    original: Schedule,
-    target: Target,
-    settings: Settings,
-    keep: bool,
-    monitor: Monitor,
-) -> tuple[Schedule, Written]:
-    """The fastest schedule in usual chunks that fits the target, and its program."""
-    if keep:
-        return original, write_program(problem, original, target, settings)
-    refusal = None
-    for schedule in _candidates(problem, original, monitor):
-        try:
-            return schedule, write_program(problem, schedule, target, settings)
-        except LimitError as error:
-            refusal = refusal or error
-    raise LimitError(
-        f"{refusal}; a schedule with fewer peers may fit (--max-peers)"
-        if "blocks" in str(refusal)
-        else str(refusal)
-    )
-
-
-def _candidates(problem: Problem, original: Schedule, monitor: Monitor) -> Iterator[Schedule]:
-    """From the fastest down, and among equals from the fewest chunks up."""
-    from tightcut.solvers.collective.chunking import in_whole_chunks, made_shallow
-
-    def algbw_of(schedule: Schedule) -> Fraction:
-        return check_schedule(replace(problem, trees_per_root=None), schedule).algbw(
-            problem.topology
-        )
-
-    counts, goal = _usual_chunk_counts(problem), algbw_of(original)
-    if least_chunks(problem, original) in counts:
-        yield original
-    start = made_shallow(problem, original, monitor) if original.transfers else original
-    found: list[tuple[Fraction, Schedule]] = []
-    for count in counts:
-        monitor.step(f"solving again in {count} chunks")
-        schedule = in_whole_chunks(problem, start, count, monitor)
-        found.append((algbw_of(schedule), schedule))
-        if found[-1][0] >= goal:
-            break
-    for algbw, schedule in sorted(found, key=lambda pair: -pair[0]):
-        if algbw < max(found, key=lambda pair: pair[0])[0] / 2:
-            return  # A refusal serves better than a crawl.
-        if schedule.trees and (lower := made_shallow(problem, schedule, monitor)) is not schedule:
-            yield lower
-        yield schedule
-
-
-def _as_allgather_trees(
-    problem: Problem, schedule: Schedule, keep: bool, monitor: Monitor
-) -> Schedule:
-    """In that format an allreduce has equal shards, and the same trees both ways."""
-    if problem.operations[0].collective is not Collective.ALLREDUCE:
-        return schedule
-    by_phase = [
-        Counter((t.root, t.share, tuple(t.routes)) for t in schedule.trees if t.phase is p)
-        for p in Phase
-    ]
-    shards: dict[int, Fraction] = defaultdict(Fraction)
-    for root, share, _ in by_phase[0]:
-        shards[root] += share * len(problem.topology.ranks)
-    if by_phase[0] == by_phase[1] and set(shards.values()) == {1}:
-        return schedule
-    if keep or problem.has_limits or not problem.topology.is_duplex:
-        raise LimitError("trees: its allreduce has equal shards and the same trees both ways")
-    from tightcut.solvers.collective.chunking import in_turn
-
-    return in_turn(problem, monitor)
+def _hosts(topology: Topology, ranks_per_host: int | None) -> list[int]:
+    ranks = len(topology.ranks)
+    if ranks_per_host is not None:
+        ranks_per_host = whole(ranks_per_host, "--ranks-per-host", 1, ranks)
+        return [rank // ranks_per_host for rank in range(ranks)]
+    hosts = hosts_of(topology)
+    counts = " or ".join(map(str, sorted(set(Counter(hosts).values()))))
+    log.info("assuming %s ranks to a host, from the links (--ranks-per-host)", counts)
+    return hosts
 
 
 def _bound(result: Result, is_changed: bool, monitor: Monitor) -> Fraction | None:
@@ -265,9 +168,7 @@ def _bound(result: Result, is_changed: bool, monitor: Monitor) -> Fraction | Non
     problem = result._solution.problem
     if result.bound and not (is_changed and problem.trees_per_root):
         return result.bound
-    from tightcut.collective.solving import bound_of
-
-    return bound_of(replace(problem, trees_per_root=None), monitor).bound
+    return bound_of(problem.with_any_trees, monitor).bound
 
 
 def _traces(
@@ -277,7 +178,9 @@ def _traces(
     if size is None:
         log.info("assuming a message of %s (--size)", size_text(_DEFAULT_TRACE_SIZE))
     size = _DEFAULT_TRACE_SIZE if size is None else parse_size(size)
-    chunks = whole(_DEFAULT_TRACE_CHUNKS if chunks is None else chunks, "--chunks", 1, MAX_CHUNKS)
+    if chunks is None:
+        chunks = result._solution.chunks or _DEFAULT_TRACE_CHUNKS
+    chunks = whole(chunks, "--chunks", 1, MAX_CHUNKS)
     is_folder = Path(path).is_dir() or str(path).endswith(("/", os.sep))
     prefix = Path(path, result.collective) if is_folder else Path(path)
     paths = [f"{prefix}.{rank}.et" for rank in range(result.ranks)]
@@ -285,12 +188,19 @@ def _traces(
         check_writable(own)
     for own, trace in zip(paths, to_traces(problem, schedule, size, chunks), strict=True):
         write_whole(own, trace)
-    operation, sizes = (
-        problem.whole_fabric,
-        [f"a message of {size:,} bytes, whatever the workload says"],
-    )
+    collective = problem.whole_fabric.collective if problem.whole_fabric else None
+    environment, notes = activation(Target.CHAKRA, prefix.resolve(), collective)
     assert result.algbw
     assert result.height
-    figures = result.algbw, result.bound, result.height, False, {"chunks": chunks}, sizes
-    how = activation(Target.CHAKRA, prefix.resolve(), operation.collective if operation else None)
-    return Export(str(Target.CHAKRA), paths, *figures, *how)
+    return Export(
+        target=str(Target.CHAKRA),
+        paths=paths,
+        algbw=result.algbw,
+        bound=result.bound,
+        height=result.height,
+        solved_again=False,
+        figures={"chunks": chunks},
+        sizes=[f"a message of {size:,} bytes, whatever the workload says"],
+        environment=environment,
+        notes=notes,
+    )

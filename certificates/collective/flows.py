@@ -31,7 +31,7 @@ class RankFlow(NamedTuple):
 def flows_apply(problem: Problem) -> bool:
     """Whether the cuts alone decide: one collective of one phase, on a full-duplex fabric."""
     (operation, *others) = problem.operations
-    is_plain = not others and problem.trees_per_root is None
+    is_plain = not (others or problem.trees_per_root or problem.has_limits)
     return is_plain and len(operation.collective.phases) == 1 and problem.topology.is_duplex
 
 

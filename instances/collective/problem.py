@@ -42,6 +42,11 @@ class Collective(StrEnum):
     def is_rooted(self) -> bool:
         return self in (Collective.BROADCAST, Collective.REDUCE)
 
+    @property
+    def is_divided(self) -> bool:
+        """Whether the message has a part for each rank."""
+        return not (self.is_rooted or self is Collective.ALLREDUCE)
+
     def bus_factor(self, ranks: int) -> Fraction:
         """busbw over algbw, as nccl-tests defines it."""
         if self.is_rooted:
@@ -118,6 +123,10 @@ class Problem:
     @property
     def without_limits(self) -> Problem:
         return replace(self, max_height=None, max_peers=None)
+
+    @property
+    def with_any_trees(self) -> Problem:
+        return replace(self, trees_per_root=None)
 
     @property
     def whole_fabric(self) -> Operation | None:

@@ -9,6 +9,9 @@ from typing import Any
 from tightcut.reports.answer import Printable, as_json
 from tightcut.reports.text import counted, first_few, labelled, percent, plain, rate
 
+INTERPRETED = "right result, no deadlock, no race (interpreted, not run on GPUs)"
+TREES_CHECKED = "every rank gets every chunk once"
+
 
 def _gap(algbw: Fraction | None, bound: Fraction | None) -> Fraction | None:
     return max(Fraction(0), 1 - algbw / bound) if algbw and bound else None
@@ -102,9 +105,7 @@ class Audit(Printable):
     def summary(self) -> str:
         root = "" if self.root is None else f" at rank {self.root}"
         what = f"{self.collective}{root} on {self.ranks:,} ranks in {counted(self.chunks, 'chunk')}"
-        rows = [("checked", "right result, no deadlock, no race (interpreted, not run)")]
-        if not self.runtimes:
-            rows = [("checked", "every rank gets every chunk once")]
+        rows = [("checked", INTERPRETED if self.runtimes else TREES_CHECKED)]
         if self.fault:
             rows = _under(str(self.fault_kind), self.fault.split("; "))
         loading = [

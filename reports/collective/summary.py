@@ -7,6 +7,8 @@ from fractions import Fraction
 from typing import TYPE_CHECKING
 
 from tightcut.certificates.collective.verdict import Verdict
+from tightcut.instances.collective.topology import Topology
+from tightcut.reports.collective.fabric_text import bottleneck_text, link_lines
 from tightcut.reports.collective.limits import Bottleneck
 from tightcut.reports.text import counted, decimal, first_few, labelled, percent, plain, rate
 from tightcut.schedules.collective.solution import Solution
@@ -35,7 +37,7 @@ def summarise(
         title += f": {result.status}"
     rows = [*_rates(result, solution, verdict, effort)]
     if result.bottleneck:
-        rows += _limit(result.bottleneck)
+        rows += _limit(result.bottleneck, solution.problem.topology)
     if rings and result.algbw:
         rows += _against_rings(result.algbw, rings)
     rows += _schedule(result, solution)
@@ -77,16 +79,9 @@ def _rates(result: Result, solution: Solution, verdict: Verdict, effort: Effort)
         yield "stopped", _NO_PEERS if is_peers else _STOPS[solution.stop]
 
 
-def _limit(limit: Bottleneck) -> _Rows:
-    place = ""
-    if limit.nodes:
-        place = f" {'into' if limit.inward else 'out of'} {', '.join(first_few(limit.nodes, 10))}"
-    total = f"{decimal(limit.bandwidth)} GB/s in all"
-    yield "limited by", f"{counted(len(limit.links), 'link')}{place} ({total})"
-    links = [
-        f"{plain(a)} -> {plain(b)}  {decimal(bandwidth)} GB/s" for a, b, bandwidth in limit.links
-    ]
-    yield from (("", text) for text in first_few(links, 8))
+def _limit(limit: Bottleneck, topology: Topology) -> _Rows:
+    yield "limited by", bottleneck_text(limit, topology)
+    yield from (("", text) for text in link_lines(limit.links, 8))
 
 
 def _against_rings(algbw: Fraction, rings: RingFigures) -> _Rows:

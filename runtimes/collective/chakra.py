@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
 from tightcut.instances.collective.problem import Problem
-from tightcut.runtimes.collective.chunks import LimitError
+from tightcut.runtimes.collective.chunks import LimitError, over_limit
 from tightcut.schedules.collective.messages import Messages
 from tightcut.schedules.collective.schedule import Schedule
 
@@ -23,9 +23,7 @@ def to_traces(problem: Problem, schedule: Schedule, size: int, chunks: int) -> l
     """For a message of `size` bytes, pipelined in `chunks`. Each transfer has its own tag."""
     messages = Messages(problem, schedule)
     if (count := len(messages.parts) * chunks) > MAX_TRANSFERS:
-        raise LimitError(
-            f"transfers in a trace: {count:,} are needed, and the limit is {MAX_TRANSFERS:,}"
-        )
+        raise LimitError(over_limit("transfers in a trace", count, MAX_TRANSFERS))
     rank_of = {node: rank for rank, node in enumerate(problem.topology.ranks)}
     ends = [(rank_of[path[0]], rank_of[path[-1]]) for path in messages.distinct_paths]
     traces = [_Trace() for _ in rank_of]
@@ -33,10 +31,9 @@ def to_traces(problem: Problem, schedule: Schedule, size: int, chunks: int) -> l
     for chunk in range(chunks):
         arrivals: dict[int, list[int]] = defaultdict(list)
         labels = []
-        for message, (stop, part, path) in enumerate(
-            zip(messages.targets, messages.parts, messages.paths, strict=True)
-        ):
-            (sender, receiver), total = ends[path], round(part * size)
+        for message, stop in enumerate(messages.targets):
+            sender, receiver = ends[messages.paths[message]]
+            total = round(messages.parts[message] * size)
             amount = max(1, total * (chunk + 1) // chunks - total * chunk // chunks)
             labels.append({"comm_size": amount, "comm_tag": chunk * len(messages.parts) + message})
             node = traces[receiver].add(_RECEIVE, [], {"comm_src": sender, **labels[-1]})
@@ -62,7 +59,9 @@ class _Trace:
         record = _field(1, number) + _field(2, name) + _field(3, kind)
         if needs:
             record += _field(5, b"".join(map(_varint, needs)))
-        for key, value in {**attributes, **({"comm_type": kind} if attributes else {})}.items():
+        if kind != _COMPUTE:
+            attributes = {**attributes, "comm_type": kind}
+        for key, value in attributes.items():
             record += _field(10, _attribute(key, value))
         self._records.append(record)
         return number

@@ -12,15 +12,23 @@ from tightcut.schedules.collective.hops import HopFinder, Hops
 from tightcut.schedules.collective.schedule import Schedule, Transfer, Tree
 
 INPUT, OUTPUT, SCRATCH = "i", "o", "s"
+MAX_CHUNKS = 1 << 20  # In a buffer of a program that is read.
 
 
 class LimitError(InputError):
     """A schedule does not fit a target. The message names the limit."""
 
 
+def over_limit(limit: str, needed: int, most: int) -> str:
+    return f"{limit}: {needed:,} are needed, and the limit is {most:,}"
+
+
 class Place(NamedTuple):
     buffer: str
     chunk: int
+
+    def moved(self, by: int) -> "Place":
+        return Place(self.buffer, self.chunk + by)
 
 
 class Shape(NamedTuple):
@@ -30,11 +38,6 @@ class Shape(NamedTuple):
     ranks: int
     chunks: int
     in_place: bool
-
-    @property
-    def is_divided(self) -> bool:
-        """Whether the message has an equal part for each rank."""
-        return not (self.collective.is_rooted or self.collective is Collective.ALLREDUCE)
 
     @property
     def part(self) -> int:
@@ -91,11 +94,15 @@ class ChunkProgram:
         return Place(SCRATCH, self.scratch[rank] - count)
 
 
+def parts_of(problem: Problem) -> int:
+    """How many equal parts the message has before it is cut into chunks."""
+    return len(problem.topology.ranks) if problem.operations[0].collective.is_divided else 1
+
+
 def least_chunks(problem: Problem, schedule: Schedule) -> int:
     """The fewest equal chunks of which every tree and transfer carries a whole number."""
-    parts: list[Tree | Transfer] = [*schedule.trees, *schedule.transfers]
-    shape = Shape(problem.operations[0].collective, len(problem.topology.ranks), 1, False)
-    return math.lcm(shape.ranks**shape.is_divided, *{part.share.denominator for part in parts})
+    carriers: list[Tree | Transfer] = [*schedule.trees, *schedule.transfers]
+    return math.lcm(parts_of(problem), *{carrier.share.denominator for carrier in carriers})
 
 
 def in_chunks(problem: Problem, schedule: Schedule, shape: Shape, longest: int) -> ChunkProgram:
@@ -127,7 +134,9 @@ class _Builder:
         shape, carrier = self.shape, dict[Phase, list[Hops]]()
         for phase in shape.collective.phases:
             own = sorted((t for t in trees if t.phase is phase), key=lambda t: self.rank_of[t.root])
-            carrier[phase] = [h for t in own for h in [self.hops(t)] * int(t.share * shape.chunks)]
+            carrier[phase] = []
+            for tree in own:
+                carrier[phase] += [self.hops(tree)] * int(tree.share * shape.chunks)
         summing = max((max(hops.depths) for hops in carrier.get(Phase.REDUCE, ())), default=0)
         start = 0
         for end in range(1, shape.chunks + 1):
@@ -174,9 +183,8 @@ class _Builder:
         program.copies_come_first = shape.in_place
         for rank in range(shape.ranks):
             if shape.in_place:
-                self.copy(
-                    Copy(rank, shape.chunks, Place(INPUT, 0), program.allocate(rank, shape.chunks))
-                )
+                aside = program.allocate(rank, shape.chunks)
+                self.copy(Copy(rank, shape.chunks, Place(INPUT, 0), aside))
             else:
                 own = rank * shape.part
                 self.copy(Copy(rank, shape.part, Place(INPUT, own), Place(OUTPUT, own)))
@@ -196,8 +204,9 @@ class _Builder:
                 ]
 
     def copy(self, new: Copy) -> None:
-        """Add a copy, as part of the last one if it carries straight on."""
+        """Add a copy. One rank's copies follow on from each other, so they become one."""
         copies = self.program.copies
         if copies and copies[-1].rank == new.rank:
-            new = copies[-1]._replace(length=copies.pop().length + new.length)
-        copies.append(new)
+            copies[-1] = copies[-1]._replace(length=copies[-1].length + new.length)
+        else:
+            copies.append(new)

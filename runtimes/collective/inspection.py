@@ -9,12 +9,14 @@ from functools import partial
 
 from tightcut.instances.collective.problem import Collective, Phase
 from tightcut.instances.errors import InputError, quoted
+from tightcut.instances.exact import whole
 from tightcut.instances.files import parse_json
 from tightcut.instances.markup import Element, parse_xml
 from tightcut.runtimes.collective import msccl_interpreter, plan_interpreter
 from tightcut.runtimes.collective.chunks import Shape
 from tightcut.runtimes.collective.msccl import read_algorithm
 from tightcut.runtimes.collective.msccl_loaders import refusals
+from tightcut.runtimes.collective.plan import limit_broken, shape_of
 from tightcut.runtimes.collective.symbolic import ProgramFault
 from tightcut.runtimes.collective.tree_xml import check_trees, read_trees
 
@@ -37,6 +39,15 @@ class Inspection:
     fault: ProgramFault | None = None
     labels: list[str] | None = None
 
+    def take_root(self, root: int | None) -> int | None:
+        """Note the root that the user states, if the program can have it."""
+        if root is not None:
+            collective = self.shape.collective
+            if not collective.is_rooted:
+                raise InputError(f"--root applies to broadcast and reduce, not to {collective}")
+            self.root = whole(root, "the root", 0, self.shape.ranks - 1)
+        return self.root
+
     def attempt(self, check: Callable[[], int | None]) -> None:
         try:
             self.root = check()
@@ -57,7 +68,7 @@ def inspect_program(
     elif not text.lstrip().startswith("<"):
         raise InputError("not a program: expected MSCCL XML, an MSCCL++ plan or ForestColl's XML")
     elif (element := parse_xml(text)).tag == "Algo":
-        return _trees(element, collective or Collective.ALLGATHER)
+        inspection = _trees(element, collective or Collective.ALLGATHER, root)
     elif element.tag == "algo":
         inspection = _msccl(text, element, root, is_plain)
     else:
@@ -79,6 +90,7 @@ def _msccl(text: str, element: Element, root: int | None, is_plain: bool) -> Ins
         {pair: Fraction(chunks, shapes[0].chunks) for pair, chunks in sent},
         refusals(text, element, algorithm, shapes[0], is_plain=is_plain),
     )
+    root = inspection.take_root(root)
     for shape in shapes:
         inspection.attempt(partial(msccl_interpreter.interpret, algorithm, shape, root))
     return inspection
@@ -95,35 +107,30 @@ def _plan(text: str, root: int | None) -> Inspection:
             "the plan is in the format from before MSCCL++ 0.8, which is not interpreted"
         )
     try:
-        shape = plan_interpreter.shape_of(plan)
-        inspection = Inspection(
-            "MSCCL++ plan", shape, refusals={"mscclpp": plan_interpreter.limit_broken(plan)}
-        )
+        shape = shape_of(plan)
+        inspection = Inspection("MSCCL++ plan", shape, refusals={"mscclpp": limit_broken(plan)})
         interpreter = plan_interpreter.PlanInterpreter(plan)
-        inspection.attempt(partial(interpreter.run, root))
+        inspection.attempt(partial(interpreter.run, inspection.take_root(root)))
     except InputError:
         raise
-    except (LookupError, TypeError, ValueError, AttributeError) as error:
-        cause = (
-            f"{error} is missing" if isinstance(error, KeyError) else "an index or a value is wrong"
-        )
-        raise InputError(f"not a valid MSCCL++ plan: {cause}") from None
+    except KeyError as error:
+        raise InputError(f"not a valid MSCCL++ plan: {quoted(error.args[0])} is missing") from None
+    except (IndexError, TypeError, ValueError, AttributeError, OverflowError):
+        raise InputError("not a valid MSCCL++ plan: an index or a value is wrong") from None
     slices = shape.chunks * plan_interpreter.SLICES
     inspection.traffic = {pair: Fraction(n, slices) for pair, n in interpreter.traffic.items()}
     return inspection
 
 
-def _trees(element: Element, collective: Collective) -> Inspection:
+def _trees(element: Element, collective: Collective, root: int | None) -> Inspection:
     if collective.is_rooted or not collective.phases:
         raise InputError(
             f"ForestColl's trees serve allgather, reduce-scatter and allreduce, not {collective}"
         )
     file = read_trees(element)
     labels = sorted(file.labels, key=_natural)
-    rank_of, chunks = (
-        {label: rank for rank, label in enumerate(labels)},
-        file.chunks_per_root * len(labels),
-    )
+    rank_of = {label: rank for rank, label in enumerate(labels)}
+    chunks = file.chunks_per_root * len(labels)
     traffic: dict[tuple[int, int], Fraction] = defaultdict(Fraction)
     for (sender, receiver), count in file.traffic.items():
         for phase in collective.phases:
@@ -132,6 +139,7 @@ def _trees(element: Element, collective: Collective) -> Inspection:
     inspection = Inspection(
         "ForestColl trees", Shape(collective, len(labels), chunks, False), traffic, labels=labels
     )
+    inspection.take_root(root)
     inspection.attempt(partial(check_trees, file))
     return inspection
 

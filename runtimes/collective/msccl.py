@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from tightcut.instances.collective.problem import Collective
 from tightcut.instances.errors import InputError, quoted
+from tightcut.instances.exact import whole
 from tightcut.instances.markup import Element
 from tightcut.runtimes.collective.chunks import Place
 
@@ -114,18 +115,20 @@ def write_xml(algorithm: Algorithm) -> str:
         )
         for number, (send, receive, channel, steps) in enumerate(blocks):
             lines.append(f'    <tb id="{number}" send="{send}" recv="{receive}" chan="{channel}">')
-            for position, (operation, source, target, length, after, is_awaited) in enumerate(
-                steps
-            ):
-                block, step = after or (-1, -1)
-                lines.append(
-                    f'      <step s="{position}" type="{operation}" srcbuf="{source.buffer}" '
-                    f'srcoff="{source.chunk}" dstbuf="{target.buffer}" dstoff="{target.chunk}" '
-                    f'cnt="{length}" depid="{block}" deps="{step}" hasdep="{is_awaited:d}"/>'
-                )
+            lines += (_step_xml(position, step) for position, step in enumerate(steps))
             lines.append("    </tb>")
         lines.append("  </gpu>")
     return "\n".join([*lines, "</algo>", ""])
+
+
+def _step_xml(position: int, step: Step) -> str:
+    operation, source, target, length, after, is_awaited = step
+    block, awaited = after or (-1, -1)
+    return (
+        f'      <step s="{position}" type="{operation}" srcbuf="{source.buffer}" '
+        f'srcoff="{source.chunk}" dstbuf="{target.buffer}" dstoff="{target.chunk}" '
+        f'cnt="{length}" depid="{block}" deps="{awaited}" hasdep="{is_awaited:d}"/>'
+    )
 
 
 def c_integer(text: str) -> int:
@@ -142,9 +145,9 @@ def c_integer(text: str) -> int:
 def read_algorithm(root: Element) -> Algorithm:
     """The program in a parsed file. Raises `InputError` if no runtime could make one of it."""
     for name in ("proto", "nchannels", "nchunksperloop", "ngpus", "coll", "inplace"):
-        _text(root, name)
-    gpus = []
-    for gpu in _numbered(root, "gpu", _number(root, "ngpus")):
+        root.required(name)
+    gpus, count = [], whole(_number(root, "ngpus"), "ngpus", 2, MAX_CHILDREN)
+    for gpu in _numbered(root, "gpu", count):
         blocks = [
             Block(
                 _number(tb, "send"),
@@ -159,14 +162,8 @@ def read_algorithm(root: Element) -> Algorithm:
     return Algorithm(root.attributes, gpus)
 
 
-def _text(element: Element, name: str) -> str:
-    if name not in element.attributes:
-        raise InputError(f"line {element.line}: <{element.tag}> lacks the attribute {name}")
-    return element.attributes[name]
-
-
 def _number(element: Element, name: str) -> int:
-    return c_integer(_text(element, name))
+    return c_integer(element.required(name))
 
 
 def _numbered(parent: Element, tag: str, count: int) -> list[Element]:
@@ -177,17 +174,18 @@ def _numbered(parent: Element, tag: str, count: int) -> list[Element]:
 
 
 def _step(element: Element) -> Step:
-    operation, places = _text(element, "type"), []
+    operation, places = element.required("type"), []
     if operation not in OPERATIONS:
         raise InputError(
             f"line {element.line}: no runtime executes a step of type {quoted(operation)}"
         )
     for end in ("src", "dst"):
-        if (buffer := _text(element, f"{end}buf")) not in ("i", "o", "s"):
+        if (buffer := element.required(f"{end}buf")) not in ("i", "o", "s"):
             raise InputError(
                 f"line {element.line}: {end}buf must be i, o or s, not {quoted(buffer)}"
             )
         places.append(Place(buffer, _number(element, f"{end}off")))
-    block, step, _ = _number(element, "depid"), _number(element, "deps"), _text(element, "s")
+    element.required("s")  # The runtimes demand it, and then go by the order in the file.
+    block, step = _number(element, "depid"), _number(element, "deps")
     after, is_awaited = (block, step) if block >= 0 else None, bool(_number(element, "hasdep"))
     return Step(operation, places[0], places[1], _number(element, "cnt"), after, is_awaited)

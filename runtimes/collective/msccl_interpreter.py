@@ -1,14 +1,15 @@
 """Interprets an MSCCL program symbolically, with the bounded FIFOs of its protocol."""
 
+from bisect import bisect_left
 from collections import Counter, deque
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 from tightcut.instances.collective.problem import Collective
 from tightcut.instances.errors import InputError, choose, quoted
 from tightcut.instances.exact import whole
 from tightcut.runtimes.collective import msccl
-from tightcut.runtimes.collective.chunks import Place, Shape
+from tightcut.runtimes.collective.chunks import MAX_CHUNKS, Shape
 from tightcut.runtimes.collective.msccl import Algorithm, Block, Step
 from tightcut.runtimes.collective.symbolic import (
     Clock,
@@ -24,17 +25,19 @@ from tightcut.runtimes.collective.symbolic import (
 _MSCCL_DEFAULT_MAX_BYTES = 1 << 27
 _MAX_STEPS = 900  # With up to 71 messages in each, a block's time then fits its clock.
 
+_StepKey = tuple[int, int, int]  # A rank, a block and a position in it.
+
 
 def shapes_of(algorithm: Algorithm) -> list[Shape]:
     """One for each placement that the file allows."""
     collective = choose(Collective, algorithm.attributes["coll"], "collective")
-    ranks = whole(algorithm.number("ngpus"), "ngpus", 2, msccl.MAX_CHILDREN)
-    chunks = whole(algorithm.number("nchunksperloop"), "nchunksperloop", 1, 1 << 20)
+    ranks = len(algorithm.gpus)
+    chunks = whole(algorithm.number("nchunksperloop"), "nchunksperloop", 1, MAX_CHUNKS)
     placements = [bool(algorithm.number("inplace"))]
     if placements[0] and algorithm.number("outofplace"):
         placements.append(False)
     shapes = [Shape(collective, ranks, chunks, in_place) for in_place in placements]
-    if shapes[0].is_divided and chunks % ranks:
+    if collective.is_divided and chunks % ranks:
         raise InputError(f"nchunksperloop, {chunks}, is no multiple of ngpus, {ranks}")
     if algorithm.attributes["proto"] not in msccl.PROTOCOLS:
         raise InputError(
@@ -48,9 +51,8 @@ def traffic_of(algorithm: Algorithm) -> Counter[tuple[int, int]]:
     traffic: Counter[tuple[int, int]] = Counter()
     for rank, gpu in enumerate(algorithm.gpus):
         for block in gpu.blocks:
-            traffic[rank, block.send] += sum(
-                s.length for s in block.steps if s.operation in msccl.SENDING
-            )
+            sending = (step for step in block.steps if step.operation in msccl.SENDING)
+            traffic[rank, block.send] += sum(step.length for step in sending)
     return +traffic
 
 
@@ -59,6 +61,30 @@ def interpret(algorithm: Algorithm, shape: Shape, root: int | None) -> int | Non
     interpreter = _Interpreter(algorithm, shape)
     interpreter.run()
     return interpreter.memory.check_result(root)
+
+
+def _flagged_steps(block: Block) -> list[tuple[int, int]]:
+    """Each step that sets the block's flag: its position as the kernel counts, and in the file.
+
+    A nop sets no flag, and the kernel does not count one that has no dependency.
+    """
+    flagged, counted = [], 0
+    for position, step in enumerate(block.steps):
+        if step.is_awaited and step.operation != "nop":
+            flagged.append((counted, position))
+        counted += step.operation != "nop" or step.after is not None
+    return flagged
+
+
+def _awaited(rank: int, step: Step, flagged: list[list[tuple[int, int]]]) -> _StepKey | None:
+    """The step whose flag releases this one; at position -1 if there is none."""
+    if step.after is None:
+        return None
+    number, wanted = step.after
+    if number >= len(flagged):
+        raise ProgramFault("structure", f"gpu {rank} has no tb {number} to depend on")
+    first = bisect_left(flagged[number], (wanted, 0))
+    return rank, number, flagged[number][first][1] if first < len(flagged[number]) else -1
 
 
 @dataclass(eq=False)
@@ -86,27 +112,25 @@ class _Interpreter:
             ]
             for rank, gpu in enumerate(algorithm.gpus)
         ]
-        # By (rank, block, step): how many will wait for it, and its clock while any still will.
-        self.waiters: Counter[tuple[int, int, int]] = Counter()
-        self.flags: dict[tuple[int, int, int], Clock] = {}
+        # How many will wait for a step, and its clock while any still will.
+        self.waiters: Counter[_StepKey] = Counter()
+        self.flags: dict[_StepKey, Clock] = {}
 
     def run(self) -> None:
         programs = {}
         for rank, gpu in enumerate(self.algorithm.gpus):
+            flagged = [_flagged_steps(block) for block in gpu.blocks]
             for number, block in enumerate(gpu.blocks):
                 self.connect(rank, self.threads[rank][number], block)
-                awaited = [self.awaited(rank, step) for step in block.steps]
+                awaited = [_awaited(rank, step, flagged) for step in block.steps]
                 self.waiters.update(key for key in awaited if key)
                 programs[self.threads[rank][number]] = self.execute(rank, number, awaited)
         self.machine.run(programs)
         for (_, receiver, channel), connection in self.connections.items():
-            if connection.messages:
-                cause = (
-                    f"sends a message to gpu {receiver} on channel {channel} that is never received"
-                )
-                raise ProgramFault(
-                    "deadlock", f"{connection.sender and connection.sender.name} {cause}"
-                )
+            if connection.messages and connection.sender:
+                message = f"a message to gpu {receiver} on channel {channel}"
+                cause = f"{connection.sender.name} sends {message} that is never received"
+                raise ProgramFault("deadlock", cause)
 
     def connect(self, rank: int, thread: Thread, block: Block) -> None:
         def refuse(cause: str) -> ProgramFault:
@@ -135,26 +159,7 @@ class _Interpreter:
             if step.operation != "nop" and not 1 <= step.length <= msccl.MAX_COUNT:
                 raise refuse(f"has a step with cnt {step.length}, outside 1 to {msccl.MAX_COUNT}")
 
-    def awaited(self, rank: int, step: Step) -> tuple[int, int, int] | None:
-        """The step whose flag releases this one; at position -1 if there is none.
-
-        A nop sets no flag, and the kernel does not count one that has no dependency.
-        """
-        if step.after is None:
-            return None
-        (number, position), blocks = step.after, self.algorithm.gpus[rank].blocks
-        if number >= len(blocks):
-            raise ProgramFault("structure", f"gpu {rank} has no tb {number} to depend on")
-        counted = 0
-        for index, other in enumerate(blocks[number].steps):
-            if counted >= position and other.is_awaited and other.operation != "nop":
-                return rank, number, index
-            counted += other.operation != "nop" or other.after is not None
-        return rank, number, -1
-
-    def execute(
-        self, rank: int, number: int, awaited: list[tuple[int, int, int] | None]
-    ) -> Iterator[Wait]:
+    def execute(self, rank: int, number: int, awaited: list[_StepKey | None]) -> Iterator[Wait]:
         thread, block = self.threads[rank][number], self.algorithm.gpus[rank].blocks[number]
         for position, (step, key) in enumerate(zip(block.steps, awaited, strict=True)):
             thread.doing = f"step {position}"
@@ -185,7 +190,7 @@ class _Interpreter:
             yield Wait(inward, inward.sender, f"a message from gpu {block.receive}")
         while outward and len(outward.messages) >= self.slots:
             yield Wait(outward, outward.receiver, f"room in its FIFO to gpu {block.send}")
-        arrived: list[Value] | None = None
+        arrived: Sequence[Value | None] = [None] * len(span)
         if inward:
             length, arrived, clock = inward.messages.popleft()
             if length != step.length:
@@ -193,12 +198,8 @@ class _Interpreter:
                 raise ProgramFault("structure", f"{thread} {cause}")
             thread.learn(clock)
             self.machine.wake(inward)
-        values = [
-            self.compute(
-                rank, thread, step, at, None if arrived is None else arrived[at - span.start]
-            )
-            for at in span
-        ]
+        pairs = zip(span, arrived, strict=True)
+        values = [self.compute(rank, thread, step, at, value) for at, value in pairs]
         thread.tick()
         if outward:
             outward.messages.append((step.length, values, thread.seen()))
@@ -207,15 +208,11 @@ class _Interpreter:
     def compute(self, rank: int, thread: Thread, step: Step, at: int, value: Value | None) -> Value:
         source = None
         if step.operation in msccl.READING:
-            source = self.memory.cell(
-                rank, Place(step.source.buffer, step.source.chunk + at), by=thread
-            )
+            source = self.memory.cell(rank, step.source.moved(at), by=thread)
             value = source.read(thread) if value is None else added(value, source.read(thread))
         assert value is not None
         if step.operation in msccl.WRITING:
-            target = self.memory.cell(
-                rank, Place(step.target.buffer, step.target.chunk + at), by=thread
-            )
+            target = self.memory.cell(rank, step.target.moved(at), by=thread)
             if step.operation == "re":
                 value = added(target.read(thread), value)
             if step.operation != "cpy" or target is not source:  # That would change nothing.

@@ -8,17 +8,19 @@ from itertools import chain, pairwise
 from tightcut.instances.errors import quoted
 from tightcut.instances.markup import Element
 from tightcut.runtimes.collective import msccl
-from tightcut.runtimes.collective.chunks import INPUT, OUTPUT, SCRATCH, Shape
+from tightcut.runtimes.collective.chunks import INPUT, OUTPUT, SCRATCH, Shape, over_limit
 from tightcut.runtimes.collective.msccl import DIALECTS, Algorithm, Dialect, Gpu
 
-_COMMENT = re.compile(r"<!--.*?-->", re.DOTALL)
-_SYNTAX = {
-    r"<\?": "an XML declaration",
-    r"<![^-]": "a DOCTYPE or CDATA",
-    r"\t": "a tab",
-    r"<[^>\"]*(?:\"[^\"]*\"[^>\"]*)*?=\s*'": "a value in single quotes",
-    r"<[^>\n]*\n[^>]*=": "a line break between attributes",
-    r"\w =|= \"(?=[^ />])": "a space around =",
+# A comment, or the start of other markup that is no element, inside which nothing can be trusted.
+_NOT_ELEMENT = re.compile(r"<!--.*?-->|<\?|<!", re.DOTALL)
+_DECLARATIONS = {"<?": "an XML declaration", "<!": "a DOCTYPE or CDATA"}
+_TAG = re.compile(r'<(?:[^<>"\']++|"[^"]*+"|\'[^\']*+\')*+>')
+_PLAIN_TAG = r'[^\s>]++(?: ++[^\s=>]++="[^"]*+")*+ *+/?>'
+_OTHER_TAG = re.compile(f"<(?!{_PLAIN_TAG})")
+_TAG_SYNTAX = {
+    r"'": "a value in single quotes",
+    r"\n[^=\n]*=": "a line break between attributes",
+    r"\s=|=\s": "a space around =",
 }
 _MOST_ATTRIBUTES = 16
 _LONGEST_VALUE = 254
@@ -40,35 +42,41 @@ def refusals(
 
 def exceeded_limit(algorithm: Algorithm, shape: Shape, dialect: Dialect) -> str | None:
     """The first reason why one runtime would not run the algorithm, however it is written."""
-    return next(
-        chain(_one_dialect(algorithm, shape, dialect), _any_dialect(algorithm, shape)), None
-    )
+    reasons = chain(_one_dialect(algorithm, shape, dialect), _any_dialect(algorithm, shape))
+    return next(reasons, None)
 
 
 def _over(limit: str, needed: int, most: int) -> Iterator[str]:
     if needed > most:
-        yield f"{limit}: {needed:,} are needed, and the limit is {most:,}"
+        yield over_limit(limit, needed, most)
 
 
 def _syntax(text: str, root: Element, is_plain: bool) -> Iterator[str]:
     if not is_plain:
         yield "its reader takes plain text only, without a byte-order mark"
-    bare = _COMMENT.sub("", text) if "<!--" in text else text
-    for pattern, what in _SYNTAX.items():
-        if ("'" in bare or "'" not in pattern) and re.search(pattern, bare):
-            yield f"its reader refuses {what}"
+    for found in _NOT_ELEMENT.finditer(text):
+        if found[0] in _DECLARATIONS:
+            yield f"its reader refuses {_DECLARATIONS[found[0]]}"
+            return
     for element in root.walk():
         if element.texts:
             yield f"line {element.line}: its reader refuses text between elements"
         if len(element.attributes) > _MOST_ATTRIBUTES:
             yield f"line {element.line}: its reader keeps only {_MOST_ATTRIBUTES} attributes"
-    yield from _over(
-        "characters in a value", max(map(len, root.attributes.values())), _LONGEST_VALUE
-    )
+    bare = _NOT_ELEMENT.sub("", text)
+    if "\t" in bare:
+        yield "its reader refuses a tab"
+    for start in _OTHER_TAG.finditer(bare):
+        tag = _TAG.match(bare, start.start())
+        outside_values = re.sub('"[^"]*"', '""', tag[0] if tag else "")
+        for mark, what in _TAG_SYNTAX.items():
+            if re.search(mark, outside_values):
+                yield f"its reader refuses {what}"
+    longest = max(map(len, root.attributes.values()))
+    yield from _over("characters in a value", longest, _LONGEST_VALUE)
 
 
 def _any_dialect(algorithm: Algorithm, shape: Shape) -> Iterator[str]:
-    yield from _over("GPUs", shape.ranks, msccl.MAX_CHILDREN)
     for rank, gpu in enumerate(algorithm.gpus):
         elements = 1 + shape.ranks + sum(1 + len(block.steps) for block in gpu.blocks)
         yield from _over("XML elements per GPU", elements, msccl.MAX_ELEMENTS)
@@ -94,11 +102,8 @@ def _order_of_steps(rank: int, gpu: Gpu) -> Iterator[str]:
         run = 1
         for position, (before, step) in enumerate(pairwise(block.steps), 1):
             where = f"gpu {rank} tb {number} step {position}"
-            if (
-                before.operation == "nop"
-                and before.after
-                and not (step.after or step.operation == "nop")
-            ):
+            follows_wait = before.operation == "nop" and before.after
+            if follows_wait and step.operation != "nop" and not step.after:
                 yield f"{where}: a step after a nop needs a dependency of its own"
             is_fused = (
                 before.operation == step.operation == "re"
@@ -119,22 +124,17 @@ def _one_dialect(algorithm: Algorithm, shape: Shape, dialect: Dialect) -> Iterat
     if attributes["coll"] != (word := dialect.word_for(shape.collective)):
         yield f"coll must be spelt {quoted(word)}"
     blocks = [block for gpu in algorithm.gpus for block in gpu.blocks]
-    yield from _over(
-        "steps per block", max((len(b.steps) for b in blocks), default=0), dialect.steps
-    )
-    yield from _over(
-        "blocks per GPU", max(len(gpu.blocks) for gpu in algorithm.gpus), dialect.blocks
-    )
+    most_steps = max((len(block.steps) for block in blocks), default=0)
+    most_blocks = max(len(gpu.blocks) for gpu in algorithm.gpus)
+    yield from _over("steps per block", most_steps, dialect.steps)
+    yield from _over("blocks per GPU", most_blocks, dialect.blocks)
     yield from _over("channels", algorithm.number("nchannels"), dialect.channels)
     fused = {step.operation for block in blocks for step in block.steps} & {*msccl.FUSED}
     if fused and not dialect.has_fused:
         yield f"fused operations ({', '.join(sorted(fused))}) fail at launch from ROCm 6.1 on"
     if dialect.is_original:
-        for gpu in algorithm.gpus:
-            if gpu.sizes[0] not in (0, shape.size(INPUT)) or gpu.sizes[1] not in (
-                0,
-                shape.size(OUTPUT),
-            ):
+        for (inputs, outputs, _), _ in algorithm.gpus:
+            if inputs not in (0, shape.size(INPUT)) or outputs not in (0, shape.size(OUTPUT)):
                 yield "i_chunks or o_chunks does not agree with nchunksperloop"
         if algorithm.number("nthreads") % 32:
             yield "nthreads must be a multiple of 32"

@@ -15,10 +15,12 @@ from tightcut.runtimes.collective import msccl
 from tightcut.runtimes.collective.chunks import (
     INPUT,
     OUTPUT,
+    SCRATCH,
     ChunkProgram,
     LimitError,
     Move,
     Place,
+    over_limit,
 )
 from tightcut.runtimes.collective.msccl import Algorithm, Block, Dialect, Gpu, Step
 
@@ -72,12 +74,11 @@ def _connect(program: ChunkProgram, dialect: Dialect, lanes: int) -> tuple[list[
         connections = [moves for own in by_key.values() for moves in own]
         pairs = Counter((moves[0].sender, moves[0].receiver) for moves in connections)
         blocks = copying + Counter(rank for pair in pairs.elements() for rank in pair)
-        if max(blocks.values()) <= most and (
-            max(pairs.values()) <= dialect.channels or stages == 1
-        ):
+        has_channels = max(pairs.values()) <= dialect.channels
+        if max(blocks.values()) <= most and (has_channels or stages == 1):
             return connections, stages
     kind = "blocks per GPU" if most == dialect.blocks else "resident blocks per GPU"
-    raise LimitError(f"{kind}: {max(blocks.values())} are needed, and the limit is {most}")
+    raise LimitError(over_limit(kind, max(blocks.values()), most))
 
 
 class _Writer:
@@ -85,29 +86,32 @@ class _Writer:
         self.dialect, self.scratch, self.channels = dialect, defaultdict(int, program.scratch), 1
         self.in_place = program.shape.in_place
         self.blocks: dict[int, list[Block]] = defaultdict(list)
-        self._taken: Counter[tuple[object, ...]] = Counter()
+        self._connections: set[tuple[int, int, int]] = set()
+        self._sending: Counter[tuple[int, int]] = Counter()  # Blocks, by rank and channel.
+        self._receiving: Counter[tuple[int, int]] = Counter()
         self._last_write: dict[tuple[int, int], tuple[int, int]] = {}
         self._copied: dict[int, tuple[int, int]] = {}
         for rank, length, source, target in program.copies:
             self.blocks[rank].append(Block(-1, -1, 0, []))
             for at in range(0, length, msccl.MAX_COUNT):
-                places = (Place(buffer, chunk + at) for buffer, chunk in (source, target))
-                step = Step("cpy", next(places), next(places), min(msccl.MAX_COUNT, length - at))
+                count = min(msccl.MAX_COUNT, length - at)
+                step = Step("cpy", source.moved(at), target.moved(at), count)
                 done = self._append(rank, len(self.blocks[rank]) - 1, step)
             if program.copies_come_first:
                 self._copied[rank] = done
 
     def open(self, sender: int, receiver: int) -> tuple[int, int]:
         """Add a block at each end, on the first channel with room, and return their numbers."""
-        taken, channel = self._taken, 0
-        while taken[sender, receiver, channel] or msccl.MAX_BLOCKS_PER_CHANNEL in (
-            taken[sender, None, channel],
-            taken[None, receiver, channel],
+        most, channel = msccl.MAX_BLOCKS_PER_CHANNEL, 0
+        while (
+            (sender, receiver, channel) in self._connections
+            or self._sending[sender, channel] == most
+            or self._receiving[receiver, channel] == most
         ):
             channel += 1
-        taken.update(
-            [(sender, receiver, channel), (sender, None, channel), (None, receiver, channel)]
-        )
+        self._connections.add((sender, receiver, channel))
+        self._sending[sender, channel] += 1
+        self._receiving[receiver, channel] += 1
         self.channels = max(self.channels, channel + 1)
         self.blocks[sender].append(Block(receiver, -1, channel, []))
         self.blocks[receiver].append(Block(-1, sender, channel, []))
@@ -125,7 +129,7 @@ class _Writer:
         else:
             # The first term may land where the sum is kept, unless the rank's own is there.
             if summed or (self.in_place and target.buffer in (INPUT, OUTPUT)):
-                landing = addend = Place("s", self.scratch[receiver])
+                landing = addend = Place(SCRATCH, self.scratch[receiver])
                 self.scratch[receiver] += length
             steps = [Step("r", source, landing, length), Step("re", addend, target, length, summed)]
         self._append(sender, sending, Step("s", source, landing, length, ready))

@@ -7,14 +7,13 @@ they end, so a missing handshake shows as a race. Pipelines are run on two slice
 """
 
 from collections import Counter, defaultdict, deque
-from collections.abc import Hashable, Iterator, Mapping
+from collections.abc import Hashable, Iterator
 from functools import reduce
-from typing import Any
 
-from tightcut.instances.collective.problem import Collective
-from tightcut.instances.errors import InputError, choose, quoted
+from tightcut.instances.errors import InputError, quoted
 from tightcut.instances.exact import whole
-from tightcut.runtimes.collective.chunks import Place, Shape
+from tightcut.runtimes.collective.chunks import MAX_CHUNKS, Place
+from tightcut.runtimes.collective.plan import MEMORY, PORT, Json, operations_of, shape_of
 from tightcut.runtimes.collective.symbolic import (
     Cell,
     Clock,
@@ -26,53 +25,13 @@ from tightcut.runtimes.collective.symbolic import (
     added,
 )
 
-MEMORY, PORT = "memory", "port"
-MAX_OPERATIONS = 64
-MAX_CHANNELS_IN_BLOCK = 16
-MAX_CHANNELS_IN_OPERATION = 8
-MAX_ENTRIES = 10
 SLICES = 2
 
 _SUMS = ("copy", "re", "res", "rre", "rres")
 _PUTS = ("put", "pws", "pwsf")
 
-Json = Mapping[str, Any]
-
-
-def limit_broken(plan: Json) -> str | None:
-    """The first of the executor's limits that a plan exceeds. Most are not enforced at loading."""
-    for block in (block for gpu in plan["gpus"] for block in gpu["threadblocks"]):
-        operations = [*block["ops"], *(inner for op in block["ops"] for inner in op.get("ops", ()))]
-        needs = [("operations per block", len(operations), MAX_OPERATIONS)]
-        for own in block["channels"]:
-            needs.append(("channels per block", len(own["channel_ids"]), MAX_CHANNELS_IN_BLOCK))
-        for own in block.get("remote_buffer_refs", ()):
-            needs.append(
-                ("remote buffers per block", len(own["remote_buffer_ids"]), MAX_CHANNELS_IN_BLOCK)
-            )
-        for op in operations:
-            needs.append(
-                (
-                    "channels in an operation",
-                    len(op.get("channel_ids", ())),
-                    MAX_CHANNELS_IN_OPERATION,
-                )
-            )
-            entries = max(len(op.get("src_buff", ())), len(op.get("dst_buff", ())))
-            needs.append(("buffers in an operation", entries, MAX_ENTRIES))
-        for limit, needed, most in needs:
-            if needed > most:
-                return f"{limit}: {needed} are needed, and the limit is {most}"
-    return None
-
-
-def shape_of(plan: Json) -> Shape:
-    first = plan["gpus"][0]
-    chunks = whole(
-        max(first["input_chunks"], first["output_chunks"]), "the number of chunks", 1, 1 << 20
-    )
-    collective = choose(Collective, plan["collective"], "collective")
-    return Shape(collective, len(plan["gpus"]), chunks, bool(plan["inplace"]))
+# One end of a channel: this rank, the peer, the type, and which of their channels it is.
+_End = tuple[int, int, str, int]
 
 
 class PlanInterpreter:
@@ -117,9 +76,9 @@ class PlanInterpreter:
         return self.memory.check_result(root)
 
 
-def _channel_ends(rank: int, gpu: Json) -> dict[str, list[tuple[int, int, str, int]]]:
-    """By type and id: (this rank, the peer, the type, which of their channels it is)."""
-    ends: dict[str, list[tuple[int, int, str, int]]] = defaultdict(list)
+def _channel_ends(rank: int, gpu: Json) -> dict[str, list[_End]]:
+    """By type and id."""
+    ends: dict[str, list[_End]] = defaultdict(list)
     counts: Counter[tuple[int, str]] = Counter()
     for entry in gpu["channels"]:
         if (kind := entry["channel_type"]) not in (MEMORY, PORT):
@@ -151,11 +110,9 @@ class _Block:
             ]
             for own in block.get("remote_buffer_refs", ())
         }
-        inner = [op for outer in self.operations for op in (outer, *outer.get("ops", ()))]
-        for op in (op for op in inner if op["name"] not in ("put", *_SUMS)):
-            for index in op.get(
-                "channel_ids", ()
-            ):  # Signals are anonymous, so one block counts them.
+        # Signals are anonymous, so only one block can count those of a channel.
+        for op in (op for op in operations_of(block) if op["name"] not in ("put", *_SUMS)):
+            for index in op.get("channel_ids", ()):
                 end = self.channels[op["channel_type"]][index]
                 if (other := plan.owners.setdefault(end, self.thread)) is not self.thread:
                     raise ProgramFault("race", f"{self.thread} shares a channel with {other}")
@@ -167,15 +124,10 @@ class _Block:
                 continue
             length = whole(operation["iter_context"]["num_chunks"], "num_chunks", 1, 256)
             for inner in operation["ops"]:
-                if any(
-                    e["size"] != length
-                    for key in ("src_buff", "dst_buff")
-                    for e in inner.get(key, ())
-                ):
-                    raise ProgramFault(
-                        "structure",
-                        f"{self.thread.name} op {position} has a size other than num_chunks",
-                    )
+                entries = *inner.get("src_buff", ()), *inner.get("dst_buff", ())
+                if any(entry["size"] != length for entry in entries):
+                    cause = f"op {position} has a size other than num_chunks"
+                    raise ProgramFault("structure", f"{self.thread.name} {cause}")
             for turn in range(length * SLICES):
                 for index, inner in enumerate(operation["ops"]):
                     yield from self.perform(inner, f"op {position}.{index}", turn)
@@ -207,18 +159,18 @@ class _Block:
         elif name in _PUTS:
             self.put(operation, ends if kind == PORT else None, turn)
         elif name in _SUMS:
-            sources, targets = (
-                [self.cells(e, kind, turn, key == "src_buff") for e in operation[key]]
-                for key in ("src_buff", "dst_buff")
-            )
-            for terms, copies in zip(
-                zip(*sources, strict=True), zip(*targets, strict=True), strict=True
-            ):
-                total = reduce(added, [cell.read(self.thread) for cell in terms])
-                for cell in copies:
-                    plan.memory.store(self.thread, cell, total)
+            self.add(operation, kind, turn)
         else:
             raise InputError(f"the operation {quoted(name)} is not interpreted")
+
+    def add(self, operation: Json, kind: str, turn: int | None) -> None:
+        """Store the sum of the sources in each target, slice by slice."""
+        sources = [self.cells(entry, kind, turn, is_read=True) for entry in operation["src_buff"]]
+        targets = [self.cells(entry, kind, turn) for entry in operation["dst_buff"]]
+        for cells in zip(*sources, *targets, strict=True):
+            total = reduce(added, [cell.read(self.thread) for cell in cells[: len(sources)]])
+            for cell in cells[len(sources) :]:
+                self.plan.memory.store(self.thread, cell, total)
 
     def proxy(self, end: Hashable) -> Thread:
         """The proxy of a port, having been asked just now."""
@@ -231,7 +183,7 @@ class _Block:
         proxy.doing = self.thread.doing
         return proxy
 
-    def signal(self, end: tuple[int, int, str, int], *, publishes: bool = True) -> None:
+    def signal(self, end: _End, *, publishes: bool = True) -> None:
         speaker = self.proxy(end) if end[2] == PORT else self.thread
         published = self.before_puts.get(end, speaker.seen()) if publishes else self.started()
         self.plan.signals[end].append(published)
@@ -254,18 +206,15 @@ class _Block:
         self.heard += arrived
         self.synchronise()
 
-    def put(
-        self, operation: Json, ports: list[tuple[int, int, str, int]] | None, turn: int | None
-    ) -> None:
+    def put(self, operation: Json, ports: list[_End] | None, turn: int | None) -> None:
         kind = MEMORY if ports is None else PORT
         pairs = zip(operation["src_buff"], operation["dst_buff"], strict=True)
         if ports is None and len({entry["type"] for entry in operation["src_buff"]}) > 1:
             raise ProgramFault("structure", f"{self.thread} puts from more than one buffer")
         for index, (source, target) in enumerate(pairs):
             thread = self.thread if ports is None else self.proxy(ports[index])
-            for old, new in zip(
-                self.cells(source, kind, turn), self.cells(target, kind, turn), strict=True
-            ):
+            read, written = self.cells(source, kind, turn), self.cells(target, kind, turn)
+            for old, new in zip(read, written, strict=True):
                 if ports is not None and new.name[0] != ports[index][1]:
                     raise ProgramFault(
                         "structure", f"{self.thread} puts through a port to another rank"
@@ -284,12 +233,11 @@ class _Block:
         """The slices that an entry refers to: all of them, or the one of this turn."""
         remote = self.buffers[kind][entry["buffer_id"]] if "buffer_id" in entry else None
         rank, buffer = (remote["rank"], remote["type"]) if remote else (self.rank, entry["type"])
-        turns = range(entry["size"] * SLICES) if turn is None else [turn]
+        size = entry["size"]
+        if not 0 <= size <= MAX_CHUNKS:
+            raise InputError(f"a size must be from 0 to {MAX_CHUNKS:,} chunks, not {quoted(size)}")
+        turns = range(size * SLICES) if turn is None else [turn]
         if remote:
             self.plan.traffic[(rank, self.rank) if is_read else (self.rank, rank)] += len(turns)
-        return [
-            self.plan.memory.cell(
-                rank, Place(buffer, entry["index"] + at // SLICES), at % SLICES, self.thread
-            )
-            for at in turns
-        ]
+        start, cell = Place(buffer, entry["index"]), self.plan.memory.cell
+        return [cell(rank, start.moved(at // SLICES), at % SLICES, self.thread) for at in turns]

@@ -13,13 +13,15 @@ from typing import Any, TypeVar
 from tightcut.runtimes.collective.chunks import (
     INPUT,
     OUTPUT,
+    SCRATCH,
     ChunkProgram,
     LimitError,
     Move,
     Place,
+    over_limit,
 )
 from tightcut.runtimes.collective.msccl_writer import MAX_RESIDENT_BLOCKS
-from tightcut.runtimes.collective.plan_interpreter import (
+from tightcut.runtimes.collective.plan import (
     MAX_CHANNELS_IN_OPERATION,
     MAX_ENTRIES,
     MEMORY,
@@ -43,10 +45,7 @@ def to_plan(program: ChunkProgram, hosts: Sequence[int], lanes: int, header: Jso
         plan = header | {"gpus": _Planner(program, hosts, lanes).gpus()}
         blocks = max(len(gpu["threadblocks"]) for gpu in plan["gpus"])
         if blocks > MAX_RESIDENT_BLOCKS:
-            raise LimitError(
-                f"resident blocks per GPU: {blocks} are needed, "
-                f"and the limit is {MAX_RESIDENT_BLOCKS}"
-            )
+            raise LimitError(over_limit("resident blocks per GPU", blocks, MAX_RESIDENT_BLOCKS))
         if not (broken := limit_broken(plan)):
             return plan
         if lanes >= program.shape.chunks:
@@ -85,7 +84,7 @@ class _Planner:
                     self.peers[rank, kind].append(peer)
             self.landing[move] = move.target
             if move.addend is not None:
-                self.landing[move] = Place("s", self.scratch[receiver])
+                self.landing[move] = Place(SCRATCH, self.scratch[receiver])
                 self.scratch[receiver] += 1
 
     def kind(self, a: int, b: int) -> str:
@@ -185,17 +184,9 @@ class _Block:
         rounds: dict[int, list[Json]] = defaultdict(list)
         for moves in by_flow.values():
             for turn, own in enumerate(_batches(moves, MAX_ENTRIES - 1)):
-                terms = [
-                    own[0].addend or own[0].target,
-                    *(self.planner.landing[move] for move in own),
-                ]
-                rounds[turn].append(
-                    {
-                        "name": "re",
-                        "src_buff": [*map(_local, terms)],
-                        "dst_buff": [_local(own[0].target)],
-                    }
-                )
+                so_far, total = own[0].addend or own[0].target, own[0].target
+                terms = [_local(so_far), *(_local(self.planner.landing[move]) for move in own)]
+                rounds[turn].append({"name": "re", "src_buff": terms, "dst_buff": [_local(total)]})
         return list(rounds.values())
 
     def puts(self) -> Iterator[Json]:

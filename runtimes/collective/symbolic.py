@@ -22,6 +22,7 @@ MAX_THREADS = 20_000
 MAX_CHUNKS_HANDLED = 5_000_000
 
 Clock = NDArray[np.uint16]
+_MAX_TIME = 65_535
 
 # The sum of one input chunk over the ranks whose bits are set, or words for anything else.
 Value = tuple[int, int] | str
@@ -49,6 +50,8 @@ class Thread:
     def tick(self) -> None:
         """Order all that it has done before all that it will do."""
         self.time += 1
+        if self.time > _MAX_TIME:
+            raise InputError(f"{self.name} takes over {_MAX_TIME:,} steps, the limit of the check")
 
     def seen(self) -> Clock:
         clock = self.clock.copy()

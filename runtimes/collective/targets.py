@@ -10,9 +10,15 @@ from typing import Any
 
 from tightcut.instances.collective.problem import Collective, Problem
 from tightcut.instances.collective.timing import size_text
-from tightcut.instances.errors import CheckError
+from tightcut.instances.errors import CheckError, InputError, quoted
 from tightcut.runtimes.collective import msccl
-from tightcut.runtimes.collective.chunks import LimitError, Shape, in_chunks, least_chunks
+from tightcut.runtimes.collective.chunks import (
+    LimitError,
+    Shape,
+    in_chunks,
+    least_chunks,
+    over_limit,
+)
 from tightcut.runtimes.collective.inspection import inspect_program
 from tightcut.runtimes.collective.msccl_loaders import exceeded_limit
 from tightcut.runtimes.collective.msccl_writer import to_msccl
@@ -22,6 +28,12 @@ from tightcut.schedules.collective.schedule import Schedule
 _MSCCL_MAX_BYTES = 1 << 30  # MSCCL sets scratch aside for this size when it starts.
 _PLAN_OFFSET_BYTES = 1 << 32
 _PLAN_ALIGNMENT = 16
+_ASTRA_NAMES = {
+    Collective.ALLGATHER: "all-gather",
+    Collective.REDUCE_SCATTER: "reduce-scatter",
+    Collective.ALLREDUCE: "all-reduce",
+    Collective.ALLTOALL: "all-to-all",
+}
 
 
 class Target(StrEnum):
@@ -54,15 +66,35 @@ class Written:
     sizes: list[str] = field(default_factory=list)
 
 
+def check_supported(problem: Problem, schedule: Schedule, target: Target) -> None:
+    """Refuse what the target's format cannot say at any size."""
+    nodes, operation = problem.topology.nodes, problem.whole_fabric
+    for index in {index for tree in schedule.trees for index in tree.routes}:
+        if not (start := nodes[schedule.routes[index][0]]).is_compute:
+            raise LimitError(
+                f"in-switch operations: the schedule copies or adds in {quoted(start.name)}, "
+                "which this target cannot; solve with switches that only forward"
+            )
+    if target is Target.CHAKRA:
+        return
+    if operation is None:
+        raise LimitError("collectives: a file holds one collective on all ranks, not --groups")
+    collective = operation.collective
+    if operation.demands or (collective.is_divided and len(set(operation.shards_or_equal)) > 1):
+        raise LimitError("equal parts: its collectives have no unequal shards or demands")
+    if target is Target.FORESTCOLL and (collective.is_rooted or schedule.transfers):
+        raise LimitError(f"collectives: its trees cannot describe {collective}")
+    if target is Target.MSCCLPP and collective.is_rooted:
+        raise LimitError(f"collectives: MSCCL++ plans have no {collective}")
+
+
 def write_program(
     problem: Problem, schedule: Schedule, target: Target, settings: Settings
 ) -> Written:
     """For MSCCL in any dialect, or MSCCL++. Raises `LimitError` if the schedule does not fit."""
     chunks = least_chunks(problem, schedule) * settings.instances
     if chunks > msccl.MAX_OFFSET:
-        raise LimitError(
-            f"chunks in a buffer: {chunks:,} are needed, and the limit is {msccl.MAX_OFFSET:,}"
-        )
+        raise LimitError(over_limit("chunks in a buffer", chunks, msccl.MAX_OFFSET))
     collective, ranks = problem.operations[0].collective, len(problem.topology.ranks)
     shape = Shape(collective, ranks, chunks, settings.in_place)
     if target is Target.MSCCLPP:
@@ -95,13 +127,9 @@ def activation(
     elif target is Target.MSCCLPP:
         variables = {"MSCCLPP_EXECUTION_PLAN_DIR": str(path.parent)}
         notes.append("that is for the NCCL shim of 0.8; otherwise use ExecutionPlan(path, rank)")
-    elif target is Target.CHAKRA and collective and not collective.is_rooted:
-        key = (
-            collective.replace("allto", "all-to-").replace("allg", "all-g").replace("allr", "all-r")
-        )
-        notes.append(
-            f'in the system JSON: "{key}-implementation-custom": [{json.dumps(str(path))}]'
-        )
+    elif target is Target.CHAKRA and collective in _ASTRA_NAMES:
+        key = f"{_ASTRA_NAMES[collective]}-implementation-custom"
+        notes.append(f'in the system JSON: "{key}": [{json.dumps(str(path))}]')
     elif target is Target.CHAKRA:
         notes.append(f"give it to ASTRA-sim as a workload: --workload-configuration={path}")
     if target in msccl.DIALECTS and collective and collective.is_rooted:
@@ -114,6 +142,10 @@ def _xml(
 ) -> Written:
     longest = msccl.MAX_COUNT if settings.instances == 1 else 1
     largest = settings.max_size or (_MSCCL_MAX_BYTES if dialect.is_original else 0)
+    if largest and settings.min_size > largest:
+        raise InputError(
+            f"--min-size is above {size_text(largest)}, the default --max-size; give that too"
+        )
     attributes = {
         "name": f"tightcut_{dialect.word_for(shape.collective)}",
         "proto": settings.protocol,
@@ -131,27 +163,16 @@ def _xml(
         "steps": max(len(block.steps) for gpu in algorithm.gpus for block in gpu.blocks),
         "channels": algorithm.number("nchannels"),
     }
-    in_bytes = dialect.is_original and shape.collective in (
-        Collective.ALLGATHER,
-        Collective.BROADCAST,
-    )
-    sizes = [
-        _sizes(
-            shape,
-            settings.min_size,
-            largest,
-            f"{shape.chunks:,} {'bytes' if in_bytes else 'elements'}",
-        )
-    ]
-    if shape.is_divided and not dialect.is_original:
+    only_copies = shape.collective in (Collective.ALLGATHER, Collective.BROADCAST)
+    unit = "bytes" if dialect.is_original and only_copies else "elements"
+    sizes = [_sizes(shape, settings.min_size, largest, f"{shape.chunks:,} {unit}")]
+    if shape.collective.is_divided and not dialect.is_original:
         strict = "ROCm 5.6 to 6.2" if dialect.name == Target.RCCL else "Azure's scheduler plug-in"
         sizes.append(f"with {strict}, a multiple of {shape.chunks * shape.ranks:,} elements")
     return Written(msccl.write_xml(algorithm), figures, sizes)
 
 
 def _plan(problem: Problem, schedule: Schedule, shape: Shape, settings: Settings) -> Written:
-    if shape.collective.is_rooted:
-        raise LimitError(f"collectives: MSCCL++ plans have no {shape.collective}")
     header: dict[str, Any] = {
         "name": "",
         "collective": shape.collective.replace("-", ""),
@@ -166,8 +187,8 @@ def _plan(problem: Problem, schedule: Schedule, shape: Shape, settings: Settings
     plan = to_plan(program, settings.hosts, settings.instances, header)
     longest = max(shape.chunks, plan["gpus"][0]["scratch_chunks"])
     most = (_PLAN_OFFSET_BYTES - 1) // longest // _PLAN_ALIGNMENT * _PLAN_ALIGNMENT * shape.chunks
-    if (settings.max_size or 0) > most:
-        raise LimitError(f"byte offsets: they end at 4 GiB, so --max-size may be at most {most:,}")
+    if max(settings.min_size, settings.max_size or 0) > most:
+        raise LimitError(f"byte offsets: they end at 4 GiB, so sizes may be at most {most:,}")
     plan["max_message_size"] = largest = settings.max_size or most
     # The executor caches plans by name.
     digest = hashlib.sha256(json.dumps(plan).encode()).hexdigest()[:12]
@@ -184,10 +205,11 @@ def _plan(problem: Problem, schedule: Schedule, shape: Shape, settings: Settings
 
 
 def _sizes(shape: Shape, least: int, most: int, multiple: str) -> str:
-    bounds = [f"from {size_text(least)}"] * bool(least) + [f"up to {size_text(most or 1)}"] * bool(
-        most
-    )
+    """In words. A `least` or `most` of zero is no bound."""
     placement = "in-place" if shape.in_place else "out-of-place"
-    return ", ".join(
-        [f"{placement} calls whose whole message is a multiple of {multiple}", *bounds]
-    )
+    text = f"{placement} calls whose whole message is a multiple of {multiple}"
+    if least:
+        text += f", from {size_text(least)}"
+    if most:
+        text += f", up to {size_text(most)}"
+    return text

@@ -17,7 +17,7 @@ from tightcut.schedules.collective.schedule import Schedule
 
 _MAX_CHUNKS = 10**30
 _NOT_XML = re.compile("[^\t\n\r\x20-\ud7ff\ue000-\ufffd\U00010000-\U0010ffff]")
-_TOKEN = re.compile(r"""'[^']*'|"[^"]*"|[^'",()]+|.""", re.DOTALL)
+_MARKS = re.compile(r"""'[^']*'|"[^"]*"|[,()]""")
 
 
 class FileTree(NamedTuple):
@@ -68,53 +68,47 @@ def to_tree_xml(problem: Problem, schedule: Schedule) -> str:
         )
         indices[tree.root] += 1
         for _, path in sorted(zip(hops.depths, hops.paths, strict=True))[1:]:
-            texts = labels[path[0]], labels[path[-1]], ",".join(labels[node] for node in path)
-            lines.append("    <send src={} dst={} path={}/>".format(*map(quoteattr, texts)))
+            sender, receiver = quoteattr(labels[path[0]]), quoteattr(labels[path[-1]])
+            listed = quoteattr(",".join(labels[node] for node in path))
+            lines.append(f"    <send src={sender} dst={receiver} path={listed}/>")
         lines.append("  </tree>")
     return "\n".join([*lines, "</Algo>", ""])
 
 
 def split_path(path: str) -> list[str]:
     """Labels may be Python's tuples, so only commas outside brackets and quotes divide them."""
-    labels, depth = [""], 0
-    for token in _TOKEN.findall(path):
-        depth += (token == "(") - (token == ")")
-        if token == "," and not depth:
-            labels.append("")
-        else:
-            labels[-1] += token
-    return labels
+    labels, depth, start = [], 0, 0
+    for mark in _MARKS.finditer(path):
+        depth += (mark[0] == "(") - (mark[0] == ")")
+        if mark[0] == "," and not depth:
+            labels.append(path[start : mark.start()])
+            start = mark.end()
+    return [*labels, path[start:]]
 
 
 def read_trees(root: Element) -> TreeFile:
-    def text(element: Element, name: str) -> str:
-        if name not in element.attributes:
-            raise InputError(f"line {element.line}: <{element.tag}> lacks the attribute {name}")
-        return element.attributes[name]
-
-    def count(element: Element, name: str) -> int:
-        value = text(element, name)
-        with located(f"line {element.line}"):
-            return whole(value, name, 1, _MAX_CHUNKS)
-
-    def path_of(send: Element) -> list[str]:
-        path = split_path(text(send, "path"))
-        if [path[0], path[-1]] != [text(send, "src"), text(send, "dst")]:
-            raise InputError(f"line {send.line}: the path does not run from src to dst")
-        return path
-
-    trees = [
-        FileTree(
-            tree.line,
-            text(tree, "root"),
-            count(tree, "nchunks"),
-            [*map(path_of, tree.tagged("send"))],
-        )
-        for tree in root.tagged("tree")
-    ]
+    trees = []
+    for tree in root.tagged("tree"):
+        paths = [_path(send) for send in tree.tagged("send")]
+        trees.append(FileTree(tree.line, tree.required("root"), _count(tree, "nchunks"), paths))
     if not trees:
         raise InputError("the file has no <tree> elements")
-    return TreeFile(count(root, "nchunkspernode"), trees)
+    if not any(tree.paths for tree in trees):
+        raise InputError("the file has no <send> elements")
+    return TreeFile(_count(root, "nchunkspernode"), trees)
+
+
+def _count(element: Element, name: str) -> int:
+    value = element.required(name)
+    with located(f"line {element.line}"):
+        return whole(value, name, 1, _MAX_CHUNKS)
+
+
+def _path(send: Element) -> list[str]:
+    path = split_path(send.required("path"))
+    if len(path) < 2 or (path[0], path[-1]) != (send.required("src"), send.required("dst")):
+        raise InputError(f"line {send.line}: the path does not run from src to dst")
+    return path
 
 
 def check_trees(file: TreeFile) -> None:
@@ -132,8 +126,8 @@ def check_trees(file: TreeFile) -> None:
                     "result", f"in {where}, {quoted(receiver)} receives what it already has"
                 )
             reached.add(receiver)
-        if missed := labels - reached:
-            raise ProgramFault("result", f"{where} does not reach {quoted(min(missed))}")
+        if len(reached) < len(labels):
+            raise ProgramFault("result", f"{where} does not reach {quoted(min(labels - reached))}")
         carried[root] += chunks
     for label in sorted(labels):
         if carried[label] != file.chunks_per_root:

@@ -46,7 +46,7 @@ class Grove:
     @property
     def work(self) -> int:
         """How many hops have been searched so far."""
-        return int(self._scratch.clock[3])
+        return self._scratch.hops_searched
 
     def plant(self, routes: Sequence[Route], trees: Sequence[Sequence[int]]) -> None:
         """Give each tree the routes that it lists. One that is too long is left out."""
@@ -74,6 +74,7 @@ class Grove:
         graph, lengths = self.graph, routes[:, 0]
         parent = graph.tail[routes[np.arange(graph.size), lengths]]
         depth, above = (lengths > 0).astype(np.int64), np.where(lengths, parent, range(graph.size))
+        # Pointer jumping: each round doubles how far `above` is from its node.
         while (further := depth[above]).any():
             depth, above = depth + further, above[above]
         ends = np.argsort(depth, kind="stable")[graph.size - np.count_nonzero(lengths) :]
@@ -105,12 +106,15 @@ def _network(graph: Graph, peers: Flags | None) -> Network:
         own = [np.flatnonzero(peers[receiver, graph.tail]) for receiver in range(graph.size)]
         receivers, peer_arcs = np.repeat(range(graph.size), [*map(len, own)]), np.concatenate(own)
     first_in, order = grouped(graph.head[shared], graph.size)
-    terminals, first_peer_arc = (
-        (graph.terminals, graph.is_terminal),
-        grouped(receivers, graph.size)[0],
-    )
     return Network(
-        graph.tail, graph.head, first_in, shared[order], *terminals, first_peer_arc, peer_arcs
+        tail=graph.tail,
+        head=graph.head,
+        first_in=first_in,
+        arcs_in=shared[order],
+        terminals=graph.terminals,
+        is_terminal=graph.is_terminal,
+        first_peer_arc=grouped(receivers, graph.size)[0],
+        peer_arcs=peer_arcs,
     )
 
 

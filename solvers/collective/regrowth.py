@@ -19,6 +19,7 @@ from tightcut.solvers.collective.hop_distance import FAR, Hops
 from tightcut.solvers.kernel import Flags, Floats, Indices, helper, kernel, subroutine
 
 Arcs = NDArray[np.int32]
+Records = NDArray[Any]
 
 _NONE = -1
 _CARRIED = FAR + 1  # The label of what hangs below a terminal that is being moved.
@@ -65,47 +66,61 @@ class Trees(NamedTuple):
     routes: Arcs
 
 
-class Scratch(NamedTuple):
-    """Working memory, by node unless said otherwise."""
+# Working memory is kept in few arrays, since each one slows down the compiling of every call.
+_NODE = np.dtype(
+    [
+        ("label", np.int64),
+        ("first_child", np.int64),
+        ("next_sibling", np.int64),
+        ("touched_in", np.int64),  # The last move that changed it, and its label before that.
+        ("old_label", np.int64),
+        ("searched_in", np.int64),  # The last search that reached it, and in how few hops.
+        ("fewest_hops", np.int64),
+        ("seen_in", np.int64),  # For a switch: the last hop that reached it, and how cheaply.
+        ("cost", np.float64),
+    ]
+)
+# Two lists of nodes: a subtree, with how far each is below its top, and what a move has changed.
+_LISTED = np.dtype([("node", np.int64), ("below", np.int64), ("touched", np.int64)])
+# A search has come to `terminal`, `hops` from where it began, by way of the state `before`.
+_STATE = np.dtype([("terminal", np.int64), ("hops", np.int64), ("before", np.int64)])
+_HEAP_ENTRY = np.dtype([("key", np.float64), ("value", np.int64)])
 
-    clock: Indices  # The random state, and the numbers of moves, searches and hops so far.
+# The places in `Scratch.counters`.
+_RANDOM, _MOVES, _SEARCHES, _HOPS, _TOUCHED = range(5)
+
+
+class Scratch(NamedTuple):
+    """`heaps` are one for chains and one within a hop. The value of entry 0 is a heap's size."""
+
+    counters: Indices
     noise: Floats
-    label: Indices
-    first_child: Indices
-    next_sibling: Indices
-    subtree: Indices
-    below: Indices  # By position in `subtree`: how far below its top.
-    touched: Indices  # How many nodes this move has changed, then those nodes.
-    touched_in: Indices
-    old_label: Indices
+    nodes: Records
+    listed: Records
+    states: Records
+    heaps: Records
     old_routes: Arcs
-    searched_in: Indices
-    fewest_hops: Indices
-    switch_seen_in: Indices
-    switch_cost: Floats
     switch_routes: Arcs
-    states: Indices  # By state of a search: its terminal, its hops, and the state before.
     state_routes: Arcs
-    heap_keys: Floats  # Two heaps, for chains and within a hop. Item 0 of each is its size.
-    heap_items: Indices
+
+    @property
+    def hops_searched(self) -> int:
+        return int(self.counters[_HOPS])
 
 
 def scratch_for(size: int, arcs: int, route_width: int, seed: int) -> Scratch:
     states = _MAX_STATES + 16 * size
-    heap = 2, max(states, arcs) + 2
-    special: dict[str, Any] = {
-        "clock": np.array([seed + 1, 0, 0, 0]),
-        "noise": np.random.default_rng(seed).uniform(0.01, 0.03, _NOISE),
-        "touched": np.zeros(size + 1, np.int64),
-        "old_routes": np.zeros((size, route_width), np.int32),
-        "switch_cost": np.zeros(size),
-        "switch_routes": np.zeros((size, route_width), np.int32),
-        "states": np.zeros((states, 3), np.int64),
-        "state_routes": np.zeros((states, route_width), np.int32),
-        "heap_keys": np.zeros(heap),
-        "heap_items": np.zeros(heap, np.int64),
-    }
-    return Scratch._make(special.get(name, np.zeros(size, np.int64)) for name in Scratch._fields)
+    return Scratch(
+        counters=np.array([seed + 1, 0, 0, 0, 0]),
+        noise=np.random.default_rng(seed).uniform(0.01, 0.03, _NOISE),
+        nodes=np.zeros(size, _NODE),
+        listed=np.zeros(size, _LISTED),
+        states=np.zeros(states, _STATE),
+        heaps=np.zeros((2, max(states, arcs) + 2), _HEAP_ENTRY),
+        old_routes=np.zeros((size, route_width), np.int32),
+        switch_routes=np.zeros((size, route_width), np.int32),
+        state_routes=np.zeros((states, route_width), np.int32),
+    )
 
 
 class _Tree(NamedTuple):
@@ -135,6 +150,7 @@ def regrow(
         hops, routes = trees.least_hops[trees.row[index]], trees.routes[index]
         tree = _Tree(trees.root[index], trees.weight[index], height, hops, routes)
         if is_lowering:
+            _load(network, tree, scratch)
             if not _lower(network, charges, tree, scratch):
                 return False
             continue
@@ -157,8 +173,8 @@ def regrow(
 @helper
 def _random(scratch: Scratch) -> float:
     """Lehmer's generator, so that a search repeats exactly."""
-    scratch.clock[0] = scratch.clock[0] * 48271 % 2147483647
-    fraction: float = scratch.clock[0] / 2147483647
+    scratch.counters[_RANDOM] = scratch.counters[_RANDOM] * 48271 % 2147483647
+    fraction: float = scratch.counters[_RANDOM] / 2147483647
     return fraction
 
 
@@ -195,42 +211,48 @@ def _parent(network: Network, route: Arcs) -> int:
 @helper
 def _link(network: Network, scratch: Scratch, node: int, route: Arcs) -> None:
     if route[0]:
-        scratch.next_sibling[node] = scratch.first_child[_parent(network, route)]
-        scratch.first_child[_parent(network, route)] = node
+        scratch.nodes[node].next_sibling = scratch.nodes[_parent(network, route)].first_child
+        scratch.nodes[_parent(network, route)].first_child = node
 
 
 @subroutine
 def _load(network: Network, tree: _Tree, scratch: Scratch) -> None:
     """List each terminal's children, and label it with its depth."""
     for node in network.terminals:
-        scratch.first_child[node], scratch.label[node] = _NONE, FAR
+        scratch.nodes[node].first_child, scratch.nodes[node].label = _NONE, FAR
     for node in network.terminals:
         _link(network, scratch, node, tree.routes[node])
     for position in range(_list_subtree(scratch, tree.root)):
-        scratch.label[scratch.subtree[position]] = scratch.below[position]
+        scratch.nodes[scratch.listed[position].node].label = scratch.listed[position].below
 
 
 @subroutine
 def _list_subtree(scratch: Scratch, top: int) -> int:
-    """Fill `subtree` and `below` breadth first, and return their length."""
-    scratch.subtree[0], scratch.below[0] = top, 0
+    """List a subtree breadth first, and return its size."""
+    scratch.listed[0].node, scratch.listed[0].below = top, 0
     count, position = 1, 0
     while position < count:
-        child = scratch.first_child[scratch.subtree[position]]
+        child = scratch.nodes[scratch.listed[position].node].first_child
         while child != _NONE:
-            scratch.subtree[count], scratch.below[count] = child, scratch.below[position] + 1
-            child, count = scratch.next_sibling[child], count + 1
+            scratch.listed[count].node, scratch.listed[count].below = (
+                child,
+                scratch.listed[position].below + 1,
+            )
+            child, count = scratch.nodes[child].next_sibling, count + 1
         position += 1
     return count
 
 
 @subroutine
 def _note_change(tree: _Tree, scratch: Scratch, node: int) -> None:
-    if scratch.touched_in[node] != scratch.clock[1]:
-        scratch.touched_in[node], scratch.old_label[node] = scratch.clock[1], scratch.label[node]
+    if scratch.nodes[node].touched_in != scratch.counters[_MOVES]:
+        scratch.nodes[node].touched_in, scratch.nodes[node].old_label = (
+            scratch.counters[_MOVES],
+            scratch.nodes[node].label,
+        )
         _copy_route(scratch.old_routes[node], tree.routes[node])
-        scratch.touched[0] += 1
-        scratch.touched[scratch.touched[0]] = node
+        scratch.listed[scratch.counters[_TOUCHED]].touched = node
+        scratch.counters[_TOUCHED] += 1
 
 
 @subroutine
@@ -241,13 +263,13 @@ def _set_route(
     _note_change(tree, scratch, node)
     if tree.routes[node, 0]:
         parent = _parent(network, tree.routes[node])
-        sibling = scratch.first_child[parent]
+        sibling = scratch.nodes[parent].first_child
         if sibling == node:
-            scratch.first_child[parent] = scratch.next_sibling[node]
+            scratch.nodes[parent].first_child = scratch.nodes[node].next_sibling
         else:
-            while scratch.next_sibling[sibling] != node:
-                sibling = scratch.next_sibling[sibling]
-            scratch.next_sibling[sibling] = scratch.next_sibling[node]
+            while scratch.nodes[sibling].next_sibling != node:
+                sibling = scratch.nodes[sibling].next_sibling
+            scratch.nodes[sibling].next_sibling = scratch.nodes[node].next_sibling
     change = _shift_load(charges, tree.routes[node], -tree.weight)
     _copy_route(tree.routes[node], route)
     _link(network, scratch, node, route)
@@ -257,19 +279,18 @@ def _set_route(
 @helper
 def _begin_move(scratch: Scratch) -> float:
     """Return what a hop costs in this move. It varies, so that some moves grow wide trees."""
-    scratch.clock[1] += 1
-    scratch.touched[0] = 0
+    scratch.counters[_MOVES] += 1
+    scratch.counters[_TOUCHED] = 0
     hop_cost: float = 0.003 * np.exp(7 * _random(scratch))
     return hop_cost
 
 
 @subroutine
 def _lower(network: Network, charges: Charges, tree: _Tree, scratch: Scratch) -> bool:
-    _load(network, tree, scratch)
     hop_cost, count = _begin_move(scratch), 0
     for node in network.terminals:
-        if scratch.label[node] > tree.height:
-            scratch.subtree[count] = node
+        if scratch.nodes[node].label > tree.height:
+            scratch.listed[count].node = node
             count += 1
     change: float = _regrow_listed(network, charges, tree, scratch, count, hop_cost, np.inf)
     return change < np.inf
@@ -286,18 +307,19 @@ def _move(network: Network, charges: Charges, tree: _Tree, scratch: Scratch, nod
         change = _regrow_listed(network, charges, tree, scratch, count, hop_cost, 0.0)
     else:
         for position in range(count):
-            _note_change(tree, scratch, scratch.subtree[position])
-            scratch.label[scratch.subtree[position]] = _CARRIED
+            _note_change(tree, scratch, scratch.listed[position].node)
+            scratch.nodes[scratch.listed[position].node].label = _CARRIED
         change = _set_route(network, charges, tree, scratch, node, tree.routes[tree.root])
-        deadline = tree.height - scratch.below[count - 1]
+        deadline = tree.height - scratch.listed[count - 1].below
         change += _attach(network, charges, tree, scratch, node, deadline, hop_cost)
         for position in range(1, count):
-            scratch.label[scratch.subtree[position]] = scratch.label[node] + scratch.below[position]
+            entry = scratch.listed[position]
+            scratch.nodes[entry.node].label = scratch.nodes[node].label + entry.below
     if change > 1e-9:
-        for position in range(1, scratch.touched[0] + 1):
-            node = scratch.touched[position]
+        for position in range(scratch.counters[_TOUCHED]):
+            node = scratch.listed[position].touched
             _set_route(network, charges, tree, scratch, node, scratch.old_routes[node])
-            scratch.label[node] = scratch.old_label[node]
+            scratch.nodes[node].label = scratch.nodes[node].old_label
 
 
 @subroutine
@@ -310,22 +332,21 @@ def _regrow_listed(
     hop_cost: float,
     worth: float,
 ) -> float:
-    """Detach the first terminals of `subtree`, and attach them in a random order.
+    """Detach the first `count` listed terminals, and attach them in a random order.
 
     Return the change in the charges, or infinity once that is well above what it is `worth`.
     """
-    change, listed = 0.0, scratch.subtree
+    change, listed = 0.0, scratch.listed
     for position in range(count):
-        node, other = listed[position], int(_random(scratch) * (position + 1))
+        node, other = listed[position].node, int(_random(scratch) * (position + 1))
         change += _set_route(network, charges, tree, scratch, node, tree.routes[tree.root])
-        scratch.label[node] = FAR
-        listed[position] = listed[other]
-        listed[other] = node
+        scratch.nodes[node].label = FAR
+        listed[position].node = listed[other].node
+        listed[other].node = node
     for position in range(count):
-        if scratch.label[listed[position]] == FAR:
-            change += _attach(
-                network, charges, tree, scratch, listed[position], tree.height, hop_cost
-            )
+        node = listed[position].node
+        if scratch.nodes[node].label == FAR:
+            change += _attach(network, charges, tree, scratch, node, tree.height, hop_cost)
             if change > worth + 1e-9:
                 return np.inf
     return change
@@ -345,17 +366,20 @@ def _attach(
 
     State 0 holds the best end of a chain so far. Return the change in the charges.
     """
-    scratch.clock[2] += 1
-    states, keys, items = scratch.states, scratch.heap_keys[0], scratch.heap_items[0]
-    states[1, 0], states[1, 1], items[0] = node, 0, 0
-    _push(keys, items, 0.0, 1)
+    scratch.counters[_SEARCHES] += 1
+    states, heap = scratch.states, scratch.heaps[0]
+    states[1].terminal, states[1].hops, heap[0].value = node, 0, 0
+    _push(heap, 0.0, 1)
     best, count = np.inf, 2
-    while items[0] and keys[1] + hop_cost < best:
-        cost, state = _pop(keys, items)
-        receiver, hops = states[state, 0], states[state, 1]
+    while heap[0].value and heap[1].key + hop_cost < best:
+        cost, state = _pop(heap)
+        receiver, hops = states[state].terminal, states[state].hops
         if _is_dominated(scratch, receiver, hops):
             continue
-        scratch.searched_in[receiver], scratch.fewest_hops[receiver] = scratch.clock[2], hops
+        scratch.nodes[receiver].searched_in, scratch.nodes[receiver].fewest_hops = (
+            scratch.counters[_SEARCHES],
+            hops,
+        )
         best, count = _scan_hop(
             network, charges, tree, scratch, state, cost + hop_cost, deadline, hop_cost, best, count
         )
@@ -363,17 +387,17 @@ def _attach(
         return np.inf
     change, state = 0.0, 0
     while state != 1:
-        sender, receiver = states[state, 0], states[states[state, 2], 0]
+        sender, receiver = states[state].terminal, states[states[state].before].terminal
         change += _set_route(network, charges, tree, scratch, receiver, scratch.state_routes[state])
-        scratch.label[receiver] = scratch.label[sender] + 1
-        state = states[state, 2]
+        scratch.nodes[receiver].label = scratch.nodes[sender].label + 1
+        state = states[state].before
     return change
 
 
 @helper
 def _is_dominated(scratch: Scratch, node: int, hops: int) -> bool:
-    is_searched = scratch.searched_in[node] == scratch.clock[2]
-    is_dominated: bool = is_searched and scratch.fewest_hops[node] <= hops
+    is_searched = scratch.nodes[node].searched_in == scratch.counters[_SEARCHES]
+    is_dominated: bool = is_searched and scratch.nodes[node].fewest_hops <= hops
     return is_dominated
 
 
@@ -391,20 +415,21 @@ def _scan_hop(
     count: int,
 ) -> tuple[float, int]:
     """Extend a state by each hop into its terminal. Return the best chain and the state count."""
-    scratch.clock[3] += 1
-    receiver, hops = scratch.states[state, 0], scratch.states[state, 1] + 1
+    scratch.counters[_HOPS] += 1
+    receiver, hops = scratch.states[state].terminal, scratch.states[state].hops + 1
     refund = -_shift_load(charges, tree.routes[receiver], -tree.weight)
-    keys, items, routes = scratch.heap_keys[1], scratch.heap_items[1], scratch.switch_routes
-    items[0], routes[receiver, 0], scratch.switch_cost[receiver] = 0, 0, 0.0
-    _push(keys, items, 0.0, receiver)
-    first_peer_arc, last_peer_arc = network.first_peer_arc[receiver : receiver + 2]
+    heap, routes = scratch.heaps[1], scratch.switch_routes
+    heap[0].value, routes[receiver, 0], scratch.nodes[receiver].cost = 0, 0, 0.0
+    _push(heap, 0.0, receiver)
+    first_peer_arc = network.first_peer_arc[receiver]
+    peer_degree = network.first_peer_arc[receiver + 1] - first_peer_arc
     fan_out, salt = 0, int(_random(scratch) * _NOISE)
-    while items[0] and so_far + max(keys[1] - refund, 0.0) < best:
-        behind, node = _pop(keys, items)
-        if behind > scratch.switch_cost[node]:
+    while heap[0].value and so_far + max(heap[1].key - refund, 0.0) < best:
+        behind, node = _pop(heap)
+        if behind > scratch.nodes[node].cost:
             continue
         first, degree = network.first_in[node], network.first_in[node + 1] - network.first_in[node]
-        offered = degree + last_peer_arc - first_peer_arc
+        offered = degree + peer_degree
         start = int(_random(scratch) * offered)
         for turn in range(start, start + offered):
             slot = turn - offered if turn >= offered else turn
@@ -421,15 +446,15 @@ def _scan_hop(
             if total >= best:
                 continue
             if not network.is_terminal[sender]:
-                is_new = scratch.switch_seen_in[sender] != scratch.clock[3]
+                is_new = scratch.nodes[sender].seen_in != scratch.counters[_HOPS]
                 has_room = routes[node, 0] + 2 < routes.shape[1]
-                if has_room and (is_new or cost < scratch.switch_cost[sender]):
-                    scratch.switch_seen_in[sender] = scratch.clock[3]
-                    scratch.switch_cost[sender] = cost
+                if has_room and (is_new or cost < scratch.nodes[sender].cost):
+                    scratch.nodes[sender].seen_in = scratch.counters[_HOPS]
+                    scratch.nodes[sender].cost = cost
                     _extend_route(routes[sender], routes[node], arc)
-                    _push(keys, items, cost, sender)
+                    _push(heap, cost, sender)
                 continue
-            label = scratch.label[sender]
+            label = scratch.nodes[sender].label
             if label == _CARRIED or tree.least_hops[sender] + hops > deadline:
                 continue
             if label + hops <= deadline:
@@ -441,9 +466,9 @@ def _scan_hop(
                 if is_full or _is_dominated(scratch, sender, hops):
                     continue
                 slot, count, fan_out = count, count + 1, fan_out + (node != receiver)
-                _push(scratch.heap_keys[0], scratch.heap_items[0], total, slot)
-            scratch.states[slot, 0], scratch.states[slot, 1] = sender, hops
-            scratch.states[slot, 2] = state
+                _push(scratch.heaps[0], total, slot)
+            scratch.states[slot].terminal, scratch.states[slot].hops = sender, hops
+            scratch.states[slot].before = state
             _extend_route(scratch.state_routes[slot], routes[node], arc)
     _shift_load(charges, tree.routes[receiver], tree.weight)
     return best, count
@@ -457,23 +482,25 @@ def _extend_route(target: Arcs, route: Arcs, arc: int) -> None:
 
 
 @subroutine
-def _push(keys: Floats, items: Indices, key: float, item: int) -> None:
-    items[0] += 1
-    slot = items[0]
-    while slot > 1 and keys[slot // 2] > key:
-        keys[slot], items[slot] = keys[slot // 2], items[slot // 2]
+def _push(heap: Records, key: float, value: int) -> None:
+    heap[0].value += 1
+    slot = heap[0].value
+    while slot > 1 and heap[slot // 2].key > key:
+        heap[slot] = heap[slot // 2]
         slot //= 2
-    keys[slot], items[slot] = key, item
+    heap[slot].key, heap[slot].value = key, value
 
 
 @subroutine
-def _pop(keys: Floats, items: Indices) -> tuple[float, int]:
-    least, last, slot = (keys[1], items[1]), items[0], 1
+def _pop(heap: Records) -> tuple[float, int]:
+    least, last, slot = (heap[1].key, heap[1].value), heap[0].value, 1
     while 2 * slot < last:
         child = 2 * slot
-        child += child + 1 < last and keys[child + 1] < keys[child]
-        if keys[child] >= keys[last]:
+        child += child + 1 < last and heap[child + 1].key < heap[child].key
+        if heap[child].key >= heap[last].key:
             break
-        keys[slot], items[slot], slot = keys[child], items[child], child
-    keys[slot], items[slot], items[0] = keys[last], items[last], last - 1
+        heap[slot] = heap[child]
+        slot = child
+    heap[slot] = heap[last]
+    heap[0].value = last - 1
     return least

@@ -1,0 +1,88 @@
+"""Finds the schedule that `export` writes: the fastest one that suits its target."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from fractions import Fraction
+
+from tightcut.certificates.collective.schedule import check_schedule
+from tightcut.instances.collective.problem import Collective, Phase, Problem
+from tightcut.runtimes.collective.chunks import LimitError, least_chunks, parts_of
+from tightcut.runtimes.collective.targets import Settings, Target, Written, write_program
+from tightcut.schedules.collective.schedule import Schedule
+from tightcut.solvers.collective.chunking import in_turn, in_whole_chunks, made_shallow
+from tightcut.solvers.monitor import Monitor
+
+# So many chunks still divide every power-of-two message of 2 KiB or more in 4-byte elements.
+_USUAL_CHUNKS = 512
+
+
+def fitted_program(
+    problem: Problem, original: Schedule, target: Target, settings: Settings, monitor: Monitor
+) -> tuple[Schedule, Written]:
+    """The fastest schedule in usual chunks that fits a GPU runtime, and its program."""
+    refusals = []
+    for schedule in _candidates(problem, original, monitor):
+        try:
+            return schedule, write_program(problem, schedule, target, settings)
+        except LimitError as error:
+            refusals.append(str(error))
+    remedy = "; a schedule with fewer peers may fit (--max-peers)"
+    raise LimitError(refusals[0] + remedy if "blocks" in refusals[0] else refusals[0])
+
+
+def allgather_trees(
+    problem: Problem, schedule: Schedule, monitor: Monitor, *, keep: bool
+) -> Schedule:
+    """For ForestColl's format, whose allreduce has equal shards and the same trees both ways."""
+    is_allreduce = problem.operations[0].collective is Collective.ALLREDUCE
+    if not is_allreduce or _is_mirrored_evenly(schedule, len(problem.topology.ranks)):
+        return schedule
+    if keep or problem.has_limits or not problem.topology.is_duplex:
+        raise LimitError("trees: its allreduce has equal shards and the same trees both ways")
+    return in_turn(problem, monitor)
+
+
+def _is_mirrored_evenly(schedule: Schedule, ranks: int) -> bool:
+    trees: dict[Phase, Counter[object]] = {phase: Counter() for phase in Phase}
+    shards: dict[int, Fraction] = defaultdict(Fraction)
+    for tree in schedule.trees:
+        trees[tree.phase][tree.root, tree.share, tuple(tree.routes)] += 1
+        if tree.phase is Phase.REDUCE:
+            shards[tree.root] += tree.share
+    is_even = set(shards.values()) == {Fraction(1, ranks)}
+    return is_even and trees[Phase.REDUCE] == trees[Phase.BROADCAST]
+
+
+def _usual_chunk_counts(problem: Problem) -> Iterator[int]:
+    """Powers of two; for each rank, where the message has a part for each."""
+    count, most = parts_of(problem), max(_USUAL_CHUNKS, 4 * len(problem.topology.ranks))
+    while count <= most:
+        yield count
+        count *= 2
+
+
+def _candidates(problem: Problem, original: Schedule, monitor: Monitor) -> Iterator[Schedule]:
+    """From the fastest down, and among equals from the fewest chunks up."""
+
+    def algbw_of(schedule: Schedule) -> Fraction:
+        return check_schedule(problem.with_any_trees, schedule).algbw(problem.topology)
+
+    counts, goal = [*_usual_chunk_counts(problem)], algbw_of(original)
+    if least_chunks(problem, original) in counts:
+        yield original
+    start = made_shallow(problem, original, monitor) if original.transfers else original
+    found: list[tuple[Fraction, Schedule]] = []
+    for count in counts:
+        monitor.step(f"solving again in {count} chunks")
+        schedule = in_whole_chunks(problem, start, count, monitor)
+        found.append((algbw := algbw_of(schedule), schedule))
+        if algbw >= goal:
+            break
+    found.sort(key=lambda pair: -pair[0])
+    fastest = found[0][0]
+    for algbw, schedule in found:
+        if algbw < fastest / 2:
+            return  # A refusal serves better than a crawl.
+        if schedule.trees and (lower := made_shallow(problem, schedule, monitor)) is not schedule:
+            yield lower
+        yield schedule

@@ -1,5 +1,7 @@
 """`audit`."""
 
+from __future__ import annotations
+
 import logging
 from collections.abc import Mapping
 from dataclasses import replace

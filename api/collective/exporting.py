@@ -9,7 +9,7 @@ from pathlib import Path
 from tightcut.certificates.collective.schedule import check_schedule
 from tightcut.certificates.collective.verdict import check_limits
 from tightcut.collective.checking import collective_result
-from tightcut.collective.fitting import allgather_trees, fitted_program
+from tightcut.collective.fitting import allgather_trees, fitted_program, kept_program
 from tightcut.collective.solving import bound_of
 from tightcut.instances.collective.hosts import hosts_of
 from tightcut.instances.collective.timing import parse_size, size_text
@@ -29,7 +29,6 @@ from tightcut.runtimes.collective.targets import (
     activation,
     check_supported,
     check_written,
-    write_program,
 )
 from tightcut.runtimes.collective.tree_xml import to_tree_xml
 from tightcut.schedules.collective.schedule import Schedule
@@ -112,7 +111,7 @@ def export(
                 _hosts(problem.topology, ranks_per_host) if target is Target.MSCCLPP else (),
             )
             if keep_schedule:
-                chosen, written = original, write_program(problem, original, target, settings)
+                chosen, written = original, kept_program(problem, original, target, settings)
             else:
                 chosen, written = fitted_program(problem, original, target, settings, monitor)
     monitor.step("checking the program")

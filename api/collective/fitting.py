@@ -30,6 +30,15 @@ def fitted_program(
     raise LimitError(refusals[0] + remedy if "blocks" in refusals[0] else refusals[0])
 
 
+def kept_program(
+    problem: Problem, schedule: Schedule, target: Target, settings: Settings
+) -> Written:
+    try:
+        return write_program(problem, schedule, target, settings)
+    except LimitError as error:
+        raise LimitError(f"{error}; it may fit without --keep-schedule") from None
+
+
 def allgather_trees(
     problem: Problem, schedule: Schedule, monitor: Monitor, *, keep: bool
 ) -> Schedule:

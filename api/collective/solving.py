@@ -81,7 +81,7 @@ def solve(
     if not frontier.schedules:
         return checked(job)
     if len(problem.topology.ranks) <= _MAX_RANKS_WITH_BASELINES:
-        from tightcut.reports.collective.baselines import baseline_variants
+        from tightcut.reports.collective.baselines import baseline_variants  # Loads NetworkX.
 
         frontier.admit(chain(*baseline_variants(problem).values()))
     timing = choose_for_size(job, frontier.schedules, size, model)

@@ -1,7 +1,6 @@
 """`simulate` and `sweep`."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from itertools import chain
 from typing import Unpack
 
@@ -17,9 +16,11 @@ from tightcut.instances.exact import Number, whole
 from tightcut.instances.files import FilePath
 from tightcut.reports.collective.baselines import baseline_variants
 from tightcut.reports.collective.result import Result
+from tightcut.reports.collective.summary import why_stopped
 from tightcut.reports.collective.timings import OURS, FrontierPoint, Simulation, Sweep
 from tightcut.schedules.collective.schedule import Schedule
 from tightcut.schedules.collective.solution import MAX_CHUNKS
+from tightcut.schedules.status import Status
 from tightcut.solvers.collective import methods
 from tightcut.solvers.collective.frontier import Frontier
 from tightcut.solvers.collective.job import Job, Method
@@ -78,16 +79,22 @@ def sweep(
     problem, model = job.problem, time_model(job.problem, latency, overhead)
     frontier = Frontier(job, methods.prepare(job, Method.AUTO))
     if not frontier.schedules:
-        raise InputError(f"there is no schedule to simulate:\n{checked(job)}".replace("\n", " "))
-    free = replace(problem.without_limits, trees_per_root=None)
+        raise InputError(f"there is no schedule to simulate: {_why_none(checked(job))}")
+    free = problem.without_limits.with_any_trees
     rivals = baseline_variants(free)
     frontier.admit(chain(*rivals.values()))
     simulations = {
         name: _fastest_by_size(free, schedules, model, sizes, job.monitor.unlimited())
         for name, schedules in {OURS: frontier.schedules, **rivals}.items()
     }
-    points = [_point(checked(job)) for job in frontier.by_height]
+    points = [_point(checked(own)) for own in frontier.by_height]
     return Sweep(simulations, points, model.assumptions)
+
+
+def _why_none(result: Result) -> str:
+    if result.status is Status.INFEASIBLE:
+        return f"it is proved that there are no {result.covers}"
+    return why_stopped(result._solution)
 
 
 def _fastest_by_size(

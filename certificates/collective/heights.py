@@ -10,6 +10,7 @@ at least the tolls of the moats that it enters, then the tree costs at least all
 import heapq
 from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import replace
 from fractions import Fraction
 from functools import cache
 
@@ -34,6 +35,8 @@ def height_bound(problem: Problem, proof: HeightProof) -> Fraction:
             backward = onward[Phase.BROADCAST if phase is Phase.REDUCE else Phase.REDUCE]
             moats = [m._replace(toll=m.toll * scale) for m in proof.moats if m.phase is phase]
             by_phase.append(_tolls_by_root(problem, phase, backward, moats, proof.height))
+        if problem.trees_per_root:  # Even an allreduce then has trees at every rank.
+            operation = replace(operation, shards=operation.shards_or_equal)
         cost = message_cost(operation, by_phase)
     if cost == 0:
         raise CheckError("the collective costs nothing at these prices, so they bound nothing")
@@ -61,26 +64,33 @@ def _tolls_by_root(
     for root, own in by_root.items():
         tolls, scale = common_scale(moat.toll for moat in own)
         for end in junctions & {node for moat in own for node in moat.deadlines} - {root}:
-            around = [(m.deadlines, toll) for m, toll in zip(own, tolls, strict=True)]
-            around = [(deadlines, toll) for deadlines, toll in around if end in deadlines]
+            around = [
+                (m.deadlines, t) for m, t in zip(own, tolls, strict=True) if end in m.deadlines
+            ]
             step = int(end in ranks)
             for start, price in hops_into(end):
-                # The depths of `start` from which this hop enters each moat, and its toll.
+                # The depths at which `start` can be, and those from which the hop enters each moat.
                 first = int(root not in (None, start) and start in ranks)
                 last = 0 if start == root else height - step
                 spans = [
                     (max(first, by.get(start, -1) + 1), min(last, by[end] - step), toll)
                     for by, toll in around
                 ]
-                spans = [span for span in spans if span[0] <= span[1]]
-                for depth in {low for low, _, _ in spans}:
-                    if sum(t for low, high, t in spans if low <= depth <= high) > price * scale:
-                        raise CheckError("the tolls of the moats exceed the price of a hop")
+                if _greatest_toll(spans) > price * scale:
+                    raise CheckError("the tolls of the moats exceed the price of a hop")
 
     def paid(root: int, own: Sequence[HopMoat]) -> Fraction:
         return sum((m.toll for m in own if m.deadlines.get(root, -1) < 0), Fraction(0))
 
     return [max(paid(r, by_root[None]), paid(r, by_root[r])) for r in problem.topology.ranks]
+
+
+def _greatest_toll(spans: Sequence[tuple[int, int, int]]) -> int:
+    """The most that is due at any one depth. Each toll is due from its first depth to its last."""
+    spans = [(first, last, toll) for first, last, toll in spans if first <= last]
+    depths = {first for first, _, _ in spans}
+    due = (sum(toll for first, last, toll in spans if first <= d <= last) for d in depths)
+    return max(due, default=0)
 
 
 def _cheapest_exchange(onward: Onward, operation: Operation, height: int) -> Fraction | None:

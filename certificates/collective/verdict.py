@@ -126,6 +126,8 @@ def _bounds(
     for (height, prices, _), value in by_height:
         if problem.max_height is not None and problem.max_height <= height:
             covers = f"{kind} of height at most {height}"
+            if count and problem.operations[0].shards is None:  # The proof relies on equal shards.
+                covers = f"{counted} and height at most {height}"
             yield ProvedBound(value, covers, "link prices" if value else "count of hops", prices)
     if problem.max_peers is not None:
         covers = f"schedules with at most {problem.max_peers} peer{'s' * (problem.max_peers > 1)}"

@@ -68,11 +68,15 @@ def from_node_link(document: object) -> Topology:
     return builder.build(assumptions)
 
 
-def to_node_link(topology: Topology, *, by_cable: bool = False) -> dict[str, Any]:
+def to_node_link(
+    topology: Topology, *, by_cable: bool = False, in_order: bool = False
+) -> dict[str, Any]:
     """Node-link data that `from_node_link` reads back as the same fabric.
 
-    With `by_cable`, parallel cables stay separate edges.
+    With `by_cable`, parallel cables stay separate edges. With `in_order`, each direction is listed,
+    so that the links come back in the same order.
     """
+    is_directed = in_order or not topology.is_duplex
 
     def number(value: Fraction) -> int | str:
         return value.numerator if value.denominator == 1 else str(value)
@@ -91,11 +95,11 @@ def to_node_link(topology: Topology, *, by_cable: bool = False) -> dict[str, Any
         {"source": names[link.source], "target": names[link.target], "bandwidth": number(rate)}
         | delay(link.latency)
         for link in topology.links
-        if link.source < link.target or not topology.is_duplex
+        if link.source < link.target or is_directed
         for rate in (topology.cables_of(link) if by_cable else [link.bandwidth])
     ]
     flags = {
-        "directed": not topology.is_duplex,
+        "directed": is_directed,
         "multigraph": by_cable and bool(topology.cable_shares),
     }
     return {**flags, "nodes": nodes, "edges": edges}

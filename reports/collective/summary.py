@@ -75,8 +75,13 @@ def _rates(result: Result, solution: Solution, verdict: Verdict, effort: Effort)
     if effort.solver_bound and result.status is not Status.OPTIMAL:
         yield "unproved", f"the solver's own bound is {decimal(effort.solver_bound)} GB/s"
     if solution.stop in _STOPS and result.status is not Status.OPTIMAL:
-        is_peers = solution.problem.max_peers and solution.stop is Stop.GAVE_UP and not result.algbw
-        yield "stopped", _NO_PEERS if is_peers else _STOPS[solution.stop]
+        yield "stopped", why_stopped(solution)
+
+
+def why_stopped(solution: Solution) -> str:
+    if solution.problem.max_peers and solution.stop is Stop.GAVE_UP and not solution.schedule:
+        return _NO_PEERS
+    return _STOPS.get(solution.stop, "none was found")
 
 
 def _limit(limit: Bottleneck, topology: Topology) -> _Rows:
@@ -106,6 +111,8 @@ def _schedule(result: Result, solution: Solution) -> _Rows:
         proved = f"; this algbw is proved to need at least {result.height_bound}"
         if result.height == result.height_bound:
             proved = ", proved the least at this algbw"
+        elif result.height_bound == 1:
+            proved = ""
         yield "height", f"{result.height}{proved}"
     if result.traffic_saved:
         yield (

@@ -91,7 +91,8 @@ def encode_solution(solution: Solution, claims: Claims) -> bytes:
         **({"chunks": solution.chunks} if solution.chunks else {}),
         "assumptions": problem.topology.assumptions,
         "certificate": store_certificate(solution.certificate, problem.topology),
-        "topology": to_node_link(problem.topology),
+        # A proof tree numbers its variables and rows by the order of the links.
+        "topology": to_node_link(problem.topology, in_order=bool(solution.certificate.counting)),
         "routes": [tuple([names[node] for node in route]) for route in schedule.routes],
         "trees": [
             {"root": names[root], "phase": phase, "share": str(share), "routes": routes}

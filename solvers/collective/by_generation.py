@@ -20,7 +20,7 @@ from tightcut.solvers.monitor import Monitor
 def add_cut_lp_bound(job: Job, known: Fraction | None = None) -> Allocation | None:
     """Solve the cut LP for its prices. Return its allocation, unless `known` is as good."""
     with job.effort.timing("build"):
-        model = CutLp(replace(job.problem, trees_per_root=None))
+        model = CutLp(job.problem.with_any_trees)
     allocation = CuttingPlanes(model).solve(job.monitor, known)
     record_model(job, model.program)
     job.add_prices(allocation.prices, allocation.moats)

@@ -16,8 +16,15 @@ from tightcut.schedules.collective.solution import HeightProof
 from tightcut.schedules.status import Stop
 from tightcut.solvers.collective.height_proofs import HeightProver, rules_out
 from tightcut.solvers.collective.job import Job, Method
-from tightcut.solvers.collective.negotiation import MAX_ROUTES, Negotiation, largest_unit, units_in
-from tightcut.solvers.collective.shallow import MAX_GENERATED_RANKS, is_negotiable, one_phase
+from tightcut.solvers.collective.mirroring import Part, part_to_search
+from tightcut.solvers.collective.negotiation import (
+    MAX_ROUTES,
+    Negotiation,
+    is_negotiable,
+    largest_unit,
+    units_in,
+)
+from tightcut.solvers.collective.shallow import MAX_GENERATED_RANKS
 from tightcut.solvers.kernel import Flags
 from tightcut.solvers.monitor import Monitor, OutOfTimeError
 
@@ -25,6 +32,8 @@ NEGOTIATION = "negotiation"
 
 _SEARCH_SECONDS = 45
 _USUAL_ROUTES = 100_000
+_MOST_PIECES = 128  # Into which a tree is cut, on average.
+_POOREST_RANKS = 4
 _CLOSE_ENOUGH = Fraction(499, 500)
 
 
@@ -102,21 +111,24 @@ def _negotiate(
     job: Job, start: Schedule, peers: Flags | None, monitor: Monitor, *, is_final: bool
 ) -> None:
     """Aim at the bound. If that fails and nothing else will be tried, bisect for the algbw."""
-    problem, schedule, restore = one_phase(job.problem, start)
-    goal = _goal(job) * (1 + (problem != job.problem))
-    if not is_negotiable(problem, schedule):
-        problem, schedule, restore = _one_tree_a_root(job.problem)
-        goal = _goal(job)
-    unit, each = largest_unit(problem, schedule), len(problem.topology.ranks)
-    count = min(units_in(problem, unit), MAX_ROUTES // each)
+    part = part_to_search(job.problem, start)
+    if not is_negotiable(part.problem, part.schedule):
+        part = _one_tree_a_root(job.problem)
+    problem, schedule, goal = part.problem, part.schedule, part.algbw_for(_goal(job))
+    unit, ranks = largest_unit(problem, schedule), len(problem.topology.ranks)
+    # Odd rates make the unit tiny, and a tree for each unit would then take minutes.
+    most = min(MAX_ROUTES // ranks, _MOST_PIECES * len(schedule.trees))
+    count = min(
+        units_in(problem, unit), most, max(_USUAL_ROUTES // ranks, 16 * len(schedule.trees))
+    )
     if not problem.trees_per_root and (is_final or peers is not None):
-        finer = max(1, min(8, _USUAL_ROUTES // (count * each)))
+        finer = max(1, min(8, _USUAL_ROUTES // (count * ranks)))
         unit, count = unit / finer, count * finer
     negotiation = Negotiation(problem, schedule, unit, count, peers, keep_routes=peers is None)
     negotiation.aim_at(goal)
     if peers is not None:
         negotiation.start_prices(job.usage_of(start).loads)
-    if not negotiation.lower(problem.max_height or each, monitor.unlimited()):
+    if not negotiation.lower(problem.max_height or ranks, monitor.unlimited()):
         return
     negotiation.keep()
     reached, failed, aim = negotiation.algbw(), goal, goal
@@ -128,16 +140,18 @@ def _negotiate(
                 negotiation.fit(monitor.within(share * monitor.seconds_left), math.inf)
             if (now := negotiation.algbw()) > reached:
                 negotiation.keep()
-            reached, failed = max(reached, now), aim if now < aim else failed
+                reached = now
+            if now < aim:
+                failed = aim
             if not is_final or reached >= failed * _CLOSE_ENOUGH:
                 break
             monitor.step("searching for the best throughput")
             aim = Fraction(math.sqrt(reached * failed))
     if fitted := negotiation.schedule():
-        job.offer(restore(fitted))
+        job.offer(part.completed(fitted))
 
 
-def _one_tree_a_root(problem: Problem) -> tuple[Problem, Schedule, Callable[[Schedule], Schedule]]:
+def _one_tree_a_root(problem: Problem) -> Part:
     """Trees without routes, to start from where the free schedule cannot be cut into units."""
     (operation,) = problem.operations
     shards = zip(operation.members, operation.shards_or_equal, strict=True)
@@ -147,7 +161,7 @@ def _one_tree_a_root(problem: Problem) -> tuple[Problem, Schedule, Callable[[Sch
         for phase in operation.collective.phases
         if shard
     ]
-    return problem, Schedule([], trees), lambda whole: whole
+    return Part(problem, Schedule([], trees))
 
 
 def _goal(job: Job) -> Fraction:
@@ -166,32 +180,36 @@ def _is_within(job: Job, limits: Problem, schedule: Schedule) -> bool:
 
 def _add_proof(job: Job, proof: HeightProof | None) -> None:
     """Keep the proof if it lowers the bound."""
-    if (
-        proof
-        and proof.height == job.problem.max_height
-        and rules_out(job.problem, proof, _goal(job))
-    ):
+    if proof is None or proof.height != job.problem.max_height:
+        return
+    if rules_out(job.problem, proof, _goal(job)):
         job.certificate = replace(job.certificate, heights=[proof])
 
 
 def _tightest_peer_cut(job: Job) -> frozenset[int] | None:
     """The limiting cut, or one around a rank that has more direct links than peers."""
     problem, topology = job.problem, job.problem.topology
-    compute, everything = set(topology.ranks), frozenset(range(len(topology.nodes)))
+    everything = frozenset(range(len(topology.nodes)))
     sides = [job.certificate.cut] if job.certificate.cut is not None else []
-    for end in (0, 1):
-        own: dict[int, list[tuple[bool, Fraction]]] = {rank: [] for rank in compute}
-        for link in topology.links:
-            near, far = (link.target, link.source) if end else (link.source, link.target)
-            if near in compute:
-                own[near].append((far in compute, link.bandwidth))
-
-        def usable(rank: int, own: dict[int, list[tuple[bool, Fraction]]] = own) -> Fraction:
-            direct = sorted(rate for is_direct, rate in own[rank] if is_direct)
-            unused = direct[: -(problem.max_peers or 0)]
-            return sum((rate for _, rate in own[rank]), Fraction(0)) - sum(unused)
-
-        for rank in sorted(topology.ranks, key=usable)[:4]:
-            sides.append(everything - {rank} if end else frozenset([rank]))
+    sides += [frozenset([rank]) for rank in _poorest_ranks(problem, inward=False)]
+    sides += [everything - {rank} for rank in _poorest_ranks(problem, inward=True)]
     crossed = [side for side in sides if crossing(problem, side)]
     return min(crossed, key=lambda side: peer_cut_bound(problem, side))
+
+
+def _poorest_ranks(problem: Problem, *, inward: bool) -> list[int]:
+    """Those with the least bandwidth, when each uses only as many direct links as it has peers."""
+    ranks = problem.topology.ranks
+    direct: dict[int, list[Fraction]] = {rank: [] for rank in ranks}
+    switched = dict.fromkeys(ranks, Fraction(0))
+    for source, target, bandwidth, _ in problem.topology.links:
+        near, far = (target, source) if inward else (source, target)
+        if near in direct and far in direct:
+            direct[near].append(bandwidth)
+        elif near in direct:
+            switched[near] += bandwidth
+
+    def usable(rank: int) -> Fraction:
+        return switched[rank] + sum(sorted(direct[rank], reverse=True)[: problem.max_peers])
+
+    return sorted(ranks, key=usable)[:_POOREST_RANKS]

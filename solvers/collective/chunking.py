@@ -13,14 +13,17 @@ from tightcut.instances.collective.problem import Collective, Phase, Problem
 from tightcut.schedules.collective.schedule import Schedule, Transfer, Tree
 from tightcut.solvers.collective import by_cuts
 from tightcut.solvers.collective.job import Job
+from tightcut.solvers.collective.mirroring import broadcasting_half, mirrored
 from tightcut.solvers.collective.negotiation import Negotiation
 from tightcut.solvers.collective.shallow import lower_height, peers_of
+from tightcut.solvers.kernel import Floats
 from tightcut.solvers.monitor import Monitor
 
 _WORK_PER_ROUTE = 20
 _BISECTIONS = 5
 _NEAR = Fraction(99, 100)
 _REROUTING_ROUNDS = 12
+_POWER = 24  # The sum of so high a power of the links' use stands in for its maximum.
 
 
 def in_whole_chunks(
@@ -30,7 +33,7 @@ def in_whole_chunks(
 
     For a collective of one phase without limits, no such schedule is faster.
     """
-    job = Job(replace(problem, trees_per_root=None), monitor)
+    job = Job(problem.with_any_trees, monitor)
     if schedule.transfers:
         return _rerouted(problem, schedule, chunks)
     (operation,), goal = problem.operations, job.algbw_of(schedule)
@@ -49,13 +52,18 @@ def in_whole_chunks(
 
 def in_turn(problem: Problem, monitor: Monitor) -> Schedule:
     """The best allreduce with equal shards whose phases use the same trees."""
-    plain = _without_branching(replace(problem, trees_per_root=None))
-    return made_shallow(plain, by_cuts.schedule_by_peeling(plain, monitor), monitor)
+    plain = _without_branching(problem.with_any_trees)
+    whole = by_cuts.schedule_by_peeling(plain, monitor)
+    half = broadcasting_half(plain, whole)
+    lower = mirrored(made_shallow(half.problem, half.schedule, monitor))
+    job = Job(plain, monitor, schedule=lower)
+    job.offer(whole)  # Its halves may have filled each other's spare room.
+    return job.schedule or whole
 
 
 def made_shallow(problem: Problem, schedule: Schedule, monitor: Monitor) -> Schedule:
     """As fast, in the same chunks, and lower where that costs little."""
-    job = Job(_without_branching(replace(problem, trees_per_root=None)), monitor, schedule=schedule)
+    job = Job(_without_branching(problem.with_any_trees), monitor, schedule=schedule)
     lower_height(job, thorough=not schedule.trees)  # For routes that is quick and exact.
     return job.schedule or schedule
 
@@ -64,9 +72,8 @@ def apportioned(shares: Sequence[Fraction], total: int) -> list[int]:
     """Whole numbers in nearly the proportion of `shares`, by largest remainders."""
     exact = [share * total / sum(shares) for share in shares]
     counts = [int(amount) for amount in exact]
-    for index in sorted(range(len(exact)), key=lambda i: counts[i] - exact[i])[
-        : total - sum(counts)
-    ]:
+    by_remainder = sorted(range(len(exact)), key=lambda i: counts[i] - exact[i])
+    for index in by_remainder[: total - sum(counts)]:
         counts[index] += 1
     return counts
 
@@ -94,12 +101,9 @@ def _rounded(problem: Problem, schedule: Schedule, chunks: int) -> Schedule:
     for phase in operation.collective.phases:
         for root, total in zip(operation.members, apportioned(shards, chunks), strict=True):
             own = by_root[root, phase]
-            counts = apportioned([tree.share for tree in own], total) if total else []
-            trees += [
-                t._replace(share=Fraction(n, chunks))
-                for t, n in zip(own, counts, strict=False)
-                if n
-            ]
+            for tree, count in zip(own, apportioned([t.share for t in own], total), strict=True):
+                if count:
+                    trees.append(tree._replace(share=Fraction(count, chunks)))
     return Schedule(schedule.routes, trees)
 
 
@@ -107,10 +111,8 @@ def _negotiated(
     problem: Problem, start: Schedule, chunks: int, goal: Fraction, monitor: Monitor
 ) -> Schedule:
     """Mend what rounding has overloaded, bisecting for the algbw."""
-    peers, ranks = (
-        peers_of(problem, start) if problem.max_peers else None,
-        len(problem.topology.ranks),
-    )
+    peers = peers_of(problem, start) if problem.max_peers else None
+    ranks = len(problem.topology.ranks)
     count = chunks * len(problem.operations[0].collective.phases)
     negotiation = Negotiation(
         _without_branching(problem), start, Fraction(1, chunks), count, peers, keep_routes=True
@@ -144,13 +146,10 @@ def _rerouted(problem: Problem, schedule: Schedule, chunks: int) -> Schedule:
     counts: dict[int, int] = {}
     for own in by_pair.values():
         shares = [transfer.share for transfer in own]
-        counts |= zip(
-            (t.route for t in own), apportioned(shares, int(sum(shares) * chunks)), strict=True
-        )
-    bandwidth, load = (
-        np.array([float(link.bandwidth) for link in topology.links]),
-        np.zeros(len(topology.links)),
-    )
+        rounded = apportioned(shares, int(sum(shares) * chunks))
+        counts |= zip((transfer.route for transfer in own), rounded, strict=True)
+    bandwidth = np.array([float(link.bandwidth) for link in topology.links])
+    load = np.zeros(len(topology.links))
     for route, count in counts.items():
         np.add.at(load, links[route], count)
     for _ in range(_REROUTING_ROUNDS):
@@ -158,16 +157,13 @@ def _rerouted(problem: Problem, schedule: Schedule, chunks: int) -> Schedule:
         for own in (own for own in by_pair.values() if len(own) > 1):
             for old in (transfer.route for transfer in own if counts[transfer.route]):
                 np.subtract.at(load, links[old], 1)
-                # A high power of the links' use stands in for its maximum.
-                cost = {
-                    t.route: (
-                        ((load + 1) / room)[links[t.route]] ** 24
-                        - (load / room)[links[t.route]] ** 24
-                    ).sum()
-                    for t in own
-                }
-                new = min(cost, key=cost.__getitem__)
+                costs = [_cost_of_a_chunk(load[links[t.route]], room[links[t.route]]) for t in own]
+                new = own[costs.index(min(costs))].route
                 np.add.at(load, links[new], 1)
                 counts[old] -= 1
                 counts[new] += 1
     return Schedule(routes, (), [Transfer(r, Fraction(n, chunks)) for r, n in counts.items() if n])
+
+
+def _cost_of_a_chunk(load: Floats, room: Floats) -> float:
+    return float((((load + 1) / room) ** _POWER - (load / room) ** _POWER).sum())

@@ -1,6 +1,5 @@
 """Schedules that trade throughput for height and for fewer messages."""
 
-import math
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import replace
@@ -17,7 +16,8 @@ from tightcut.schedules.status import Stop
 from tightcut.solvers.collective import methods
 from tightcut.solvers.collective.height_proofs import HeightProver
 from tightcut.solvers.collective.job import Job, Method
-from tightcut.solvers.collective.shallow import bound_height, can_mirror, lower_height, mirrored
+from tightcut.solvers.collective.mirroring import can_mirror, mirrored
+from tightcut.solvers.collective.shallow import bound_height, lower_height
 from tightcut.solvers.collective.simulation import Simulator, Timing, fastest_among
 from tightcut.solvers.monitor import Monitor
 
@@ -35,10 +35,7 @@ class Frontier:
     """
 
     def __init__(self, job: Job, method: Method) -> None:
-        self._job, monitor = job, job.monitor
-        self._monitor = (
-            monitor.within(_DEFAULT_SECONDS) if math.isinf(monitor.deadline) else monitor
-        )
+        self._job, self._monitor = job, job.search_monitor(_DEFAULT_SECONDS)
         self.by_height: list[Job] = []
         self.others: list[Schedule] = []
         methods.solve(job, method, shallow=False)
@@ -65,10 +62,8 @@ class Frontier:
 
     def _descend(self, top: int) -> None:
         problem = self._job.problem
-        least = HeightProver(problem, None).reach
-        lower = np.geomspace(least, top - 1, _MOST_HEIGHTS) if least < top else np.zeros(0)
-        heights = range(least, top) if top - least <= _MOST_HEIGHTS else np.unique(lower.round())
-        for position, height in enumerate(map(int, [*heights, top])):
+        heights = _some_heights(HeightProver(problem, None).reach, top)
+        for position, height in enumerate([*heights, top]):
             limited = replace(problem, max_height=height)
             part = 1 / (len(heights) - position + 1)
             if not problem.trees_per_root and problem.operations[0].collective.phases:
@@ -95,6 +90,13 @@ class Frontier:
         job = Job(problem, self._monitor, search_seconds=part * self._monitor.seconds_left)
         methods.solve(job, Method.AUTO, shallow=False)
         return job if job.schedule else None
+
+
+def _some_heights(least: int, top: int) -> list[int]:
+    """All from `least` to below `top`, or a few in geometric steps."""
+    if top - least <= _MOST_HEIGHTS:
+        return list(range(least, top))
+    return sorted({round(height) for height in np.geomspace(least, top - 1, _MOST_HEIGHTS)})
 
 
 def choose_for_size(job: Job, schedules: list[Schedule], size: int, model: TimeModel) -> Timing:

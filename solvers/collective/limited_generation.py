@@ -17,6 +17,7 @@ from tightcut.formulations.collective.tree_lp import Source, TreeLp
 from tightcut.formulations.recovery import on_grid
 from tightcut.instances.collective.problem import Phase
 from tightcut.instances.errors import CheckError
+from tightcut.schedules.collective.hops import from_compute_nodes
 from tightcut.schedules.collective.schedule import Route, Schedule
 from tightcut.schedules.collective.solution import HeightProof, HopMoat
 from tightcut.solvers.collective.branching_trees import branch_in_switches
@@ -61,6 +62,8 @@ class LimitedGeneration(ColumnGeneration):
         for source, routes, _ in self.price(self.centre):
             self.model.add_tree(source, routes)
         unlimited, target = monitor.unlimited(), float(goal / self.model.unit)
+        # The search for trees is random, so it may be luckier if it is repeated.
+        searches = [*SMOOTHING, *[0.0] * _FURTHER_SEARCHES] if self.groves else SMOOTHING
         try:
             while True:
                 self.lp.solve(unlimited)
@@ -68,7 +71,6 @@ class LimitedGeneration(ColumnGeneration):
                 if reached >= target * (1 - 1e-12):
                     break
                 monitor.step(f"generating trees of height {self.height}", reached / target)
-                searches = [*SMOOTHING, *[0.0] * _FURTHER_SEARCHES * bool(self.groves)]
                 if any(self.add_improving_trees(weight) for weight in searches):
                     continue
                 if self.peers is not None:
@@ -93,7 +95,10 @@ class LimitedGeneration(ColumnGeneration):
             scaled = prices / (prices.max() or 1) * 10 ** self.random.uniform(0.5, 4)
             everyone = np.arange(len(grove.trees.root))
             grove.trees.routes[len(everyone) // 2 :] = 0
-            charges = Charges(nothing + (1 << 40), nothing, scaled, 0.0)
+            # With every link overloaded, a move is tried at every route.
+            charges = Charges(
+                load=nothing + (1 << 40), capacity=nothing, price=scaled, stiffness=0.0
+            )
             grove.lower(charges, self.height, everyone)
             for _ in range(_PASSES):
                 grove.improve(charges, self.height, everyone)
@@ -101,8 +106,13 @@ class LimitedGeneration(ColumnGeneration):
                 yield self._shaped(grove.phase, root, [*grove.routes_of(own)])
 
     def _shaped(self, phase: Phase, root: int, routes: list[Route]) -> tuple[Source, list[Route]]:
+        """Branch in the switches that can, unless that makes peers of ranks that may not be."""
         if branching := self.problem.branching_switches(phase):
-            routes = branch_in_switches(routes, set(self.problem.topology.ranks), branching)
+            ranks = set(self.problem.topology.ranks)
+            branched = branch_in_switches(routes, ranks, branching)
+            hops = from_compute_nodes(branched, ranks)
+            if self.peers is None or all(self.peers[hop[0], hop[-1]] for hop in hops):
+                routes = branched
         return Source(0, phase, root), routes
 
     def _prove(self, prices: dict[int, Fraction], monitor: Monitor) -> bool:

@@ -128,7 +128,7 @@ def _tighten_within_limits(job: Job) -> None:
     job.certificate, job.stop, problem = free.certificate, free.stop, job.problem
     is_small = len(problem.topology.ranks) <= MAX_GENERATED_RANKS
     if by_limits.bound_within_limits(job) and problem.max_height and is_small:
-        other = replace(job, problem=replace(problem, trees_per_root=None))
+        other = replace(job, problem=problem.with_any_trees)
         by_limits.generate_within_limits(other, None, job.search_monitor())
         job.certificate = other.certificate
 

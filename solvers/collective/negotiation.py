@@ -13,7 +13,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from tightcut.certificates.collective.schedule import tree_unit
+from tightcut.certificates.collective.schedule import Usage, tree_unit
 from tightcut.instances.collective.problem import Phase, Problem
 from tightcut.instances.exact import common_scale
 from tightcut.schedules.collective.schedule import Schedule, ScheduleBuilder, Tree
@@ -23,9 +23,9 @@ from tightcut.solvers.collective.regrowth import Arcs, Charges
 from tightcut.solvers.kernel import Flags, Indices
 from tightcut.solvers.monitor import Monitor
 
-MAX_UNITS = 1 << 50
 MAX_ROUTES = 4_500_000
 
+_MAX_UNITS = 1 << 50
 _ROUTES_BETWEEN_LOOKS = 20_000  # At the clock.
 _PRICE_STEP = 0.6
 _FIRST_PRICE = 20
@@ -44,6 +44,14 @@ def largest_unit(problem: Problem, schedule: Schedule) -> Fraction:
 def units_in(problem: Problem, unit: Fraction) -> int:
     """How many units all the trees carry together."""
     return int(sum(op.size * len(op.collective.phases) for op in problem.operations) / unit)
+
+
+def is_negotiable(problem: Problem, schedule: Schedule) -> bool:
+    """Regrowth knows no branching in switches, and counts in 64 bits."""
+    if not schedule.trees or problem.has_branching_switches:
+        return False
+    units = units_in(problem, largest_unit(problem, schedule))
+    return units * len(problem.topology.nodes) < _MAX_UNITS // 16
 
 
 class Negotiation:
@@ -89,15 +97,15 @@ class Negotiation:
         return sum(grove.work for grove in self.groves) + self._rounds * (scanned + 200)
 
     def algbw(self) -> Fraction:
-        loads = zip(self.charges.load.tolist(), self._exchanged, strict=True)
-        pairs = zip(self.problem.topology.links, (n * self.unit + x for n, x in loads), strict=True)
-        return min(link.bandwidth / Fraction(load) for link, load in pairs if load)
+        pairs = zip(self.charges.load.tolist(), self._exchanged, strict=True)
+        loads = [units * self.unit + exchanged for units, exchanged in pairs]
+        return Usage(loads, 0).algbw(self.problem.topology)
 
     def aim_at(self, algbw: Fraction) -> None:
         """Set the capacities to what the links hold at this rate."""
         pairs = zip(self.problem.topology.links, self._exchanged, strict=True)
         room = ((link.bandwidth / algbw - taken) // self.unit for link, taken in pairs)
-        self.charges.capacity[:] = [min(units, MAX_UNITS) for units in room]
+        self.charges.capacity[:] = [min(units, _MAX_UNITS) for units in room]
 
     def start_prices(self, loads: Sequence[Fraction]) -> None:
         """Charge from the outset for the links that these loads fill, the narrowest the most."""
@@ -131,7 +139,8 @@ class Negotiation:
         last_work, height = self.work + most_work, int(self._height)
         least, stalled = math.inf, 0
         while overload := stiffness * (load - capacity).clip(0).sum():
-            least, stalled = min(least, overload), 0 if overload < least else stalled + 1
+            stalled = 0 if overload < least else stalled + 1
+            least = min(least, overload)
             # The last few overloads wander for long before they meet spare room.
             if self.work > last_work or stalled > _PATIENCE * (1 + 20 / max(least, 1)):
                 price /= 4  # They have been climbing in vain.

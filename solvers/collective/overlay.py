@@ -33,7 +33,9 @@ def choose_peers(problem: Problem, loads: Sequence[Fraction], monitor: Monitor) 
     drawer = _Drawer(problem, loads)
     best, best_score = None, (Fraction(0), 0, 0.0)
     for draw in range(min(_MOST_DRAWS, max(2, _RANKS_DRAWN // len(drawer.ranks)))):
-        (monitor if best is not None else monitor.unlimited()).step("choosing peers")
+        monitor.unlimited().step("choosing peers")
+        if best is not None and not monitor.seconds_left:
+            break
         pairs = drawer.draw(evenness=(2, 3, 1, 4)[draw % 4])
         if (score := drawer.score(pairs, monitor.unlimited())) and score > best_score:
             best, best_score = pairs, score
@@ -54,10 +56,10 @@ class _Drawer:
         self.random = np.random.default_rng(0)
         bandwidth = np.array([float(link.bandwidth) for link in topology.links])
         # Link -1 stands for none. A link that was left idle is still better than that.
-        self.worth = np.append(
-            [float(load) for load in loads] + 1e-6 * bandwidth / bandwidth.max(), 0
-        )
-        onward, backward = (Graph.of(topology, topology.ranks, p) for p in reversed(Phase))
+        trace = 1e-6 * bandwidth / bandwidth.max()
+        self.worth = np.append(np.array([float(load) for load in loads]) + trace, 0)
+        onward = Graph.of(topology, topology.ranks, Phase.BROADCAST)
+        backward = Graph.of(topology, topology.ranks, Phase.REDUCE)
         self.first = self._access(onward, bandwidth)
         self.last = self._access(backward, bandwidth).T
         self.width = np.zeros(self.first.shape)
@@ -88,11 +90,8 @@ class _Drawer:
                 is_open = (degree < self.limit) & ~pairs[u] & (self.either_way[u] > 0)
                 if degree[u] == self.limit or not len(others := np.flatnonzero(is_open)):
                     continue
-                links = [
-                    ends[at]
-                    for ends in (self.first, self.last)
-                    for at in ((u, others), (others, u))
-                ]
+                first, last = self.first, self.last
+                links = [first[u, others], first[others, u], last[u, others], last[others, u]]
                 gain = sum(self.worth[own] / (1 + served[own]) ** evenness for own in links)
                 chosen = int((gain * self.random.uniform(0.999, 1, len(others))).argmax())
                 v = others[chosen]
@@ -109,12 +108,15 @@ class _Drawer:
         is_cable |= is_cable.T
         is_short = degree < np.minimum(self.limit, is_cable.sum(axis=1))
         for u in np.flatnonzero(is_short):
-            for _ in range(_REPAIRS_PER_RANK * (degree[u] < self.limit)):
+            if degree[u] >= self.limit:
+                continue
+            for _ in range(_REPAIRS_PER_RANK):
                 if not len(others := np.flatnonzero(is_cable[u] & ~pairs[u])):
                     break
                 v = others[(degree[others] + self.random.random(len(others))).argmin()]
-                narrower = np.flatnonzero(pairs[v] & (self.either_way[v] <= self.either_way[v, u]))
-                if degree[v] == self.limit and not len(narrower := narrower[is_cable[v, narrower]]):
+                is_narrower = self.either_way[v] <= self.either_way[v, u]
+                narrower = np.flatnonzero(pairs[v] & is_cable[v] & is_narrower)
+                if degree[v] == self.limit and not len(narrower):
                     break
                 pairs[u, v] = pairs[v, u] = True
                 degree[[u, v]] += 1

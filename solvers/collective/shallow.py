@@ -1,25 +1,23 @@
 """Lowers the height of a schedule without giving up any of its throughput."""
 
 import math
-from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
-from fractions import Fraction
 
 import numpy as np
 
 from tightcut.certificates.collective.peers import peers_by_rank
-from tightcut.certificates.collective.schedule import check_schedule
-from tightcut.instances.collective.problem import Collective, Operation, Phase, Problem
+from tightcut.instances.collective.problem import Problem
 from tightcut.schedules.collective.schedule import Schedule
 from tightcut.schedules.collective.solution import HeightProof
 from tightcut.solvers.collective.height_proofs import HeightProver, rules_out
 from tightcut.solvers.collective.hop_distance import hops_among
 from tightcut.solvers.collective.job import Job
+from tightcut.solvers.collective.mirroring import part_to_search
 from tightcut.solvers.collective.negotiation import (
     MAX_ROUTES,
-    MAX_UNITS,
     Negotiation,
+    is_negotiable,
     largest_unit,
     units_in,
 )
@@ -27,6 +25,7 @@ from tightcut.solvers.kernel import Flags
 from tightcut.solvers.monitor import Monitor, OutOfTimeError
 
 MAX_GENERATED_RANKS = 64
+_MAX_ROUTED_RANKS = 256  # Paths are priced much faster than trees.
 
 _SECONDS_IF_SMALL, _SECONDS_IF_LARGE = 10, 40
 _SMALL_RANKS = 32
@@ -36,6 +35,7 @@ _FREE_ROUTES = 30_000
 _FREE_WORK = 600_000
 _WORK_PER_ROUTE = 50
 _FINE_ROUTES = 100_000
+_REFINEMENTS = 4
 
 
 def lower_height(job: Job, *, thorough: bool, monitor: Monitor | None = None) -> None:
@@ -69,52 +69,6 @@ def peers_of(problem: Problem, schedule: Schedule) -> Flags:
     return peers
 
 
-def can_mirror(problem: Problem) -> bool:
-    """Whether every broadcasting tree serves for reducing as well."""
-    copying, adding = (problem.branching_switches(phase) for phase in reversed(Phase))
-    return problem.topology.is_duplex and copying <= adding
-
-
-def one_phase(
-    problem: Problem, schedule: Schedule
-) -> tuple[Problem, Schedule, Callable[[Schedule], Schedule]]:
-    """The broadcasting half of an allreduce whose halves can mirror each other, and the way back.
-
-    Any other problem comes back whole.
-    """
-    operation = problem.whole_fabric
-    if operation and operation.collective is Collective.ALLREDUCE and can_mirror(problem):
-        trees = [tree for tree in schedule.trees if tree.phase is Phase.BROADCAST]
-        shards = dict.fromkeys(operation.members, Fraction(0))
-        for tree in trees:
-            shards[tree.root] += tree.share
-        gather = Operation(
-            Collective.ALLGATHER, operation.members, Fraction(1), (*shards.values(),)
-        )
-        half, spread = replace(problem, operations=(gather,)), Schedule(schedule.routes, trees)
-        if _algbw(half, spread) >= 2 * _algbw(problem, schedule):
-            return half, spread, mirrored
-    return problem, schedule, lambda whole: whole
-
-
-def is_negotiable(problem: Problem, schedule: Schedule) -> bool:
-    """Regrowth knows no branching in switches, and counts in 64 bits."""
-    return bool(schedule.trees) and (
-        not problem.has_branching_switches
-        and units_in(problem, largest_unit(problem, schedule)) * len(problem.topology.nodes)
-        < MAX_UNITS // 16
-    )
-
-
-def _algbw(problem: Problem, schedule: Schedule) -> Fraction:
-    return check_schedule(problem, schedule).algbw(problem.topology)
-
-
-def mirrored(half: Schedule) -> Schedule:
-    reducing = [tree._replace(phase=Phase.REDUCE) for tree in half.trees]
-    return Schedule(half.routes, [*reducing, *half.trees])
-
-
 class _Search:
     """The least height lies from `floor`, which is proved, to `height`, which is reached."""
 
@@ -136,8 +90,9 @@ class _Search:
     def negotiate(self, monitor: Monitor, thorough: bool) -> None:
         if self.floor == self.height or not is_negotiable(self.problem, self.schedule):
             return
-        problem, schedule, restore = one_phase(self.problem, self.schedule)
-        unit, algbw = largest_unit(problem, schedule), self.algbw * (1 + (problem != self.problem))
+        part = part_to_search(self.problem, self.schedule)
+        problem, schedule, _ = part
+        unit = largest_unit(problem, schedule)
         routes = sum(len(tree.routes) for tree in schedule.trees)
         each, units = routes // len(schedule.trees), units_in(problem, unit)
         work, room = math.inf, MAX_ROUTES
@@ -147,18 +102,18 @@ class _Search:
                 return
         # Coarse trees first, since they make a smaller schedule. Finer ones fit more easily.
         count = min(units, max(_FINE_ROUTES, min(8 * routes, room)) // each)
-        for _ in range(4 if thorough else 1):
+        most_routes = min(room, max(_FINE_ROUTES, 16 * routes))
+        for _ in range(_REFINEMENTS if thorough else 1):
             negotiation = Negotiation(problem, schedule, unit, count, self.peers, keep_routes=True)
-            negotiation.aim_at(algbw)
+            negotiation.aim_at(part.algbw_for(self.algbw))
             try:
                 self._bisect(negotiation, monitor, work)
             finally:
                 if lower := negotiation.schedule():
-                    self._take(restore(schedule := lower))
+                    schedule = lower
+                    self._take(part.completed(lower))
             count *= 4
-            if self.floor == self.height or count * each > min(
-                room, max(_FINE_ROUTES, 16 * routes)
-            ):
+            if self.floor == self.height or count * each > most_routes:
                 return
             if not problem.trees_per_root:
                 unit /= max(1, count // units_in(problem, unit))
@@ -167,9 +122,8 @@ class _Search:
         low, high = self.floor, self.height
         while low < high and negotiation.work < work:
             height = (low + high - 1) // 2
-            if negotiation.lower(height, monitor) and negotiation.fit(
-                monitor, work - negotiation.work
-            ):
+            is_lowered = negotiation.lower(height, monitor)
+            if is_lowered and negotiation.fit(monitor, work - negotiation.work):
                 negotiation.keep()
                 high = height
             else:
@@ -180,9 +134,8 @@ class _Search:
         from tightcut.formulations.collective.tree_lp import TreeLp
         from tightcut.solvers.collective.limited_generation import LimitedGeneration
 
-        if len(self.problem.topology.ranks) > MAX_GENERATED_RANKS * (
-            1 if self.schedule.trees else 4
-        ):
+        most_ranks = MAX_GENERATED_RANKS if self.schedule.trees else _MAX_ROUTED_RANKS
+        if len(self.problem.topology.ranks) > most_ranks:
             return
         low = max(self.floor, _reach_among(self.problem, self.peers))
         while low < self.height:
@@ -190,7 +143,7 @@ class _Search:
             height = (low + self.height - 1) // 2
             generation = LimitedGeneration(TreeLp(self.problem), height, self.peers)
             schedule = generation.reach(self.algbw, monitor.within(0.7 * monitor.seconds_left))
-            if _algbw(self.problem, schedule) >= self.algbw and self._take(schedule):
+            if self.job.algbw_of(schedule) >= self.algbw and self._take(schedule):
                 continue
             low = height + 1
             if generation.proof and rules_out(self.problem, generation.proof, self.algbw):

@@ -37,6 +37,8 @@ class Timing(NamedTuple):
 
 
 class Simulator:
+    """One schedule's messages as arrays, ready to be run at any size."""
+
     def __init__(self, problem: Problem, schedule: Schedule, model: TimeModel) -> None:
         topology, messages = problem.topology, Messages(problem, schedule)
         self._leaving, order = grouped(indices(messages.sources), messages.stops)
@@ -73,10 +75,10 @@ class Simulator:
 
     def fastest(self, size: int) -> Timing:
         """The best number of chunks among the powers of two, by climbing from a guess."""
-        most = 1 << (min(MAX_CHUNKS, size).bit_length() - 1)
+        most = _power_of_two(min(MAX_CHUNKS, size))
         # Up to this many chunks, the overhead hides behind the transfers.
         hidden = size * self._byte_time / self._overhead_time if self._overhead_time else most
-        best = self.run(size, 1 << (int(min(most, max(1, hidden))).bit_length() - 1), SEARCH_EVENTS)
+        best = self.run(size, _power_of_two(min(most, max(1, hidden))), SEARCH_EVENTS)
         for factor in (2, 0.5):
             start = best
             while 1 <= (chunks := int(best.chunks * factor)) <= most:
@@ -90,6 +92,10 @@ class Simulator:
         return best
 
 
+def _power_of_two(most: float) -> int:
+    return 1 << (int(most).bit_length() - 1)
+
+
 def fastest_among(simulators: Sequence[Simulator], size: int) -> tuple[int, Timing]:
     """Which schedule takes the least time, and that time, from a longer run than the search's."""
     first, *others = sorted(range(len(simulators)), key=lambda i: simulators[i].floor(size))
@@ -97,7 +103,8 @@ def fastest_among(simulators: Sequence[Simulator], size: int) -> tuple[int, Timi
     for index in others:
         if simulators[index].floor(size) < best.seconds:
             timing = simulators[index].fastest(size)
-            chosen, best = (index, timing) if timing.seconds < best.seconds else (chosen, best)
+            if timing.seconds < best.seconds:
+                chosen, best = index, timing
     return chosen, simulators[chosen].run(size, best.chunks)
 
 

@@ -61,7 +61,8 @@ def run(
         inputs=inputs,
         length=length,
         dtype=dtype,
-        chunks=solution.chunks if chunks is None else chunks,
+        chunks=chunks,
+        usual_chunks=solution.chunks,
         seed=seed,
         on_step=progress and partial(progress, "running"),
     )

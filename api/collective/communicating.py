@@ -121,8 +121,8 @@ class Communicator:
     def _run(self, key: _Key, flat: Flat, length: int) -> Flat:
         roots = sum(map(bool, self._operation(key).shards_or_equal))
         bytes_per_root = length * flat.itemsize // roots
-        suiting = min(_MOST_CHUNKS, 1 + bytes_per_root // _CHUNK_BYTES)
-        program = self._program(key, length, self._chunks or self._solutions[key].chunks or suiting)
+        suiting = self._solutions[key].chunks or 1 + bytes_per_root // _CHUNK_BYTES
+        program = self._program(key, length, self._chunks or min(suiting, _MOST_CHUNKS))
         return execute_rank(program, {0: flat}, flat, self._transport)[0]
 
     def _lowered(self, key: _Key, length: int, chunks: int) -> Program:

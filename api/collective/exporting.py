@@ -4,6 +4,7 @@ import logging
 import os
 from collections import Counter
 from fractions import Fraction
+from functools import partial
 from pathlib import Path
 
 from tightcut.certificates.collective.schedule import check_schedule
@@ -19,7 +20,7 @@ from tightcut.instances.exact import Number, whole
 from tightcut.instances.files import FilePath, check_writable, write_whole
 from tightcut.reports.collective.programs import INTERPRETED, TREES_CHECKED, Export
 from tightcut.reports.collective.result import Result
-from tightcut.runtimes.collective.chakra import to_traces
+from tightcut.runtimes.collective.chakra import to_traces, usual_chunks
 from tightcut.runtimes.collective.chunks import least_chunks
 from tightcut.runtimes.collective.msccl import DIALECTS, PROTOCOLS
 from tightcut.runtimes.collective.targets import (
@@ -95,7 +96,7 @@ def export(
     with located(f"cannot export to {target}"):
         check_supported(problem, original, target)
         if target is Target.CHAKRA:
-            return _traces(result, original, path, size, chunks)
+            return _traces(result, original, path, size, chunks, monitor)
         check_writable(path)
         if target is Target.FORESTCOLL:
             chosen = allgather_trees(problem, original, monitor, keep=keep_schedule)
@@ -171,21 +172,27 @@ def _bound(result: Result, is_changed: bool, monitor: Monitor) -> Fraction | Non
 
 
 def _traces(
-    result: Result, schedule: Schedule, path: FilePath, size: Number | None, chunks: int | None
+    result: Result,
+    schedule: Schedule,
+    path: FilePath,
+    size: Number | None,
+    chunks: int | None,
+    monitor: Monitor,
 ) -> Export:
     problem = result._solution.problem
     if size is None:
         log.info("assuming a message of %s (--size)", size_text(_DEFAULT_TRACE_SIZE))
     size = _DEFAULT_TRACE_SIZE if size is None else parse_size(size)
     if chunks is None:
-        chunks = result._solution.chunks or _DEFAULT_TRACE_CHUNKS
-    chunks = whole(chunks, "--chunks", 1, MAX_CHUNKS)
+        chunks = usual_chunks(schedule, min(size, result._solution.chunks or _DEFAULT_TRACE_CHUNKS))
+    chunks = whole(chunks, "--chunks", 1, min(size, MAX_CHUNKS))
     is_folder = Path(path).is_dir() or str(path).endswith(("/", os.sep))
     prefix = Path(path, result.collective) if is_folder else Path(path)
     paths = [f"{prefix}.{rank}.et" for rank in range(result.ranks)]
     for own in paths:
         check_writable(own)
-    for own, trace in zip(paths, to_traces(problem, schedule, size, chunks), strict=True):
+    traces = to_traces(problem, schedule, size, chunks, partial(monitor.step, "writing traces"))
+    for own, trace in zip(paths, traces, strict=True):
         write_whole(own, trace)
     collective = problem.whole_fabric.collective if problem.whole_fabric else None
     environment, notes = activation(Target.CHAKRA, prefix.resolve(), collective)

@@ -21,7 +21,7 @@ def fitted_program(
 ) -> tuple[Schedule, Written]:
     """The fastest schedule in usual chunks that fits a GPU runtime, and its program."""
     refusals = []
-    for schedule in _candidates(problem, original, monitor):
+    for schedule in _candidates(problem, original, settings.instances, monitor):
         try:
             return schedule, write_program(problem, schedule, target, settings)
         except LimitError as error:
@@ -62,21 +62,27 @@ def _is_mirrored_evenly(schedule: Schedule, ranks: int) -> bool:
     return is_even and trees[Phase.REDUCE] == trees[Phase.BROADCAST]
 
 
-def _usual_chunk_counts(problem: Problem) -> Iterator[int]:
-    """Powers of two; for each rank, where the message has a part for each."""
-    count, most = parts_of(problem), max(_USUAL_CHUNKS, 4 * len(problem.topology.ranks))
+def _usual_chunk_counts(problem: Problem, instances: int) -> Iterator[int]:
+    """Powers of two; for each rank, where the message has a part for each.
+
+    Each of the `instances` takes a part of every chunk, so with more there is room for fewer.
+    """
+    count = parts_of(problem)
+    most = max(_USUAL_CHUNKS // instances, 4 * len(problem.topology.ranks))
     while count <= most:
         yield count
         count *= 2
 
 
-def _candidates(problem: Problem, original: Schedule, monitor: Monitor) -> Iterator[Schedule]:
+def _candidates(
+    problem: Problem, original: Schedule, instances: int, monitor: Monitor
+) -> Iterator[Schedule]:
     """From the fastest down, and among equals from the fewest chunks up."""
 
     def algbw_of(schedule: Schedule) -> Fraction:
         return check_schedule(problem.with_any_trees, schedule).algbw(problem.topology)
 
-    counts, goal = [*_usual_chunk_counts(problem)], algbw_of(original)
+    counts, goal = [*_usual_chunk_counts(problem, instances)], algbw_of(original)
     if least_chunks(problem, original) in counts:
         yield original
     start = made_shallow(problem, original, monitor) if original.transfers else original

@@ -47,7 +47,7 @@ def simulate(
     simulator = Simulator(problem, held, model)
     if chunks is None:
         chunks = simulator.fastest(size).chunks
-    timing = simulator.run(size, whole(chunks, "the number of chunks", 1, MAX_CHUNKS))
+    timing = simulator.run(size, whole(chunks, "the number of chunks", 1, min(size, MAX_CHUNKS)))
     return Simulation.of(problem, model, timing, result.height or 0, len(held.trees))
 
 

@@ -4,7 +4,8 @@ A trace is a run of protobuf records, each after its length. The few fields are 
 """
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from functools import lru_cache
 
 from tightcut.instances.collective.problem import Problem
 from tightcut.runtimes.collective.chunks import LimitError, over_limit
@@ -12,6 +13,7 @@ from tightcut.schedules.collective.messages import Messages
 from tightcut.schedules.collective.schedule import Schedule
 
 MAX_TRANSFERS = 5_000_000
+_USUAL_TRANSFERS = 200_000
 
 _COMPUTE, _SEND, _RECEIVE = 4, 5, 6
 _INT32, _INT64, _STRING = 7, 9, 29  # The fields of an attribute's value.
@@ -19,7 +21,15 @@ _VALUE_FIELDS = {"comm_size": _INT64, "comm_type": _INT64, "schema": _STRING}
 _SCHEMA = "1.0.2-chakra.0.0.4"
 
 
-def to_traces(problem: Problem, schedule: Schedule, size: int, chunks: int) -> list[bytes]:
+def usual_chunks(schedule: Schedule, wanted: int) -> int:
+    """Fewer than are wanted, if those would make the traces huge."""
+    hops = sum(len(tree.routes) for tree in schedule.trees) + len(schedule.transfers)
+    return max(1, min(wanted, _USUAL_TRANSFERS // hops))
+
+
+def to_traces(
+    problem: Problem, schedule: Schedule, size: int, chunks: int, on_step: Callable[[float], None]
+) -> list[bytes]:
     """For a message of `size` bytes, pipelined in `chunks`. Each transfer has its own tag."""
     messages = Messages(problem, schedule)
     if (count := len(messages.parts) * chunks) > MAX_TRANSFERS:
@@ -29,6 +39,7 @@ def to_traces(problem: Problem, schedule: Schedule, size: int, chunks: int) -> l
     traces = [_Trace() for _ in rank_of]
     last_send: dict[int, int] = {}
     for chunk in range(chunks):
+        on_step(chunk / chunks)
         arrivals: dict[int, list[int]] = defaultdict(list)
         labels = []
         for message, stop in enumerate(messages.targets):
@@ -62,7 +73,7 @@ class _Trace:
         if kind != _COMPUTE:
             attributes = {**attributes, "comm_type": kind}
         for key, value in attributes.items():
-            record += _field(10, _attribute(key, value))
+            record += _node_attribute(key, value)
         self._records.append(record)
         return number
 
@@ -70,6 +81,11 @@ class _Trace:
         if len(self._records) == 1:  # ASTRA-sim needs a node even of a rank with nothing to do.
             self.add(_COMPUTE, [], {})
         return b"".join(_varint(len(record)) + record for record in self._records)
+
+
+@lru_cache(maxsize=1 << 16)
+def _node_attribute(name: str, value: int) -> bytes:
+    return _field(10, _attribute(name, value))
 
 
 def _attribute(name: str, value: int | bytes) -> bytes:

@@ -20,6 +20,7 @@ from tightcut.runtimes.collective.program import Action
 from tightcut.runtimes.collective.reference import matches_numpy, random_inputs
 from tightcut.runtimes.processes import Backend
 from tightcut.schedules.collective.schedule import Schedule, Transfer, Tree
+from tightcut.schedules.collective.solution import MAX_CHUNKS
 
 MAX_BUFFER_BYTES = 2 << 30
 MAX_MESSAGES = 30_000_000
@@ -81,12 +82,14 @@ def run_trial(
     dtype: str | None,
     chunks: int | None,
     seed: int,
+    usual_chunks: int | None = None,
     on_step: Callable[[float], None] | None = None,
 ) -> Execution:
+    """Without `chunks` it takes `usual_chunks` or 4, or fewer if that is too many messages."""
     hops = sum(len(tree.routes) for tree in schedule.trees) + len(schedule.transfers)
     if chunks is None:
-        chunks = max(1, min(4, _USUAL_MESSAGES // hops))
-    chunks = whole(chunks, "the number of chunks", 1, max(1, min(10_000, MAX_MESSAGES // hops)))
+        chunks = max(1, min(usual_chunks or 4, _USUAL_MESSAGES // hops))
+    chunks = whole(chunks, "the number of chunks", 1, max(1, min(MAX_CHUNKS, MAX_MESSAGES // hops)))
     if inputs is None:
         length, arrays = _random_inputs(problem, schedule, length, dtype or "int64", chunks, seed)
     elif length is None and dtype is None:

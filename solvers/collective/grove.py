@@ -8,7 +8,7 @@ import numpy as np
 from tightcut.instances.collective.problem import Phase, Problem
 from tightcut.schedules.collective.schedule import Route
 from tightcut.solvers.collective.graph import Graph, grouped, indices
-from tightcut.solvers.collective.hop_distance import hops_among, hops_from
+from tightcut.solvers.collective.hop_distance import hops_by_peers, hops_from
 from tightcut.solvers.collective.regrowth import Arcs, Charges, Network, Trees, regrow, scratch_for
 from tightcut.solvers.kernel import Flags, Indices
 
@@ -32,11 +32,7 @@ class Grove:
         self.graph = graph = Graph.of(problem.topology, problem.operations[group].members, phase)
         self._network = _network(graph, peers)
         distinct, rows = np.unique(indices(roots), return_inverse=True)
-        hops = hops_from(graph, distinct if peers is None else graph.terminals)
-        if peers is not None:
-            is_hop = np.zeros_like(peers)
-            is_hop[graph.terminals] = (hops == 1) & graph.is_terminal
-            hops = hops_among(is_hop & peers, distinct)
+        hops = hops_by_peers(graph, distinct, peers)
         self.least_height = int(hops[:, graph.terminals].max())
         self._width = 1 + _longest_route(graph)
         routes = np.zeros((len(roots), graph.size, self._width), np.int32)

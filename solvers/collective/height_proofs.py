@@ -15,7 +15,7 @@ from tightcut.instances.collective.problem import Phase, Problem
 from tightcut.instances.errors import CheckError
 from tightcut.schedules.collective.solution import HeightProof, HopMoat
 from tightcut.solvers.collective.graph import Graph, indices
-from tightcut.solvers.collective.hop_distance import FAR, Hops, hops_from, hops_to
+from tightcut.solvers.collective.hop_distance import FAR, Hops, hops_by_peers, hops_to
 from tightcut.solvers.kernel import Flags
 
 _SINKS_TRIED = 24
@@ -31,9 +31,14 @@ def rules_out(problem: Problem, proof: HeightProof, algbw: Fraction) -> bool:
 
 
 class HeightProver:
-    """For one collective on the whole fabric. `cut` is the sending side of its limiting cut."""
+    """For one collective on the whole fabric. `cut` is the sending side of its limiting cut.
 
-    def __init__(self, problem: Problem, cut: frozenset[int] | None) -> None:
+    With `peers`, only `reach` and `centre` are of use, since a proof cannot rest on that choice.
+    """
+
+    def __init__(
+        self, problem: Problem, cut: frozenset[int] | None, peers: Flags | None = None
+    ) -> None:
         self._problem, self._cut, (self._operation,) = problem, cut, problem.operations
         topology, operation = problem.topology, self._operation
         phases = operation.collective.phases or (Phase.BROADCAST,)
@@ -42,7 +47,7 @@ class HeightProver:
         self._shards = np.array([float(shard) for shard in operation.shards_or_equal])
         self._bandwidth = np.array([float(link.bandwidth) for link in topology.links])
         self._hops = {
-            phase: hops_from(graph, self._ranks)[:, self._ranks]
+            phase: hops_by_peers(graph, self._ranks, peers)[:, self._ranks]
             for phase, graph in self._graphs.items()
         }
         self._random = np.random.default_rng(0)

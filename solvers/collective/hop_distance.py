@@ -23,6 +23,15 @@ def hops_to(graph: Graph, ends: Indices, is_open: Flags | None = None) -> Hops:
     return np.where(graph.is_terminal | (hops == FAR), hops, hops + 1).astype(np.int16)
 
 
+def hops_by_peers(graph: Graph, starts: Indices, peers: Flags | None) -> Hops:
+    """As `hops_from`, but a hop may join only `peers`, if they are given."""
+    if peers is None:
+        return hops_from(graph, starts)
+    is_hop = np.zeros_like(peers)
+    is_hop[graph.terminals] = (hops_from(graph, graph.terminals) == 1) & graph.is_terminal
+    return hops_among(is_hop & peers, starts)
+
+
 def hops_among(peers: Flags, starts: Indices) -> Hops:
     """As `hops_from`, where a hop may join only those nodes that are `peers`."""
     tail, head = (ends.copy() for ends in np.nonzero(peers))

@@ -11,7 +11,6 @@ from tightcut.instances.collective.problem import Problem
 from tightcut.schedules.collective.schedule import Schedule
 from tightcut.schedules.collective.solution import HeightProof
 from tightcut.solvers.collective.height_proofs import HeightProver, rules_out
-from tightcut.solvers.collective.hop_distance import hops_among
 from tightcut.solvers.collective.job import Job
 from tightcut.solvers.collective.mirroring import part_to_search
 from tightcut.solvers.collective.negotiation import (
@@ -137,7 +136,7 @@ class _Search:
         most_ranks = MAX_GENERATED_RANKS if self.schedule.trees else _MAX_ROUTED_RANKS
         if len(self.problem.topology.ranks) > most_ranks:
             return
-        low = max(self.floor, _reach_among(self.problem, self.peers))
+        low = max(self.floor, HeightProver(self.problem, None, self.peers).reach)
         while low < self.height:
             monitor.step("lowering the height")
             height = (low + self.height - 1) // 2
@@ -160,10 +159,3 @@ class _Search:
     def _raise_floor(self, proof: HeightProof) -> None:
         self.floor = proof.height + 1
         self.job.certificate = replace(self.job.certificate, heights=[*self._others, proof])
-
-
-def _reach_among(problem: Problem, peers: Flags | None) -> int:
-    if peers is None:
-        return 1
-    ranks = np.array(problem.topology.ranks)
-    return int(hops_among(peers, ranks)[:, ranks].max())

@@ -93,3 +93,13 @@ def test_random_moats_never_prove_too_much(seed, tmp_path):
             assert bound >= truth * (1 - 1e-9)
         assert "exceeds the bound" not in refusal
     assert accepted
+
+
+def test_a_proof_tree_holds_however_the_links_were_listed(tmp_path):
+    """Its rows go by the order of the links, which saving must keep."""
+    data = random_fabric(126, duplex=True, most_gpus=7)
+    result = tightcut.solve(data, "allreduce", trees_per_root=2)
+    assert "proof tree" in result.summary()
+    result.save(tmp_path / "solution.json")
+    verified = tightcut.verify(tmp_path / "solution.json")
+    assert (verified.status, verified.algbw) == ("optimal", 57)

@@ -176,6 +176,8 @@ def test_known_faults(text, kind, words, tmp_path):
         (GOOD.replace('"pair"', "'pair'"), "single quotes", "single quotes"),
         (GOOD.replace(" proto", "\n proto"), "line break", "line break"),
         (GOOD.replace("proto=", "proto = "), "around =", "around ="),
+        (GOOD.replace('"pair"', '"it\'s a = b"'), None, None),
+        (GOOD.replace("</algo>", f"<![CDATA[{'<!--' * 50_000}]]></algo>"), "CDATA", "CDATA"),
         (GOOD.replace("</algo>", "text</algo>"), "text between", "text between"),
         (GOOD.replace(' minBytes="0"', ""), None, "lacks the attribute minBytes"),
         (pair(exchange(1), largest=0), "matches no size", None),
@@ -198,6 +200,7 @@ def test_known_faults(text, kind, words, tmp_path):
             "steps per block: 65",
         ),
     ],
+    ids=lambda value: str(value)[:30],
 )
 def test_which_runtimes_would_load_it(content, msccl, rccl, tmp_path):
     audited = tightcut.audit(written(tmp_path, content))
@@ -213,6 +216,8 @@ def test_the_root_is_found(collective, tmp_path):
     )
     assert (tightcut.audit(path, "mesh:4").root, tightcut.audit(path, "mesh:4").gap) == (2, 0)
     assert not tightcut.audit(path, root=1).correct
+    with pytest.raises(tightcut.InputError, match="root must be from 0 to 3"):
+        tightcut.audit(path, root=4)
 
 
 def test_a_vendors_plan():
@@ -257,6 +262,17 @@ def test_a_tree_file(tmp_path):
     assert "sends what it does not have" in wrong.fault
 
 
+def plan_of(operations):
+    block = {"id": 0, "channels": [], "ops": operations}
+    gpu = {"input_chunks": 2, "output_chunks": 2, "scratch_chunks": 0, "channels": []}
+    header = {"collective": "allreduce", "protocol": "Simple", "inplace": True}
+    return json.dumps(header | {"gpus": [gpu | {"threadblocks": [block]}] * 2})
+
+
+ENDLESS = {"type": "i", "index": 0, "size": 10**30}
+IDLING = {"name": "pipeline", "iter_context": {"num_chunks": 256}, "ops": [{"name": "nop"}]}
+
+
 @pytest.mark.parametrize(
     ("content", "cause"),
     [
@@ -269,10 +285,19 @@ def test_a_tree_file(tmp_path):
         ('{"gpus": [{}]}', "not a valid MSCCL"),
         (GOOD.replace(' cnt="1"', "", 1), "line 2: <step> lacks the attribute cnt"),
         (GOOD.replace('type="s"', 'type="ra"'), "no runtime executes"),
-        (GOOD.replace('ngpus="2"', 'ngpus="999999999999"'), "ids must be 0 to"),
+        (GOOD.replace('ngpus="2"', 'ngpus="999999999999"'), "ngpus must be from 2 to"),
+        (GOOD.replace('ngpus="2"', 'ngpus="3"'), "ids must be 0 to 2"),
+        (
+            TREES.replace('dst="(0, 9)" path="(0, 10),sw,(0, 9)"', 'dst="(0, 10)" path="(0, 10)"'),
+            "path",
+        ),
+        ('<Algo nchunkspernode="1"><tree root="a" nchunks="1"/></Algo>', "no <send>"),
+        (plan_of([{"name": "copy", "src_buff": [ENDLESS], "dst_buff": [ENDLESS]}]), "a size must"),
+        (plan_of([IDLING] * 130), "over 65,535 steps"),
         (GOOD.replace('nchunksperloop="2"', 'nchunksperloop="9999999998"'), "from 1 to"),
         (GOOD.replace("allgather", "custom"), "unknown collective"),
     ],
+    ids=lambda value: value[:30],
 )
 def test_malformed_files(content, cause, tmp_path):
     with pytest.raises(tightcut.InputError, match=cause):

@@ -233,6 +233,9 @@ def test_the_command(tmp_path):
         ("dgx1", {"collective": "alltoall"}, "forestcoll", {}, "cannot describe"),
         (fabric(["a,b", "c"], [], [("a,b", "c", 1)]), {}, "forestcoll", {}, "rename that node"),
         ("dgx1", {}, "mscclpp", {"max_size": "8G"}, "byte offsets"),
+        ("mesh:2", {}, "mscclpp", {"min_size": "8G"}, "byte offsets"),
+        ("mesh:2", {}, "msccl", {"min_size": "2G"}, "above 1 GiB, the default --max-size"),
+        ("mesh:2", {}, "chakra", {"chunks": 0}, "--chunks must be from 1"),
         ("dgx1", {}, "rccl", {"size": 5}, "--size does not apply"),
         ("dgx1", {}, "nccl", {}, "unknown target"),
     ],
@@ -265,6 +268,22 @@ def test_forestcoll_trees(collective, tmp_path):
         assert sum(own) == int(algo.get("nchunkspernode"))
     audited = tightcut.audit(tmp_path / "t.xml", data, collective=collective)
     assert (audited.correct, audited.algbw, audited.assumptions) == (True, exported.algbw, [])
+
+
+def test_traces_do_not_take_on_more_chunks_than_suit_them(tmp_path):
+    result = tightcut.solve("mesh:3", size="1MB", overhead=0)
+    assert result.simulation.chunks > 1000
+    assert tightcut.export(result, "chakra", tmp_path, size=3).figures == {"chunks": 3}
+    with pytest.raises(tightcut.InputError, match="from 1 to 3, not 4"):
+        tightcut.simulate(result, 3, chunks=4)
+
+
+def test_a_tree_file_has_the_algbw_that_export_reports(tmp_path):
+    """It holds one phase, so the other must not have been improved on its own."""
+    data = random_fabric(126, duplex=True, most_gpus=7)
+    exported = tightcut.export(tightcut.solve(data, "allreduce"), "forestcoll", tmp_path / "t.xml")
+    assert exported.solved_again
+    assert tightcut.audit(tmp_path / "t.xml", data, collective="allreduce").algbw == exported.algbw
 
 
 @pytest.mark.parametrize("collective", ["allreduce", "alltoall", "broadcast"])

@@ -154,6 +154,10 @@ def test_the_bound_on_peers_against_every_choice_of_them(seed):
         (["torus:4x4", "--max-height", 3], "height at most 3"),
         (["mesh:5", "--collective", "allreduce", "--max-height", 1], "height at most 1"),
         (["dgx1", "--collective", "alltoall", "--max-height", 1], "height at most 1"),
+        (
+            ["mesh:5", "--collective", "allreduce", "--max-height", 2, "--trees-per-root", 1],
+            "1 tree per root and height at most 2",
+        ),
         (["dgx1", "--max-peers", 1], "at most 1 peer"),
         (["dgx-a100:4", "--max-peers", 3, "--max-height", 3], "at most 3 peers"),
     ],
@@ -190,3 +194,22 @@ def test_peers_that_cannot_be_found_get_a_reason():
 def test_bad_limits(options, cause):
     with pytest.raises(tightcut.InputError, match=cause):
         tightcut.solve("dgx1", **options)
+
+
+@pytest.mark.parametrize("options", [{"shallow": True}, {"size": "1KB"}])
+def test_peers_on_one_way_links_with_a_switch_that_copies(options, tmp_path):
+    """Two peers may be joined one way only, and branching in a switch can make new peers."""
+    data = random_fabric(317, smart=True, most_gpus=7, rate=lambda rng: rng.choice([10, 20]))
+    result = tightcut.solve(data, "allreduce", max_peers=2, **options)
+    assert result.peers == 2
+    result.save(tmp_path / "solution.json")
+    assert tightcut.verify(tmp_path / "solution.json").algbw == result.algbw
+
+
+def test_odd_rates_do_not_cut_trees_into_millions():
+    data = random_fabric(
+        192, False, True, most_gpus=7, rate=lambda rng: Fraction(rng.randint(1, 10**7), 10**5)
+    )
+    steps = []
+    tightcut.solve(data, "allreduce", max_height=2, progress=lambda stage, _: steps.append(stage))
+    assert 0 < steps.count("fitting trees of height 2") < 1000

@@ -38,22 +38,20 @@ class Element(NamedTuple):
 
 def parse_xml(text: str) -> Element:
     """The root element. Entity definitions are refused, since they can expand without limit."""
+    if text.count("<") - text.count("</") > MAX_ELEMENTS:  # Comments count too.
+        raise InputError(f"the XML has more than the limit of {MAX_ELEMENTS:,} elements")
     body = text.lstrip()
     skipped = text.count("\n", 0, len(text) - len(body))
     parser = expat.ParserCreate("utf-8")
     parser.buffer_text = True
-    stack, count = [Element("", {}, 0, [], [])], 0
+    stack = [Element("", {}, 0, [], [])]
 
     def start(tag: str, attributes: dict[str, str]) -> None:
-        nonlocal count
         element = Element(tag, attributes, skipped + parser.CurrentLineNumber, [], [])
         stack[-1].children.append(element)
         stack.append(element)
-        count += 1
         if len(stack) > MAX_DEPTH:
             raise InputError(f"line {element.line}: the XML is nested over {MAX_DEPTH} deep")
-        if count > MAX_ELEMENTS:
-            raise InputError(f"the XML has more than the limit of {MAX_ELEMENTS:,} elements")
 
     def add_text(piece: str) -> None:
         if not piece.isspace():

@@ -215,7 +215,7 @@ def _serve(backend: Backend, module: str, folder: Path, parent: int) -> None:
             with torch_group(folder / "store"):
                 work()
     except Exception as error:
-        cause = str(error) or type(error).__name__
+        cause = str(error).partition("\n")[0] or type(error).__name__
         (folder / f"error{rank}").write_text(f"rank {rank} failed: {cause}")
         os._exit(1)  # MPI's own exit would wait for the other ranks.
 

@@ -280,6 +280,7 @@ IDLING = {"name": "pipeline", "iter_context": {"num_chunks": 256}, "ops": [{"nam
         (GOOD.replace("</tb>", "", 1), "line 2: not valid XML"),
         ('<!DOCTYPE a [<!ENTITY b "bb">]><algo>&b;</algo>', "entities"),
         ("<algo>" + "<a>" * 500, "nested"),
+        ("<algo>" + "<a/>" * 3_000_000, "limit of 3,000,000 elements"),
         ("<system/>", "not algo or Algo"),
         ("hello", "not a program"),
         ('{"gpus": [{}]}', "not a valid MSCCL"),

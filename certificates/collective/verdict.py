@@ -40,13 +40,13 @@ class Verdict:
 
     @property
     def figures(self) -> dict[str, object]:
-        """What a solution file may claim."""
+        """What a solution file may claim, each after those that it rests on."""
         return {
-            "status": self.status,
             "algbw": self.algbw,
             "bound": self.bound and self.bound.value,
             "height": self.usage and self.usage.height,
             "height_bound": self.height_bound,
+            "status": self.status,
         }
 
 
@@ -67,11 +67,10 @@ def check(solution: Solution, claims: Claims | None = None) -> Verdict:
             raise CheckError(f"the height {usage.height} is below the bound {least_height}")
         status = Status.OPTIMAL if bound and algbw == bound.value else Status.FEASIBLE
         verdict = Verdict(status, bound, algbw, usage, least_height)
-    for key, claimed in reversed([*(claims or {}).items()]):
-        if claimed != (found := verdict.figures[key]):
-            raise CheckError(
-                f"the file claims {key} {quoted(claimed)}, but it is {str(found)[:60]}"
-            )
+    for key, found in verdict.figures.items():
+        if claims and key in claims and claims[key] != found:
+            claimed = quoted(claims[key])
+            raise CheckError(f"the file claims {key} {claimed}, but it is {str(found)[:60]}")
     return verdict
 
 

@@ -129,6 +129,12 @@ class Problem:
         return replace(self, trees_per_root=None)
 
     @property
+    def without_branching(self) -> Problem:
+        """The same on a fabric whose switches only forward."""
+        nodes = tuple(node._replace(multicast=False, reduce=False) for node in self.topology.nodes)
+        return replace(self, topology=replace(self.topology, nodes=nodes))
+
+    @property
     def whole_fabric(self) -> Operation | None:
         """The only operation, if there is just one and every rank takes part in order."""
         first = self.operations[0]

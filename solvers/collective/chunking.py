@@ -40,7 +40,7 @@ def in_whole_chunks(
     if not problem.has_limits:
         shards = apportioned(operation.shards_or_equal, chunks)
         fixed = replace(operation, shards=tuple(Fraction(count, chunks) for count in shards))
-        counted = Problem(_without_branching(problem).topology, (fixed,), math.gcd(*shards))
+        counted = Problem(problem.without_branching.topology, (fixed,), math.gcd(*shards))
         job.offer(by_cuts.schedule_by_peeling(counted, monitor))
         is_exact = operation.collective is not Collective.ALLREDUCE
         if job.schedule and (is_exact or _is_in_turn(counted, goal, monitor)):
@@ -52,7 +52,7 @@ def in_whole_chunks(
 
 def in_turn(problem: Problem, monitor: Monitor) -> Schedule:
     """The best allreduce with equal shards whose phases use the same trees."""
-    plain = _without_branching(problem.with_any_trees)
+    plain = problem.with_any_trees.without_branching
     whole = by_cuts.schedule_by_peeling(plain, monitor)
     half = broadcasting_half(plain, whole)
     lower = mirrored(made_shallow(half.problem, half.schedule, monitor))
@@ -63,7 +63,7 @@ def in_turn(problem: Problem, monitor: Monitor) -> Schedule:
 
 def made_shallow(problem: Problem, schedule: Schedule, monitor: Monitor) -> Schedule:
     """As fast, in the same chunks, and lower where that costs little."""
-    job = Job(_without_branching(problem.with_any_trees), monitor, schedule=schedule)
+    job = Job(problem.with_any_trees.without_branching, monitor, schedule=schedule)
     lower_height(job, thorough=not schedule.trees)  # For routes that is quick and exact.
     return job.schedule or schedule
 
@@ -76,11 +76,6 @@ def apportioned(shares: Sequence[Fraction], total: int) -> list[int]:
     for index in by_remainder[: total - sum(counts)]:
         counts[index] += 1
     return counts
-
-
-def _without_branching(problem: Problem) -> Problem:
-    nodes = tuple(node._replace(multicast=False, reduce=False) for node in problem.topology.nodes)
-    return replace(problem, topology=replace(problem.topology, nodes=nodes))
 
 
 def _is_in_turn(problem: Problem, algbw: Fraction, monitor: Monitor) -> bool:
@@ -115,7 +110,7 @@ def _negotiated(
     ranks = len(problem.topology.ranks)
     count = chunks * len(problem.operations[0].collective.phases)
     negotiation = Negotiation(
-        _without_branching(problem), start, Fraction(1, chunks), count, peers, keep_routes=True
+        problem.without_branching, start, Fraction(1, chunks), count, peers, keep_routes=True
     )
     if not negotiation.lower(problem.max_height or ranks, monitor):
         return start

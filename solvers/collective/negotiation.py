@@ -70,6 +70,8 @@ class Negotiation:
         *,
         keep_routes: bool,
     ) -> None:
+        if peers is not None:  # Branching in a switch would make peers of other ranks.
+            problem = problem.without_branching
         self.problem, self.unit, self._schedule = problem, unit, schedule
         self._random = np.random.default_rng(0)
         piece = -(-units_in(problem, unit) // count)

@@ -206,6 +206,13 @@ def test_peers_on_one_way_links_with_a_switch_that_copies(options, tmp_path):
     assert tightcut.verify(tmp_path / "solution.json").algbw == result.algbw
 
 
+@pytest.mark.parametrize("trees_per_root", [None, 2])
+def test_switches_that_add_make_no_further_peers(trees_per_root):
+    data = star(4, 4, gpus=6, smart=True)
+    result = tightcut.solve(data, "reduce-scatter", max_peers=2, trees_per_root=trees_per_root)
+    assert result.peers == 2
+
+
 def test_odd_rates_do_not_cut_trees_into_millions():
     data = random_fabric(
         192, False, True, most_gpus=7, rate=lambda rng: Fraction(rng.randint(1, 10**7), 10**5)

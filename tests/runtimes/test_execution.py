@@ -63,8 +63,8 @@ def test_chunks_are_pipelined():
 
 @pytest.mark.parametrize("dtype", ["int64", "float32"])
 def test_a_wrong_program_is_noticed(dtype, monkeypatch):
-    def forgetting_to_add(*arguments):
-        lowered = lower(*arguments)
+    def forgetting_to_add(*arguments, **options):
+        lowered = lower(*arguments, **options)
         rows = lowered.programs[0].instructions
         rows[np.argmax(rows[:, 1] == Action.RECEIVE_AND_ADD), 1] = Action.RECEIVE
         return lowered

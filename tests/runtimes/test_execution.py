@@ -80,7 +80,7 @@ def test_a_wrong_program_is_noticed(dtype, monkeypatch):
         ({"length": 10**12}, "length must be from 0"),
         ({"chunks": 0}, "chunks must be from 1"),
         ({"dtype": "object"}, "unknown type"),
-        ({"backend": "pigeon"}, "not available"),
+        ({"backend": "pigeon"}, "choose from local, mpi, torch"),
         ({"inputs": INPUTS[:2]}, "2 inputs for 3 ranks"),
         ({"inputs": [[1], [1, 2], [1, 2]]}, "input 0 has 1 elements"),
     ],

@@ -1,0 +1,64 @@
+"""What `tightcut study` prints."""
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from fractions import Fraction
+from statistics import median
+
+from tightcut.reports.studies.disagreements import Disagreement
+from tightcut.reports.studies.run import Outcome, Run
+from tightcut.reports.text import counted, first_few, labelled, percent, plain, table
+
+_MAX_LISTED = 10
+
+
+def summarise(
+    name: str, runs: Sequence[Run], planned: int, disagreements: Sequence[Disagreement]
+) -> list[str]:
+    done = counted(planned, "run")
+    lines = [f"{plain(name)}: {done if len(runs) == planned else f'{len(runs):,} of {done}'}"]
+    if not runs:
+        return lines
+    titles = ("family", "approach", "runs", "solved", "best", "failed", "worst gap", "median s")
+    lines += ["", *table(titles, _by_approach(runs), labels=2), ""]
+    outcomes = Counter(run.outcome for run in runs)
+    rows = [("outcomes", ", ".join(f"{count:,} {outcome}" for outcome, count in outcomes.items()))]
+    failures = [f"{r.instance}, {r.approach}: {r.outcome}: {r.error}" for r in runs if r.error]
+    rows += [("failed", text) for text in first_few(failures, _MAX_LISTED)]
+    clashes = [f"{first.instance}: {reason}" for first, _, reason in disagreements]
+    rows += [("DISAGREE", text) for text in first_few(clashes, _MAX_LISTED)]
+    if not disagreements:
+        rows.append(("agreement", "no run contradicts another"))
+    for what, found in {
+        "releases of tightcut": {run.versions.get("tightcut") for run in runs},
+        "kinds of processor": {run.machine.get("processor") for run in runs},
+    }.items():
+        if (count := len(found - {None})) > 1:
+            rows.append(("mixed", f"the runs come from {count} {what}"))
+    return lines + labelled(rows)
+
+
+def _by_approach(runs: Sequence[Run]) -> list[list[str]]:
+    groups, best = defaultdict(list), dict[str, Fraction]()
+    for run in runs:
+        groups[run.family, run.approach].append(run)
+        if (merit := _merit(run)) is not None:
+            best[run.problem] = max(merit, best.get(run.problem, merit))
+    rows = []
+    for labels, own in groups.items():
+        gaps = [run.gap for run in own if run.gap is not None]
+        times = [run.seconds for run in own if run.seconds is not None]
+        counts = (
+            len(own),
+            sum(run.is_solved for run in own),
+            sum(run.is_solved or _merit(run) == best.get(run.problem, "") for run in own),
+            sum(run.outcome is not Outcome.ANSWERED for run in own),
+        )
+        figures = percent(max(gaps)) if gaps else "", f"{median(times):.3g}" if times else ""
+        rows.append([*labels, *(f"{count:,}" for count in counts), *figures])
+    return rows
+
+
+def _merit(run: Run) -> Fraction | None:
+    """The value, with the sign that makes more better."""
+    return run.value if run.value is None or run.is_maximised else -run.value

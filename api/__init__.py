@@ -33,7 +33,9 @@ if TYPE_CHECKING:
     from tightcut.instances.collective.topology import Topology
     from tightcut.instances.errors import CheckError, InputError, TightcutError
     from tightcut.reports.collective.result import Result
+    from tightcut.reports.studies.results import load_study
     from tightcut.schedules.status import Status
+    from tightcut.studies.running import study
 
 __all__ = [
     "CheckError",
@@ -56,11 +58,13 @@ __all__ = [
     "formulate",
     "gnn",
     "jobs",
+    "load_study",
     "load_topology",
     "rails",
     "run",
     "simulate",
     "solve",
+    "study",
     "sweep",
     "upgrade",
     "verify",
@@ -85,7 +89,9 @@ _NAMES_BY_MODULE = {
     "instances.collective.topology": ("Topology",),
     "instances.errors": ("CheckError", "InputError", "TightcutError"),
     "reports.collective.result": ("Result",),
+    "reports.studies.results": ("load_study",),
     "schedules.status": ("Status",),
+    "studies.running": ("study",),
 }
 
 

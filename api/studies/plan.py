@@ -1,0 +1,207 @@
+"""From a study file to the orders for its runs."""
+
+import hashlib
+import json
+import tomllib
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass, field
+from enum import StrEnum
+from itertools import product
+from pathlib import Path
+from typing import Any
+
+from tightcut.instances.collective.timing import parse_size
+from tightcut.instances.errors import InputError, located, quoted, suggestion
+from tightcut.instances.exact import positive, whole
+from tightcut.instances.files import MAX_FILE_BYTES, FilePath, read_text
+from tightcut.reports.studies.run import Outcome, Run, setting_text, settings
+from tightcut.studies import values
+from tightcut.studies.family import Family, family_named, only, require
+from tightcut.studies.order import InputFile, Order
+
+MAX_STUDY_BYTES = 1 << 20
+
+_MAX_SEED = 2**31 - 1
+_MAX_SECONDS = 30 * 24 * 3600
+_LEAST_MEMORY = 64 << 20
+_DEFAULT_MEMORY = 4 << 30
+_DEFAULT_KILL_AFTER = 3600.0
+
+
+class _FamilyName(StrEnum):
+    COLLECTIVE = "collective"
+    WAFER = "wafer"
+    GNN = "gnn"
+    JOBS = "jobs"
+
+
+def _seconds(value: object) -> float:
+    if (seconds := positive(values.amount(value), "a number of seconds")) > _MAX_SECONDS:
+        raise InputError(f"the most is {_MAX_SECONDS:,} seconds")
+    return float(seconds)
+
+
+def _memory(value: object) -> int:
+    if (size := parse_size(values.amount(value), "the limit")) < _LEAST_MEMORY:
+        raise InputError(f'{quoted(value)} is too little to start Python; write it as in "4GB"')
+    return size
+
+
+def _seeds(value: object) -> list[int]:
+    seeds = map(values.integer, values.alternatives(value))
+    return [whole(seed, "a seed", 0, _MAX_SEED) for seed in seeds]
+
+
+# These stand at the top of the file, or in a sweep.
+_SHARED = {"seeds": _seeds, "time_limit": _seconds, "kill_after": _seconds, "memory_limit": _memory}
+_SWEEP_KEYS = ("family", "instances", "methods", *_SHARED)
+
+
+@dataclass
+class Plan:
+    """The orders by their ids. `contents` has the input files by digest, as they were when read."""
+
+    name: str
+    base: Path
+    orders: dict[str, Order] = field(default_factory=dict)
+    contents: dict[str, bytes] = field(default_factory=dict)
+    digests: dict[str, str] = field(default_factory=dict)
+
+    @property
+    def paths(self) -> dict[str, str]:
+        """Where each input file lies on this machine."""
+        return {written: str(self.path(written)) for written in self.digests}
+
+    def path(self, written: str) -> Path:
+        return (self.base / Path(written).expanduser()).absolute()
+
+
+def read_plan(path: FilePath) -> Plan:
+    with located(path):
+        try:
+            document = tomllib.loads(read_text(path, MAX_STUDY_BYTES))
+        except InputError:
+            raise
+        except (ValueError, RecursionError) as error:
+            raise InputError(f"not valid TOML: {error}") from None
+        in_a_sweep = dict.fromkeys(_SWEEP_KEYS, "below a line [[sweep]]")
+        values.check_keys(document, ("name", "sweep", *_SHARED), in_a_sweep)
+        with located("name"):
+            plan = Plan(values.text(document.get("name", Path(path).stem)), Path(path).parent)
+        if not document.get("sweep"):
+            raise InputError("there is nothing to run; add a [[sweep]] with a family and instances")
+        shared = _shared(document)
+        for number, sweep in enumerate(_entries(document["sweep"]), 1):
+            with located(place := f"sweep {number}"):
+                for order in _orders(plan, sweep, shared, place):
+                    plan.orders.setdefault(order.run.id, order)
+                    values.check_count(len(plan.orders))
+    return plan
+
+
+def _shared(table: dict[str, Any]) -> dict[str, Any]:
+    found = {}
+    for key, value in only(table, _SHARED).items():
+        with located(key):
+            found[key] = _SHARED[key](value)
+    return found
+
+
+def _entries(value: Any) -> list[Any]:
+    return values.alternatives(value) if isinstance(value, list) else [value]
+
+
+def _orders(plan: Plan, sweep: Any, outer: dict[str, Any], place: str) -> Iterator[Order]:
+    values.check_keys(sweep, _SWEEP_KEYS, {"solver": "in methods", "name": "at the top"})
+    require(sweep, "family", "instances")
+    with located("family"):
+        name = values.one_of(_FamilyName, "family")(sweep["family"])
+    family, shared = family_named(name), outer | _shared(sweep)
+    with located("instances"):
+        instances = [(each, _files(plan, family, each)) for each in _instances(family, sweep)]
+    with located("methods"):
+        methods = [(each, _files(plan, family, each)) for each in _methods(family, sweep)]
+    seeds, memory = shared.get("seeds", [0]), shared.get("memory_limit", _DEFAULT_MEMORY)
+    values.check_count(len(instances) * len(seeds) * len(methods))
+    for (parameters, inputs), seed, (method, own_files) in product(instances, seeds, methods):
+        stated = {key: parameters[key] for key in family.instance_keys if key in parameters}
+        problem = _digest(name, stated, seed, [file.digest for file in inputs])
+        time_limit = method.get("time_limit", shared.get("time_limit"))
+        options = only(method, family.method_keys.keys() - {"method"})
+        approach = method["method"], method.get("solver"), options, time_limit
+        run = Run(
+            id=_digest(problem, approach, [file.digest for file in own_files]),
+            problem=problem,
+            family=name,
+            instance=" ".join([*map(setting_text, [*stated.values()][:1]), *settings(stated)[1:]]),
+            parameters=parameters,
+            size_unit=family.size_unit,
+            seed=seed,
+            method=method["method"],
+            solver=method.get("solver"),
+            options=options | only(method, ["time_limit"]),
+            time_limit=time_limit,
+            outcome=Outcome.CRASHED,  # Until it has ended otherwise.
+            is_maximised=family.is_maximised,
+        )
+        usual = _DEFAULT_KILL_AFTER if time_limit is None else 2 * time_limit + 60
+        yield Order(run, place, shared.get("kill_after", usual), memory, inputs + own_files)
+
+
+def _instances(family: Family, sweep: dict[str, Any]) -> Iterator[dict[str, Any]]:
+    elsewhere = dict.fromkeys([*family.method_keys, "solver"], "in methods")
+    elsewhere |= dict.fromkeys(_SWEEP_KEYS, "to the sweep, above its instances")
+    return _expanded(sweep["instances"], family.instance_keys, elsewhere)
+
+
+def _methods(family: Family, sweep: dict[str, Any]) -> Iterator[dict[str, Any]]:
+    checks = {**family.method_keys, "time_limit": _seconds}
+    checks["solver"] = lambda name: values.text(name).strip().lower()
+    elsewhere = dict.fromkeys(family.instance_keys, "in instances")
+    elsewhere |= dict.fromkeys(_SWEEP_KEYS, "to the sweep, above its methods")
+    for method in _expanded(sweep.get("methods", "auto"), checks, elsewhere):
+        require(method, "method")
+        yield method
+
+
+def _expanded(entries: Any, checks: Any, elsewhere: dict[str, str]) -> Iterator[dict[str, Any]]:
+    """An entry that is only a text is the value of the first key."""
+    count = 0
+    for entry in _entries(entries):
+        table = {next(iter(checks)): entry} if isinstance(entry, str) else entry
+        for combination in values.combinations(table, checks, elsewhere):
+            values.check_count(count := count + 1)
+            yield combination
+
+
+def _files(plan: Plan, family: Family, chosen: dict[str, Any]) -> list[InputFile]:
+    files = []
+    for key, value in sorted(chosen.items()):
+        if isinstance(value, str) and (written := family.file_in(key, value)) is not None:
+            if written not in plan.digests:
+                with located(f"{key}: {quoted(written)}"):
+                    data = _read(plan, written, family.names.get(key, ()))
+                plan.digests[written] = hashlib.sha256(data).hexdigest()
+                plan.contents[plan.digests[written]] = data
+            files.append(InputFile(key, written, plan.digests[written]))
+    return files
+
+
+def _read(plan: Plan, written: str, names: Collection[str]) -> bytes:
+    try:
+        path = plan.path(written)
+        if not path.is_file():
+            beside = [p.name for p in path.parent.iterdir()] if path.parent.is_dir() else []
+            hint = suggestion(written.partition(":")[0], names) or suggestion(path.name, beside)
+            what = "preset, nor a file" if names else "file"
+            raise InputError(f"there is no such {what} at {path}{hint}")
+        if path.stat().st_size > MAX_FILE_BYTES:
+            raise InputError(f"the file is larger than the limit of {MAX_FILE_BYTES >> 20} MiB")
+        return path.read_bytes()
+    except (OSError, RuntimeError) as error:
+        raise InputError(f"cannot be read: {getattr(error, 'strerror', error)}") from None
+
+
+def _digest(*parts: object) -> str:
+    """Stored studies resume only while this gives the same ids."""
+    return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:16]

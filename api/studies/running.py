@@ -1,0 +1,119 @@
+"""`study`."""
+
+import logging
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager
+from pathlib import Path
+
+from tightcut.instances.errors import InputError, located
+from tightcut.instances.exact import whole
+from tightcut.instances.files import FilePath
+from tightcut.reports.studies.results import Outcome, StudyResults
+from tightcut.reports.studies.tables import require_extra
+from tightcut.solvers.monitor import Monitor, Progress
+from tightcut.studies.order import Order
+from tightcut.studies.plan import Plan, read_plan
+from tightcut.studies.store import Store, check_folder, locked
+from tightcut.studies.vetting import vet
+
+_MAX_WORKERS = 1024
+
+log = logging.getLogger("tightcut")
+
+
+def study(
+    file: FilePath,
+    output: FilePath | None = None,
+    *,
+    scheduler: str | None = None,
+    workers: int | None = None,
+    retry: bool = False,
+    dry_run: bool = False,
+    progress: Progress | None = None,
+) -> StudyResults:
+    """Run what a study file asks for and `output` does not hold yet, and return all the results.
+
+    Args:
+        file: The study, as TOML. The paths in it are relative to its folder.
+        output: The folder for the results; "NAME-results" here by default, for NAME.toml.
+        scheduler: The address of a Dask scheduler. By default the runs stay on this machine.
+        workers: How many runs go at once on this machine; by default one for each core.
+        retry: Also repeat the stored runs that did not end with an answer.
+        dry_run: Only check the file and count the runs. Nothing is written.
+        progress: Called now and then with the stage and the part of it done, or None.
+    """
+    require_extra("distributed")
+    if workers is not None:
+        workers = whole(workers, "--workers", 1, _MAX_WORKERS)
+        if scheduler is not None:
+            raise InputError("--workers applies to this machine; leave it out with --scheduler")
+    monitor, plan = Monitor(progress=progress), read_plan(file)
+    check_folder(folder := Path(f"{Path(file).stem}-results" if output is None else output))
+    store = Store(folder, plan)
+    with located(file), _said_once():
+        orders = vet(plan, _pending(plan, store, retry), monitor, is_local=scheduler is None)
+    if dry_run:
+        return store.results()
+    with locked(folder):
+        store = Store(folder, plan)  # Another process may have added to it meanwhile.
+        pending = {order.run.id for order in _pending(plan, store, retry)}
+        orders = [order for order in orders if order.run.id in pending]
+        if store.runs:
+            log.info("%d of %d runs are stored already", len(store.runs), len(plan.orders))
+        store.begin()
+        try:
+            if orders:
+                _execute(plan, orders, store, scheduler, workers, monitor)
+        finally:
+            store.write_table()
+    return store.results()
+
+
+def _pending(plan: Plan, store: Store, retry: bool) -> list[Order]:
+    done = {run.id for run in store.runs.values() if run.outcome is Outcome.ANSWERED or not retry}
+    return [order for run_id, order in plan.orders.items() if run_id not in done]
+
+
+@contextmanager
+def _said_once() -> Iterator[None]:
+    """Many instances make the same assumption."""
+    said = set[str]()
+
+    def is_new(record: logging.LogRecord) -> bool:
+        was_said = record.getMessage() in said
+        said.add(record.getMessage())
+        return not was_said
+
+    log.addFilter(is_new)
+    try:
+        yield
+    finally:
+        log.removeFilter(is_new)
+
+
+def _execute(
+    plan: Plan,
+    orders: Sequence[Order],
+    store: Store,
+    scheduler: str | None,
+    workers: int | None,
+    monitor: Monitor,
+) -> None:
+    from tightcut.studies import cluster
+
+    total = len(plan.orders)
+    done = total - len(orders)
+
+    def report(has_workers: bool) -> None:
+        stage = f"{done:,} of {total:,} runs done" if has_workers else "waiting for workers"
+        monitor.step(stage, done / total)
+
+    monitor.step("starting Dask" if scheduler is None else "reaching the scheduler")
+    with (
+        cluster.connected(scheduler, workers or cluster.usual_workers(orders)) as client,
+        closing(cluster.finished_runs(client, orders, plan.contents, report)) as finished,
+    ):
+        for run, solution in finished:
+            store.add(run, solution)
+            done += 1
+            report(has_workers=True)

@@ -1,0 +1,50 @@
+"""What can be found wrong with a study before any of it runs."""
+
+from collections.abc import Sequence
+
+from msgspec.structs import replace
+
+from tightcut.instances.errors import InputError, located, quoted, suggestion
+from tightcut.solvers.backends import DEFAULT_SOLVER, solve_model
+from tightcut.solvers.monitor import Monitor
+from tightcut.studies.family import family_named
+from tightcut.studies.order import Order
+from tightcut.studies.plan import Plan
+
+
+def vet(plan: Plan, orders: Sequence[Order], monitor: Monitor, is_local: bool) -> list[Order]:
+    """Read every instance once, and return the orders with their sizes and objectives."""
+    found: dict[str, tuple[int, str]] = {}
+    solvers, paths, vetted = {None, DEFAULT_SOLVER}, plan.paths, []
+    for position, order in enumerate(orders):
+        monitor.step("reading the instances", position / len(orders))
+        run, family = order.with_paths(paths), family_named(order.run.family)
+        with located(f"{order.place}: methods"):
+            family.check(run)
+            if run.solver and run.solver not in solvers:
+                _check_solver(run.solver, is_local)
+                solvers.add(run.solver)
+        if run.problem not in found:
+            with located(f"{order.place}: instances: {run.instance}".removesuffix(": ")):
+                found[run.problem] = family.load(run.parameters, run.seed)[1:]
+        size, objective = found[run.problem]
+        vetted.append(replace(order, run=replace(order.run, size=size, objective=objective)))
+    return vetted
+
+
+def _check_solver(solver: str, is_local: bool) -> None:
+    """Other machines may have solvers that this one lacks, so there only the spelling counts."""
+    import cvxpy
+    import pyomo.environ as pyo
+
+    name = solver.partition(":")[0]
+    known = sorted({known.lower() for known in (*pyo.SolverFactory, *cvxpy.settings.SOLVERS)})
+    if name not in known:
+        raise InputError(f"solver: unknown solver {quoted(name)}{suggestion(name, known)}")
+    if is_local and name.upper() not in cvxpy.installed_solvers():
+        model = pyo.ConcreteModel()
+        model.x = pyo.Var(domain=pyo.Binary)
+        model.at_least = pyo.Constraint(expr=model.x >= 1)
+        model.cost = pyo.Objective(expr=model.x)
+        with located("solver"):
+            solve_model(model, solver, Monitor())

@@ -3,6 +3,7 @@
 import logging
 import secrets
 import warnings
+from collections import deque
 from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from queue import Empty, SimpleQueue
@@ -23,6 +24,7 @@ from tightcut.studies.supervision import AbandonedError, supervise
 _LOOPBACK = "127.0.0.1"
 _CONNECT_SECONDS = 10
 _TICK_SECONDS = 1.0
+_TASKS_PER_THREAD = 2
 
 
 class ClusterError(TightcutError):
@@ -64,13 +66,11 @@ def connected(scheduler: str | None, workers: int) -> Iterator[Any]:
 @contextmanager
 def _quiet() -> Iterator[None]:
     """Dask logs, with tracebacks, what a study reports in a line."""
-    logger = logging.getLogger("distributed")
-    level = logger.level
-    logger.setLevel(logging.CRITICAL)
-    try:
+    with ExitStack() as stack:
+        for logger in map(logging.getLogger, ("distributed", "distributed.client")):
+            stack.callback(logger.setLevel, logger.level)
+            logger.setLevel(logging.CRITICAL)
         yield
-    finally:
-        logger.setLevel(level)
 
 
 def _client_of(address: str) -> Any:
@@ -87,45 +87,44 @@ def finished_runs(
     client: Any,
     orders: Sequence[Order],
     contents: Mapping[str, bytes],
-    idle: Callable[[bool], None],
+    report: Callable[[bool], None],
 ) -> Generator[tuple[Run, bytes | None], None, None]:
-    """Each run and its solution file as it ends. `idle` is told whether there are workers."""
-    waiting, ended = _submit(client, orders, contents), SimpleQueue[Any]()
-    for future in waiting:
-        future.add_done_callback(ended.put)
+    """Each run and its solution file as it ends. `report` is told whether there are workers."""
+    token = secrets.token_hex(4)  # The tasks of an interrupted attempt may still be winding up.
+    files = _input_files(client, orders, contents, token)
+    queue, out, ended = deque(orders), dict[Any, Order](), SimpleQueue[Any]()
     try:
-        while waiting:
+        while queue or out:
+            report((threads := _threads(client)) > 0)
+            # Dask blames a worker's death on all the tasks that it held, so few are handed out.
+            while queue and len(out) < _TASKS_PER_THREAD * threads:
+                order = queue.popleft()
+                inputs = (files[file.digest] for file in order.files)
+                key = f"run-{token}{order.run.id}"
+                future = client.submit(
+                    _task, msgspec.json.encode(order), *inputs, key=key, priority=len(queue)
+                )
+                future.add_done_callback(ended.put)
+                out[future] = order
             try:
                 future = ended.get(timeout=_TICK_SECONDS)
             except Empty:
-                idle(_has_workers(client))
                 continue
-            yield _collect(future, waiting.pop(future))
+            yield _collect(future, out.pop(future))
             future.release()
     finally:
-        for future in waiting:
+        for future in (*out, *files.values()):
             future.release()
 
 
-def _submit(
-    client: Any, orders: Sequence[Order], contents: Mapping[str, bytes]
-) -> dict[Any, Order]:
-    token = secrets.token_hex(4)  # The tasks of an interrupted attempt may still be winding up.
+def _input_files(
+    client: Any, orders: Sequence[Order], contents: Mapping[str, bytes], token: str
+) -> dict[str, Any]:
+    """As tasks, since scattered data would be lost with the worker that holds it."""
     needed = {file.digest for order in orders for file in order.files}
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Sending large graph")
-        # Unlike scattered data, a task's input survives the death of the worker that holds it.
-        files = {d: client.submit(bytes, contents[d], key=f"input-{token}{d}") for d in needed}
-    return {
-        client.submit(
-            _task,
-            msgspec.json.encode(order),
-            *(files[file.digest] for file in order.files),
-            key=f"run-{token}{order.run.id}",
-            priority=-position,
-        ): order
-        for position, order in enumerate(orders)
-    }
+        return {d: client.submit(bytes, contents[d], key=f"input-{token}{d}") for d in needed}
 
 
 def _task(order: bytes, *contents: bytes) -> tuple[bytes, bytes | None]:
@@ -143,11 +142,11 @@ def _task(order: bytes, *contents: bytes) -> tuple[bytes, bytes | None]:
     return msgspec.json.encode(run), solution
 
 
-def _has_workers(client: Any) -> bool:
+def _threads(client: Any) -> int:
     if client.status != "running":
         raise _lost()
     try:
-        return bool(client.nthreads())
+        return sum(client.nthreads().values())
     except (OSError, RuntimeError, AttributeError):
         raise _lost() from None
 

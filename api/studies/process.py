@@ -6,9 +6,11 @@ import os
 import re
 import shutil
 import signal
+import sys
 import threading
 import time
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from fractions import Fraction
 from pathlib import Path
 from typing import Any
@@ -23,7 +25,7 @@ from tightcut.schedules.status import Status
 from tightcut.studies.family import Family, family_named
 from tightcut.studies.order import InputFile, Order
 
-ORDER, READY, RECORD, SOLUTION = "order.json", "ready", "run.json", "solution.json.gz"
+ORDER, CLOCK, RECORD, SOLUTION = "order.json", "clock", "run.json", "solution.json.gz"
 
 _WARM_UP_SECONDS = 120.0
 _FIELDS_OF_RUN = ("status", "stop", "value", "bound", "gap", "objective", "solver_bound")
@@ -42,11 +44,11 @@ def main() -> None:
     called = order.with_paths({file.written: input_path(file) for file in order.files})
     if called.method == order.run.method:  # A policy from a file sees only the user's instances.
         _warm_up(family, called)
-    Path(READY).touch()
-    # Ends the run even if the worker is gone and a solver keeps every other thread waiting.
-    signal.alarm(math.ceil(order.kill_after) + 10)
     try:
-        run = _perform(family, order.run, called)
+        with _compilations() as compiled:
+            run = _perform(family, order, called)
+        if compiled:  # That has spoilt the timing, and used up some of the time limit.
+            run = _perform(family, order, called)
     except MemoryError:
         run = replace(order.run, outcome=Outcome.OUT_OF_MEMORY, error="memory was refused")
     except InputError as error:
@@ -74,7 +76,28 @@ def _warm_up(family: Family, run: Run) -> None:
         family.solve(family.load(tiny.parameters, tiny.seed).subject, tiny)
 
 
-def _perform(family: Family, stated: Run, called: Run) -> Run:
+@contextmanager
+def _compilations() -> Iterator[list[object]]:
+    """The kernels that are compiled meanwhile, which the tiny instance has not reached."""
+    if "numba" not in sys.modules:
+        yield []
+        return
+    from numba.core import event
+
+    with event.install_recorder("numba:compile") as recorder:
+        yield recorder.buffer
+
+
+def _start_clock(order: Order) -> None:
+    """The worker counts from each time that the file grows."""
+    with Path(CLOCK).open("a") as clock:
+        clock.write(".")
+    # Ends the run even if the worker is gone and a solver keeps every other thread waiting.
+    signal.alarm(math.ceil(order.kill_after) + 10)
+
+
+def _perform(family: Family, order: Order, called: Run) -> Run:
+    _start_clock(order)
     subject = family.load(called.parameters, called.seed).subject
     start = time.perf_counter()
     result = family.solve(subject, called)
@@ -82,7 +105,7 @@ def _perform(family: Family, stated: Run, called: Run) -> Run:
     if has_solution := result.status is not Status.UNKNOWN:
         result.save(SOLUTION)
     return replace(
-        stated,
+        order.run,
         outcome=Outcome.ANSWERED,
         status=result.status,
         stop=result.stop,
@@ -95,7 +118,7 @@ def _perform(family: Family, stated: Run, called: Run) -> Run:
         variables=effort.variables,
         constraints=effort.constraints,
         figures=_figures(result.to_dict()),
-        solution=f"solutions/{stated.id}.json.gz" if has_solution else None,
+        solution=f"solutions/{order.run.id}.json.gz" if has_solution else None,
         peak_megabytes=_peak_megabytes(),
     )
 

@@ -43,6 +43,8 @@ def study(
         progress: Called now and then with the stage and the part of it done, or None.
     """
     require_extra("distributed")
+    if scheduler is not None and not scheduler.strip():
+        raise InputError("--scheduler is empty; give an address, or leave it out")
     if workers is not None:
         workers = whole(workers, "--workers", 1, _MAX_WORKERS)
         if scheduler is not None:
@@ -116,4 +118,3 @@ def _execute(
         for run, solution in finished:
             store.add(run, solution)
             done += 1
-            report(has_workers=True)

@@ -28,7 +28,7 @@ from tightcut.studies.order import Order
 _POLL_SECONDS = 0.05
 _POLLS_PER_LISTING = 10  # Finding a solver's own processes means reading all the machine's.
 _MAX_START_SECONDS = 600  # For imports, and for compiling kernels on a busy machine.
-_LOG_TAIL_BYTES = 4000
+_LOG_TAIL_BYTES = 1 << 16
 _ONE_THREAD = dict.fromkeys(
     ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "NUMBA_NUM_THREADS"), "1"
 )
@@ -88,7 +88,7 @@ def _run_process(order: Order, folder: Path, is_wanted: Callable[[], bool]) -> t
         ) as child,
     ):
         try:
-            watch = _watch(child, order, folder / process.READY, is_wanted)
+            watch = _watch(child, order, folder / process.CLOCK, is_wanted)
         finally:
             with suppress(ProcessLookupError, PermissionError):
                 os.killpg(child.pid, signal.SIGKILL)
@@ -96,9 +96,10 @@ def _run_process(order: Order, folder: Path, is_wanted: Callable[[], bool]) -> t
 
 
 def _watch(
-    child: subprocess.Popen[bytes], order: Order, ready: Path, is_wanted: Callable[[], bool]
+    child: subprocess.Popen[bytes], order: Order, clock: Path, is_wanted: Callable[[], bool]
 ) -> _Watch:
-    launch, start, seconds, peak, polls = time.monotonic(), None, None, 0, 0
+    launch, start, seconds = time.monotonic(), None, None
+    peak = polls = starts = 0
     members = [psutil.Process(child.pid)]
     while child.poll() is None:
         if not is_wanted():
@@ -107,8 +108,8 @@ def _watch(
             with suppress(psutil.Error):
                 members[1:] = members[0].children(recursive=True)
         now, peak = time.monotonic(), max(peak, sum(map(_resident_bytes, members)))
-        if start is None and ready.exists():
-            start = now
+        if clock.exists() and (marks := clock.stat().st_size) > starts:
+            start, starts = now, marks
         seconds = None if start is None else now - start
         if peak > order.memory_limit:
             error = f"killed above {size_text(order.memory_limit)} (memory_limit)"
@@ -135,12 +136,12 @@ def _cause(exit_status: int, log: Path) -> tuple[Outcome, str]:
         return Outcome.TIMED_OUT, "ended by its own alarm (kill_after)"
     with log.open("rb") as stream:
         stream.seek(max(0, log.stat().st_size - _LOG_TAIL_BYTES))
-        lines = stream.read().decode(errors="replace").strip().splitlines()
+        text = stream.read().decode(errors="replace").strip()
     if exit_status < 0:
-        frames = [line.strip() for line in lines if line.startswith("  File ")]
-        place = f", in {frames[-1] if len(frames) == 1 else frames[0]}" if frames else ""
+        frame = re.search(r"Current thread.*\n +File (.+)", text)
+        place = f", at {frame[1]}" if frame else ""
         return Outcome.CRASHED, f"signal {-exit_status} ({signal.strsignal(-exit_status)}){place}"
-    return Outcome.CRASHED, ": ".join([f"exit status {exit_status}", *lines[-1:]])
+    return Outcome.CRASHED, ": ".join([f"exit status {exit_status}", *text.splitlines()[-1:]])
 
 
 @cache

@@ -41,7 +41,8 @@ def _check_solver(solver: str, is_local: bool) -> None:
     known = sorted({known.lower() for known in (*pyo.SolverFactory, *cvxpy.settings.SOLVERS)})
     if name not in known:
         raise InputError(f"solver: unknown solver {quoted(name)}{suggestion(name, known)}")
-    if is_local and name.upper() not in cvxpy.installed_solvers():
+    is_for_cvxpy = name.upper() in cvxpy.installed_solvers()
+    if is_local and (not is_for_cvxpy or (name != solver and name in pyo.SolverFactory)):
         model = pyo.ConcreteModel()
         model.x = pyo.Var(domain=pyo.Binary)
         model.at_least = pyo.Constraint(expr=model.x >= 1)

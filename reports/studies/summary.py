@@ -8,6 +8,7 @@ from statistics import median
 from tightcut.reports.studies.disagreements import Disagreement
 from tightcut.reports.studies.run import Outcome, Run
 from tightcut.reports.text import counted, first_few, labelled, percent, plain, table
+from tightcut.schedules.status import Status
 
 _MAX_LISTED = 10
 
@@ -29,6 +30,10 @@ def summarise(
     rows += [("DISAGREE", text) for text in first_few(clashes, _MAX_LISTED)]
     if not disagreements:
         rows.append(("agreement", "no run contradicts another"))
+    variants = {(run.problem, run.variant) for run in runs if run.status is not Status.UNKNOWN}
+    if split := sum(count > 1 for count in Counter(problem for problem, _ in variants).values()):
+        text = f"the methods have solved different variants of {counted(split, 'problem')}"
+        rows.append(("variants", f"{text}; see the column variant"))
     for what, found in {
         "releases of tightcut": {run.versions.get("tightcut") for run in runs},
         "kinds of processor": {run.machine.get("processor") for run in runs},
@@ -51,7 +56,7 @@ def _by_approach(runs: Sequence[Run]) -> list[list[str]]:
         counts = (
             len(own),
             sum(run.is_solved for run in own),
-            sum(run.is_solved or _merit(run) == best.get(run.problem, "") for run in own),
+            sum(r.is_solved if r.value is None else _merit(r) == best[r.problem] for r in own),
             sum(run.outcome is not Outcome.ANSWERED for run in own),
         )
         figures = percent(max(gaps)) if gaps else "", f"{median(times):.3g}" if times else ""

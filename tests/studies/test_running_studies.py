@@ -211,6 +211,13 @@ def test_a_real_scheduler_with_a_worker_killed_midway(tmp_path):
     assert all(tightcut.verify(results.solution_path(r)).makespan == 10 for r in results.runs)
 
 
+def test_a_solver_option_that_is_wrong_is_refused_at_once(tmp_path):
+    text = policy_study(tmp_path).read_text()
+    text = text.replace("[]", '{ method = "milp", solver = "highs:presolv=off" }')
+    with pytest.raises(tightcut.InputError, match=r"methods: solver: .*presolv"):
+        tightcut.study(written(tmp_path, text, "s.toml"), tmp_path / "out")
+
+
 def test_a_study_that_an_earlier_release_stored_is_not_run_again(tmp_path):
     stored = shutil.copytree(REPOSITORY / "tests" / "studies" / "stored", tmp_path / "stored")
     before = tightcut.load_study(stored / "v1").runs

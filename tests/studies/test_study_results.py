@@ -65,6 +65,16 @@ def test_names_stay_text_in_spreadsheets(tmp_path, name):
     assert results_of(named).to_frame()["instance"][0] == name
 
 
+def test_the_optimum_of_a_narrower_variant_is_not_counted_as_best():
+    narrow = run(method="narrow", status=Status.OPTIMAL, exact_value="12", variant="k=1")
+    lines = results_of(narrow, run(exact_value="10")).summary().splitlines()
+    assert [line.split()[1:5] for line in lines[3:5]] == [
+        ["narrow", "1", "1", "0"],
+        ["m", "1", "0", "1"],
+    ]
+    assert "different variants of 1 problem" in lines[-1]
+
+
 def test_names_stay_text_in_terminals():
     assert "\x1b" not in results_of(run(method="\x1b[2J", error="\x1b[2J")).summary()
 

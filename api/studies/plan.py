@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import re
 import tomllib
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
@@ -26,6 +27,10 @@ _MAX_SECONDS = 30 * 24 * 3600
 _LEAST_MEMORY = 64 << 20
 _DEFAULT_MEMORY = 4 << 30
 _DEFAULT_KILL_AFTER = 3600.0
+_PASTED = {
+    "\xa0": "replace the no-break spaces by plain ones",
+    "\u201c": "replace the curly quotes by straight ones",
+}
 
 
 class _FamilyName(StrEnum):
@@ -78,12 +83,7 @@ class Plan:
 
 def read_plan(path: FilePath) -> Plan:
     with located(path):
-        try:
-            document = tomllib.loads(read_text(path, MAX_STUDY_BYTES))
-        except InputError:
-            raise
-        except (ValueError, RecursionError) as error:
-            raise InputError(f"not valid TOML: {error}") from None
+        document = _parse_toml(read_text(path, MAX_STUDY_BYTES))
         in_a_sweep = dict.fromkeys(_SWEEP_KEYS, "below a line [[sweep]]")
         values.check_keys(document, ("name", "sweep", *_SHARED), in_a_sweep)
         with located("name"):
@@ -97,6 +97,14 @@ def read_plan(path: FilePath) -> Plan:
                     plan.orders.setdefault(order.run.id, order)
                     values.check_count(len(plan.orders))
     return plan
+
+
+def _parse_toml(text: str) -> dict[str, Any]:
+    try:
+        return tomllib.loads(re.sub(r"\r\n?", "\n", text))
+    except (ValueError, RecursionError) as error:
+        hint = next((f"; {cure}" for mark, cure in _PASTED.items() if mark in text), "")
+        raise InputError(f"not valid TOML: {error}{hint}") from None
 
 
 def _shared(table: dict[str, Any]) -> dict[str, Any]:

@@ -55,6 +55,8 @@ def main() -> None:
         run = replace(order.run, outcome=Outcome.REFUSED, error=str(error))
     except CheckError as error:
         run = replace(order.run, outcome=Outcome.CHECK_FAILED, error=str(error))
+    except TightcutError as error:
+        run = replace(order.run, outcome=Outcome.CRASHED, error=str(error))
     write_whole(RECORD, msgspec.json.encode(run))
     os._exit(0)  # Freeing millions of objects one by one would count against the limit.
 

@@ -60,6 +60,7 @@ def test_files_from_windows(tmp_path, encoding):
     ("text", "words"),
     [
         ("[[sweep]\n", "not valid TOML.*line 1"),
+        ('name\xa0= "x"', "no-break spaces"),
         ('name = "x"', "nothing to run"),
         ('family = "gnn"', r"'family' belongs below a line \[\[sweep"),
         ("time_limt = 3\n" + DGX, "'time_limt' .did you mean 'time_limit'"),

@@ -67,7 +67,7 @@ def test_names_stay_text_in_spreadsheets(tmp_path, name):
 
 def test_the_optimum_of_a_narrower_variant_is_not_counted_as_best():
     narrow = run(method="narrow", status=Status.OPTIMAL, exact_value="12", variant="k=1")
-    lines = results_of(narrow, run(exact_value="10")).summary().splitlines()
+    lines = results_of(narrow, run(exact_value="10", objective="cut")).summary().splitlines()
     assert [line.split()[1:5] for line in lines[3:5]] == [
         ["narrow", "1", "1", "0"],
         ["m", "1", "0", "1"],

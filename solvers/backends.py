@@ -13,8 +13,17 @@ from typing import Any, NamedTuple
 from tightcut.instances.errors import InputError, quoted
 from tightcut.schedules.status import Stop
 from tightcut.solvers.monitor import Monitor
+from tightcut.solvers.solver_options import Options, parse_solver
 
 DEFAULT_SOLVER = "highs"
+
+# CVXPY takes the options of these solvers in a dictionary, and those of the others as keywords.
+_CVXPY_OPTION_GROUPS = {
+    "highs": "highs_options",
+    "scip": "scip_params",
+    "scipy": "scipy_options",
+    "cplex": "cplex_params",
+}
 
 
 class Outcome(NamedTuple):
@@ -30,10 +39,17 @@ def is_cvxpy(model: Any) -> bool:
 
 
 def solve_model(model: Any, solver: str, monitor: Monitor) -> Outcome:
-    """Solve to a zero gap, within the monitor's time."""
-    name = str(solver).strip().lower()
-    with _quietly():
-        return (_solve_cvxpy if is_cvxpy(model) else _solve_pyomo)(model, name, monitor)
+    """Solve to a zero gap, within the monitor's time. `solver` may have options after a colon."""
+    name, own = parse_solver(solver)
+    try:
+        with _quietly():
+            return (_solve_cvxpy if is_cvxpy(model) else _solve_pyomo)(model, name, own, monitor)
+    except InputError:
+        raise
+    except Exception as error:  # Each solver refuses an option in a way of its own.
+        if not own:
+            raise
+        raise InputError(f"{name} has failed with {quoted(own)}: {error}") from None
 
 
 def model_size(model: Any) -> tuple[int, int]:
@@ -85,7 +101,7 @@ def _pyomo_solver(name: str) -> tuple[Any, bool] | None:
     return None
 
 
-def _solve_pyomo(model: Any, name: str, monitor: Monitor) -> Outcome:
+def _solve_pyomo(model: Any, name: str, own: Options, monitor: Monitor) -> Outcome:
     import pyomo.environ as pyo
 
     found = _pyomo_solver(name)
@@ -93,6 +109,7 @@ def _solve_pyomo(model: Any, name: str, monitor: Monitor) -> Outcome:
         usual = ("highs", "scip", "cbc", "glpk", "gurobi", "cplex", "xpress", "mosek")
         raise _missing(name, "Pyomo", [other for other in usual if _pyomo_solver(other)])
     solver, is_newer = found
+    (solver.config.solver_options if is_newer else solver.options).update(own)
     is_linear = not any(v.is_integer() for v in model.component_data_objects(pyo.Var))
     suffix = model.component("dual")
     if suffix is not None:
@@ -190,16 +207,20 @@ def _cvxpy_options(name: str, seconds: float, is_mixed_integer: bool) -> dict[st
     return options | by_solver[name]
 
 
-def _solve_cvxpy(model: Any, name: str, monitor: Monitor) -> Outcome:
+def _solve_cvxpy(model: Any, name: str, own: Options, monitor: Monitor) -> Outcome:
     import cvxpy as cp
 
     if name.upper() not in cp.installed_solvers():
         raise _missing(name, "CVXPY", [solver.lower() for solver in cp.installed_solvers()])
     options = _cvxpy_options(name.upper(), monitor.seconds_left, model.is_mixed_integer())
+    group = _CVXPY_OPTION_GROUPS.get(name)
+    options |= {group: options.get(group, {}) | own} if group and own else own
     early = Stop.GAVE_UP if math.isinf(monitor.seconds_left) else Stop.TIME_LIMIT
     try:
         model.solve(solver=name.upper(), **options)
-    except (cp.SolverError, KeyError):  # Also how some interfaces report a time-out.
+    except (cp.SolverError, KeyError) as error:  # Also how some interfaces report a time-out.
+        if own and isinstance(error, KeyError) and monitor.seconds_left:
+            raise
         return Outcome(early if not monitor.seconds_left else Stop.GAVE_UP, False)
     if model.status in (cp.INFEASIBLE, cp.INFEASIBLE_INACCURATE, "infeasible_or_unbounded"):
         return Outcome(Stop.INFEASIBLE, False)

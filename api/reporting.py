@@ -1,1 +1,62 @@
 """`report`."""
+
+from __future__ import annotations
+
+import os
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from tightcut.files import verify
+from tightcut.instances.errors import InputError
+from tightcut.instances.exact import Number
+from tightcut.instances.files import FilePath
+from tightcut.reports.answer import Answer
+from tightcut.reports.pages.formats import has_extra
+from tightcut.reports.studies.results import StudyResults, is_study, load_study
+from tightcut.solvers.monitor import Progress
+
+if TYPE_CHECKING:
+    from tightcut.reports.pages.report import Report
+
+
+def report(
+    source: Answer | StudyResults | FilePath,
+    *,
+    latency: Number | None = None,
+    overhead: Number | None = None,
+    progress: Progress | None = None,
+) -> Report:
+    """The page, figures and tables of a solution or a study. Each is made when it is asked for.
+
+    Args:
+        source: A result of any family or its file, which is verified first; or a study's results
+            or their folder.
+        latency: For a collective's simulated bandwidth, as for `simulate`.
+        overhead: Likewise.
+    """
+    if not has_extra():
+        raise InputError(
+            'this needs matplotlib and Jinja; in the clone, run: pip install ".[report]"'
+        )
+    from tightcut.reports.pages import study
+    from tightcut.reports.pages.answers import page_of
+    from tightcut.reports.pages.report import Report
+
+    if isinstance(source, str | os.PathLike):
+        source = _opened(source)
+    if not isinstance(source, Answer | StudyResults):
+        raise InputError(f"expected a solution, a study or a path, not {type(source).__name__}")
+    if isinstance(source, Answer) and source.kind == "collective":
+        return Report(page_of(source, latency=latency, overhead=overhead, progress=progress))
+    if latency is not None or overhead is not None:
+        raise InputError("--latency and --overhead apply only to the solution of a collective")
+    return Report(page_of(source) if isinstance(source, Answer) else study.page(source))
+
+
+def _opened(path: FilePath) -> Answer | StudyResults:
+    if is_study(path) or Path(path).is_dir():
+        return load_study(path)
+    if Path(path).suffix.lower() == ".toml":
+        raise InputError(f"{path}: give the folder that `tightcut study` has written for this file")
+    answer: Answer = verify(path)
+    return answer

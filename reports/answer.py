@@ -24,6 +24,12 @@ class Printable(ABC):
     def to_dict(self) -> dict[str, Any]:
         """What the command prints with `--json`. Exact numbers are strings."""
 
+    def _repr_html_(self) -> str:
+        """What a notebook shows."""
+        from html import escape
+
+        return f"<pre>{escape(self.summary())}</pre>"
+
 
 class Answer(Printable):
     """A solution that the checker has judged. `kind` names its family, as in its file."""
@@ -64,6 +70,16 @@ class Answer(Printable):
     @abstractmethod
     def save(self, path: FilePath) -> None:
         """Write the solution file, whole or not at all. A name ending in .gz is compressed."""
+
+    def _repr_html_(self) -> str:
+        """The summary, below the first figure of the report if that extra is installed."""
+        from tightcut.reports.pages.formats import has_extra
+
+        if not has_extra():
+            return super()._repr_html_()
+        from tightcut.reports.pages.answers import lead_image
+
+        return lead_image(self) + super()._repr_html_()
 
 
 def as_json(value: object) -> Any:

@@ -1,1 +1,1 @@
-"""Figures and offline pages for solutions and studies."""
+"""Offline pages, figures and tables. Only `drawing` and the modules that draw need the extra."""

@@ -1,0 +1,224 @@
+"""The page of a schedule of jobs: a Gantt chart, and the waits."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+from itertools import groupby
+
+import numpy as np
+from matplotlib.artist import Artist
+from matplotlib.axes import Axes
+from matplotlib.cm import ScalarMappable
+from matplotlib.collections import PolyCollection
+from matplotlib.colors import LinearSegmentedColormap, PowerNorm
+from numpy.typing import NDArray
+
+from tightcut.reports.jobs.result import Result
+from tightcut.reports.jobs.text import amount, setting
+from tightcut.reports.pages import drawing
+from tightcut.reports.pages.content import MOST_ROWS, Fact, Page, Picture, Table, first_of
+from tightcut.reports.text import percent
+
+MOST_CHARTED = 200_000
+
+_UNITS = (("days", 86_400), ("hours", 3600), ("minutes", 60))
+_WAITS = LinearSegmentedColormap.from_list("wait", ["#a9cfe0", "#f5d78e", "#e8822e", "#9c2a0c"])
+_STEPS = 600
+
+Floats = NDArray[np.float64]
+
+
+@dataclass(frozen=True)
+class Timeline:
+    """Seconds since the first submission."""
+
+    result: Result
+    submits: Floats
+    starts: Floats
+    ends: Floats
+    sizes: Floats
+
+    @classmethod
+    def of(cls, result: Result) -> "Timeline":
+        problem = result._solution.problem
+        ticks = problem.submits, result._solution.schedule.starts, problem.durations
+        submits, starts, durations = np.array(ticks, float) / problem.ticks_per_second
+        return cls(result, submits, starts, starts + durations, np.array(problem.sizes, float))
+
+    @property
+    def waits(self) -> Floats:
+        return self.starts - self.submits
+
+
+def page(result: Result) -> Page:
+    timeline = Timeline.of(result)
+    facts = [
+        Fact("mean wait", amount(result.mean_wait), "s"),
+        Fact("p95 wait", amount(result.p95_wait), "s"),
+        Fact("makespan", amount(result.makespan), "s"),
+        Fact("utilization", percent(result.utilization)),
+        Fact("starved", f"{result.starved:,}"),
+        Fact(f"proved bound on {result.objective.replace('-', ' ')}", amount(result.bound), "s"),
+    ]
+    drawn = {"gantt": _gantt, "waits": _waits, "queue": _queue}
+    listed = {"waits": _waits_by_size, "jobs": _longest_waits}
+    return Page(
+        "jobs",
+        f"{setting(result._solution.problem)}, by {drawing.short(result.method, 40)}",
+        str(result.status),
+        facts,
+        result.summary,
+        {name: partial(draw, timeline) for name, draw in drawn.items()},
+        {name: partial(make, timeline) for name, make in listed.items()},
+    )
+
+
+def _unit(seconds: float) -> tuple[str, int]:
+    return next((unit for unit in _UNITS if seconds >= 3 * unit[1]), ("seconds", 1))
+
+
+def blocks(gpus: Sequence[int]) -> Iterator[tuple[int, int]]:
+    """The first GPU of each run of neighbours, and the one after its last."""
+    for _, run in groupby(enumerate(sorted(gpus)), lambda pair: pair[1] - pair[0]):
+        own = [gpu for _, gpu in run]
+        yield own[0], own[-1] + 1
+
+
+def _gantt(timeline: Timeline) -> Picture:
+    solution = timeline.result._solution
+    cluster, charted = solution.problem.cluster, solution.schedule.gpus[:MOST_CHARTED]
+    job, low, high = np.array([(j, *b) for j, own in enumerate(charted) for b in blocks(own)]).T
+    span = float(timeline.ends[job].max())
+    (unit, scale), (wait_unit, wait_scale) = _unit(span), _unit(timeline.waits.max())
+    left, right, waits = (
+        timeline.starts[job] / scale,
+        timeline.ends[job] / scale,
+        timeline.waits[job] / wait_scale,
+    )
+    corners = np.array([(left, low), (right, low), (right, high), (left, high)]).transpose(2, 0, 1)
+
+    height = float(np.clip(1.5 + 0.2 * cluster.gpus, 2.6, 6))
+    figure, (axes,) = drawing.canvas(height)
+    shades = ScalarMappable(PowerNorm(0.5, 0, waits.max() or 1), _WAITS)
+    is_dense = len(job) > drawing.MOST_SHAPES
+    faces = shades.to_rgba(waits)
+    outline = 0 if is_dense else 0.4 if len(job) > 100 else 1
+    axes.add_collection(
+        PolyCollection(corners, fc=faces, ec="white", lw=outline, rasterized=is_dense)
+    )
+    is_roomy = ((right - left) * scale > span / 40) & ((high - low) * height > 0.17 * cluster.gpus)
+    for i in np.flatnonzero(is_roomy)[:150]:
+        label = drawing.short(solution.problem.jobs[job[i]].id, 20)
+        if (right[i] - left[i]) * scale / span * 115 > len(label) + 1:
+            ink = "white" if shades.norm(waits[i]) > 0.7 else drawing.INK
+            x, y = corners[i].mean(axis=0)
+            axes.text(x, y, label, ha="center", va="center", size=8, color=ink)
+    axes.set(
+        xlim=(0, span / scale), ylim=(cluster.gpus, 0), xlabel=f"{unit} since the first submission"
+    )
+    _mark_nodes(axes, *cluster)
+    drawing.label_ticks(drawing.colour_bar(axes, shades, f"wait, {wait_unit}", aspect=30))
+    caption = "Each block is a job on its GPUs, coloured by how long it had waited. White is idle."
+    return Picture(
+        "Gantt chart", caption + first_of(len(charted), timeline.result.jobs, "jobs"), figure
+    )
+
+
+def _mark_nodes(axes: Axes, nodes: int, per_node: int) -> None:
+    axes.grid(visible=False)
+    marked = range(0, nodes, -(-nodes // 20))
+    axes.set_yticks([(node + 0.5) * per_node for node in marked], [f"node {n:,}" for n in marked])
+    axes.tick_params(axis="y", length=0)
+    for node in range(1, nodes if nodes <= 32 else 0):
+        axes.axhline(node * per_node, color=drawing.MUTED, linewidth=0.5)
+
+
+def _size_classes(timeline: Timeline) -> dict[str, Floats]:
+    """The waits of the jobs of each size. Many sizes are grouped by powers of a base."""
+    classes, base = timeline.sizes, 2
+    while len(np.unique(classes)) > 6:
+        classes, base = np.ceil(np.log2(timeline.sizes) / np.log2(base)), 2 * base
+    waits = {}
+    for own in (classes == value for value in np.unique(classes)):
+        least, most = int(timeline.sizes[own].min()), int(timeline.sizes[own].max())
+        name = f"{least:,}" + f" to {most:,}" * (least < most) + " GPU" + "s" * (most > 1)
+        waits[name] = timeline.waits[own]
+    return waits
+
+
+def _waits(timeline: Timeline) -> Picture:
+    figure, (spread, over_time) = drawing.canvas(3.6, 2)
+    (unit, scale), (clock, tick) = _unit(timeline.waits.max()), _unit(timeline.submits.max())
+    entries: list[tuple[Artist, str]] = []
+    for index, (name, waits) in enumerate(_size_classes(timeline).items()):
+        ranks = np.unique(np.linspace(0, len(waits) - 1, _STEPS).round().astype(int))
+        ordered = np.sort(waits)[ranks] / scale
+        steps = [ordered[0], *ordered], [0, *(ranks + 1) / len(waits)]
+        (line,) = spread.step(*steps, where="post", color=drawing.colour(index), linewidth=1.6)
+        entries.append((line, name))
+    spread.set(title="Jobs that waited no longer", xlabel=f"wait, {unit}", ylim=(0, 1.02))
+    drawing.label_ticks(spread.yaxis, drawing.as_percent)
+    is_dense = timeline.result.jobs > drawing.MOST_SHAPES // 3
+    over_time.plot(
+        timeline.submits / tick,
+        timeline.waits / scale,
+        "o",
+        color=drawing.MUTED,
+        markersize=1.5 if is_dense else 3.5,
+        markeredgewidth=0,
+        alpha=0.7,
+        rasterized=is_dense,
+    )
+    over_time.set(title=f"Each job's wait, {unit}", xlabel=f"submitted, {clock}")
+    drawing.legend(figure, entries, columns=6)
+    return Picture("Waits", "From submission to start, by size of job and over time.", figure)
+
+
+def mean_level(rises: Floats, falls: Floats, weights: Floats, edges: Floats) -> Floats:
+    """The mean between neighbouring `edges` of the total weight that has risen and not fallen."""
+    times, changes = np.concatenate([rises, falls]), np.concatenate([weights, -weights])
+    order = np.argsort(times, kind="stable")
+    area = np.concatenate([[0], np.cumsum(np.cumsum(changes[order])[:-1] * np.diff(times[order]))])
+    return np.diff(np.interp(edges, times[order], area)) / np.diff(edges)
+
+
+def _queue(timeline: Timeline) -> Picture:
+    figure, (used, waiting) = drawing.canvas(3.6, rows=2, sharex=True)
+    edges = np.linspace(0, timeline.ends.max(), _STEPS + 1)
+    unit, scale = _unit(edges[-1])
+    gpus = timeline.result._solution.problem.cluster.gpus
+    busy = mean_level(timeline.starts, timeline.ends, timeline.sizes, edges)
+    queue = mean_level(timeline.submits, timeline.starts, np.ones_like(timeline.sizes), edges)
+    used.stairs(busy, edges / scale, fill=True, color="#2f7fb8")
+    used.set(title=f"GPUs in use, of {gpus:,}", ylim=(0, gpus))
+    waiting.stairs(queue, edges / scale, fill=True, color="#e8822e")
+    waiting.set(title="Jobs waiting", ylim=(0, max(1, 1.05 * queue.max())))
+    waiting.set(xlim=(0, edges[-1] / scale), xlabel=f"{unit} since the first submission")
+    for axes in (used, waiting):
+        drawing.whole_ticks(axes.yaxis)
+    return Picture("Use and queue", f"Means over {_STEPS} equal steps of time.", figure)
+
+
+def _waits_by_size(timeline: Timeline) -> Table:
+    def row(name: str, waits: Floats) -> list[str]:
+        tails = np.percentile(waits, [50, 95, 100], method="inverted_cdf")
+        return [name, f"{len(waits):,}", *map(amount, [waits.mean(), *tails])]
+
+    rows = [row(*named) for named in (_size_classes(timeline) | {"all": timeline.waits}).items()]
+    columns = ["size", "jobs", "mean", "median", "p95", "longest"]
+    return Table("Waits by size of job", "In seconds.", columns, rows)
+
+
+def _longest_waits(timeline: Timeline) -> Table:
+    jobs, waits = timeline.result._solution.problem.jobs, timeline.waits
+    rows = [
+        [
+            jobs[j].id,
+            f"{jobs[j].gpus:,}",
+            *map(amount, [timeline.submits[j], jobs[j].duration, waits[j]]),
+        ]
+        for j in np.argsort(-waits, kind="stable")[:MOST_ROWS]
+    ]
+    caption = "In seconds since the first submission, the longest wait first."
+    columns = ["job", "GPUs", "submitted", "duration", "wait"]
+    return Table("Jobs", caption + first_of(len(rows), len(jobs), "jobs"), columns, rows)

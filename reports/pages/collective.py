@@ -42,12 +42,14 @@ def page(
     return Page(
         "collective",
         f"{result.collective} on {counted(result.ranks, 'rank')}",
-        str(result.status),
+        "bound only"
+        if result.status == "unknown" and result.stop == "finished"
+        else str(result.status),
         _facts(result),
         result.summary,
         figures,
         tables,
-        schedule and (lambda: tree_data(problem, schedule, fabric.layout)),
+        (lambda: tree_data(problem, schedule, fabric.layout)) if schedule else None,
         warnings,
     )
 

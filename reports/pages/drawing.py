@@ -6,7 +6,6 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
-import matplotlib
 from matplotlib import style
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
@@ -14,20 +13,21 @@ from matplotlib.axis import Axis
 from matplotlib.cm import ScalarMappable
 from matplotlib.colors import LinearSegmentedColormap
 from matplotlib.figure import Figure
-from matplotlib.ticker import FuncFormatter, MaxNLocator, NullFormatter
+from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullFormatter
 
 from tightcut.reports.text import plain
 
 WIDTH = 10.0
 INK, MUTED, RULE, FAINT = "#1c2733", "#5b6875", "#c9d1d9", "#eef1f4"
-BLUE, ALERT = "#1f5fa8", "#d9480f"
+BLUE, FILL, PALE = "#1f5fa8", "#2f7fb8", "#8ec5d6"
+ALERT, WASH = "#e8590c", "#fde3d6"
 # The first six stay apart under the common kinds of colour blindness.
 COLOURS = (
     *(BLUE, "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00"),
     *("#6f4bb3", "#8a9a1b", "#8c564b", "#0b7285", "#c2255c", "#495057"),
 )
 MARKERS = "osD^vPX"
-SCALE = LinearSegmentedColormap.from_list("load", ["#dde4ea", "#8ec5d6", "#2f7fb8", "#12306b"])
+SCALE = LinearSegmentedColormap.from_list("load", ["#dde4ea", PALE, FILL, "#12306b"])
 # With more shapes than this, a layer of a figure is stored as pixels.
 MOST_SHAPES = 3000
 
@@ -45,6 +45,7 @@ _STYLE: dict[str, Any] = {
     "axes.axisbelow": True,
     "axes.titlesize": 10,
     "axes.titlelocation": "left",
+    "figure.constrained_layout.wspace": 0.06,
     "grid.color": FAINT,
     "xtick.color": RULE,
     "ytick.color": RULE,
@@ -129,12 +130,12 @@ def log_axis(axes: Axes, which: str) -> None:
     low, high = sorted(axis.get_view_interval())
     if high < 100 * low:
         steps = (1.0, 2.0, 5.0) if high > 5 * low else (1.0, 1.5, 2.0, 3.0, 4.0, 5.0, 7.0)
-        axis.set_major_locator(matplotlib.ticker.LogLocator(subs=steps))
+        axis.set_major_locator(LogLocator(subs=steps))
     label_ticks(axis)
 
 
 def whole_ticks(axis: Axis) -> None:
-    axis.set_major_locator(MaxNLocator(nbins="auto", integer=True, min_n_ticks=1))
+    axis.set_major_locator(MaxNLocator(8, steps=[1, 2, 5, 10], integer=True, min_n_ticks=1))
     label_ticks(axis, lambda value: f"{value:,.0f}")
 
 

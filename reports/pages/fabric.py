@@ -23,7 +23,6 @@ from tightcut.reports.pages.drawing import ALERT, INK, MUTED, SCALE, short
 from tightcut.reports.pages.layout import WIDTH, Layout, Pair, lay_out
 from tightcut.reports.text import counted, decimal
 
-_WASH = "#fde3d6"
 _MOST_NOTES = 4
 
 
@@ -83,11 +82,11 @@ def fabric_picture(fabric: Fabric) -> Picture:
     axes.set(xlim=(-0.1, WIDTH + 0.1), ylim=(0, layout.height))
     axes.set_axis_off()
     _draw_links(axes, fabric)
-    _draw_nodes(axes, fabric)
-    heading = f"{result.collective} on {counted(result.ranks, 'rank')}: {result.status}"
+    is_numbered = _draw_nodes(axes, fabric)
+    heading = f"{result.collective} on {counted(result.ranks, 'rank')}"
     caption = "Thicker cables are faster."
     if result.algbw:
-        heading += f", algbw {decimal(result.algbw)} GB/s"
+        heading += f": {result.status}, algbw {decimal(result.algbw)} GB/s"
         caption = (
             f"Each half of a cable shows the load of the data that arrives at its end. {caption}"
         )
@@ -96,6 +95,8 @@ def fabric_picture(fabric: Fabric) -> Picture:
         drawing.label_ticks(ticks, drawing.as_percent)
     axes.set_title(heading, fontweight="bold")
     drawing.legend(figure, _key(fabric))
+    if is_numbered:
+        caption += " Where a name does not fit, a GPU has its rank."
     if layout.is_folded:
         caption += (
             " The fabric is folded: nodes that are wired alike are drawn as one, and the links"
@@ -117,26 +118,29 @@ def _curve(layout: Layout, start: int, end: int) -> NDArray[np.float64]:
 def _draw_links(axes: Axes, fabric: Fabric) -> None:
     layout, bundles, fastest = fabric.layout, fabric.bundles, max(fabric.rates, default=1)
     thickest = float(np.clip(9 * layout.spacing, 1.3, 4.2))
-    pieces, widths, loads, halos = [], [], [], []
     limited = [pair for pair, links in bundles.items() if not fabric.limiting.isdisjoint(links)]
-    for (start, end), links in sorted(bundles.items(), key=lambda item: item[0] in limited[:64]):
-        points, rate = _curve(layout, start, end), max(fabric.rates[k] for k in links)
-        is_shared = start != end and (end, start) in bundles
-        pieces.append(points[len(points) // 2 :] if is_shared else points)
-        widths.append(thickest * (0.25 + 0.75 * (rate / fastest) ** 0.75))
-        loads.append(fabric.mean_busy(links))
-        if not fabric.limiting.isdisjoint(links):
-            halos.append((pieces[-1], widths[-1] + min(3, thickest * 0.7)))
-    as_pixels = len(pieces) > drawing.MOST_SHAPES
-    if halos:
-        outlines, thickness = zip(*halos, strict=True)
-        axes.add_collection(
-            LineCollection(outlines, colors=ALERT, linewidths=thickness, rasterized=as_pixels)
-        )
-    colours = SCALE(loads) if fabric.result.algbw else drawing.RULE
-    axes.add_collection(
-        LineCollection(pieces, colors=colours, linewidths=widths, rasterized=as_pixels)
-    )
+    thickest *= 0.7 if len(limited) > _MOST_NOTES else 1
+
+    def draw(pairs: Sequence[Pair], outline: float) -> None:
+        pieces, widths = [], []
+        for start, end in pairs:
+            points, rate = (
+                _curve(layout, start, end),
+                max(fabric.rates[k] for k in bundles[start, end]),
+            )
+            is_shared = start != end and (end, start) in bundles
+            pieces.append(points[len(points) // 2 :] if is_shared else points)
+            widths.append(outline + thickest * (0.3 + 0.7 * (rate / fastest) ** 0.75))
+        loads = SCALE([fabric.mean_busy(bundles[pair]) for pair in pairs])
+        colours = ALERT if outline else loads if fabric.result.algbw else drawing.RULE
+        lines = LineCollection(pieces, colors=colours, linewidths=widths)
+        lines.set_rasterized(len(pairs) > drawing.MOST_SHAPES // 2)
+        axes.add_collection(lines)
+
+    draw(sorted(bundles.keys() - limited), 0)
+    if limited:
+        draw(limited, 5 if len(limited) <= _MOST_NOTES else max(1.2, 0.9 * thickest))
+        draw(limited, 0)
     noted = limited if len(limited) <= _MOST_NOTES else []
     if layout.is_folded and len(layout.cables) <= 14:
         noted = [*noted, *(pair for pair in bundles if not {pair, pair[::-1]} & {*noted})]
@@ -148,9 +152,11 @@ def _note_links(axes: Axes, fabric: Fabric, pairs: Sequence[Pair], limited: Set[
         links, points = fabric.bundles[pair], _curve(fabric.layout, *pair)
         rates = sorted({fabric.rates[k] for k in links})
         text = " to ".join(map(decimal, dict.fromkeys([rates[0], rates[-1]]))) + " GB/s"
+        x, y = points[len(points) // 2]
         shade = ALERT if pair in limited else MUTED
         axes.text(
-            *points[len(points) // 2],
+            x,
+            y,
             text if len(links) == 1 else f"{len(links):,} \u00d7 {text}",
             color=shade,
             size=8.5,
@@ -160,43 +166,54 @@ def _note_links(axes: Axes, fabric: Fabric, pairs: Sequence[Pair], limited: Set[
         )
 
 
-def _draw_nodes(axes: Axes, fabric: Fabric) -> None:
+def _draw_nodes(axes: Axes, fabric: Fabric) -> bool:
+    """Names where they fit, or else ranks, or else dots. Returns whether ranks stand for names."""
     topology, layout = fabric.result.topology, fabric.layout
-    labels = [
-        short(topology.names[first], 18) + (f"\nand {len(rest):,} alike" if rest else "")
-        for first, *rest in layout.members
-    ]
-    is_rank = [topology.nodes[nodes[0]].is_compute for nodes in layout.members]
-    is_inside = [nodes[0] in fabric.inside for nodes in layout.members]
-    in_row = np.unique([round(y, 6) for _, y in layout.places], return_counts=True)
-    crowd = dict(zip(*in_row, strict=True))
-    dots = defaultdict(list)
-    for label, rank, inside, (x, y) in zip(labels, is_rank, is_inside, layout.places, strict=True):
-        room = 72 * (layout.spacing if rank else 0.7 * WIDTH / crowd[round(y, 6)])
-        size = min(9, room / (0.62 * max(map(len, label.split("\n"))) + 1.5))
-        look = _look(rank, inside)
-        if size >= 6.5:
-            box = {"boxstyle": f"round,pad=0.4,rounding_size={0.8 if rank else 0.2}", **look}
-            axes.text(x, y, label, size=size, ha="center", va="center", bbox=box)
-        else:
-            dots[rank, inside].append((x, y))
-            if (rank and len(crowd) < 8 and layout.spacing > 0.12) or (
-                inside and sum(is_inside) < 3
-            ):
-                backing = {"fc": "white", "ec": "none", "alpha": 0.85, "pad": 0.8}
-                text = label.replace("\n", " ")
+    rank_of = {node: rank for rank, node in enumerate(topology.ranks)}
+    rows = defaultdict(list)
+    for (first, *rest), (x, y) in zip(layout.members, layout.places, strict=True):
+        label = short(topology.names[first], 18) + (f"\nand {len(rest):,} alike" if rest else "")
+        rows[first in rank_of, 0 if first in rank_of else y].append((first, x, y, label))
+    is_numbered = False
+    for (is_rank, _), row in rows.items():
+        xs = sorted(x for _, x, _, _ in row)
+        room = 66 * (layout.spacing if is_rank else min(np.diff(xs), default=WIDTH))
+        longest = max(len(line) for *_, label in row for line in label.split("\n"))
+        size = min(9, room / (0.62 * longest + 1.5))
+        dots = defaultdict(list)
+        for node, x, y, label in row:
+            look = _look(is_rank, node in fabric.inside)
+            if size >= 6 or (node in fabric.inside and len(fabric.inside) == 1 and room < 13):
+                box = {"boxstyle": f"round,pad=0.4,rounding_size={0.8 if is_rank else 0.2}", **look}
                 axes.text(
-                    x, y - 0.13, text, size=7, rotation=90, ha="center", va="top", bbox=backing
+                    x, y, label, size=max(size, 6), ha="center", va="center", bbox=box, zorder=5
                 )
-    area = float(np.clip(40 * layout.spacing, 3, 13)) ** 2
-    for (rank, inside), points in dots.items():
-        marker, look = "o" if rank else "s", _look(rank, inside)
-        axes.scatter(*np.transpose(points), s=area, marker=marker, zorder=3, **look)
+                continue
+            dots[node in fabric.inside].append((x, y))
+            if is_rank and room >= 13 and len(row) <= 256:
+                text = "+" * ("\n" in label)
+                axes.text(
+                    x, y, f"{rank_of[node]}{text}", size=6.5, ha="center", va="center", zorder=4
+                )
+                is_numbered = True
+        area = (
+            float(
+                np.clip(0.86 * room, 3, 19)
+                if is_rank and len(row) <= 256
+                else np.clip(room / 2.5, 3, 11)
+            )
+            ** 2
+        )
+        for is_inside, points in dots.items():
+            across, up = np.transpose(points)
+            look = _look(is_rank, is_inside)
+            axes.scatter(across, up, area, marker="o" if is_rank else "s", zorder=3, **look)
+    return is_numbered
 
 
 def _look(is_rank: bool, is_inside: bool) -> dict[str, Any]:
     if is_inside:
-        return {"fc": _WASH, "ec": ALERT, "lw": 1.8}
+        return {"fc": drawing.WASH, "ec": ALERT, "lw": 1.8}
     return {"fc": "white" if is_rank else drawing.FAINT, "ec": INK if is_rank else MUTED, "lw": 0.8}
 
 
@@ -220,13 +237,15 @@ def load_picture(fabric: Fabric) -> Picture:
     groups = sorted(by_rate.items(), key=lambda item: -len(item[1]))
     if len(groups) > 4:
         groups[3:] = [("other rates", [busy for _, loads in groups[3:] for busy in loads])]
-    figure, panels = drawing.canvas(2.4, len(groups), sharey=True)
+    figure, panels = drawing.canvas(2.0, len(groups), sharey=True)
     for axes, (name, loads) in zip(panels, groups, strict=True):
         levels, counts = np.unique(np.round(loads, 3), return_counts=True)
-        axes.stairs(levels[::-1], np.cumsum([0, *counts[::-1]]), fill=True, color="#2f7fb8")
-        axes.set(
-            title=f"{counted(len(loads), 'link')} of {name}", xlim=(0, len(loads)), ylim=(0, 1)
-        )
+        steps = levels[::-1], np.cumsum([0, *counts[::-1]])
+        axes.stairs(*steps, fill=True, color=drawing.PALE, alpha=0.45)
+        axes.stairs(*steps, baseline=None, color=drawing.BLUE, linewidth=2)
+        title = f"{counted(len(loads), 'link')} of {name}"
+        axes.set(title=title, xlim=(0, len(loads)), ylim=(0, 1.03))
+        axes.locator_params(axis="y", nbins=5)
         drawing.whole_ticks(axes.xaxis)
         drawing.label_ticks(axes.yaxis, drawing.as_percent)
     panels[0].set_ylabel("load")

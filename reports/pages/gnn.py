@@ -18,7 +18,8 @@ MOST_CELLS_ACROSS = 256
 
 def page(result: Partition) -> Page:
     problem = result._solution.problem
-    title = f"{counted(len(problem.ids), 'vertex', 'vertices')} in {counted(problem.part_count, 'part')}"
+    vertices = counted(len(problem.ids), "vertex", "vertices")
+    title = f"{vertices} in {counted(problem.part_count, 'part')}"
     figures: dict[str, Callable[[], Picture]]
     if result.cut is None:
         facts = [Fact("total weight", f"{problem.total_weight:,}")]
@@ -59,12 +60,12 @@ def _balance(result: Partition) -> Picture:
     figure, (axes,) = drawing.canvas(3.0)
     count, mean = result.part_count, sum(result.loads) / result.part_count
     if count <= 64:
-        bars = axes.bar(range(count), result.loads, 0.66, color="#2f7fb8")
+        bars = axes.bar(range(count), result.loads, 0.66, color=drawing.FILL)
         if count <= 12:
             labels = [f"{load:,}" for load in result.loads]
             axes.bar_label(bars, labels, label_type="center", color="white")
     else:
-        axes.stairs(result.loads, np.arange(count + 1) - 0.5, fill=True, color="#2f7fb8")
+        axes.stairs(result.loads, np.arange(count + 1) - 0.5, fill=True, color=drawing.FILL)
     limit = axes.axhline(result.limit, color=drawing.ALERT, linestyle="--", linewidth=1.2)
     even = axes.axhline(mean, color=drawing.INK, linestyle=":", linewidth=1)
     axes.set(xlabel="part", ylabel="vertex weight", xlim=(-0.6, count - 0.4))
@@ -88,14 +89,15 @@ def _traffic(result: Partition) -> Picture:
         rows = np.array(placement.traffic) / placement.batches
         np.fill_diagonal(rows, 0)
         _matrix(right, rows, "Rows shuffled in a mini-batch", "from part", "to part")
-        caption += f" The rows are means over {counted(placement.batches, 'sampled mini-batch', 'sampled mini-batches')}."
+        batches = counted(placement.batches, "sampled mini-batch", "sampled mini-batches")
+        caption += f" The rows are means over {batches}."
     else:
         totals, count = between.sum(axis=1), len(between)
         if count <= 64:
-            right.barh(range(count), totals, 0.66, color="#2f7fb8")
+            right.barh(range(count), totals, 0.66, color=drawing.FILL)
         else:
             edges = np.arange(count + 1) - 0.5
-            right.stairs(totals, edges, fill=True, orientation="horizontal", color="#2f7fb8")
+            right.stairs(totals, edges, fill=True, orientation="horizontal", color=drawing.FILL)
         right.set(title="Cut at each part", ylim=(count - 0.5, -0.5), xlim=(0, None), ylabel="part")
         right.grid(visible=False, axis="y")
         drawing.whole_ticks(right.xaxis)
@@ -136,12 +138,12 @@ def _gap(result: Partition) -> Picture:
     cut, bound = result.cut or 0, result.bound or 0
     bars = {"this partition": cut} | {f"bound by {_PROOFS[k]}": v for k, v in result.bounds.items()}
     figure, (axes,) = drawing.canvas(1.1 + 0.42 * len(bars))
-    colours = [drawing.BLUE] + ["#8ec5d6"] * len(result.bounds)
+    colours = [drawing.BLUE] + [drawing.PALE] * len(result.bounds)
     drawn = axes.barh(list(bars), list(bars.values()), 0.6, color=colours)
     axes.bar_label(drawn, [f"{value:,}" for value in bars.values()], padding=4)
     caption = "The cut equals a proved bound, so no partition within the limit cuts less."
     if result.gap:
-        band = axes.axvspan(bound, cut, color="#fde3d6", zorder=0.6, linewidth=0)
+        band = axes.axvspan(bound, cut, color=drawing.WASH, zorder=0.6, linewidth=0)
         drawing.legend(figure, [(band, f"the least cut lies in here: gap {percent(result.gap)}")])
         caption = f"It is proved that every partition within the limit cuts at least {bound:,}."
     axes.set(xlabel="weight of the cut edges", xlim=(0, 1.1 * cut or 1))
@@ -177,7 +179,7 @@ def _heaviest(result: Partition, count: int) -> list[tuple[str, int]]:
 def _weights(result: Partition) -> Picture:
     names, weights = zip(*_heaviest(result, 12), strict=True)
     figure, (axes,) = drawing.canvas(1.2 + 0.28 * len(names))
-    axes.barh(range(len(names)), weights, 0.66, color="#2f7fb8")
+    axes.barh(range(len(names)), weights, 0.66, color=drawing.FILL)
     axes.set_yticks(range(len(names)), map(drawing.short, names))
     axes.set(xlabel="weight", ylabel="vertex")
     axes.invert_yaxis()

@@ -58,8 +58,10 @@ def page(result: Result) -> Page:
         Fact("makespan", amount(result.makespan), "s"),
         Fact("utilization", percent(result.utilization)),
         Fact("starved", f"{result.starved:,}"),
-        Fact(f"proved bound on {result.objective.replace('-', ' ')}", amount(result.bound), "s"),
     ]
+    if result.bound:
+        name = f"proved bound on {result.objective.replace('-', ' ')}"
+        facts.append(Fact(name, amount(result.bound), "s"))
     drawn = {"gantt": _gantt, "waits": _waits, "queue": _queue}
     listed = {"waits": _waits_by_size, "jobs": _longest_waits}
     return Page(
@@ -102,23 +104,26 @@ def _gantt(timeline: Timeline) -> Picture:
     shades = ScalarMappable(PowerNorm(0.5, 0, waits.max() or 1), _WAITS)
     is_dense = len(job) > drawing.MOST_SHAPES
     faces = shades.to_rgba(waits)
-    outline = 0 if is_dense else 0.4 if len(job) > 100 else 1
+    outline = 0 if len(job) > 600 else 0.4 if len(job) > 100 else 1
     axes.add_collection(
-        PolyCollection(corners, fc=faces, ec="white", lw=outline, rasterized=is_dense)
+        PolyCollection(list(corners), fc=faces, ec="white", lw=outline, rasterized=is_dense)
     )
     is_roomy = ((right - left) * scale > span / 40) & ((high - low) * height > 0.17 * cluster.gpus)
     for i in np.flatnonzero(is_roomy)[:150]:
         label = drawing.short(solution.problem.jobs[job[i]].id, 20)
         if (right[i] - left[i]) * scale / span * 115 > len(label) + 1:
-            ink = "white" if shades.norm(waits[i]) > 0.7 else drawing.INK
+            ink = "white" if waits[i] > waits.max() / 2 else drawing.INK
             x, y = corners[i].mean(axis=0)
             axes.text(x, y, label, ha="center", va="center", size=8, color=ink)
     axes.set(
-        xlim=(0, span / scale), ylim=(cluster.gpus, 0), xlabel=f"{unit} since the first submission"
+        xlim=(0, span / scale),
+        ylim=(cluster.gpus, 0),
+        xlabel=f"simulated {unit} since the first submission",
     )
     _mark_nodes(axes, *cluster)
     drawing.label_ticks(drawing.colour_bar(axes, shades, f"wait, {wait_unit}", aspect=30))
     caption = "Each block is a job on its GPUs, coloured by how long it had waited. White is idle."
+    caption += " Times here are simulated from the trace, not measured on a cluster."
     return Picture(
         "Gantt chart", caption + first_of(len(charted), timeline.result.jobs, "jobs"), figure
     )
@@ -130,7 +135,7 @@ def _mark_nodes(axes: Axes, nodes: int, per_node: int) -> None:
     axes.set_yticks([(node + 0.5) * per_node for node in marked], [f"node {n:,}" for n in marked])
     axes.tick_params(axis="y", length=0)
     for node in range(1, nodes if nodes <= 32 else 0):
-        axes.axhline(node * per_node, color=drawing.MUTED, linewidth=0.5)
+        axes.axhline(node * per_node, color=drawing.INK, linewidth=0.5, alpha=0.3)
 
 
 def _size_classes(timeline: Timeline) -> dict[str, Floats]:
@@ -156,7 +161,7 @@ def _waits(timeline: Timeline) -> Picture:
         steps = [ordered[0], *ordered], [0, *(ranks + 1) / len(waits)]
         (line,) = spread.step(*steps, where="post", color=drawing.colour(index), linewidth=1.6)
         entries.append((line, name))
-    spread.set(title="Jobs that waited no longer", xlabel=f"wait, {unit}", ylim=(0, 1.02))
+    spread.set(title="Jobs started within a simulated wait", xlabel=f"wait, {unit}", ylim=(0, 1.02))
     drawing.label_ticks(spread.yaxis, drawing.as_percent)
     is_dense = timeline.result.jobs > drawing.MOST_SHAPES // 3
     over_time.plot(
@@ -164,12 +169,12 @@ def _waits(timeline: Timeline) -> Picture:
         timeline.waits / scale,
         "o",
         color=drawing.MUTED,
-        markersize=1.5 if is_dense else 3.5,
+        markersize=2.2 if is_dense else 3.5,
         markeredgewidth=0,
         alpha=0.7,
         rasterized=is_dense,
     )
-    over_time.set(title=f"Each job's wait, {unit}", xlabel=f"submitted, {clock}")
+    over_time.set(title=f"Each job's simulated wait, {unit}", xlabel=f"submitted, {clock}")
     drawing.legend(figure, entries, columns=6)
     return Picture("Waits", "From submission to start, by size of job and over time.", figure)
 
@@ -179,7 +184,7 @@ def mean_level(rises: Floats, falls: Floats, weights: Floats, edges: Floats) -> 
     times, changes = np.concatenate([rises, falls]), np.concatenate([weights, -weights])
     order = np.argsort(times, kind="stable")
     area = np.concatenate([[0], np.cumsum(np.cumsum(changes[order])[:-1] * np.diff(times[order]))])
-    return np.diff(np.interp(edges, times[order], area)) / np.diff(edges)
+    return np.asarray(np.diff(np.interp(edges, times[order], area)) / np.diff(edges))
 
 
 def _queue(timeline: Timeline) -> Picture:
@@ -189,11 +194,11 @@ def _queue(timeline: Timeline) -> Picture:
     gpus = timeline.result._solution.problem.cluster.gpus
     busy = mean_level(timeline.starts, timeline.ends, timeline.sizes, edges)
     queue = mean_level(timeline.submits, timeline.starts, np.ones_like(timeline.sizes), edges)
-    used.stairs(busy, edges / scale, fill=True, color="#2f7fb8")
+    used.stairs(busy, edges / scale, fill=True, color=drawing.FILL)
     used.set(title=f"GPUs in use, of {gpus:,}", ylim=(0, gpus))
     waiting.stairs(queue, edges / scale, fill=True, color="#e8822e")
     waiting.set(title="Jobs waiting", ylim=(0, max(1, 1.05 * queue.max())))
-    waiting.set(xlim=(0, edges[-1] / scale), xlabel=f"{unit} since the first submission")
+    waiting.set(xlim=(0, edges[-1] / scale), xlabel=f"simulated {unit} since the first submission")
     for axes in (used, waiting):
         drawing.whole_ticks(axes.yaxis)
     return Picture("Use and queue", f"Means over {_STEPS} equal steps of time.", figure)
@@ -206,7 +211,7 @@ def _waits_by_size(timeline: Timeline) -> Table:
 
     rows = [row(*named) for named in (_size_classes(timeline) | {"all": timeline.waits}).items()]
     columns = ["size", "jobs", "mean", "median", "p95", "longest"]
-    return Table("Waits by size of job", "In seconds.", columns, rows)
+    return Table("Waits by size of job", "In simulated seconds.", columns, rows)
 
 
 def _longest_waits(timeline: Timeline) -> Table:
@@ -219,6 +224,6 @@ def _longest_waits(timeline: Timeline) -> Table:
         ]
         for j in np.argsort(-waits, kind="stable")[:MOST_ROWS]
     ]
-    caption = "In seconds since the first submission, the longest wait first."
+    caption = "In simulated seconds, the longest wait first. The first submission is at 0."
     columns = ["job", "GPUs", "submitted", "duration", "wait"]
     return Table("Jobs", caption + first_of(len(rows), len(jobs), "jobs"), columns, rows)

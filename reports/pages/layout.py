@@ -7,6 +7,7 @@ import math
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Sequence, Set
 from dataclasses import dataclass
+from itertools import pairwise
 from statistics import fmean
 
 import networkx as nx
@@ -92,7 +93,7 @@ def _grid_columns(count: int, pairs: Set[Pair]) -> int | None:
 
 def _on_grid(members: list[list[int]], pairs: Set[Pair], columns: int) -> Layout:
     rows = len(members) // columns
-    across, down = min(1.5, WIDTH / columns), min(1.0, 7 / rows)
+    across, down = min(2.1, WIDTH / columns), min(1.5, 7 / (rows + 2), 2 * WIDTH / columns)
     places = [
         (WIDTH / 2 + across * (i % columns - (columns - 1) / 2), down * (rows - i // columns - 0.5))
         for i in range(len(members))
@@ -100,7 +101,10 @@ def _on_grid(members: list[list[int]], pairs: Set[Pair], columns: int) -> Layout
     cables: dict[Pair, Point | None] = {}
     for a, b in sorted(pairs):
         x, y = _midway(places[a], places[b])
-        bend = (x, y + 0.7 * down) if b - a < columns else (x - 0.7 * across, y)
+        if b - a < columns:  # A longer cable bows out further.
+            bend = x, y + 0.8 * down * (b - a) / (columns - 1)
+        else:
+            bend = x - 0.8 * min(across, down) * ((b - a) // columns) / (rows - 1), y
         cables[a, b] = None if b - a in (1, columns) else bend
     return Layout(members, places, cables, rows * down, min(across, down))
 
@@ -129,16 +133,14 @@ def _in_tiers(topology: Topology, members: list[list[int]]) -> Layout:
         wanted = {s: fmean([xs[n] for n in graph[s] if n in xs] or [WIDTH / 2]) for s in spots}
         spots.sort(key=lambda spot: round(wanted[spot], 6))
         even = WIDTH / len(spots)
-        gap = min(
-            (wanted[b] - wanted[a] for a, b in zip(spots, spots[1:], strict=False)), default=even
-        )
+        gap = min((wanted[b] - wanted[a] for a, b in pairwise(spots)), default=even)
         if tier == 0 or gap < 0.6 * even:
             wanted, gap = {spot: even * (i + 0.5) for i, spot in enumerate(spots)}, even
         xs |= wanted
         spacing = min(spacing, gap)
 
     top, bottom = max(tiers.values()), min(tiers.values())
-    step = min(1.45, 6 / (top - bottom + 1))
+    step = min(1.35, 6 / (top - bottom + 1))
     level = [(a, b) for a, b in graph.edges if tiers[a] == tiers[b]]
     below = 0.4 + 0.6 * step * any(tiers[a] == bottom < 0 for a, _ in level)
     above = 0.4 + 0.8 * step * any(tiers[a] == top for a, _ in level)

@@ -129,8 +129,8 @@ def _scaling(
             else:
                 axes.plot(run.size, value, "x", color=colour, markersize=7)
     sizes = sorted(by_size)
-    spans = ([extreme(by_size[size]) for size in sizes] for extreme in (min, max))
-    axes.vlines(sizes, *spans, color=colour, alpha=0.45)
+    low, high = ([extreme(by_size[size]) for size in sizes] for extreme in (min, max))
+    axes.vlines(sizes, low, high, color=colour, alpha=0.45)
     return axes.plot(sizes, [median(by_size[s]) for s in sizes], **drawing.line_style(index))[0]
 
 

@@ -54,7 +54,7 @@ class Report(Printable):
         return as_html(self._page, pictures, [(n, make()) for n, make in self._page.tables.items()])
 
     def save(self, path: FilePath, *, figure: str | None = None, table: str | None = None) -> None:
-        """Write the page (.html), a figure (.svg, .png) or tables (.md, .tex), by the name's end."""
+        """Write the page (.html), a figure (.svg, .png) or tables (.md, .tex)."""
         kind = output_format(path, figure, table)
         check_writable(path)
         if kind in FIGURE_FORMATS:

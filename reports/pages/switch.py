@@ -143,14 +143,17 @@ def switch_figure(plan: Plan, flows: Sequence[tuple[int, Flow]], circuit: Circui
             (Line2D([], [], color=shades[n], linewidth=3), f"flow {n}: {_ports(pieces)}")
             for n, pieces in whole.items()
         ]
-        drawing.legend(figure, entries, columns=3)
+        drawing.legend(
+            figure, entries, columns=4 if max((len(t) for _, t in entries), default=0) < 26 else 3
+        )
     return figure
 
 
 def _ports(pieces: Sequence[Flow]) -> str:
     inputs, outputs = (
-        " ".join(first_few(sorted({p for f in pieces for p in f.ports(side)}), 4)) for side in SIDES
+        ",".join(first_few(sorted({p for f in pieces for p in f.ports(side)}), 4)) for side in SIDES
     )
+    inputs, outputs = (ports.replace(",and", " and") for ports in (inputs, outputs))
     return f"{inputs} \u2192 {'the same' if inputs == outputs and len(inputs) > 8 else outputs}"
 
 

@@ -52,7 +52,9 @@
     });
     data.places.forEach((at, node) => {
       if (!at || !data.labelled) return;
-      const place = { x: at[0], y: at[1] + data.radius + 14, "text-anchor": "middle" };
+      const isOnTop = isSwitch.has(node) && at[1] < data.height / 2;
+      const y = at[1] + (isOnTop ? -data.radius - 6 : data.radius + 14);
+      const place = { x: at[0], y, "text-anchor": "middle" };
       add(onFabric, "text", place, data.names[node]);
     });
   }
@@ -69,17 +71,22 @@
       tops.push(tops[parent] + taken[parent]);
       taken[parent] += leaves[i + 1];
     });
-    const row = Math.min(30, 480 / leaves[0]), column = (WIDTH - 130) / height;
-    const at = (stop) => [45 + column * depths[stop], 30 + row * (tops[stop] + leaves[stop] / 2)];
+    const row = Math.min(24, (leaves[0] > 40 ? 300 : 520) / leaves[0]), column = (WIDTH - 130) / height;
+    const at = (stop) => [45 + column * depths[stop], 44 + row * (tops[stop] + leaves[stop] / 2)];
     const radius = Math.max(1.2, Math.min(5.5, row / 2.6, column / 2.6));
     byDepth.replaceChildren();
-    byDepth.setAttribute("viewBox", `0 0 ${WIDTH} ${40 + row * leaves[0]}`);
+    byDepth.setAttribute("viewBox", `0 0 ${WIDTH} ${54 + row * leaves[0]}`);
     byDepth.style.setProperty("--line", Math.max(0.6, radius / 3));
     tree.parents.forEach((parent, i) => {
       const [[x, y], [u, v]] = [at(parent), at(i + 1)];
       const d = `M${x},${y}C${(x + u) / 2},${y} ${(x + u) / 2},${v} ${u},${v}`;
       marks.push([add(byDepth, "path", { class: "hop", d }), hopOf(depths[i + 1])]);
     });
+    for (let depth = 1; depth <= height && column > 80; depth++) {
+      const place = { x: 45 + column * (depth - 0.5), y: 20, "text-anchor": "middle" };
+      const count = depths.filter((own) => own === depth).length;
+      add(byDepth, "text", place, `hop ${hopOf(depth)}: ${count} send${count === 1 ? "" : "s"}`);
+    }
     tree.nodes.forEach((node, stop) => {
       const [x, y] = at(stop);
       markNode(addNode(byDepth, node, [x, y], stop ? radius : 5.5), stop, depths);
@@ -96,7 +103,7 @@
       shape.classList.toggle("now", hop === now && hop > 0);
     }
     const sent = byDepth.querySelectorAll(".hop.done, .hop.now").length;
-    byId("tree-state").textContent = `${now} of ${height}: ${sent} of ${tree.paths.length} messages sent`;
+    byId("tree-state").textContent = `${now} of ${height}: ${sent} of ${tree.parents.length} sends made`;
   }
 
   function showTree(position) {

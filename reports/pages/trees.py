@@ -15,7 +15,7 @@ from tightcut.schedules.collective.hops import HopFinder, Hops
 from tightcut.schedules.collective.schedule import Route, Schedule, Transfer, Tree
 
 MOST_TREES = 256
-MOST_HOPS = 24_000
+MOST_HOPS = 33_000
 
 _PIXELS = 1000
 
@@ -41,9 +41,7 @@ def tree_data(problem: Problem, schedule: Schedule, layout: Layout) -> dict[str,
             hops, group, inward = _merged(finder, part), part[0].group, False
             action, amount = "all-to-all from", f"{len(part):,} routes"
         label = f"{position + 1:,}: {action} {short(topology.names[hops.nodes[0]])}, {amount}"
-        shown = [(path[0], path[-1]) if layout.is_folded else path for path in hops.paths[1:]]
-        if layout.is_folded:  # Switches have no place then, so a hop to or from one is not drawn.
-            shown = [p if all(topology.nodes[n].is_compute for n in p) else () for p in shown]  # type: ignore[misc]
+        shown = [] if layout.is_folded else hops.paths[1:]
         trees.append(
             {
                 "label": label + (f", group {group}" if len(problem.operations) > 1 else ""),
@@ -118,6 +116,6 @@ def _ranks_on_grid(topology: Topology) -> dict[str, Any]:
         "cables": [],
         "bends": {},
         "height": round(step * math.ceil(ranks / columns)),
-        "radius": min(8, round(step / 4, 1)),
+        "radius": min(8, round(step / 2.8, 1)),
         "labelled": False,
     }

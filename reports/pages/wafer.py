@@ -19,7 +19,7 @@ from tightcut.reports.text import counted, first_few
 from tightcut.reports.wafer.result import Result, WaferResult
 from tightcut.schedules.wafer.solution import Goal, Round
 
-MOST_VIEWS = 24
+MOST_VIEWS = 36
 MOST_PORTS_IN_ALL_VIEWS = 1024
 MOST_IN_CLASH = 32
 
@@ -49,18 +49,20 @@ def page(result: Result | WaferResult) -> Page:
         Fact("phases", f"{len(phases):,}"),
         Fact("flows", f"{sum(len(phase.flows) for phase in phases):,}"),
     ]
-    failed = sorted(switches.items(), key=lambda named: named[1]._solution.routing is not None)
-    views = [view for name, one in failed for view in _views(name, one)]
+    views = [view for name, one in switches.items() for view in _views(name, one)]
+    views.sort(key=lambda view: (view.round is not None, view.phase))
     most = min(MOST_VIEWS, max(2, MOST_PORTS_IN_ALL_VIEWS // ports))
     shown = [v for v in views if v.result._solution.problem.switch.ports <= MOST_PORTS][:most]
     note = first_of(len(shown), len(views), "settings")
+    if len(switches) > 1:
+        note = f" Each switch numbers its own share of the flows.{note}"
     figures: dict[str, Callable[[], Picture]] = {
         "switch" + (f"-{i + 1}" if i else ""): partial(_switch, view, note)
         for i, view in enumerate(shown)
     }
-    if clashing := next((one for one in switches.values() if one.clash), None):
-        if 1 < len(clashing._solution.refutations[0].claim.flows) <= MOST_IN_CLASH:
-            figures["clash"] = partial(_clash, clashing)
+    clashing = next((one for one in switches.values() if one.clash), None)
+    if clashing and 1 < len(clashing._solution.refutations[0].claim.flows) <= MOST_IN_CLASH:
+        figures["clash"] = partial(_clash, clashing)
     if len(phases) > 1 or (phases and not shown):
         figures["ports"] = partial(_ports, phases, ports)
     tables = {"flows": partial(_flows, phases)}
@@ -110,7 +112,7 @@ def _switch(view: _View, note: str) -> Picture:
         caption = (
             "The ports of the flows that cannot be routed together."
             if clash
-            else "There is no routing, so only the ports of the flows are coloured."
+            else "There is no routing, so only the ports are coloured."
         )
     else:
         one = view.round
@@ -130,8 +132,6 @@ def _switch(view: _View, note: str) -> Picture:
         )
     if len(dict(numbered)) > len(drawing.COLOURS):
         caption += " Colours repeat."
-    if view.label.startswith("l"):
-        caption += " Each switch numbers its own share of the flows."
     figure = switch_figure(plan, numbered, circuit)
     figure.axes[0].set_title(f"{switch}, {view.label}", fontweight="bold", pad=22)
     return Picture("The switch and its flows", caption + note, figure, view.label)

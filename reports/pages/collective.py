@@ -10,7 +10,8 @@ from tightcut.reports.collective.result import Result
 from tightcut.reports.pages import bandwidth
 from tightcut.reports.pages.content import MOST_ROWS, Fact, Page, Picture, Table, first_of
 from tightcut.reports.pages.drawing import as_percent
-from tightcut.reports.pages.fabric import Fabric, fabric_picture, load_picture
+from tightcut.reports.pages.fabric import fabric_picture
+from tightcut.reports.pages.loads import Fabric, load_picture
 from tightcut.reports.pages.trees import tree_data
 from tightcut.reports.text import counted, decimal, percent
 from tightcut.solvers.monitor import Monitor, Progress

@@ -2,8 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Sequence, Set
-from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -16,70 +14,20 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 from numpy.typing import NDArray
 
-from tightcut.reports.collective.result import Result
 from tightcut.reports.pages import drawing
 from tightcut.reports.pages.content import Picture
 from tightcut.reports.pages.drawing import ALERT, INK, MUTED, SCALE, short
-from tightcut.reports.pages.layout import WIDTH, Layout, Pair, lay_out
+from tightcut.reports.pages.layout import WIDTH, Layout, Pair
+from tightcut.reports.pages.loads import Fabric
 from tightcut.reports.text import counted, decimal
 
 _MOST_NOTES = 4
 
 
-@dataclass(frozen=True)
-class Fabric:
-    """What the figures and tables of a result's links need. Links go by position."""
-
-    result: Result
-
-    @cached_property
-    def rates(self) -> list[float]:
-        return [float(link.bandwidth) for link in self.result.topology.links]
-
-    @cached_property
-    def busy(self) -> list[float]:
-        """The part of each link's bandwidth that the schedule uses."""
-        usage, algbw = self.result._verdict.usage, float(self.result.algbw or 0)
-        loads = usage.loads if usage else [0] * len(self.rates)
-        return [float(load) * algbw / rate for load, rate in zip(loads, self.rates, strict=True)]
-
-    @cached_property
-    def limiting(self) -> set[int]:
-        topology, limit = self.result.topology, self.result.bottleneck
-        ends = (
-            ((topology.find(k.source), topology.find(k.target)) for k in limit.links)
-            if limit
-            else ()
-        )
-        return {topology.link_index[pair] for pair in ends}
-
-    @cached_property
-    def inside(self) -> set[int]:
-        """The nodes on the smaller side of the cut."""
-        limit = self.result.bottleneck
-        return set(map(self.result.topology.find, limit.nodes if limit else ()))
-
-    @cached_property
-    def layout(self) -> Layout:
-        return lay_out(self.result.topology, self.inside)
-
-    @cached_property
-    def bundles(self) -> dict[Pair, list[int]]:
-        """The links from each spot of the layout to each other."""
-        spot_of = {node: s for s, nodes in enumerate(self.layout.members) for node in nodes}
-        bundles = defaultdict(list)
-        for index, link in enumerate(self.result.topology.links):
-            bundles[spot_of[link.source], spot_of[link.target]].append(index)
-        return dict(bundles)
-
-    def mean_busy(self, links: Sequence[int]) -> float:
-        return sum(self.busy[k] * self.rates[k] for k in links) / sum(self.rates[k] for k in links)
-
-
 def fabric_picture(fabric: Fabric) -> Picture:
     result, layout = fabric.result, fabric.layout
     figure, (axes,) = drawing.canvas(layout.height + 0.75)
-    axes.set(xlim=(-0.1, WIDTH + 0.1), ylim=(0, layout.height))
+    axes.set(xlim=(-0.1, WIDTH + 0.1), ylim=(-0.05, layout.height + 0.1))
     axes.set_axis_off()
     _draw_links(axes, fabric)
     is_numbered = _draw_nodes(axes, fabric)
@@ -121,7 +69,9 @@ def _draw_links(axes: Axes, fabric: Fabric) -> None:
     limited = [pair for pair, links in bundles.items() if not fabric.limiting.isdisjoint(links)]
     thickest *= 0.7 if len(limited) > _MOST_NOTES else 1
 
-    def draw(pairs: Sequence[Pair], outline: float) -> None:
+    def draw(pairs: Sequence[Pair], outline: float = 0, alpha: float = 1) -> None:
+        if not pairs:
+            return
         pieces, widths = [], []
         for start, end in pairs:
             points, rate = (
@@ -133,15 +83,19 @@ def _draw_links(axes: Axes, fabric: Fabric) -> None:
             widths.append(outline + thickest * (0.3 + 0.7 * (rate / fastest) ** 0.75))
         loads = SCALE([fabric.mean_busy(bundles[pair]) for pair in pairs])
         colours = ALERT if outline else loads if fabric.result.algbw else drawing.RULE
-        lines = LineCollection(pieces, colors=colours, linewidths=widths)
+        lines = LineCollection(pieces, colors=colours, linewidths=widths, alpha=alpha)
         lines.set_rasterized(len(pairs) > drawing.MOST_SHAPES // 2)
         axes.add_collection(lines)
 
-    draw(sorted(bundles.keys() - limited), 0)
-    if limited:
-        draw(limited, 5 if len(limited) <= _MOST_NOTES else max(1.2, 0.9 * thickest))
-        draw(limited, 0)
-    noted = limited if len(limited) <= _MOST_NOTES else []
+    # On a crowded grid the cables that pass over other nodes would hide those between neighbours.
+    is_crowded = layout.is_grid and layout.spacing < 0.45
+    others = sorted(bundles.keys() - limited)
+    passing = {pair for pair in others if is_crowded and layout.cables[min(pair), max(pair)]}
+    draw(sorted(passing), alpha=0.16)
+    draw([pair for pair in others if pair not in passing])
+    draw(limited, outline=5 if len(limited) <= _MOST_NOTES else 2.8 if len(limited) <= 64 else 1.4)
+    draw(limited)
+    noted = limited if len(limited) <= _MOST_NOTES and not is_crowded else []
     if layout.is_folded and len(layout.cables) <= 14:
         noted = [*noted, *(pair for pair in bundles if not {pair, pair[::-1]} & {*noted})]
     _note_links(axes, fabric, noted, set(limited))
@@ -227,29 +181,3 @@ def _key(fabric: Fabric) -> list[tuple[Artist, str]]:
             side = f"its {'receiving' if limit.inward else 'sending'} side"
             entries.append((Patch(**_look(is_rank=True, is_inside=True)), side))
     return entries
-
-
-def load_picture(fabric: Fabric) -> Picture:
-    """Every link, however many there are: those of each rate, from the busiest down."""
-    by_rate = defaultdict(list)
-    for rate, busy in zip(fabric.rates, fabric.busy, strict=True):
-        by_rate[f"{decimal(rate)} GB/s"].append(busy)
-    groups = sorted(by_rate.items(), key=lambda item: -len(item[1]))
-    if len(groups) > 4:
-        groups[3:] = [("other rates", [busy for _, loads in groups[3:] for busy in loads])]
-    figure, panels = drawing.canvas(2.0, len(groups), sharey=True)
-    for axes, (name, loads) in zip(panels, groups, strict=True):
-        levels, counts = np.unique(np.round(loads, 3), return_counts=True)
-        steps = levels[::-1], np.cumsum([0, *counts[::-1]])
-        axes.stairs(*steps, fill=True, color=drawing.PALE, alpha=0.45)
-        axes.stairs(*steps, baseline=None, color=drawing.BLUE, linewidth=2)
-        title = f"{counted(len(loads), 'link')} of {name}"
-        axes.set(title=title, xlim=(0, len(loads)), ylim=(0, 1.03))
-        axes.locator_params(axis="y", nbins=5)
-        drawing.whole_ticks(axes.xaxis)
-        drawing.label_ticks(axes.yaxis, drawing.as_percent)
-    panels[0].set_ylabel("load")
-    caption = (
-        "Every link in each direction, from the busiest down. What is blank is spare bandwidth."
-    )
-    return Picture("Load by kind of link", caption, figure)

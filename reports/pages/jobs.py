@@ -121,7 +121,8 @@ def _gantt(timeline: Timeline) -> Picture:
         xlabel=f"simulated {unit} since the first submission",
     )
     _mark_nodes(axes, *cluster)
-    drawing.label_ticks(drawing.colour_bar(axes, shades, f"wait, {wait_unit}", aspect=30))
+    if waits.any():
+        drawing.label_ticks(drawing.colour_bar(axes, shades, f"wait, {wait_unit}", aspect=30))
     caption = "Each block is a job on its GPUs, coloured by how long it had waited. White is idle."
     caption += " Times here are simulated from the trace, not measured on a cluster."
     return Picture(

@@ -36,6 +36,7 @@ class Layout:
     cables: dict[Pair, Point | None]
     height: float
     spacing: float
+    is_grid: bool = False
 
     @property
     def is_folded(self) -> bool:
@@ -106,7 +107,7 @@ def _on_grid(members: list[list[int]], pairs: Set[Pair], columns: int) -> Layout
         else:
             bend = x - 0.8 * min(across, down) * ((b - a) // columns) / (rows - 1), y
         cables[a, b] = None if b - a in (1, columns) else bend
-    return Layout(members, places, cables, rows * down, min(across, down))
+    return Layout(members, places, cables, rows * down, min(across, down), is_grid=True)
 
 
 def _on_circle(members: list[list[int]], pairs: Set[Pair]) -> Layout:

@@ -103,18 +103,8 @@ def _runs(runs: Sequence[Run]) -> Table:
         ]
         for run in runs[:MOST_RUNS]
     ]
-    columns = [
-        "instance",
-        "approach",
-        "status",
-        "objective",
-        "seed",
-        "value",
-        "bound",
-        "gap",
-        "seconds",
-        "MB",
-    ]
+    columns = ["instance", "approach", "status", "objective", "seed", "value", "bound", "gap"]
+    columns += ["seconds", "MB"]
     caption = f"The study's results.csv has every column.{first_of(len(rows), len(runs), 'runs')}"
     return Table("Runs", caption, columns, rows, 4)
 

@@ -1,0 +1,136 @@
+"""The pages' scripts, in headless Chromium."""
+
+import json
+import os
+import re
+import shutil
+import subprocess
+from html import escape, unescape
+from urllib.parse import unquote
+
+import pytest
+
+import tightcut
+from tightcut.reporting import report
+
+FLAGS = (
+    "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking "
+    "--disable-component-update --disable-sync --enable-logging=stderr --dump-dom"
+)
+# Runs `steps` on the page in each frame, and leaves what they return in the document.
+DRIVER = """<!doctype html><meta charset="utf-8">%s<pre id="found"></pre><script>
+onload = () => {
+  const found = [...document.querySelectorAll("iframe:not([sandbox])")].map((frame) => {
+    const page = frame.contentDocument;
+    const one = (selector) => page.querySelector(selector);
+    const all = (selector) => [...page.querySelectorAll(selector)];
+    %s
+  });
+  document.getElementById("found").textContent = JSON.stringify(found);
+};
+</script>"""
+
+
+@pytest.fixture
+def browse(tmp_path):
+    program = shutil.which("chromium") or shutil.which("chromium-browser")
+    if program is None:
+        pytest.skip("there is no chromium on PATH")
+    resource = pytest.importorskip("resource")
+    if resource.getrlimit(resource.RLIMIT_AS)[0] != resource.RLIM_INFINITY:
+        pytest.skip("Chromium does not start under a limit on address space (ulimit -v)")
+
+    def run(pages, steps, beside=""):
+        frames = "".join(f'<iframe srcdoc="{escape(page)}"></iframe>' for page in pages)
+        driver = tmp_path / "driver.html"
+        driver.write_text(DRIVER % (frames + beside, steps), encoding="utf-8")
+        flags = [*FLAGS.split(), f"--user-data-dir={tmp_path / 'profile'}"]
+        flags += ["--no-sandbox"] if os.geteuid() == 0 else []
+        done = subprocess.run(
+            [program, *flags, driver.as_uri()], capture_output=True, encoding="utf-8", timeout=120
+        )
+        complaints = [line for line in done.stderr.splitlines() if ":CONSOLE" in line]
+        assert done.returncode == 0, done.stderr
+        return json.loads(
+            unescape(re.search('<pre id="found">(.*?)</pre>', done.stdout)[1])
+        ), complaints
+
+    return run
+
+
+def test_an_error_in_a_script_would_be_noticed(browse):
+    _, complaints = browse(["<script>missing()</script>"], "return null;")
+    assert "missing is not defined" in complaints[0]
+
+
+def test_each_family_loads_and_offers_its_files(browse, awkward):
+    reports = [report(source) for source in awkward.values()]
+    found, complaints = browse(
+        [made.html() for made in reports],
+        """const files = {};
+        frame.contentWindow.HTMLAnchorElement.prototype.click = function () {
+          files[this.download] = this.href;
+        };
+        all("[data-save]").forEach((button) => button.click());
+        for (const name in files) if (/svg|png/.test(name)) files[name] = files[name].slice(0, 14);
+        return [all("img").map((image) => image.naturalWidth > 0), files];""",
+        beside=reports[0]._repr_html_(),
+    )
+    assert not complaints
+    for made, (loaded, files) in zip(reports, found, strict=True):
+        assert loaded == [True] * len(made.figures)
+        for name in made.figures:
+            assert (files[f"{name}.svg"], files[f"{name}.png"]) == (
+                "data:image/svg",
+                "data:image/png",
+            )
+        for name in made.tables:
+            assert unquote(files[f"{name}.md"].partition(",")[2]) == made.markdown(name)
+            assert unquote(files[f"{name}.tex"].partition(",")[2]) == made.latex(name)
+
+
+def test_stepping_through_trees(browse, awkward, names):
+    results = [awkward["collective"], tightcut.solve("switch:80", "broadcast")]
+    found, complaints = browse(
+        [report(result).html() for result in results],
+        """const slider = one("#hop"), trees = [];
+        do {
+          const sent = [];
+          for (let hop = 0; hop <= slider.max; hop++) {
+            slider.value = hop;
+            slider.dispatchEvent(new Event("input"));
+            sent.push(all("#tree-by-depth .hop:is(.done, .now)").length);
+          }
+          trees.push({
+            sent,
+            label: one("#tree-choice").value,
+            reached: all("#tree-on-fabric .node:is(.done, .now)").length,
+            root: one("#tree-on-fabric .root title").textContent,
+          });
+          one("#tree-next").click();
+        } while (one("#tree-choice").selectedIndex);
+        return trees;""",
+    )
+    assert not complaints
+    for result, trees in zip(results, found, strict=True):
+        assert len(trees) == result.trees
+        assert max(len(tree["sent"]) for tree in trees) == result.height + 1
+        for tree in trees:
+            assert tree["sent"] == sorted(set(tree["sent"]))
+            assert (tree["sent"][0], tree["sent"][-1]) == (0, result.ranks - 1)
+            assert tree["reached"] == result.ranks
+            assert tree["root"] in tree["label"]
+    assert {tree["root"] for tree in found[0]} & set(names)
+
+
+def test_stepping_through_phases(browse, awkward):
+    found, complaints = browse(
+        [report(awkward["wafer"]).html()],
+        """return [1, 1, -1, -1, -1].map((step) => {
+          one(`[data-step="${step}"]`).click();
+          return [...one(".frame").querySelectorAll("figure")]
+            .filter((figure) => figure.offsetHeight).map((figure) => figure.dataset.name).join();
+        });""",
+    )
+    assert not complaints
+    assert found == [["switch-2", "switch-3", "switch-2", "switch", "switch-6"]]

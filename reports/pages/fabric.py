@@ -45,9 +45,11 @@ def fabric_picture(fabric: Fabric) -> Picture:
     drawing.legend(figure, _key(fabric))
     if is_numbered:
         caption += " Where a name does not fit, a GPU has its rank."
+    if layout.is_crowded:
+        caption += " Cables that pass over other nodes are faint."
     if layout.is_folded:
         caption += (
-            " The fabric is folded: nodes that are wired alike are drawn as one, and the links"
+            " The fabric is folded: nodes that are wired much alike are drawn as one, and the links"
             " between two such groups as one cable with their mean load."
         )
     return Picture("Fabric and link loads" if result.algbw else "Fabric", caption, figure)
@@ -87,8 +89,7 @@ def _draw_links(axes: Axes, fabric: Fabric) -> None:
         lines.set_rasterized(len(pairs) > drawing.MOST_SHAPES // 2)
         axes.add_collection(lines)
 
-    # On a crowded grid the cables that pass over other nodes would hide those between neighbours.
-    is_crowded = layout.is_grid and layout.spacing < 0.45
+    is_crowded = layout.is_crowded
     others = sorted(bundles.keys() - limited)
     passing = {pair for pair in others if is_crowded and layout.cables[min(pair), max(pair)]}
     draw(sorted(passing), alpha=0.16)

@@ -39,6 +39,11 @@ class Layout:
     is_grid: bool = False
 
     @property
+    def is_crowded(self) -> bool:
+        """A grid so fine that cables which pass over nodes would hide those between neighbours."""
+        return self.is_grid and self.spacing < 0.45
+
+    @property
     def is_folded(self) -> bool:
         return any(len(nodes) > 1 for nodes in self.members)
 

@@ -78,7 +78,10 @@ def profile_picture(runs: Sequence[Run]) -> Picture:
             )
             entries.append((line, drawing.short(name, 40)))
         axes.set(
-            title=title, xlabel="time, in multiples of the fastest", xlim=(1, end), ylim=(0, 1.03)
+            title=title,
+            xlabel="time, in multiples of the fastest",
+            xlim=(end**-0.02, end),
+            ylim=(-0.02, 1.03),
         )
         drawing.log_axis(axes, "x")
         drawing.label_ticks(axes.yaxis, drawing.as_percent)

@@ -45,7 +45,7 @@ class Plan:
         """As many levels as stay legible. Of many middles, only those in use are drawn."""
         middles = list(range(switch.middles))
         if switch.middles > _MOST_IDLE_MIDDLES:
-            middles = sorted({m for _, link in circuit for m in link.within} or {0, 1})
+            middles = sorted({m for _, link in circuit for m in link.within} or {0})
         plan = cls(switch, middles, switch.depth)
         while plan.depth > 1 and plan.rows > MOST_ROWS:
             plan.depth -= 1
@@ -61,10 +61,6 @@ class Plan:
         return max(
             self.switch.ports, int(len(self.middles) ** self.depth) * self.switch.widths[self.depth]
         )
-
-    @property
-    def is_whole(self) -> bool:
-        return self.depth == self.switch.depth and len(self.middles) == self.switch.middles
 
     def _place(self, within: Path, top: float, bottom: float) -> None:
         level, width = len(within), self.switch.widths[len(within)]

@@ -10,7 +10,7 @@ import numpy as np
 from matplotlib.colors import to_rgb
 
 from tightcut.certificates.wafer.wiring import wire
-from tightcut.instances.wafer.flows import Flow, Phase
+from tightcut.instances.wafer.flows import Phase
 from tightcut.instances.wafer.switch import SIDES
 from tightcut.reports.pages import drawing
 from tightcut.reports.pages.content import MOST_ROWS, Fact, Page, Picture, Table, first_of
@@ -100,38 +100,29 @@ def _phase_label(index: int, phase: Phase) -> str:
 
 
 def _switch(view: _View, note: str) -> Picture:
-    solution, clash = view.result._solution, view.result.clash
-    switch = solution.problem.switch.with_middles(view.result.middles)
-    flows = [f.placed(view.result.moves or {}) for f in solution.problem.phases[view.phase].flows]
-    numbered: list[tuple[int, Flow]]
-    if view.round is None:
-        numbered, circuit = (
-            [(n, flows[n]) for n in clash["flows"]] if clash else [*enumerate(flows)],
-            [],
-        )
-        caption = (
-            "The ports of the flows that cannot be routed together."
-            if clash
-            else "There is no routing, so only the ports are coloured."
-        )
-    else:
-        one = view.round
-        numbered = [
-            (n, piece) for n in one.flows for piece in one._replace(flows=(n,)).carried(flows)
-        ]
-        circuit = [*wire(switch, one.settings)]
-        caption = "Data runs from left to right. Lines that meet are added, and lines that part are copies."
+    solution, one = view.result._solution, view.round
+    switch, moves = solution.problem.switch.with_middles(view.result.middles), view.result.moves
+    flows = [flow.placed(moves or {}) for flow in solution.problem.phases[view.phase].flows]
+    if one:
+        numbered = [(n, f) for n in one.flows for f in one._replace(flows=(n,)).carried(flows)]
+        caption = "Data runs from left to right. Lines that meet are added, and those that part"
+        caption += " are copies."
         if one.unicast:
             caption += f" Sent as unicasts: flows {', '.join(first_few(sorted(one.unicast), 12))}."
+    elif clash := view.result.clash:
+        numbered = [(n, flows[n]) for n in clash["flows"]]
+        caption = "The ports of the flows that cannot be routed together."
+    else:
+        numbered, caption = [*enumerate(flows)], "There is no routing, so only ports are coloured."
+    circuit = wire(switch, one.settings) if one else []
     plan = Plan.of(switch, circuit)
-    if switch.dead:
-        caption += " Dead micro-switches are red, and dead links dotted."
-    if not plan.is_whole:
-        caption += (
-            " Inner networks are drawn as closed boxes, and of many middles only those in use."
-        )
-    if len(dict(numbered)) > len(drawing.COLOURS):
-        caption += " Colours repeat."
+    remarks = {
+        " Dead micro-switches are red, and dead links dotted.": bool(switch.dead),
+        " Inner networks are drawn as closed boxes.": plan.depth < switch.depth,
+        " Idle middles are left out.": len(plan.middles) < switch.middles,
+        " Colours repeat.": len(dict(numbered)) > len(drawing.COLOURS),
+    }
+    caption += "".join(remark for remark, applies in remarks.items() if applies)
     figure = switch_figure(plan, numbered, circuit)
     figure.axes[0].set_title(f"{switch}, {view.label}", fontweight="bold", pad=22)
     return Picture("The switch and its flows", caption + note, figure, view.label)

@@ -196,3 +196,11 @@ def test_the_command(tmp_path):
     forged = written(tmp_path, source.read_text().replace('"feasible"', '"optimal"'))
     assert command("report", forged, "-o", page).returncode == 1
     assert page.read_text() == report(source).html()
+
+
+@pytest.mark.filterwarnings("ignore:Glyph")
+@pytest.mark.parametrize("family", ["collective", "gnn", "study"])
+def test_names_stay_text_when_the_user_saves_a_figure(family, awkward, tmp_path):
+    """One of the names is no valid formula, so drawing it as one would fail."""
+    report(awkward[family]).figure().savefig(tmp_path / "own.pdf")
+    assert (tmp_path / "own.pdf").read_bytes().startswith(b"%PDF")

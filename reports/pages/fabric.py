@@ -103,16 +103,23 @@ def _draw_links(axes: Axes, fabric: Fabric) -> None:
 
 
 def _note_links(axes: Axes, fabric: Fabric, pairs: Sequence[Pair], limited: Set[Pair]) -> None:
-    for pair in {frozenset(pair): pair for pair in reversed(pairs)}.values():
+    """Write the rate on each cable, unless an earlier note is in the way."""
+    taken: list[tuple[float, float, float]] = []
+    for pair in pairs:
         links, points = fabric.bundles[pair], _curve(fabric.layout, *pair)
         rates = sorted({fabric.rates[k] for k in links})
         text = " to ".join(map(decimal, dict.fromkeys([rates[0], rates[-1]]))) + " GB/s"
         x, y = points[len(points) // 2]
+        text = text if len(links) == 1 else f"{len(links):,} \u00d7 {text}"
+        reach = 0.037 * len(text) + 0.04
+        if any(abs(x - u) < reach + other and abs(y - v) < 0.2 for u, v, other in taken):
+            continue
+        taken.append((x, y, reach))
         shade = ALERT if pair in limited else MUTED
         axes.text(
             x,
             y,
-            text if len(links) == 1 else f"{len(links):,} \u00d7 {text}",
+            text,
             color=shade,
             size=8.5,
             ha="center",

@@ -89,29 +89,29 @@ def _alike(topology: Topology, marked: Set[int]) -> list[list[int]]:
 
 def _grid_columns(count: int, pairs: Set[Pair]) -> int | None:
     """The squarest grid in rank order whose rows and columns hold all the links."""
-    for columns in range(math.isqrt(count - 1) + 1, count // 2 + 1):
-        if count % columns == 0 and all(
-            a // columns == b // columns or (a - b) % columns == 0 for a, b in pairs
-        ):
-            return columns if columns <= 2 * MOST_IN_A_ROW else None
+    divisors = [columns for columns in range(count // 2, 1, -1) if count % columns == 0]
+    for columns in sorted(divisors, key=lambda columns: columns + count // columns):
+        if all(a // columns == b // columns or (a - b) % columns == 0 for a, b in pairs):
+            return columns if max(columns, count // columns) <= 2 * MOST_IN_A_ROW else None
     return None
 
 
 def _on_grid(members: list[list[int]], pairs: Set[Pair], columns: int) -> Layout:
-    rows = len(members) // columns
+    rows, cells = len(members) // columns, [divmod(i, columns) for i in range(len(members))]
+    if rows > columns:  # A page is wider than it is high.
+        rows, columns, cells = columns, rows, [(column, row) for row, column in cells]
     across, down = min(2.1, WIDTH / columns), min(1.5, 7 / (rows + 2), 2 * WIDTH / columns)
     places = [
-        (WIDTH / 2 + across * (i % columns - (columns - 1) / 2), down * (rows - i // columns - 0.5))
-        for i in range(len(members))
+        (WIDTH / 2 + across * (column - (columns - 1) / 2), down * (rows - row - 0.5))
+        for row, column in cells
     ]
     cables: dict[Pair, Point | None] = {}
     for a, b in sorted(pairs):
         x, y = _midway(places[a], places[b])
-        if b - a < columns:  # A longer cable bows out further.
-            bend = x, y + 0.8 * down * (b - a) / (columns - 1)
-        else:
-            bend = x - 0.8 * min(across, down) * ((b - a) // columns) / (rows - 1), y
-        cables[a, b] = None if b - a in (1, columns) else bend
+        drop, run = (cells[b][axis] - cells[a][axis] for axis in (0, 1))
+        # A longer cable bows out further.
+        bend = x - 0.8 * min(across, down) * drop / (rows - 1), y + 0.8 * down * run / (columns - 1)
+        cables[a, b] = None if drop + run == 1 else bend
     return Layout(members, places, cables, rows * down, min(across, down), is_grid=True)
 
 

@@ -127,3 +127,10 @@ def test_profiles(make_run):
     ]
     assert time_ratios(runs, lambda run: run.is_solved) == {"lp": [1, 1], "greedy": [], "milp": [2]}
     assert time_ratios(runs, reaching_best(runs)) == {"lp": [1, 4], "greedy": [1], "milp": [8]}
+
+
+@pytest.mark.parametrize("preset", ["mesh:4x5", "mesh:5x4"])
+def test_a_mesh_is_drawn_as_one(preset):
+    layout = lay_out(tightcut.load_topology(preset))
+    assert [len(set(axis)) for axis in zip(*layout.places, strict=True)] == [5, 4]
+    assert not any(layout.cables.values())

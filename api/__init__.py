@@ -32,6 +32,7 @@ if TYPE_CHECKING:
     from tightcut.instances.collective.problem import Group
     from tightcut.instances.collective.topology import Topology
     from tightcut.instances.errors import CheckError, InputError, TightcutError
+    from tightcut.reporting import report
     from tightcut.reports.collective.result import Result
     from tightcut.reports.studies.results import load_study
     from tightcut.schedules.status import Status
@@ -61,6 +62,7 @@ __all__ = [
     "load_study",
     "load_topology",
     "rails",
+    "report",
     "run",
     "simulate",
     "solve",
@@ -90,6 +92,7 @@ _NAMES_BY_MODULE = {
     "instances.errors": ("CheckError", "InputError", "TightcutError"),
     "reports.collective.result": ("Result",),
     "reports.studies.results": ("load_study",),
+    "reporting": ("report",),
     "schedules.status": ("Status",),
     "studies.running": ("study",),
 }

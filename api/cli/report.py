@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 from typer import Argument, Option
 
+import tightcut
 from tightcut.cli.options import AsJson, text_option
 from tightcut.cli.terminal import check_outputs, command
 from tightcut.cli.timing import Latency, Overhead
@@ -31,7 +32,6 @@ def report(
     as_json: AsJson = False,
 ) -> None:
     """Make an offline page, a figure or a table of a solution or a study."""
-    from tightcut import reporting
     from tightcut.reports.pages.formats import output_format
 
     with command(as_json) as terminal:
@@ -43,7 +43,7 @@ def report(
 
         def make() -> "Report":
             terminal.progress("checking", None)
-            made = reporting.report(
+            made = tightcut.report(
                 file, latency=latency, overhead=overhead, progress=terminal.progress
             )
             if output is not None:

@@ -9,7 +9,7 @@ from tightcut.reports.pages.content import Fact, Page, Picture, Table, first_of
 from tightcut.reports.pages.drawing import number
 from tightcut.reports.pages.profiles import gap_picture, profile_picture, scaling_picture
 from tightcut.reports.studies.results import Outcome, Run, StudyResults
-from tightcut.reports.studies.summary import _by_approach
+from tightcut.reports.studies.summary import by_approach
 from tightcut.reports.text import counted, decimal, percent
 
 MOST_RUNS = 1000
@@ -77,7 +77,7 @@ def _approaches(runs: Sequence[Run]) -> Table:
         "Solved means proved optimal or infeasible, or routed where that is all that was asked."
         " Best also counts the runs that no other has beaten. Times are measured."
     )
-    return Table("Approaches", caption, columns, _by_approach(runs), 2)
+    return Table("Approaches", caption, columns, by_approach(runs), 2)
 
 
 def _failures(failed: Sequence[Run]) -> Table:

@@ -21,7 +21,7 @@ def summarise(
     if not runs:
         return lines
     titles = ("family", "approach", "runs", "solved", "best", "failed", "worst gap", "median s")
-    lines += ["", *table(titles, _by_approach(runs), labels=2), ""]
+    lines += ["", *table(titles, by_approach(runs), labels=2), ""]
     outcomes = Counter(run.outcome for run in runs)
     rows = [("outcomes", ", ".join(f"{count:,} {outcome}" for outcome, count in outcomes.items()))]
     failures = [f"{r.instance}, {r.approach}: {r.outcome}: {r.error}" for r in runs if r.error]
@@ -43,7 +43,7 @@ def summarise(
     return lines + labelled(rows)
 
 
-def _by_approach(runs: Sequence[Run]) -> list[list[str]]:
+def by_approach(runs: Sequence[Run]) -> list[list[str]]:
     groups, best = defaultdict(list), dict[str, Fraction]()
     for run in runs:
         groups[run.family, run.approach].append(run)

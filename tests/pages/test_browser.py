@@ -11,7 +11,7 @@ from urllib.parse import unquote
 import pytest
 
 import tightcut
-from tightcut.reporting import report
+from tightcut import report
 
 FLAGS = (
     "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking "

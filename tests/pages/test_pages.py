@@ -12,7 +12,7 @@ from xml.etree import ElementTree
 import pytest
 
 import tightcut
-from tightcut.reporting import report
+from tightcut import report
 from tightcut.reports.pages import bandwidth
 from tightcut.reports.pages.content import Table
 from tightcut.reports.pages.tables import as_latex, as_markdown

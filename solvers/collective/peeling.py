@@ -71,9 +71,8 @@ class _Peeler:
             left = int(self.supply.sum())
             if self.tested == len(self.taken) and left < least_left:
                 failures, least_left = 0, left
-            # The polynomial algorithm pays for each tree that is left, and for each switch.
-            ranks = len(self.graph.terminals)
-            if not left or failures > MIN_PATIENCE + min(left, ranks) + self.graph.size - ranks:
+            # The fewer trees are left, the cheaper it is to finish by the polynomial algorithm.
+            if not left or failures > MIN_PATIENCE + min(left, len(self.graph.terminals)):
                 break
             monitor.step("packing trees", 1 - left / total)
             tree = self.grow(shuffled=is_blind)

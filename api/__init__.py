@@ -32,8 +32,11 @@ if TYPE_CHECKING:
     from tightcut.instances.collective.problem import Group
     from tightcut.instances.collective.topology import Topology
     from tightcut.instances.errors import CheckError, InputError, TightcutError
+    from tightcut.reporting import report
     from tightcut.reports.collective.result import Result
+    from tightcut.reports.studies.results import load_study
     from tightcut.schedules.status import Status
+    from tightcut.studies.running import study
 
 __all__ = [
     "CheckError",
@@ -56,11 +59,14 @@ __all__ = [
     "formulate",
     "gnn",
     "jobs",
+    "load_study",
     "load_topology",
     "rails",
+    "report",
     "run",
     "simulate",
     "solve",
+    "study",
     "sweep",
     "upgrade",
     "verify",
@@ -85,7 +91,10 @@ _NAMES_BY_MODULE = {
     "instances.collective.topology": ("Topology",),
     "instances.errors": ("CheckError", "InputError", "TightcutError"),
     "reports.collective.result": ("Result",),
+    "reports.studies.results": ("load_study",),
+    "reporting": ("report",),
     "schedules.status": ("Status",),
+    "studies.running": ("study",),
 }
 
 

@@ -6,9 +6,10 @@ Each family has a module `checking` with `verify_text(text)` and `run(answer, **
 from __future__ import annotations
 
 import inspect
+import os
 from collections.abc import Sequence
 from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from tightcut.instances.errors import InputError, located, quoted
 from tightcut.instances.files import FilePath, read_text
@@ -19,10 +20,23 @@ from tightcut.solvers.monitor import Progress
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
 
+    from tightcut.reports.collective.result import Result as CollectiveResult
+    from tightcut.reports.gnn.execution import Execution as GnnExecution
+    from tightcut.reports.gnn.result import Result as GnnResult
+    from tightcut.reports.jobs.execution import Execution as JobsExecution
+    from tightcut.reports.jobs.result import Result as JobsResult
+    from tightcut.reports.wafer.execution import Execution as WaferExecution
+    from tightcut.reports.wafer.result import Result as SwitchResult
+    from tightcut.reports.wafer.result import WaferResult
+    from tightcut.runtimes.collective.trial import Execution as CollectiveExecution
+
+    AnyResult = CollectiveResult | SwitchResult | WaferResult | GnnResult | JobsResult
+    AnyExecution = CollectiveExecution | WaferExecution | GnnExecution | JobsExecution
+
 FAMILIES = ("collective", "wafer", "gnn", "jobs")
 
 
-def verify(path: FilePath) -> Any:
+def verify(path: FilePath) -> AnyResult:
     """Open a solution file and prove it again from its contents alone.
 
     Returns the result of the file's family. Raises `CheckError` if the solution, the certificate
@@ -32,7 +46,8 @@ def verify(path: FilePath) -> Any:
         text = read_text(path)
         if (kind := kind_of(text)) not in FAMILIES:
             raise InputError(f"the kind {quoted(kind)} is unknown to this version of tightcut")
-        return import_module(f"tightcut.{kind}.checking").verify_text(text)
+        result: AnyResult = import_module(f"tightcut.{kind}.checking").verify_text(text)
+    return result
 
 
 def run(
@@ -45,11 +60,12 @@ def run(
     chunks: int | None = None,
     seed: int | None = None,
     progress: Progress | None = None,
-) -> Any:
+) -> AnyExecution:
     """Execute a solution on real arrays, and say whether the outputs are `correct`.
 
     Args:
-        schedule: A result, or a solution file, which is verified first.
+        schedule: A result, or a solution file, which is verified first. An option that its
+            family has no use for is refused.
         inputs: One array for each rank. By default they are random, from `seed`.
         backend: "local" (the default) runs every rank's program in this process; "mpi" and
             "torch" give each a process of its own.
@@ -57,6 +73,8 @@ def run(
         dtype: The name of a NumPy integer or float type; "int64" by default.
         chunks: How many pieces each tree's data is pipelined in.
     """
+    if not isinstance(schedule, Answer | str | os.PathLike):
+        raise InputError(f"expected a result or its file, not {type(schedule).__name__}")
     answer = schedule if isinstance(schedule, Answer) else verify(schedule)
     execute = import_module(f"tightcut.{answer.kind}.checking").run
     options = {"inputs": inputs, "length": length, "dtype": dtype, "chunks": chunks, "seed": seed}
@@ -66,4 +84,5 @@ def run(
     for name in given:
         if name not in inspect.signature(execute).parameters:
             raise InputError(f"--{name} does not apply to a {answer.kind} solution")
-    return execute(answer, progress=progress, **given)
+    execution: AnyExecution = execute(answer, progress=progress, **given)
+    return execution

@@ -98,6 +98,8 @@ def parse_json(text: str) -> Any:
         place = f"line {error.lineno}, column {error.colno}"
         if text.startswith(("//", "/*", "#"), error.pos):
             raise InputError(f"{place}: JSON allows no comments; remove it") from None
+        if not text.lstrip().startswith(("{", "[")):
+            raise InputError(f"{place}: expected JSON, which starts with {{ or [") from None
         if not text.rstrip().endswith(("}", "]")) or error.pos >= len(text.rstrip()):
             raise InputError(f"{place}: the JSON breaks off; was the file cut off?") from None
         raise InputError(f"{place}: not valid JSON: {error.msg}") from None
@@ -118,6 +120,22 @@ def check_writable(path: FilePath) -> None:
         raise InputError(f"{path}: the folder {Path(path).parent} does not exist")
     if not os.access(target if target.exists() else target.parent, os.W_OK):
         raise InputError(f"{path}: cannot be written: Permission denied")
+
+
+def check_folder(path: FilePath) -> None:
+    """Refuse a folder for outputs that is not there and cannot be made."""
+    if not Path(path).is_dir():
+        if os.path.lexists(path):
+            raise InputError(f"{path}: is a file; give the name of a folder")
+        check_writable(path)
+
+
+def make_folder(path: FilePath) -> None:
+    check_folder(path)
+    try:
+        Path(path).mkdir(exist_ok=True)
+    except OSError as error:
+        raise InputError(f"{path}: cannot be made a folder: {error.strerror}") from None
 
 
 def write_whole(path: FilePath, data: bytes) -> None:

@@ -9,10 +9,18 @@ from typing import NamedTuple
 
 from tightcut.instances.errors import InputError, quoted
 
+SPREADSHEET_ERRORS = (
+    *("#DIV/0!", "#N/A", "#NAME?", "#NULL!", "#NUM!", "#REF!", "#VALUE!"),
+    *("#SPILL!", "#CALC!", "#ERROR!"),
+)
+
+_FORMULA_OR_COMMENT = ("=", "+", "-", "@", "#", "\t", "\r")
 _DELIMITERS = ",;\t| "
 _MAX_TITLE_LINES = 200
 _MAX_HEADER_LENGTH = 100_000
 
+# The same in other languages, such as "#WERT!" and "#NV".
+_LOCAL_ERROR = re.compile(r"#(NV|N/[BD]|[^\W\d_a-z]+[!?]|[\u00a1\u00bf]\S+[!?])")
 _SPACED_GROUP = re.compile(r"(?<=\d)[ '\u2019\u00a0\u2009\u202f](?=\d{3}\b)")
 _DECIMAL_OR_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}([.,])\d{3}")
 _WITH_COMMA = re.compile(r"[+-]?(\d+|[1-9]\d{0,2}(\.\d{3})+)(,\d+)?([eE][+-]?\d+)?")
@@ -36,7 +44,7 @@ def find_table(text: str, is_header: Callable[[Collection[str]], bool]) -> Table
     """The table under the first line whose column keys satisfy `is_header`, if there is one.
 
     Empty rows, rules of dashes, comments and repeats of the header are passed over. A full row
-    that starts like "#12" is no comment. Short rows are padded.
+    that starts like "#12" or "#DIV/0!" is no comment. Short rows are padded.
     """
     lines = io.StringIO(text, newline=None)
     for number, line in enumerate(islice(lines, _MAX_TITLE_LINES), 1):
@@ -91,6 +99,23 @@ def decimal_mark(cells: Iterable[str]) -> str | None:
     return marks.pop() if len(marks) == 1 else None
 
 
+def csv_bytes(rows: Iterable[Iterable[object]]) -> bytes:
+    """CSV in which text stays text: what would pass for a formula or a comment gets a "'"."""
+
+    def guarded(cell: object) -> object:
+        is_risky = isinstance(cell, str) and cell.startswith(_FORMULA_OR_COMMENT)
+        return f"'{cell}" if is_risky else cell
+
+    text = io.StringIO()
+    csv.writer(text, lineterminator="\n").writerows(map(guarded, row) for row in rows)
+    return text.getvalue().encode()
+
+
+def unguarded(cell: str) -> str:
+    """A name as it was before `csv_bytes` wrote it."""
+    return cell[1:] if cell[:1] == "'" and cell[1:].startswith(_FORMULA_OR_COMMENT) else cell
+
+
 def _rows(
     lines: Iterator[str], delimiter: str, columns: list[str], header_line: int
 ) -> Iterator[tuple[int, list[str]]]:
@@ -125,6 +150,16 @@ def _is_filler(cells: list[str], columns: list[str]) -> bool:
     first = cells[0]
     if first.isdecimal():
         return False
-    if first.startswith("#") and not (first[1:2].isdigit() and len(cells) >= len(columns)):
+    if first.startswith("#") and not _is_marked_row(cells, columns):
         return True
     return column_key(first) == columns[0] and [*map(column_key, cells)] == columns
+
+
+def _is_marked_row(cells: list[str], columns: list[str]) -> bool:
+    """Whether a leading "#" belongs to a number, or to a spreadsheet's error in any language."""
+    first = cells[0]
+    if first.startswith(SPREADSHEET_ERRORS):
+        return True
+    is_overflow = len(first) > 3 and not first.strip("#") and all(cells[1:2])
+    is_value = first[1:2].isdigit() or is_overflow or bool(_LOCAL_ERROR.fullmatch(first))
+    return is_value and len(cells) >= len(columns)

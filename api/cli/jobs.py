@@ -1,22 +1,16 @@
 """The commands under `tightcut jobs`. Each is a thin shell around a function of `tightcut.jobs`."""
 
-import inspect
-from collections.abc import Callable
 from dataclasses import dataclass
-from functools import wraps
 from typing import Annotated, Any
 
 import typer
 from typer import Argument, Option
 
 import tightcut
-from tightcut.cli.options import AsJson, Output, TimeLimit
-from tightcut.cli.terminal import Terminal, check_outputs, command, note
+from tightcut.cli.options import AsJson, MilpSolver, Output, TimeLimit, WriteMilp, with_scenario
+from tightcut.cli.terminal import Savable, Terminal, check_outputs, command
 
-commands = typer.Typer(
-    help="GPU job scheduling: queue policies on traces, against proved bounds.",
-    no_args_is_help=True,
-)
+commands = typer.Typer(help="GPU job scheduling, against proved bounds.", no_args_is_help=True)
 
 _POLICIES = (
     "fifo, sjf, shortest, shortest-gpu, hps, pbs, sbs, easy or deadline, with any parameters as "
@@ -73,30 +67,8 @@ class Workload:
         return terminal.work(task)
 
 
-def _with_workload(function: Callable[..., None]) -> Callable[..., None]:
-    """Show Typer the fields of `Workload` in place of a command's first parameter."""
-    shared = inspect.signature(Workload).parameters
-
-    @wraps(function)
-    def expanded(**values: Any) -> None:
-        function(Workload(**{name: values.pop(name) for name in shared}), **values)
-
-    trace, nodes, per_node, *others = shared.values()
-    own = list(inspect.signature(function).parameters.values())[1:]
-    listed = [p.replace(kind=p.KEYWORD_ONLY) for p in (trace, nodes, per_node, *own, *others)]
-    expanded.__dict__["__signature__"] = inspect.Signature(listed)
-    expanded.__annotations__ = {parameter.name: parameter.annotation for parameter in listed}
-    return commands.command()(expanded)
-
-
-def _finish(terminal: Terminal, shown: Any, output: str | None, saved: Any = None) -> None:
-    if output is not None:
-        (saved or shown).save(output)
-        note(f"saved {output}")
-    terminal.show(shown.summary, shown.to_dict)
-
-
-@_with_workload
+@commands.command()
+@with_scenario
 def simulate(
     jobs: Workload,
     policy: Policy = "fifo",
@@ -110,10 +82,11 @@ def simulate(
     with command(as_json) as terminal:
         check_outputs([output], [jobs.trace, policy.rpartition(":")[0]])
         options = {"policy": policy, "placement": placement, "noise": noise, "bound": bound}
-        _finish(terminal, jobs.call(terminal, "simulate", **options), output)
+        terminal.finish(jobs.call(terminal, "simulate", **options), output)
 
 
-@_with_workload
+@commands.command()
+@with_scenario
 def compare(
     jobs: Workload,
     policy: Annotated[
@@ -130,38 +103,38 @@ def compare(
     ] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Run every policy over several seeds, and show each one's gap to the proved bounds."""
+    """Run every policy, and show its gap to the proved bounds."""
     with command(as_json) as terminal:
         if output is not None:
-            from tightcut.reports.jobs.comparison import make_folder
+            from tightcut.instances.files import check_folder
 
-            make_folder(output)
+            check_folder(output)
         options = {"placement": placement, "noise": noise, "seeds": seeds, "time_limit": time_limit}
-        _finish(terminal, jobs.call(terminal, "compare", policies=policy, **options), output)
+        terminal.finish(jobs.call(terminal, "compare", policies=policy, **options), output)
 
 
-@_with_workload
+@commands.command()
+@with_scenario
 def solve(
     jobs: Workload,
     objective: Annotated[str, Option(metavar="O", help="mean-wait or makespan.")] = "mean-wait",
     method: Annotated[str, Option(metavar="M", help="auto or milp.")] = "auto",
-    solver: Annotated[str, Option(metavar="S", help="For milp, any that Pyomo finds.")] = "highs",
+    solver: MilpSolver = "highs",
     time_limit: TimeLimit = None,
-    write_model: Annotated[
-        str | None, Option(metavar="FILE", help="Write the MILP, as .lp or .mps.")
-    ] = None,
+    write_model: WriteMilp = None,
     output: Output = None,
     as_json: AsJson = False,
 ) -> None:
-    """Find the best schedule knowing every job in advance, and prove it or bound it."""
+    """Find and prove the best schedule, knowing all jobs in advance."""
     with command(as_json) as terminal:
         check_outputs([output, write_model], [jobs.trace])
         options = {"method": method, "solver": solver, "write_model": write_model}
         result = jobs.call(terminal, "solve", objective=objective, time_limit=time_limit, **options)
-        _finish(terminal, result, output)
+        terminal.finish(result, output)
 
 
-@_with_workload
+@commands.command()
+@with_scenario
 def place(
     jobs: Workload,
     topology: Annotated[
@@ -173,11 +146,11 @@ def place(
     output: Output = None,
     as_json: AsJson = False,
 ) -> None:
-    """Place jobs by certified allreduce bandwidth, and show the gain over best fit."""
+    """Place jobs by certified allreduce bandwidth, beside best fit."""
     with command(as_json) as terminal:
         check_outputs([output], [jobs.trace, topology, policy.rpartition(":")[0]])
         placing = jobs.call(terminal, "place", topology=topology, policy=policy, noise=noise)
-        _finish(terminal, placing, output, placing.result)
+        terminal.finish(placing, output)
 
 
 @commands.command()
@@ -191,16 +164,15 @@ def trace(
     ] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Read or generate a trace, and say what it holds and how many GPUs it needs."""
+    """Say what a trace holds, and how many GPUs it needs."""
     with command(as_json) as terminal:
-        from tightcut.reports.jobs.description import Description
-
         check_outputs([output], [source])
-        jobs = terminal.work(
-            lambda: tightcut.jobs.load_trace(
-                source, seed=seed, date_order=date_order, requested_times=requested_times
+
+        def task() -> Savable:
+            return tightcut.jobs.describe(
+                tightcut.jobs.load_trace(
+                    source, seed=seed, date_order=date_order, requested_times=requested_times
+                )
             )
-        )
-        for assumption in jobs.assumptions:
-            note(f"assuming {assumption}")
-        _finish(terminal, Description(jobs), output)
+
+        terminal.finish(terminal.work(task), output)

@@ -1,4 +1,4 @@
-"""The options that the commands for collectives share: which fabric, and what to run on it."""
+"""The options that commands share, and for collectives which fabric and what to run on it."""
 
 import inspect
 import re
@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from tightcut.collective.stating import ProblemOptions
 
 _MAX_LISTED_RANKS = 1_000_000
+_LEADING = ("topology", "collective", "trace", "nodes", "gpus_per_node")
 
 AsJson = Annotated[bool, Option("--json", help="Print one JSON object and nothing else.")]
 Output = Annotated[
@@ -27,6 +28,14 @@ TimeLimit = Annotated[float | None, Option(metavar="S", help="Stop after this ma
 Solver = Annotated[
     str, Option(metavar="S", help="For flow-lp and milp, any solver that Pyomo or CVXPY finds.")
 ]
+MilpSolver = Annotated[str, Option(metavar="S", help="For milp, any solver that Pyomo finds.")]
+WriteMilp = Annotated[
+    str | None, Option(metavar="FILE", help="For milp, write the model as .lp or .mps.")
+]
+
+
+def option(metavar: str, description: str) -> Any:
+    return Option(metavar=metavar, help=description)
 
 
 def text_option(metavar: str, description: str) -> Any:
@@ -209,8 +218,8 @@ def with_scenario(command: Callable[..., None]) -> Callable[..., None]:
     def expanded(**values: Any) -> None:
         command(first.annotation(**{name: values.pop(name) for name in shared}), **values)
 
-    # The help lists the collective, the command's own options, the workload's, then the fabric's.
-    leading = [shared[name] for name in ("topology", "collective") if name in shared]
+    # The help lists what leads, the command's own options, the workload's, then the fabric's.
+    leading = [shared[name] for name in _LEADING if name in shared]
     others = [parameter for parameter in shared.values() if parameter not in leading]
     others.sort(key=lambda parameter: hasattr(Fabric, parameter.name))
     parameters = [p.replace(kind=p.KEYWORD_ONLY) for p in (*leading, *own, *others)]

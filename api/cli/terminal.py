@@ -11,7 +11,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING, Protocol, TypeVar
 
 import typer
 
@@ -19,6 +19,8 @@ from tightcut.instances.errors import InputError, TightcutError
 
 if TYPE_CHECKING:
     from rich.progress import Progress
+
+    from tightcut.reports.answer import Answer
 
 Outcome = TypeVar("Outcome")
 
@@ -43,6 +45,14 @@ def fail(message: str, exit_status: int, *, as_json: bool, **keys: object) -> in
     return exit_status
 
 
+class Savable(Protocol):
+    def save(self, path: str) -> None: ...
+
+    def summary(self) -> str: ...
+
+    def to_dict(self) -> Mapping[str, object]: ...
+
+
 class _Notes(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         note(record.getMessage())
@@ -58,6 +68,23 @@ class Terminal:
 
     def show(self, text: Callable[[], str], keys: Callable[[], Mapping[str, object]]) -> None:
         print(json.dumps(keys()) if self._as_json else text(), flush=True)
+
+    def finish(self, result: Savable, output: str | None) -> None:
+        """Save a result where the user has asked, and show it."""
+        if output is not None:
+            result.save(output)
+            note(f"saved {output}")
+        self.show(result.summary, result.to_dict)
+
+    def answer(self, result: Answer, output: str | None) -> None:
+        """As `finish`, but with no answer there is nothing to save, and the exit status is 1."""
+        if result.status != "unknown":
+            self.finish(result, output)
+            return
+        if output is not None:
+            note(f"{output} is not written, as there is no answer")
+        self.finish(result, None)
+        raise typer.Exit(EXIT_NO_ANSWER)
 
     def work(self, task: Callable[[], Outcome]) -> Outcome:
         """Run `task` in a thread, so that progress is drawn and Ctrl-C heard during a solver."""

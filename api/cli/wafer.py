@@ -3,41 +3,36 @@
 import json
 from collections.abc import Callable
 from functools import partial
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 from typer import Argument, Option
 
 from tightcut import wafer
-from tightcut.cli.options import AsJson, Output, TimeLimit
+from tightcut.cli.options import AsJson, MilpSolver, Output, TimeLimit, WriteMilp, option
 from tightcut.cli.terminal import EXIT_NO_ANSWER, Terminal, check_outputs, command, note
 from tightcut.instances.errors import InputError
 
 if TYPE_CHECKING:
     from tightcut.reports.answer import Printable
 
-commands = typer.Typer(help="In-switch reduction routing on wafers.")
-
-
-def _option(metavar: str, description: str) -> Any:
-    return Option(metavar=metavar, help=description)
+commands = typer.Typer(help="In-switch reduction routing on wafers.", no_args_is_help=True)
 
 
 Flows = Annotated[
     str, Argument(metavar="FLOWS", help="A switch and its flows, as JSON. - is standard input.")
 ]
-Method = Annotated[str, _option("M", "auto, polynomial (the paper's colouring), sat or milp.")]
-Solver = Annotated[str, _option("S", "For milp, any solver that Pyomo finds.")]
-Middles = Annotated[int, _option("M", "The middle networks at each level.")]
-OtherMiddles = Annotated[int | None, _option("M", "Use this m in place of the file's.")]
+Method = Annotated[str, option("M", "auto, polynomial (the paper's colouring), sat or milp.")]
+Middles = Annotated[int, option("M", "The middle networks at each level.")]
+OtherMiddles = Annotated[int | None, option("M", "Use this m in place of the file's.")]
 Dead = Annotated[
-    list[str] | None, _option("PART", "Avoid a micro-switch or link, such as 1/r0; repeatable.")
+    list[str] | None, option("PART", "Avoid a micro-switch or link, such as 1/r0; repeatable.")
 ]
-Table = Annotated[str | None, _option("FILE", "Write the configuration table as CSV.")]
+Table = Annotated[str | None, option("FILE", "Write the configuration table as CSV.")]
 PerSwitch = Annotated[
-    int | None, _option("K", "Use two levels, with K NPUs under each first-level switch.")
+    int | None, option("K", "Use two levels, with K NPUs under each first-level switch.")
 ]
-Degrees = Annotated[str | None, _option("MP,DP,PP", "The degrees of parallelism.")]
+Degrees = Annotated[str | None, option("MP,DP,PP", "The degrees of parallelism.")]
 
 
 def _show(terminal: Terminal, task: Callable[[], "Printable"]) -> None:
@@ -52,18 +47,13 @@ def _answer(
     table: str | None,
 ) -> None:
     result = terminal.work(task)
-    is_answered, is_routed = result.status != "unknown", result.status in ("optimal", "feasible")
-    for path, save, is_there in (
-        (output, result.save, is_answered),
-        (table, result.save_table, is_routed),
-    ):
-        if path is not None:
-            if is_there:
-                save(path)
-            note(f"saved {path}" if is_there else f"{path} is not written, as there is no routing")
-    terminal.show(result.summary, result.to_dict)
-    if not is_answered:
-        raise typer.Exit(EXIT_NO_ANSWER)
+    if table is not None:
+        if result.status in ("optimal", "feasible"):
+            result.save_table(table)
+            note(f"saved {table}")
+        else:
+            note(f"{table} is not written, as there is no routing")
+    terminal.answer(result, output)
 
 
 @commands.command()
@@ -74,12 +64,12 @@ def route(
     middles: OtherMiddles = None,
     dead: Dead = None,
     method: Method = "auto",
-    solver: Solver = "highs",
+    solver: MilpSolver = "highs",
     time_limit: TimeLimit = None,
-    write_model: Annotated[str | None, _option("FILE", "Write the MILP, as .lp or .mps.")] = None,
+    write_model: WriteMilp = None,
     as_json: AsJson = False,
 ) -> None:
-    """Set every micro-switch for the flows, or prove that it cannot be done."""
+    """Set every micro-switch for the flows, or prove it impossible."""
     with command(as_json) as terminal:
         check_outputs([output, table, write_model], [flows])
         task = partial(
@@ -99,23 +89,33 @@ def route(
 @commands.command()
 def remedy(
     flows: Flows,
-    by: Annotated[str, _option("REMEDY", "rounds, middles, unicast or placement.")],
+    by: Annotated[str, option("REMEDY", "rounds, middles, unicast or placement.")],
     output: Output = None,
     table: Table = None,
     middles: OtherMiddles = None,
     dead: Dead = None,
     method: Method = "auto",
-    solver: Solver = "highs",
+    solver: MilpSolver = "highs",
     time_limit: TimeLimit = None,
-    seed: Annotated[int, _option("N", "For the search among placements.")] = 0,
+    seed: Annotated[int, option("N", "For the search among placements.")] = 0,
     as_json: AsJson = False,
 ) -> None:
-    """Route clashing flows with the least of one remedy, and prove a bound."""
+    """Route clashing flows with the least of one remedy."""
     with command(as_json) as terminal:
         check_outputs([output, table], [flows])
-        task = partial(wafer.remedy, flows, by, middles=middles, dead=dead or (), seed=seed)
-        task = partial(task, method=method, solver=solver, time_limit=time_limit)
-        _answer(terminal, partial(task, progress=terminal.progress), output, table)
+        task = partial(
+            wafer.remedy,
+            flows,
+            by,
+            middles=middles,
+            dead=dead or (),
+            method=method,
+            solver=solver,
+            time_limit=time_limit,
+            seed=seed,
+            progress=terminal.progress,
+        )
+        _answer(terminal, task, output, table)
 
 
 @commands.command()
@@ -123,12 +123,12 @@ def strategy(
     degrees: Annotated[str, Argument(metavar="MP,DP,PP", help="The degrees, such as 2,5,2.")],
     output: Output = None,
     table: Table = None,
-    ports: Annotated[int | None, _option("P", "Ports, or NPUs; by default MP x DP x PP.")] = None,
+    ports: Annotated[int | None, option("P", "Ports, or NPUs; by default MP x DP x PP.")] = None,
     per_switch: PerSwitch = None,
     middles: Middles = 3,
-    write_flows: Annotated[str | None, _option("FILE", "Write the phases as a flows file.")] = None,
+    write_flows: Annotated[str | None, option("FILE", "Write the phases as a flows file.")] = None,
     method: Method = "auto",
-    solver: Solver = "highs",
+    solver: MilpSolver = "highs",
     time_limit: TimeLimit = None,
     as_json: AsJson = False,
 ) -> None:
@@ -143,23 +143,39 @@ def strategy(
             flows = wafer.strategy_flows(degrees, ports=ports, middles=middles)
             write_whole(write_flows, f"{json.dumps(flows)}\n".encode())
             note(f"saved {write_flows}")
-        task = partial(wafer.route_strategy, degrees, ports=ports, per_switch=per_switch)
-        task = partial(task, middles=middles, method=method, solver=solver, time_limit=time_limit)
-        _answer(terminal, partial(task, progress=terminal.progress), output, table)
+        task = partial(
+            wafer.route_strategy,
+            degrees,
+            ports=ports,
+            per_switch=per_switch,
+            middles=middles,
+            method=method,
+            solver=solver,
+            time_limit=time_limit,
+            progress=terminal.progress,
+        )
+        _answer(terminal, task, output, table)
 
 
 @commands.command()
 def survey(
-    ports: Annotated[int, _option("P", "The most workers in a strategy.")] = 64,
-    middles: Annotated[list[int] | None, _option("M", "Repeatable; by default 2 and 3.")] = None,
+    ports: Annotated[int, option("P", "The most workers in a strategy.")] = 64,
+    middles: Annotated[list[int] | None, option("M", "Repeatable; by default 2 and 3.")] = None,
     per_switch: PerSwitch = None,
-    time_limit: Annotated[float | None, _option("S", "Seconds for each phase.")] = None,
+    time_limit: Annotated[float | None, option("S", "Seconds for each phase.")] = None,
     as_json: AsJson = False,
 ) -> None:
     """Decide every phase of every 3D-parallel strategy."""
     with command(as_json) as terminal:
-        task = partial(wafer.survey, ports, middles=middles or (2, 3), per_switch=per_switch)
-        result = terminal.work(partial(task, time_limit=time_limit, progress=terminal.progress))
+        result = terminal.work(
+            lambda: wafer.survey(
+                ports,
+                middles=middles or (2, 3),
+                per_switch=per_switch,
+                time_limit=time_limit,
+                progress=terminal.progress,
+            )
+        )
         terminal.show(result.summary, result.to_dict)
     if result.undecided:
         raise typer.Exit(EXIT_NO_ANSWER)
@@ -178,7 +194,7 @@ def switch(
 
 @commands.command()
 def bandwidth(strategy: Degrees = None, as_json: AsJson = False) -> None:
-    """Derive each wafer's bandwidth per NPU, traffic and I/O hotspot from its link loads."""
+    """Derive each wafer's bandwidth and hotspot from link loads."""
     with command(as_json) as terminal:
         _show(terminal, lambda: wafer.bandwidth(strategy))
 
@@ -195,16 +211,16 @@ def train(
     ] = None,
     strategy: Degrees = None,
     search: Annotated[bool, Option("--search", help="Find each fabric's best strategy.")] = False,
-    mode: Annotated[str | None, _option("M", "stationary or streaming weights.")] = None,
-    batch: Annotated[int | None, _option("N", "Samples of one replica in an iteration.")] = None,
-    global_batch: Annotated[int | None, _option("N", "Or the samples of all replicas.")] = None,
-    microbatches: Annotated[int | None, _option("N", "Parts of a batch in the pipeline.")] = None,
-    tflops: Annotated[str, _option("T", "TFLOP/s that an NPU sustains.")] = "1000",
-    memory: Annotated[str, _option("GB", "The memory of an NPU.")] = "80",
-    overlap: Annotated[str, _option("PART", "The DP or streaming time that may hide.")] = "0",
+    mode: Annotated[str | None, option("M", "stationary or streaming weights.")] = None,
+    batch: Annotated[int | None, option("N", "Samples of one replica in an iteration.")] = None,
+    global_batch: Annotated[int | None, option("N", "Or the samples of all replicas.")] = None,
+    microbatches: Annotated[int | None, option("N", "Parts of a batch in the pipeline.")] = None,
+    tflops: Annotated[str, option("T", "TFLOP/s that an NPU sustains.")] = "1000",
+    memory: Annotated[str, option("GB", "The memory of an NPU.")] = "80",
+    overlap: Annotated[str, option("PART", "The DP or streaming time that may hide.")] = "0",
     as_json: AsJson = False,
 ) -> None:
-    """Model a training iteration on each wafer, and on a mesh with optimal schedules."""
+    """Model a training iteration on each wafer and on the mesh."""
     with command(as_json) as terminal:
         _show(
             terminal,

@@ -13,18 +13,19 @@ if TYPE_CHECKING:
     from tightcut.gnn.comparing import compare
     from tightcut.gnn.exporting import export
     from tightcut.gnn.loader import SplitLoader
-    from tightcut.gnn.partitioning import formulate, partition
+    from tightcut.gnn.partitioning import Formulation, formulate, partition
     from tightcut.gnn.placing import place
     from tightcut.gnn.planning import plans
     from tightcut.gnn.training import train
     from tightcut.instances.gnn.graph import Graph
     from tightcut.instances.gnn.loading import load_graph
-    from tightcut.reports.gnn.result import Partition
+    from tightcut.reports.gnn.result import Result
     from tightcut.runtimes.gnn.shuffle import shuffle, sum_gradients
 
 __all__ = [
+    "Formulation",
     "Graph",
-    "Partition",
+    "Result",
     "SplitLoader",
     "compare",
     "export",
@@ -42,13 +43,13 @@ _NAMES_BY_MODULE = {
     "gnn.comparing": ("compare",),
     "gnn.exporting": ("export",),
     "gnn.loader": ("SplitLoader",),
-    "gnn.partitioning": ("formulate", "partition"),
+    "gnn.partitioning": ("Formulation", "formulate", "partition"),
     "gnn.placing": ("place",),
     "gnn.planning": ("plans",),
     "gnn.training": ("train",),
     "instances.gnn.graph": ("Graph",),
     "instances.gnn.loading": ("load_graph",),
-    "reports.gnn.result": ("Partition",),
+    "reports.gnn.result": ("Result",),
     "runtimes.gnn.shuffle": ("shuffle", "sum_gradients"),
 }
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from tightcut.certificates.gnn.verdict import check
 from tightcut.instances.errors import InputError, located, quoted
 from tightcut.instances.files import FilePath, read_text
-from tightcut.reports.gnn.result import Partition
+from tightcut.reports.gnn.result import Result
 from tightcut.schedules.envelope import kind_of
 from tightcut.schedules.gnn.file import KIND, decode_solution
 from tightcut.solvers.monitor import Progress
@@ -17,12 +17,12 @@ if TYPE_CHECKING:
     from tightcut.reports.gnn.execution import Execution
 
 
-def verify_text(text: str) -> Partition:
+def verify_text(text: str) -> Result:
     solution, claims = decode_solution(text)
-    return Partition(solution, check(solution, claims))
+    return Result(solution, check(solution, claims))
 
 
-def opened(source: Partition | FilePath) -> Partition:
+def opened(source: Result | FilePath) -> Result:
     """A result that has a partition. A file is verified first."""
     if isinstance(source, str | os.PathLike):
         with located(source):
@@ -32,7 +32,7 @@ def opened(source: Partition | FilePath) -> Partition:
             if (kind := kind_of(text)) != KIND:
                 raise InputError(f"this solution is of the kind {quoted(kind)}, and no partition")
             source = verify_text(text)
-    if not isinstance(source, Partition):
+    if not isinstance(source, Result):
         raise InputError(f"expected a partition or its file, not {type(source).__name__}")
     if source.cut is None:
         raise InputError(f"this result is {source.status}, and has no partition")
@@ -40,7 +40,7 @@ def opened(source: Partition | FilePath) -> Partition:
 
 
 def run(
-    result: Partition, *, backend: str = "local", seed: int = 0, progress: Progress | None = None
+    result: Result, *, backend: str = "local", seed: int = 0, progress: Progress | None = None
 ) -> Execution:
     from tightcut.gnn.running import run_partition
 

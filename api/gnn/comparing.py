@@ -14,7 +14,7 @@ from tightcut.instances.files import FilePath
 from tightcut.instances.gnn.graph import packed
 from tightcut.instances.gnn.problem import Problem, Weights
 from tightcut.reports.gnn.comparison import OWN, Comparison, Trial
-from tightcut.reports.gnn.result import Partition
+from tightcut.reports.gnn.result import Result
 from tightcut.reports.gnn.strategies import Machine
 from tightcut.solvers.gnn.job import Job, Method
 from tightcut.solvers.gnn.methods import find_partition
@@ -41,7 +41,7 @@ _BASELINES = {
 
 
 def compare(
-    partition: Partition | FilePath,
+    partition: Result | FilePath,
     *,
     batches: int = 20,
     cache: Number | None = None,

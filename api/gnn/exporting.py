@@ -6,13 +6,13 @@ from tightcut.gnn.checking import opened
 from tightcut.instances.errors import choose
 from tightcut.instances.files import FilePath
 from tightcut.reports.gnn.execution import Export
-from tightcut.reports.gnn.result import Partition
+from tightcut.reports.gnn.result import Result
 from tightcut.runtimes.gnn.export import Target, write_partition
 
 log = logging.getLogger("tightcut")
 
 
-def export(partition: Partition | FilePath, to: str, path: FilePath) -> Export:
+def export(partition: Result | FilePath, to: str, path: FilePath) -> Export:
     """Write the part of each vertex as "npy", "metis", "distdgl" (a folder) or "csv".
 
     Only "csv" holds the ids. In the others, row i is the i-th vertex by ascending id.

@@ -11,7 +11,7 @@ from tightcut.instances.errors import InputError
 from tightcut.instances.exact import Number
 from tightcut.instances.files import FilePath
 from tightcut.instances.gnn.vertex_data import load_training_set
-from tightcut.reports.gnn.result import Partition
+from tightcut.reports.gnn.result import Result
 from tightcut.runtimes.gnn.shuffle import FeatureStore, exchange_vertices
 from tightcut.schedules.gnn.plan import IndexArray, Layer
 from tightcut.solvers.gnn.sampler import Stream
@@ -39,7 +39,7 @@ class SplitLoader:
     """
 
     def __init__(
-        self, partition: Partition | FilePath, features: Any, *, cache: Number = 0, seed: int = 0
+        self, partition: Result | FilePath, features: Any, *, cache: Number = 0, seed: int = 0
     ) -> None:
         result = opened(partition)
         if not distributed.is_initialized() or distributed.get_world_size() != result.part_count:

@@ -14,7 +14,7 @@ from tightcut.instances.gnn.graph import integers
 from tightcut.instances.gnn.loading import GraphSource
 from tightcut.instances.gnn.problem import MAX_SEED, MAX_VERTICES
 from tightcut.instances.gnn.vertex_data import load_assignment
-from tightcut.reports.gnn.result import Findings, Partition
+from tightcut.reports.gnn.result import Findings, Result
 from tightcut.solvers.backends import DEFAULT_SOLVER
 from tightcut.solvers.effort import Effort
 from tightcut.solvers.gnn import bounds, methods
@@ -22,7 +22,8 @@ from tightcut.solvers.gnn.job import Bound, Job, Method, Objective
 from tightcut.solvers.gnn.partitioners import require_kahip
 from tightcut.solvers.gnn.shuffle_refinement import ShuffleModel, check_shuffle_size
 from tightcut.solvers.kernel import Indices
-from tightcut.solvers.model_files import check_model_path, write_model
+from tightcut.solvers.milp_options import check_milp_options
+from tightcut.solvers.model_files import write_model
 from tightcut.solvers.monitor import Monitor, Progress
 
 
@@ -41,7 +42,7 @@ def partition(
     seed: int = 0,
     progress: Progress | None = None,
     **options: Unpack[ProblemOptions],
-) -> Partition:
+) -> Result:
     """A balanced partition with a small cut, and a proved bound on the least possible cut.
 
     Args:
@@ -67,17 +68,15 @@ def partition(
     monitor, effort = Monitor.start(time_limit, progress), Effort()
     chosen, proof = choose(Method, method, "method"), choose(Bound, bound, "bound")
     refines = choose(Objective, objective, "objective") is Objective.SHUFFLE
-    seed = whole(seed, "--seed", 0, MAX_SEED)
+    seed = whole(seed, "the seed", 0, MAX_SEED)
     roots = None if roots is None else whole(roots, "--roots", 1, MAX_VERTICES)
-    if (assignment is None) == (chosen is Method.GIVEN) and chosen is not Method.AUTO:
+    if assignment is not None and chosen is Method.AUTO:
+        chosen = Method.GIVEN
+    if (assignment is not None) != (chosen is Method.GIVEN):
         raise InputError("--assignment goes with --method given, and with no other")
-    chosen = chosen if assignment is None else Method.GIVEN
     if chosen is Method.KAHIP:
         require_kahip()
-    if write_model is not None:
-        check_model_path(write_model)
-        if chosen is not Method.MILP:
-            raise InputError("--write-model needs --method milp")
+    check_milp_options(chosen, solver, write_model)
     with effort.timing("build"):
         stated = state_problem(graph, parts, seed, monitor, refines, **options)
     job = Job(stated.weighted, monitor, chosen, seed, solver, write_model, effort)
@@ -86,14 +85,14 @@ def partition(
         check_shuffle_size(
             len(job.problem.ids), job.problem.part_count, len(stated.sampler.fanouts)
         )
-    findings = Findings(stated.assumptions)
+    findings = Findings()
     with effort.timing("solve"):
         if assignment is None:
             methods.find_partition(job)
         else:
             _adopt(job, load_assignment(job.weighted.graph, assignment, job.problem.part_count))
         if refines:
-            findings = replace(findings, shuffled_rows=_refine(job, stated))
+            findings = Findings(shuffled_rows=_refine(job, stated))
         # A baseline must stay what it is, even if the proof comes upon something better.
         improve = chosen in (Method.AUTO, Method.MILP) and not refines
         bounds.prove_bounds(job, proof, roots, improve=improve)
@@ -120,12 +119,12 @@ def _refine(job: Job, stated: Stated) -> tuple[float, float] | None:
     return before, model.rows(job.parts)
 
 
-def _checked(job: Job, findings: Findings) -> Partition:
+def _checked(job: Job, findings: Findings) -> Result:
     """The one way from a solver's work to a result."""
     job.monitor.unlimited().step("checking")
     with job.effort.timing("check"):
         solution = job.solution
-        return Partition(solution, check(solution), job.effort, findings)
+        return Result(solution, check(solution), job.effort, findings)
 
 
 class Formulation:
@@ -147,30 +146,30 @@ class Formulation:
         """Write the model as it now stands, as LP or MPS according to the file's name."""
         write_model(self.model, path)
 
-    def solve(self, solver: str = DEFAULT_SOLVER, *, time_limit: float | None = None) -> Partition:
+    def solve(self, solver: str = DEFAULT_SOLVER, *, time_limit: float | None = None) -> Result:
         """Solve the model as it now stands, decode it and check the partition."""
         job = replace(self._job(time_limit), solver=solver)
         with job.effort.timing("solve"):
             methods.solve_milp(job, self._milp)
         return self._certified(job)
 
-    def decode(self) -> Partition:
+    def decode(self) -> Result:
         """The checked partition in a model that you have solved yourself."""
         return self._certified(replace(self._job(None), parts=integers(self._milp.decode())))
 
     def _job(self, time_limit: float | None) -> Job:
         return Job(self._stated.weighted, Monitor.start(time_limit), Method.MILP)
 
-    def _certified(self, job: Job) -> Partition:
+    def _certified(self, job: Job) -> Result:
         with job.effort.timing("solve"):
             bounds.prove_bounds(job, Bound.AUTO, improve=False)
-        return _checked(job, Findings(self._stated.assumptions))
+        return _checked(job, Findings())
 
 
 def formulate(
     graph: GraphSource, parts: int, *, seed: int = 0, **options: Unpack[ProblemOptions]
 ) -> Formulation:
     """The integer program, unsolved. The arguments are as for `partition`."""
-    stated = state_problem(graph, parts, whole(seed, "--seed", 0, MAX_SEED), Monitor(), **options)
+    stated = state_problem(graph, parts, whole(seed, "the seed", 0, MAX_SEED), Monitor(), **options)
     bounds.check_sizes(stated.weighted.problem, Method.MILP, Bound.AUTO, None)
     return Formulation(stated)

@@ -14,7 +14,7 @@ from tightcut.instances.collective.loading import TopologySource, load_topology
 from tightcut.instances.errors import InputError, TightcutError
 from tightcut.instances.exact import whole
 from tightcut.instances.files import FilePath
-from tightcut.reports.gnn.result import Partition
+from tightcut.reports.gnn.result import Result
 from tightcut.schedules.collective.solution import Certificate
 from tightcut.schedules.gnn.solution import Placement
 from tightcut.solvers.gnn.methods import SEARCH_SECONDS
@@ -27,7 +27,7 @@ _MAX_ROW_BYTES = 1 << 30
 
 
 def place(
-    partition: Partition | FilePath,
+    partition: Result | FilePath,
     topology: TopologySource,
     *,
     row_bytes: int = 1024,
@@ -35,7 +35,7 @@ def place(
     time_limit: float | None = None,
     seed: int = 0,
     progress: Progress | None = None,
-) -> Partition:
+) -> Result:
     """The same partition, with the rank for each part that makes the shuffles fastest.
 
     The traffic between parts is counted on fresh mini-batches, with `row_bytes` in each row. The
@@ -67,7 +67,7 @@ def place(
 
     ranks, is_exhaustive = best_placement(rows, fabric, judge, seed, monitor)
     in_order = check_placement(judged[tuple(range(result.part_count))], result.part_count)
-    return Partition(
+    return Result(
         replace(result._solution, placement=judged[ranks]),
         replace(result._verdict, shuffle=check_placement(judged[ranks], result.part_count)),
         result._effort,

@@ -11,7 +11,7 @@ from tightcut.instances.exact import Number, exact, whole
 from tightcut.instances.files import FilePath
 from tightcut.instances.gnn.graph import Graph, integers
 from tightcut.instances.gnn.problem import MAX_SEED
-from tightcut.reports.gnn.result import Partition
+from tightcut.reports.gnn.result import Result
 from tightcut.schedules.gnn.plan import Plan
 from tightcut.solvers.gnn.presampling import presample
 from tightcut.solvers.gnn.sampler import Sampler, Stream
@@ -23,12 +23,12 @@ DEFAULT_CACHE = "0.05"
 MAX_BATCHES = 1_000_000
 
 
-def sampler_of(result: Partition, seed: int) -> Sampler:
+def sampler_of(result: Result, seed: int) -> Sampler:
     problem = result._solution.problem
-    return Sampler(Graph.of(problem), problem.sampling, whole(seed, "--seed", 0, MAX_SEED))
+    return Sampler(Graph.of(problem), problem.sampling, whole(seed, "the seed", 0, MAX_SEED))
 
 
-def parts_of(result: Partition) -> Indices:
+def parts_of(result: Result) -> Indices:
     return integers(result._solution.parts or ())
 
 
@@ -48,7 +48,7 @@ def splitter_of(sampler: Sampler, parts: Indices, part_count: int, cache: Number
 
 
 def plans(
-    partition: Partition | FilePath, batches: int = 1, *, cache: Number = 0, seed: int = 0
+    partition: Result | FilePath, batches: int = 1, *, cache: Number = 0, seed: int = 0
 ) -> Iterator[list[Plan]]:
     """For each of some fresh mini-batches, the plan of every part.
 

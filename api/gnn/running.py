@@ -9,7 +9,7 @@ from tightcut.gnn.planning import DEFAULT_CACHE, parts_of, sampler_of, splitter_
 from tightcut.gnn.training import Model, in_processes
 from tightcut.instances.errors import InputError, choose
 from tightcut.reports.gnn.execution import Execution
-from tightcut.reports.gnn.result import Partition
+from tightcut.reports.gnn.result import Result
 from tightcut.runtimes import processes
 from tightcut.runtimes.gnn.local import Network, run_split, run_whole
 from tightcut.runtimes.processes import Backend
@@ -21,9 +21,7 @@ _BATCHES = 3
 _WIDTH = 8
 
 
-def run_partition(
-    result: Partition, backend: str, seed: int, progress: Progress | None
-) -> Execution:
+def run_partition(result: Result, backend: str, seed: int, progress: Progress | None) -> Execution:
     """Plan some fresh mini-batches, have the checker pass the plans, and execute them."""
     chosen, monitor = choose(Backend, backend, "back end"), Monitor(progress=progress)
     if chosen is Backend.MPI:
@@ -42,14 +40,14 @@ def run_partition(
         edges += sum(len(block.sources) for plan in plans for _, block in plan.layers)
         loaded += sum(len(plan.inputs) for plan in plans)
         shuffled += int(traffic(plans).sum())
-    errors = {}
+    differences = {}
     if chosen is Backend.TORCH:
         monitor.step(f"running in {result.part_count} processes")
-        errors = _errors_in_processes(result, splitter)
-    return Execution(is_equal, result.part_count, _BATCHES, edges, loaded, shuffled, errors)
+        differences = _differences_in_processes(result, splitter)
+    return Execution(is_equal, result.part_count, _BATCHES, edges, loaded, shuffled, differences)
 
 
-def _errors_in_processes(result: Partition, splitter: Splitter) -> dict[str, float]:
+def _differences_in_processes(result: Result, splitter: Splitter) -> dict[str, float]:
     """Each model against a single process, on random features and labels."""
     rng, count = np.random.default_rng(splitter.sampler.seed), len(result.ids)
     found = in_processes(
@@ -59,4 +57,4 @@ def _errors_in_processes(result: Partition, splitter: Splitter) -> dict[str, flo
         rng.standard_normal((count, _WIDTH), dtype=np.float32),
         {"labels": rng.permutation(count) % _WIDTH, "train": splitter.sampler.train},
     )
-    return {str(model): float(found[f"{model}_error"]) for model in Model}
+    return {str(model): float(found[f"{model}_difference"]) for model in Model}

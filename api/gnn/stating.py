@@ -59,7 +59,6 @@ class Stated:
     weighted: WeightedGraph
     sampler: Sampler
     counts: Counts | None
-    assumptions: tuple[str, ...]
 
 
 def state_problem(
@@ -75,10 +74,8 @@ def state_problem(
             raise TypeError(f"got an unexpected keyword argument {keyword!r}")
     given: dict[str, Any] = {name: value for name, value in options.items() if value is not None}
     chosen = _DEFAULTS | given
-    weights, load = (
-        choose(Weights, chosen["weights"], "weights"),
-        choose(Load, chosen["load"], "load"),
-    )
+    weights = choose(Weights, chosen["weights"], "weights")
+    load = choose(Load, chosen["load"], "load")
     imbalance = checked_imbalance(chosen["imbalance"])
     epochs = whole(given["epochs"], "--epochs", 1, _MAX_EPOCHS) if "epochs" in given else None
     graph = load_graph(source)
@@ -120,5 +117,6 @@ def state_problem(
         sampling,
         batches=counts.batches if counts is not None and is_sampled else None,
         directions=None if graph.directions is None else packed(graph.directions),
+        assumptions=tuple(assumptions),
     )
-    return Stated(WeightedGraph(problem, graph), sampler, counts, tuple(assumptions))
+    return Stated(WeightedGraph(problem, graph), sampler, counts)

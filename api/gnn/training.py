@@ -18,7 +18,7 @@ from tightcut.instances.gnn.features import load_features
 from tightcut.instances.gnn.graph import integers
 from tightcut.instances.gnn.vertex_data import NO_LABEL, load_labels
 from tightcut.reports.gnn.execution import Training
-from tightcut.reports.gnn.result import Partition
+from tightcut.reports.gnn.result import Result
 from tightcut.runtimes import processes
 from tightcut.runtimes.processes import Backend
 from tightcut.solvers.gnn.splitting import Splitter
@@ -35,7 +35,7 @@ class Model(StrEnum):
 
 
 def train(
-    partition: Partition | FilePath,
+    partition: Result | FilePath,
     features: Any,
     labels: Any,
     *,
@@ -93,13 +93,13 @@ def train(
         losses=tuple(found["losses"].tolist()),
         validation_accuracy=validation,
         test_accuracy=test,
-        error=float(found[f"{chosen}_error"]),
+        difference=float(found[f"{chosen}_difference"]),
         weights={k.removeprefix(prefix): v for k, v in found.items() if k.startswith(prefix)},
     )
 
 
 def in_processes(
-    result: Partition,
+    result: Result,
     splitter: Splitter,
     request: Mapping[str, object],
     features: NDArray[np.float32],

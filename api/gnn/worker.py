@@ -28,7 +28,7 @@ def work(request: Mapping[str, Any], arrays: Arrays) -> dict[str, NDArray[Any]]:
     """Every rank returns the same figures. `api.gnn.training` writes the request."""
     trainer, results = _Trainer(request, arrays), {}
     for model in request["models"]:
-        results[f"{model}_error"] = np.array(trainer.error_against_one_device(model))
+        results[f"{model}_difference"] = np.array(trainer.difference_against_one_device(model))
         if request["epochs"]:
             results |= trainer.train(model)
     return results
@@ -48,12 +48,12 @@ class _Trainer:
         self._store = FeatureStore(arrays["features"], caches[self._part], own_rows)
         self._labels = torch.as_tensor(arrays["labels"], device=group_device())
 
-    def error_against_one_device(self, model: str) -> float:
+    def difference_against_one_device(self, model: str) -> float:
         """The greatest relative difference in outputs and gradients on the first mini-batch.
 
         Both are computed in double precision, so that rounding cannot hide a fault.
         """
-        network, error = self._network(model).double(), 0.0
+        network, difference = self._network(model).double(), 0.0
         (batch,) = islice(self._sampler.batches(Stream.FRESH), 1)
         plan = self._plan(batch)
         outputs = network(self._store.load(plan).double(), plan.layers, batch.keys)
@@ -69,8 +69,9 @@ class _Trainer:
             self._loss(alone, batch.targets, batch).backward()
             own_gradients = _flat(parameter.grad for parameter in network.parameters())
             pairs = ((all_outputs, alone.detach()), (gradients, own_gradients))
-            error = float(_flat((a - b).abs() / (b.abs().max() + 1e-300) for a, b in pairs).max())
-        return _summed(error)
+            relative = _flat((a - b).abs() / (b.abs().max() + 1e-300) for a, b in pairs)
+            difference = float(relative.max())
+        return _summed(difference)
 
     def train(self, model: str) -> dict[str, NDArray[Any]]:
         """Adam on the cross-entropy. The weights of the best validated epoch are kept."""

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from tightcut.instances.jobs.loading import load_trace, save_trace
     from tightcut.instances.jobs.trace import Job, Trace
     from tightcut.jobs.comparing import compare
+    from tightcut.jobs.describing import describe
     from tightcut.jobs.placing import place
     from tightcut.jobs.simulating import simulate
     from tightcut.jobs.solving import solve
@@ -24,6 +25,7 @@ __all__ = [
     "Result",
     "Trace",
     "compare",
+    "describe",
     "load_trace",
     "place",
     "save_trace",
@@ -37,6 +39,7 @@ __getattr__ = lazy_names(
         "instances.jobs.loading": ("load_trace", "save_trace"),
         "instances.jobs.trace": ("Job", "Trace"),
         "jobs.comparing": ("compare",),
+        "jobs.describing": ("describe",),
         "jobs.placing": ("place",),
         "jobs.simulating": ("simulate",),
         "jobs.solving": ("solve",),

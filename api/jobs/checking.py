@@ -1,7 +1,8 @@
 """What `tightcut.verify` and `tightcut.run` do with a schedule of jobs."""
 
 from tightcut.certificates.jobs.verdict import check
-from tightcut.reports.jobs.result import Replay, Result
+from tightcut.reports.jobs.execution import Execution
+from tightcut.reports.jobs.result import Result
 from tightcut.runtimes.jobs.replay import play
 from tightcut.schedules.jobs.file import decode_solution
 from tightcut.solvers.monitor import Progress
@@ -12,7 +13,7 @@ def verify_text(text: str) -> Result:
     return Result(solution, check(solution, claims))
 
 
-def run(result: Result, *, progress: Progress | None = None) -> Replay:
+def run(result: Result, *, progress: Progress | None = None) -> Execution:
     if progress:
         progress("replaying", None)
-    return Replay(result.jobs, *play(result._solution.problem, result._solution.schedule))
+    return Execution(result.jobs, *play(result._solution.problem, result._solution.schedule))

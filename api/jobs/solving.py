@@ -2,7 +2,7 @@
 
 from typing import Unpack
 
-from tightcut.instances.errors import InputError, choose
+from tightcut.instances.errors import choose
 from tightcut.instances.files import FilePath
 from tightcut.instances.jobs.loading import TraceSource
 from tightcut.instances.jobs.problem import Objective
@@ -11,7 +11,7 @@ from tightcut.jobs.stating import ProblemOptions, announce, state_problem
 from tightcut.reports.jobs.result import Result
 from tightcut.solvers.backends import DEFAULT_SOLVER
 from tightcut.solvers.jobs.offline import Method, Offline, search_monitor
-from tightcut.solvers.model_files import check_model_path
+from tightcut.solvers.milp_options import check_milp_options
 from tightcut.solvers.monitor import Monitor, Progress
 
 
@@ -37,18 +37,15 @@ def solve(
         solver: For "milp", any solver that Pyomo finds.
         time_limit: Seconds, after which the best that has been found is returned. Without it,
             the MILP and the search get 60 in all.
-        write_model: A .lp or .mps file to write the MILP to.
+        write_model: For "milp", a .lp or .mps file to write the model to.
 
     The other arguments are as for `simulate`.
     """
     monitor = Monitor.start(time_limit, progress)
     goal, chosen = choose(Objective, objective, "objective"), choose(Method, method, "method")
-    if chosen is not Method.MILP and str(solver).strip().lower() != DEFAULT_SOLVER:
-        raise InputError("--solver applies only to --method milp")
-    if write_model is not None:
-        check_model_path(write_model)
+    check_milp_options(chosen, solver, write_model)
     offline = Offline(announce(state_problem(trace, seed, **options)), goal)
-    if needs_model := chosen is Method.MILP or write_model is not None:
+    if chosen is Method.MILP:
         from tightcut.formulations.jobs.milp import check_milp_size
 
         check_milp_size(offline.problem)
@@ -56,7 +53,7 @@ def solve(
         offline.try_policies(monitor)
         offline.price(monitor)
         limited = search_monitor(monitor)
-        if needs_model:
-            offline.solve_milp(solver if chosen is Method.MILP else None, write_model, limited)
+        if chosen is Method.MILP:
+            offline.solve_milp(solver, write_model, limited)
         offline.prove(limited)
     return checked(offline.solution, monitor, offline.effort)

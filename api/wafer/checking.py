@@ -6,7 +6,8 @@ from collections.abc import Sequence
 from functools import partial
 from typing import TYPE_CHECKING
 
-from tightcut.certificates.wafer.verdict import Verdict, check, check_stored, check_wafer
+from tightcut.certificates.claims import check_claims
+from tightcut.certificates.wafer.verdict import check, check_wafer
 from tightcut.instances.errors import InputError
 from tightcut.reports.wafer.execution import Execution
 from tightcut.reports.wafer.result import Result, WaferResult
@@ -20,13 +21,13 @@ if TYPE_CHECKING:
 
 
 def verify_text(text: str) -> Result | WaferResult:
-    solution, stored = decode_solution(text)
+    solution, claims = decode_solution(text)
     result = (
         Result(solution, check(solution))
         if isinstance(solution, Solution)
         else WaferResult(solution, check_wafer(solution))
     )
-    check_stored(stored, Verdict(result.status, result.value, result.bound))
+    check_claims(claims, {name: getattr(result, name) for name in claims})
     return result
 
 
@@ -42,6 +43,6 @@ def run(
     from tightcut.runtimes.wafer.trial import run_trial
 
     if result.status not in (Status.OPTIMAL, Status.FEASIBLE):
-        raise InputError(f"this result is {result.status}, so it has no routing to run")
+        raise InputError(f"this result is {result.status}, and has no routing")
     on_step = progress and partial(progress, "running")
     return Execution(*run_trial(result._solution, inputs, length, dtype, seed, on_step))

@@ -15,7 +15,7 @@ from tightcut.reports.wafer.network import Network
 from tightcut.reports.wafer.result import Result
 from tightcut.schedules.wafer.solution import Goal
 from tightcut.solvers.backends import DEFAULT_SOLVER
-from tightcut.solvers.model_files import check_model_path
+from tightcut.solvers.milp_options import check_milp_options
 from tightcut.solvers.monitor import Monitor, Progress
 from tightcut.solvers.wafer import remedies, routing
 from tightcut.solvers.wafer.job import DEFAULT_SECONDS, Job, Method
@@ -54,11 +54,9 @@ def route(
     problem = load_problem(flows, middles, dead)
     job = make_job(problem, Goal.ROUTE, method, solver, start_clock(time_limit, progress))
     if write_model is not None:
-        check_model_path(write_model)
-        if job.method is not Method.MILP or [bool(phase.flows) for phase in problem.phases] != [
-            True
-        ]:
-            raise InputError("--write-model needs --method milp, and one phase with flows in it")
+        check_milp_options(job.method, solver, write_model)
+        if len(problem.phases) != 1 or not problem.phases[0].flows:
+            raise InputError("--write-model needs just one phase, with flows in it")
         job.model_path = write_model
     return solve(job)
 
@@ -102,8 +100,7 @@ def start_clock(time_limit: float | None, progress: Progress | None) -> Monitor:
 
 def make_job(problem: Problem, goal: Goal, method: str, solver: str, monitor: Monitor) -> Job:
     job = Job(problem, goal, choose(Method, method, "method"), monitor, solver)
-    if job.method is not Method.MILP and str(solver).strip().lower() != DEFAULT_SOLVER:
-        raise InputError("--solver applies to --method milp")
+    check_milp_options(job.method, solver)
     return job
 
 

@@ -44,6 +44,8 @@ def check_placement(placement: Placement, part_count: int) -> ShuffleTime:
     expected = make_problem(topology, [Group("alltoall", demands=demands)], None)
     if placement.shuffle.problem.operations != expected.operations:
         raise CheckError("the shuffle's schedule is not for the traffic between these ranks")
+    if placement.shuffle.problem != expected:
+        raise CheckError("the shuffle has a limit on its routes, so its bound covers too few")
     verdict = check(placement.shuffle)
     if not verdict.algbw:
         raise CheckError("the shuffle has no schedule")

@@ -1,10 +1,13 @@
 """The checker's judgement of a partition. Every figure is worked out here, from the problem."""
 
 import math
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from fractions import Fraction
+from itertools import chain
 
+from tightcut.certificates.claims import check_claims
 from tightcut.certificates.gnn.flow import flow_bound
 from tightcut.certificates.gnn.placement import ShuffleTime, check_placement
 from tightcut.certificates.gnn.programs import (
@@ -14,8 +17,8 @@ from tightcut.certificates.gnn.programs import (
 )
 from tightcut.certificates.gnn.squares import squares_bound
 from tightcut.certificates.proof_tree import proved_bound
-from tightcut.instances.errors import CheckError, quoted
-from tightcut.instances.gnn.problem import Problem
+from tightcut.instances.errors import CheckError
+from tightcut.instances.gnn.problem import Problem, Weights
 from tightcut.schedules.gnn.solution import Certificate, Solution
 from tightcut.schedules.status import Status
 
@@ -36,24 +39,23 @@ class Verdict:
         return None if self.obstacle else max([0, *self.bounds.values()])
 
     @property
-    def figures(self) -> dict[str, str | None]:
+    def figures(self) -> dict[str, Status | int | None]:
         """What a file stores for its readers."""
-        figures = {"status": self.status, "cut": self.cut, "bound": self.bound}
-        return {key: None if value is None else str(value) for key, value in figures.items()}
+        return {"status": self.status, "cut": self.cut, "bound": self.bound}
 
 
 def check(solution: Solution, claims: Mapping[str, object] | None = None) -> Verdict:
     """Raise `CheckError` unless the partition, every proof and every claimed figure hold."""
     verdict = _judge(solution)
-    for key, claim in (claims or {}).items():
-        if str(claim) != verdict.figures[key]:
-            found = verdict.figures[key]
-            raise CheckError(f"the file gives {quoted(claim)} as its {key}, but that is {found}")
+    check_claims(claims or {}, verdict.figures)
     return verdict
 
 
 def _judge(solution: Solution) -> Verdict:
     problem, certificate = solution.problem, solution.certificate
+    _check_weights(problem)
+    if solution.parts is None and solution.placement is not None:
+        raise CheckError("there is a placement, but no partition")
     if certificate.packing is not None:
         if solution.parts is not None:
             raise CheckError("there is both a partition and a proof that none exists")
@@ -72,6 +74,21 @@ def _judge(solution: Solution) -> Verdict:
     if solution.placement is not None:
         verdict = replace(verdict, shuffle=check_placement(solution.placement, problem.part_count))
     return replace(verdict, status=Status.OPTIMAL) if verdict.bound == cut else verdict
+
+
+def _check_weights(problem: Problem) -> None:
+    """The weights that follow from the graph must do so. Sampled and given ones are data."""
+    kind, count = problem.weights, len(problem.ids)
+    if kind in (Weights.GSPLIT, Weights.GIVEN):
+        return
+    expected = [1] * count
+    if kind is Weights.DEGREE:
+        degrees = Counter(chain(problem.tails, problem.heads))
+        expected = [degrees[vertex] for vertex in range(count)]
+    if set(problem.edge_weights) - {1} or (
+        kind is not Weights.NODE and list(problem.vertex_weights) != expected
+    ):
+        raise CheckError(f'the weights are not those that "{kind}" gives this graph')
 
 
 def _measure(problem: Problem, parts: Sequence[int]) -> tuple[int, tuple[int, ...]]:

@@ -4,12 +4,12 @@ from collections.abc import Mapping
 from fractions import Fraction
 from typing import NamedTuple
 
+from tightcut.certificates.claims import check_claims
 from tightcut.certificates.jobs.capacity import makespan_bound
 from tightcut.certificates.jobs.prices import Market
 from tightcut.certificates.jobs.schedule import Metrics, check_schedule, measure
 from tightcut.certificates.jobs.states import check_proof
-from tightcut.instances.errors import CheckError, quoted
-from tightcut.instances.exact import exact
+from tightcut.instances.errors import CheckError
 from tightcut.instances.jobs.problem import Objective, Problem
 from tightcut.schedules.jobs.solution import Certificate, Solution
 from tightcut.schedules.status import Status
@@ -42,12 +42,7 @@ class Verdict(NamedTuple):
 def check(solution: Solution, claims: Mapping[str, object] | None = None) -> Verdict:
     """Verify the schedule, the certificate and any claims, or raise `CheckError`."""
     verdict = judge(solution, proved_bounds(solution.problem, solution.certificate))
-    figures = verdict.figures
-    for name, claimed in (claims or {}).items():
-        if name not in figures:
-            raise CheckError(f"the file claims {quoted(name)}, which the checker does not know")
-        if figures[name] != (claimed if name == "status" else exact(claimed, name)):
-            raise CheckError(f"the file claims {name} {quoted(claimed)}, but it is {figures[name]}")
+    check_claims(claims or {}, verdict.figures)
     return verdict
 
 

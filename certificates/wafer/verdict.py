@@ -1,12 +1,12 @@
 """The checker's verdict on a solution: its status, its value and its proved bound."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from functools import partial
 from typing import NamedTuple
 
 from tightcut.certificates.wafer.refutation import check_minimal, check_refutation
 from tightcut.certificates.wafer.wiring import Circuit, check_settings, check_sums, push_wafer, wire
-from tightcut.instances.errors import CheckError, quoted
+from tightcut.instances.errors import CheckError
 from tightcut.instances.wafer.fallback import can_fall_back, extra_traffic
 from tightcut.instances.wafer.flows import Flow, Problem
 from tightcut.instances.wafer.switch import Switch
@@ -20,6 +20,19 @@ class Verdict(NamedTuple):
     status: Status
     value: int | None = None
     bound: int | None = None
+
+
+class WaferVerdict(NamedTuple):
+    """The verdict on each switch of a two-level wafer."""
+
+    switches: Sequence[Verdict]
+
+    @property
+    def status(self) -> Status:
+        found = {verdict.status for verdict in self.switches}
+        if Status.INFEASIBLE in found:
+            return Status.INFEASIBLE
+        return Status.UNKNOWN if Status.UNKNOWN in found else Status.FEASIBLE
 
 
 def check(solution: Solution) -> Verdict:
@@ -46,17 +59,17 @@ def check(solution: Solution) -> Verdict:
     return Verdict(Status.OPTIMAL if value == bound else Status.FEASIBLE, value, bound)
 
 
-def check_wafer(solution: WaferSolution) -> list[Verdict]:
-    """The verdict on each switch. If all are routed, the sums are checked from NPU to NPU too."""
+def check_wafer(solution: WaferSolution) -> WaferVerdict:
+    """If all the switches are routed, the sums are checked from NPU to NPU too."""
     wafer, switches = solution
     stated = [(switch.problem, switch.goal) for switch in switches]
     if stated != [(problem, Goal.ROUTE) for problem in wafer.problems()]:
         raise CheckError("the switches do not route their shares of the wafer's flows")
-    verdicts = [check(switch) for switch in switches]
-    if all(verdict.status is Status.FEASIBLE for verdict in verdicts):
+    verdict = WaferVerdict([check(switch) for switch in switches])
+    if verdict.status is Status.FEASIBLE:
         for index, phase in enumerate(wafer.phases):
             check_sums(phase.flows, partial(push_wafer, wafer, wafer_circuits(solution, index)))
-    return verdicts
+    return verdict
 
 
 def wafer_circuits(solution: WaferSolution, phase: int) -> list[Circuit]:
@@ -65,13 +78,6 @@ def wafer_circuits(solution: WaferSolution, phase: int) -> list[Circuit]:
         for switch in solution.switches
         if switch.routing
     ]
-
-
-def check_stored(stored: Mapping[str, object], verdict: Verdict) -> None:
-    """No figure in a file is believed, and a wrong one is refused."""
-    for key, found in verdict._asdict().items():
-        if stored.get(key) not in (None, found):
-            raise CheckError(f"the file claims {key} {quoted(stored[key])}, but it is {found}")
 
 
 def _bound(problem: Problem, goal: Goal, claims: Sequence[Claim]) -> int | None:

@@ -61,6 +61,7 @@ class Problem:
     sampling: Sampling
     batches: int | None = None
     directions: Sequence[int] | None = None
+    assumptions: tuple[str, ...] = ()
 
     @cached_property
     def total_weight(self) -> int:

@@ -9,7 +9,7 @@ from decimal import Decimal
 from itertools import islice
 
 from tightcut.instances.errors import InputError, quoted
-from tightcut.instances.tables import number_text
+from tightcut.instances.tables import SPREADSHEET_ERRORS, number_text
 
 Row = tuple[int, list[str]]
 
@@ -19,7 +19,6 @@ SAMPLE_LINES = 200
 _INTEGER = re.compile(r"[+-]?\d{1,18}(\.0*)?", re.ASCII)
 _GROUPED = re.compile(r"[1-9]\d{0,2}([, '\u00a0\u202f]\d{3}){1,5}", re.ASCII)
 _SCIENTIFIC = re.compile(r"\d(\.\d{1,30})?[eE]\+?(0?\d|1[0-4])", re.ASCII)
-_SPREADSHEET_ERRORS = ("#DIV/0!", "#N/A", "#NAME?", "#NULL!", "#NUM!", "#REF!", "#VALUE!")
 
 
 def content_lines(text: str) -> Iterator[tuple[int, str]]:
@@ -27,7 +26,7 @@ def content_lines(text: str) -> Iterator[tuple[int, str]]:
     for number, line in enumerate(io.StringIO(text, newline=None), 1):
         stripped = line.strip().lstrip('"')
         is_comment = stripped.startswith(COMMENT_MARKS) and not stripped.startswith(
-            _SPREADSHEET_ERRORS
+            SPREADSHEET_ERRORS
         )
         if stripped.strip(',;|-:"\t \x1a') and not is_comment:
             yield number, line.rstrip("\n")

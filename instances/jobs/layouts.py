@@ -10,7 +10,7 @@ from tightcut.instances.errors import InputError, quoted
 from tightcut.instances.jobs import trace
 from tightcut.instances.jobs.times import Cells
 from tightcut.instances.jobs.trace import MICROSECONDS, Seconds, TraceBuilder
-from tightcut.instances.tables import column_key
+from tightcut.instances.tables import column_key, unguarded
 
 _ABSENT = {"", "unknown", "none", "null", "nan", "nat", "na", "n/a", "#n/a", "-"}
 _GPU_RESOURCE = re.compile(r"(?:^|,)(?:gres[/:])?gpu(:[^=,]*?)?[=:](\d{1,9})(?=,|$)")
@@ -43,7 +43,9 @@ class Row:
     ) -> None:
         iterations = self.number("iterations") if self.has("iterations") else None
         name, model = self.cells.get("id") or f"line-{self.line}", self.cells.get("model", "")
-        self.builder.add(name, submit, duration, gpus, estimate, iterations, model)
+        self.builder.add(
+            unguarded(name), submit, duration, gpus, estimate, iterations, unguarded(model)
+        )
 
     def _required(self, field: str) -> str:
         if not self.cells[field]:

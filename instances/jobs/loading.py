@@ -1,8 +1,7 @@
 """From whatever describes jobs (a workload's name, a file, a list) to a trace, and back to CSV."""
 
-import csv
-import io
 import os
+import re
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from decimal import Decimal
@@ -16,7 +15,7 @@ from tightcut.instances.jobs.layouts import LAYOUTS, Layout, Row
 from tightcut.instances.jobs.logs import is_swf, read_philly_log, read_swf
 from tightcut.instances.jobs.times import Cells, DateOrder, date_order_of
 from tightcut.instances.jobs.trace import TOTAL_ROW, Job, Trace, TraceBuilder
-from tightcut.instances.tables import Table, column_key, decimal_mark, find_table
+from tightcut.instances.tables import Table, column_key, csv_bytes, decimal_mark, find_table
 
 TraceSource: TypeAlias = Trace | FilePath | Iterable[Sequence[Any] | Mapping[str, Any]]
 
@@ -65,16 +64,14 @@ def load_trace(
 def save_trace(trace: Trace, path: FilePath) -> None:
     """Write the plain CSV, with those further columns that any job has."""
     fields = [f for f in Job._fields if any(getattr(j, f) not in (None, "") for j in trace.jobs)]
-    text = io.StringIO()
-    writer = csv.writer(text, lineterminator="\n")
-    writer.writerow("job_id" if field == "id" else field for field in fields)
-    writer.writerows([_cell(getattr(job, field)) for field in fields] for job in trace.jobs)
-    write_whole(path, text.getvalue().encode())
+    header = ["job_id" if field == "id" else field for field in fields]
+    rows = ([_cell(getattr(job, field)) for field in fields] for job in trace.jobs)
+    write_whole(path, csv_bytes([header, *rows]))
 
 
-def _cell(value: Any) -> object:
-    if isinstance(value, str):  # A spreadsheet would take these for a formula, and we a comment.
-        return f"'{value}" if value.startswith(("=", "+", "-", "@", "#", "\t", "\r")) else value
+def _cell(value: Any) -> str:
+    if isinstance(value, str):
+        return value
     return "" if value is None else f"{Decimal(value.numerator) / value.denominator:f}"
 
 
@@ -100,6 +97,8 @@ def _read(path: FilePath, order: DateOrder | None, requested_times: bool) -> Tra
     if str(path) != "-" and not os.path.lexists(path):
         raise InputError(f"no such file or workload; the workloads are {', '.join(MIXES)}")
     text = read_text(path).replace("\r\n", "\n").replace("\r", "\n")
+    if re.match(r'\s*{\s*"format":\s*"tightcut/', text):
+        raise InputError("this is a solution file; give it to `tightcut verify` or `tightcut run`")
     if table := find_table(text, lambda columns: not _nearest(columns).missing(columns)):
         return _read_table(table, order, requested_times)
     if text.lstrip().startswith(("[", "{")):

@@ -12,12 +12,15 @@ from tightcut.reports.answer import Printable
 from tightcut.reports.text import counted, labelled, plain
 
 # For a comparison in double precision, relative to the largest output or gradient.
-MAX_ERROR = 1e-9
+MAX_DIFFERENCE = 1e-9
 
 
 @dataclass(frozen=True)
 class Execution(Printable):
-    """The counts are sums over the mini-batches. `errors` has each model run in processes."""
+    """The counts are sums over the mini-batches.
+
+    `differences` has each model that was run in processes, against a single process.
+    """
 
     is_equal: bool
     parts: int
@@ -25,11 +28,13 @@ class Execution(Printable):
     edges: int
     rows_loaded: int
     rows_shuffled: int
-    errors: Mapping[str, float]
+    differences: Mapping[str, float]
 
     @property
     def correct(self) -> bool:
-        return self.is_equal and all(error <= MAX_ERROR for error in self.errors.values())
+        return self.is_equal and all(
+            difference <= MAX_DIFFERENCE for difference in self.differences.values()
+        )
 
     def summary(self) -> str:
         rows = [
@@ -41,12 +46,12 @@ class Execution(Printable):
                 f"outputs and gradients {'equal' if self.is_equal else 'are NOT'} one device's",
             ),
         ]
-        rows += [(model, _difference(error)) for model, error in self.errors.items()]
+        rows += [(model, _as_text(difference)) for model, difference in self.differences.items()]
         size = f"{self.batches} mini-batches on {counted(self.parts, 'part')}"
         return "\n".join([f"{'correct' if self.correct else 'WRONG'}: {size}", *labelled(rows)])
 
     def to_dict(self) -> dict[str, Any]:
-        names = ("correct", "batches", "edges", "rows_loaded", "rows_shuffled", "errors")
+        names = ("correct", "batches", "edges", "rows_loaded", "rows_shuffled", "differences")
         return {name: getattr(self, name) for name in names}
 
 
@@ -59,13 +64,13 @@ class Training(Printable):
     losses: tuple[float, ...]
     validation_accuracy: float | None
     test_accuracy: float | None
-    error: float
+    difference: float
     weights: Mapping[str, Any] = field(repr=False)
 
     @property
     def correct(self) -> bool:
         """Whether the first mini-batch gave the outputs and gradients of a single process."""
-        return self.error <= MAX_ERROR
+        return self.difference <= MAX_DIFFERENCE
 
     def save(self, path: FilePath) -> None:
         """Write the weights as an .npz file, whole or not at all."""
@@ -77,15 +82,16 @@ class Training(Printable):
         rows = [("loss", f"{self.losses[0]:.3g} at first, {self.losses[-1]:.3g} at last")]
         accuracies = {"validation": self.validation_accuracy, "test": self.test_accuracy}
         rows += [(name, f"{a:.1%} accurate") for name, a in accuracies.items() if a is not None]
-        rows.append(("check", _difference(self.error)))
+        rows.append(("check", _as_text(self.difference)))
         size = f"{counted(len(self.losses), 'epoch')} in "
         size += counted(self.processes, "process", "processes")
         head = f"{'trained' if self.correct else 'WRONG'}: {self.model}, {size}"
         return "\n".join([head, *labelled(rows)])
 
     def to_dict(self) -> dict[str, Any]:
-        names = ("correct", "model", "processes", "validation_accuracy", "test_accuracy", "error")
-        return {name: getattr(self, name) for name in names} | {"losses": list(self.losses)}
+        names = ("correct", "model", "processes", "validation_accuracy", "test_accuracy")
+        keys = {name: getattr(self, name) for name in names}
+        return keys | {"difference": self.difference, "losses": list(self.losses)}
 
 
 @dataclass(frozen=True)
@@ -105,5 +111,5 @@ class Export(Printable):
         return dict(vars(self))
 
 
-def _difference(error: float) -> str:
-    return f"outputs and gradients differ from a single process's by {error:.1e} (relative)"
+def _as_text(difference: float) -> str:
+    return f"outputs and gradients differ from a single process's by {difference:.1e} (relative)"

@@ -8,12 +8,11 @@ from typing import Any, ClassVar
 from tightcut.certificates.gnn.verdict import Verdict
 from tightcut.instances.errors import InputError
 from tightcut.instances.files import FilePath, write_whole
-from tightcut.reports.answer import Answer, as_json
+from tightcut.reports.checked import Checked
 from tightcut.reports.text import counted, decimal, first_few, labelled, percent
 from tightcut.schedules.gnn.file import KIND, encode_solution
 from tightcut.schedules.gnn.solution import Solution
-from tightcut.schedules.status import Status, Stop
-from tightcut.solvers.effort import Effort
+from tightcut.schedules.status import Status
 
 _PROOFS = {"flow": "flows", "sdp": "the semidefinite program", "tree": "a proof tree"}
 
@@ -22,7 +21,6 @@ _PROOFS = {"flow": "flows", "sdp": "the semidefinite program", "tree": "a proof 
 class Findings:
     """What the search has learnt but the checker cannot confirm. A file does not keep it."""
 
-    assumptions: tuple[str, ...] = ()
     # Modelled rows shuffled for each mini-batch, before and after refining for them.
     shuffled_rows: tuple[float, float] | None = None
     seconds_in_order: Fraction | None = None
@@ -30,29 +28,18 @@ class Findings:
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class Partition(Answer):
+class Result(Checked[Solution, Verdict]):
     """What `partition`, `place` and `verify` return. The cut and bounds come from the checker."""
 
     kind: ClassVar[str] = KIND
-    _solution: Solution
-    _verdict: Verdict
-    _effort: Effort = field(default_factory=Effort)
     _findings: Findings = field(default_factory=Findings)
 
     def __repr__(self) -> str:
-        return f"<Partition: {self.status}, cut {self.cut}, bound {self.bound}>"
+        return f"<Result: {self.status}, cut {self.cut}, bound {self.bound}>"
 
     @property
-    def status(self) -> Status:
-        return self._verdict.status
-
-    @property
-    def stop(self) -> Stop:
-        return self._solution.stop
-
-    @property
-    def method(self) -> str:
-        return str(self._solution.method)
+    def assumptions(self) -> tuple[str, ...]:
+        return self._solution.problem.assumptions
 
     @property
     def cut(self) -> int | None:
@@ -116,12 +103,13 @@ class Partition(Answer):
     def save(self, path: FilePath) -> None:
         if self.status is Status.UNKNOWN:
             raise InputError(f"{path}: there is no partition to save")
-        write_whole(path, encode_solution(self._solution, self._verdict.figures))
+        figures = {name: _as_text(figure) for name, figure in self._verdict.figures.items()}
+        write_whole(path, encode_solution(self._solution, figures))
 
     def to_dict(self) -> dict[str, Any]:
         problem, findings = self._solution.problem, self._findings
-        figures = self._verdict.figures | {
-            "gap": self.gap,
+        figures = {
+            "cut": _as_text(self.cut),
             "bounds": {kind: str(bound) for kind, bound in self.bounds.items()},
             "cut_share": self._cut_share,
             "vertices": len(problem.ids),
@@ -131,17 +119,13 @@ class Partition(Answer):
             "limit": self.limit,
             "weights": problem.weights,
             "batches": problem.batches,
-            "method": self.method,
-            "stop": self.stop,
             "obstacle": self._verdict.obstacle,
-            "solver_bound": self._effort.solver_bound,
             "shuffled_rows": findings.shuffled_rows and findings.shuffled_rows[1],
             "ranks": self.ranks,
             "shuffle_seconds": self.shuffle_seconds,
             "seconds_in_order": findings.seconds_in_order,
-            "assumptions": findings.assumptions,
         }
-        return {key: as_json(value) for key, value in figures.items()}
+        return self._with_shared_keys(figures)
 
     def summary(self) -> str:
         problem = self._solution.problem
@@ -200,3 +184,7 @@ class Partition(Answer):
                 time += f"; {decimal(findings.seconds_in_order * 10**6)} us with the ranks in order"
             rows += [("ranks", ranks), ("shuffle", time)]
         return rows
+
+
+def _as_text(figure: object) -> str | None:
+    return None if figure is None else str(figure)

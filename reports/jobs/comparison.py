@@ -9,8 +9,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from tightcut.certificates.jobs.schedule import Metrics
-from tightcut.instances.errors import InputError
-from tightcut.instances.files import FilePath
+from tightcut.instances.files import FilePath, make_folder
 from tightcut.reports.answer import Printable
 from tightcut.reports.jobs.result import Result
 from tightcut.reports.jobs.text import amount, left_out_rows, seconds, setting
@@ -119,13 +118,6 @@ class Comparison(Printable):
                 for name in self.results
             ],
         }
-
-
-def make_folder(folder: FilePath) -> None:
-    try:
-        Path(folder).mkdir(exist_ok=True)
-    except OSError as error:
-        raise InputError(f"{folder}: cannot be made a folder: {error.strerror}") from None
 
 
 def _sample(result: Result, figure: str) -> float:

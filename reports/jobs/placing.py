@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from fractions import Fraction
 from typing import Any, NamedTuple
 
+from tightcut.instances.files import FilePath
 from tightcut.reports.answer import Printable, as_json
 from tightcut.reports.jobs.result import Result
 from tightcut.reports.jobs.text import left_out_rows, seconds, setting
@@ -41,6 +42,10 @@ class Placing(Printable):
         """By what part the mean algbw exceeds best fit's. None if that is 0."""
         before = sum(job.best_fit_algbw for job in self.rated)
         return sum(job.algbw for job in self.rated) / before - Fraction(1) if before else None
+
+    def save(self, path: FilePath) -> None:
+        """Write the solution file of `result`."""
+        self.result.save(path)
 
     def summary(self) -> str:
         problem = self.result._solution.problem

@@ -1,6 +1,6 @@
 """A checked schedule of jobs."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from fractions import Fraction
 from functools import cached_property
 from typing import Any, ClassVar, NamedTuple
@@ -9,13 +9,13 @@ from tightcut.certificates.jobs.verdict import Verdict
 from tightcut.instances.files import FilePath, write_whole
 from tightcut.instances.jobs.problem import Objective
 from tightcut.instances.jobs.trace import Job, Seconds
-from tightcut.reports.answer import Answer, Printable, as_json
+from tightcut.reports.answer import as_json
+from tightcut.reports.checked import Checked
 from tightcut.reports.jobs.text import amount, left_out_rows, seconds, setting
-from tightcut.reports.text import counted, labelled, percent, plain
+from tightcut.reports.text import labelled, percent, plain
 from tightcut.schedules.jobs.file import KIND, encode_solution
 from tightcut.schedules.jobs.solution import Solution
 from tightcut.schedules.status import Status, Stop
-from tightcut.solvers.effort import Effort
 
 
 class Run(NamedTuple):
@@ -31,17 +31,14 @@ def _figure(name: str) -> Any:
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class Result(Answer):
+class Result(Checked[Solution, Verdict]):
     """What `simulate`, `solve` and `verify` return. Every figure comes from the checker.
 
     Times are exact fractions of seconds. `value`, `bound`, `gap` and `status` refer to the
-    `objective`, which for a simulation is the mean wait.
+    `objective`, which for a simulation is the mean wait. `method` may be a policy.
     """
 
     kind: ClassVar[str] = KIND
-    _solution: Solution
-    _verdict: Verdict
-    _effort: Effort = field(default_factory=Effort)
 
     mean_wait = _figure("mean_wait")
     makespan = _figure("makespan")
@@ -60,17 +57,8 @@ class Result(Answer):
         return f"<Result: {self.jobs} jobs, {self.status}, {self.objective} {self.value}>"
 
     @property
-    def status(self) -> Status:
-        return self._verdict.status
-
-    @property
-    def stop(self) -> Stop:
-        return self._solution.stop
-
-    @property
-    def method(self) -> str:
-        """The policy or the method that made the schedule."""
-        return str(self._solution.method)
+    def assumptions(self) -> tuple[str, ...]:
+        return self._solution.problem.assumptions
 
     @property
     def objective(self) -> str:
@@ -105,7 +93,9 @@ class Result(Answer):
     def summary(self) -> str:
         problem = self._solution.problem
         tails = (self.p95_wait, self.p99_wait, self.max_wait)
-        is_priced = self.mean_wait_bound or not self.mean_wait
+        # A plain simulation seeks no bound on the wait, so a gap of 100% would say nothing.
+        was_sought = self._solution.certificate.prices or self.stop is not Stop.FINISHED
+        is_priced = was_sought or self.mean_wait_bound or not self.mean_wait
         rows = [
             ("mean wait", _against(self.mean_wait, self.mean_wait_bound if is_priced else None)),
             ("tail wait", "p95 {}, p99 {}, longest {}".format(*map(seconds, tails))),
@@ -119,23 +109,20 @@ class Result(Answer):
         ]
         if self.mean_wait_bound or self._solution.objective is Objective.MAKESPAN:
             rows.append(("bounds", "hold for all schedules without pre-emption, even clairvoyant"))
-        if self.stop is not Stop.FINISHED:
-            rows.append(("stopped", str(self.stop)))
+        rows.append(("method", f"{plain(self.method)}, {self.stop}"))
         if self._effort.solver_bound is not None and self.status is not Status.OPTIMAL:
             rows.append(
                 ("unproved", f"the solver's bound is {amount(self._effort.solver_bound)} s")
             )
-        title = f"{setting(problem)}, by {plain(self.method)}: {self.status}"
+        title = f"{setting(problem)}: {self.status}"
         if self.status is Status.OPTIMAL:
             title += f" {self.objective.replace('-', ' ')}"
         return "\n".join([title, *labelled(rows)])
 
     def to_dict(self) -> dict[str, Any]:
-        problem = self._solution.problem
-        names = ("jobs", "gap", "objective", "method", "stop", "left_out")
-        figures = self._verdict.figures | {name: getattr(self, name) for name in names}
-        unchecked = {"solver_bound": self._effort.solver_bound, "assumptions": problem.assumptions}
-        return dict(as_json(figures | problem.cluster._asdict() | unchecked))
+        own = {"objective": self.objective, "jobs": self.jobs, "left_out": self.left_out}
+        cluster = self._solution.problem.cluster._asdict()
+        return self._with_shared_keys(self._verdict.figures | own | cluster)
 
 
 def _against(value: Fraction, bound: Fraction | None) -> str:
@@ -144,27 +131,3 @@ def _against(value: Fraction, bound: Fraction | None) -> str:
     if bound == value:
         return f"{seconds(value)}, proved least"
     return f"{seconds(value)}; proved bound {seconds(bound)}, gap {percent(1 - bound / value)}"
-
-
-@dataclass(frozen=True)
-class Replay(Printable):
-    """What `tightcut.run` returns for a schedule of jobs."""
-
-    jobs: int
-    completed: int
-    peak_gpus: int
-    peak_queue: int
-
-    @property
-    def correct(self) -> bool:
-        return self.completed == self.jobs
-
-    def summary(self) -> str:
-        return (
-            f"{'correct' if self.correct else 'WRONG'}: {self.completed:,} of "
-            f"{counted(self.jobs, 'job')} ran in a replay, with at most "
-            f"{counted(self.peak_gpus, 'GPU')} in use and {self.peak_queue:,} waiting"
-        )
-
-    def to_dict(self) -> dict[str, Any]:
-        return {"correct": self.correct, **vars(self)}

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from tightcut.instances.errors import InputError
+from tightcut.instances.tables import csv_bytes
 from tightcut.schedules.wafer.solution import Solution
 
 
@@ -38,9 +39,10 @@ def settings_of(solution: Solution, switch: str) -> list[Setting]:
 
 
 def settings_csv(rows: Iterable[Setting]) -> bytes:
-    """No cell holds a user's text or a comma, so none needs quoting."""
-    lines = ["switch,phase,round,micro_switch,connections,adds,copies"]
-    for row in rows:
-        connections = " ".join(f"{a}>{b}" for a, b in row.connections)
-        lines.append(",".join(map(str, [*row[:4], connections, int(row.adds), int(row.copies)])))
-    return "".join(f"{line}\n" for line in lines).encode()
+    header = (*Setting._fields, "adds", "copies")
+    return csv_bytes([header, *map(_cells, rows)])
+
+
+def _cells(row: Setting) -> tuple[object, ...]:
+    pins = " ".join(f"{a}>{b}" for a, b in row.connections)
+    return row.switch, row.phase, row.round, row.micro_switch, pins, int(row.adds), int(row.copies)

@@ -2,47 +2,32 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any, ClassVar
 
-from tightcut.certificates.wafer.verdict import Verdict
+from tightcut.certificates.wafer.verdict import Verdict, WaferVerdict
 from tightcut.instances.errors import InputError
 from tightcut.instances.files import FilePath, write_whole
-from tightcut.reports.answer import Answer, as_json
+from tightcut.reports.checked import Checked
 from tightcut.reports.text import counted, labelled
 from tightcut.reports.wafer.configuration import Setting, settings_csv, settings_of
 from tightcut.reports.wafer.summary import summarise
-from tightcut.schedules.status import Status, Stop
+from tightcut.schedules.status import Status
 from tightcut.schedules.wafer.file import KIND, encode_solution
 from tightcut.schedules.wafer.solution import Goal, Solution, WaferSolution
-from tightcut.solvers.effort import Effort
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class Result(Answer):
-    """What `route` and `remedy` return. `value` and `bound` count the remedy, if there is one."""
+class Result(Checked[Solution, Verdict]):
+    """What `route` and `remedy` return. `value` and `bound` count the remedy, if there is one.
+
+    `method` is the one that the hardest phase needed.
+    """
 
     kind: ClassVar[str] = KIND
-    _solution: Solution
-    _verdict: Verdict
-    _effort: Effort = field(default_factory=Effort)
 
     def __repr__(self) -> str:
         return f"<Result: {self._solution.problem.switch}, {self.goal}, {self.status}>"
-
-    @property
-    def status(self) -> Status:
-        return self._verdict.status
-
-    @property
-    def stop(self) -> Stop:
-        return self._solution.stop
-
-    @property
-    def method(self) -> str:
-        """The method that the hardest phase needed."""
-        return str(self._solution.method)
 
     @property
     def goal(self) -> str:
@@ -108,21 +93,17 @@ class Result(Answer):
         return summarise(self._solution, self._verdict)
 
     def to_dict(self) -> dict[str, Any]:
-        names = ("status", "goal", "value", "bound", "gap", "method", "stop", "middles", "clash")
-        figures = {name: getattr(self, name) for name in (*names, "rounds", "unicast", "moves")}
+        names = ("goal", "middles", "clash", "rounds", "unicast", "moves")
         problem = self._solution.problem
         sizes = {"ports": problem.switch.ports, "phases": [phase.name for phase in problem.phases]}
-        return {key: as_json(value) for key, value in (figures | sizes).items()}
+        return self._with_shared_keys({name: getattr(self, name) for name in names} | sizes)
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class WaferResult(Answer):
+class WaferResult(Checked[WaferSolution, WaferVerdict]):
     """A routing of each switch of a two-level wafer, checked from NPU to NPU."""
 
     kind: ClassVar[str] = KIND
-    _solution: WaferSolution
-    _verdicts: Sequence[Verdict]
-    _effort: Effort = field(default_factory=Effort)
 
     def __repr__(self) -> str:
         return f"<WaferResult: {self._solution.wafer.npus} NPUs, {self.status}>"
@@ -130,23 +111,8 @@ class WaferResult(Answer):
     @property
     def switches(self) -> dict[str, Result]:
         """The result of each switch, by name."""
-        results = map(Result, self._solution.switches, self._verdicts)
+        results = map(Result, self._solution.switches, self._verdict.switches)
         return dict(zip(self._solution.wafer.names, results, strict=True))
-
-    @property
-    def status(self) -> Status:
-        found = {verdict.status for verdict in self._verdicts}
-        return next((s for s in (Status.INFEASIBLE, Status.UNKNOWN) if s in found), Status.FEASIBLE)
-
-    @property
-    def stop(self) -> Stop:
-        stops = (switch.stop for switch in self._solution.switches)
-        return next((stop for stop in stops if stop is not Stop.FINISHED), Stop.FINISHED)
-
-    @property
-    def method(self) -> str:
-        methods = [str(switch.method) for switch in self._solution.switches]
-        return next((method for method in methods if method != "polynomial"), "polynomial")
 
     @property
     def value(self) -> None:
@@ -182,19 +148,18 @@ class WaferResult(Answer):
 
     def to_dict(self) -> dict[str, Any]:
         wafer = self._solution.wafer
-        return {
-            "status": str(self.status),
-            "method": self.method,
-            "stop": str(self.stop),
+        own = {
             "npus": wafer.npus,
             "middles": wafer.middles,
             "phases": [phase.name for phase in wafer.phases],
             "switches": {name: one.to_dict() for name, one in self.switches.items()},
         }
+        return self._with_shared_keys(own)
 
 
-def _save(answer: Answer, solution: Solution | WaferSolution, path: FilePath) -> None:
+def _save(answer: Result | WaferResult, solution: Solution | WaferSolution, path: FilePath) -> None:
     if answer.status is Status.UNKNOWN:
         raise InputError(f"{path}: there is neither a routing nor a proof to save")
-    figures = {"status": answer.status, "value": answer.value, "bound": answer.bound}
+    keys = answer.to_dict()
+    figures = {name: keys[name] for name in ("status", "value", "bound")}
     write_whole(path, encode_solution(solution, figures))

@@ -1,6 +1,5 @@
 """A partition in the forms that other systems read. Row i is the i-th vertex by ascending id."""
 
-import csv
 import io
 import json
 from collections.abc import Hashable, Sequence
@@ -9,11 +8,10 @@ from pathlib import Path
 
 import numpy as np
 
-from tightcut.instances.errors import InputError
-from tightcut.instances.files import FilePath, check_writable, write_whole
+from tightcut.instances.files import FilePath, check_writable, make_folder, write_whole
+from tightcut.instances.tables import csv_bytes
 
 DISTDGL_FILES = ("_N.txt", "partition_meta.json")  # _N is DGL's name for the only node type.
-_FORMULA_MARKS = ("=", "+", "-", "@", "\t", "\r")
 
 
 class Target(StrEnum):
@@ -31,10 +29,8 @@ def write_partition(
         np.save(buffer, np.asarray(parts, dtype=np.int64))
         write_whole(path, buffer.getvalue())
     elif target is Target.CSV:
-        text = io.StringIO()
-        rows = zip(map(_as_text, ids), parts, strict=True)
-        csv.writer(text).writerows([("vertex", "part"), *rows])
-        write_whole(path, text.getvalue().encode())
+        names = (name if isinstance(name, int) else str(name) for name in ids)
+        write_whole(path, csv_bytes([("vertex", "part"), *zip(names, parts, strict=True)]))
     elif target is Target.METIS:
         write_whole(path, _lines(parts))
     else:
@@ -45,17 +41,8 @@ def _lines(parts: Sequence[int]) -> bytes:
     return "".join(f"{part}\n" for part in parts).encode()
 
 
-def _as_text(vertex_id: Hashable) -> str:
-    """An id that a spreadsheet will not take for a formula."""
-    is_risky = not isinstance(vertex_id, int) and str(vertex_id).startswith(_FORMULA_MARKS)
-    return "'" * is_risky + str(vertex_id)
-
-
 def _write_distdgl(folder: Path, parts: Sequence[int], part_count: int) -> None:
-    try:
-        folder.mkdir(exist_ok=True)
-    except OSError as error:
-        raise InputError(f"{folder}: cannot be made a folder: {error.strerror}") from None
+    make_folder(folder)
     # DGL accepts no other name but "random".
     meta = {"version": "1.0.0", "num_parts": part_count, "algo_name": "metis"}
     for name in DISTDGL_FILES:

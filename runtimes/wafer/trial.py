@@ -10,10 +10,11 @@ from numpy.typing import ArrayLike, NDArray
 
 from tightcut.certificates.wafer.verdict import wafer_circuits
 from tightcut.certificates.wafer.wiring import push, push_wafer, wire
-from tightcut.instances.errors import InputError, quoted
+from tightcut.instances.errors import InputError
 from tightcut.instances.exact import whole
 from tightcut.instances.wafer.fallback import passes
 from tightcut.instances.wafer.flows import Flow
+from tightcut.runtimes.elements import numeric_type
 from tightcut.schedules.wafer.solution import Solution, WaferSolution
 
 Array = NDArray[Any]
@@ -22,7 +23,6 @@ Arrays = dict[int, Array]
 MAX_BUFFER_BYTES = 2 << 30
 _USUAL_LENGTH = 1001
 _USUAL_BYTES = 1 << 27
-_TYPES = {np.dtype(code).name: np.dtype(code) for code in "bhiqBHIQefd"}
 
 
 class Trial(NamedTuple):
@@ -111,14 +111,8 @@ def _matches_numpy(flow: Flow, arrays: Arrays, received: Mapping[int, Array]) ->
     return all(np.isclose(r, total, rtol=0, atol=slack, equal_nan=True).all() for r in results)
 
 
-def _numeric_type(name: object) -> np.dtype[Any]:
-    if (dtype := _TYPES.get(getattr(name, "__name__", str(name)))) is None:
-        raise InputError(f"unknown type {quoted(name)}; choose from {', '.join(_TYPES)}")
-    return dtype
-
-
 def _random_inputs(ports: int, buffers: int, length: int | None, dtype: str, seed: int) -> Arrays:
-    element = _numeric_type(dtype)
+    element = numeric_type(dtype)
     row_bytes = buffers * element.itemsize
     if length is None:
         length = min(_USUAL_LENGTH, _USUAL_BYTES // row_bytes)
@@ -134,5 +128,5 @@ def _given_inputs(ports: int, inputs: Sequence[ArrayLike]) -> Arrays:
     arrays = [np.asarray(array).ravel() for array in inputs]
     if len(arrays) != ports or len({len(array) for array in arrays}) > 1:
         raise InputError(f"give {ports} inputs, one for each port, all of one length")
-    element = _numeric_type(np.result_type(*{array.dtype for array in arrays}).name)
+    element = numeric_type(np.result_type(*{array.dtype for array in arrays}).name)
     return {port: array.astype(element) for port, array in enumerate(arrays)}

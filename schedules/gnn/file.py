@@ -18,7 +18,8 @@ from tightcut.instances.gnn.problem import (
     checked_sampling,
 )
 from tightcut.schedules.collective import file as collective_file
-from tightcut.schedules.envelope import FORMAT, decode
+from tightcut.schedules.document import encode_document
+from tightcut.schedules.envelope import decode
 from tightcut.schedules.gnn.solution import (
     Certificate,
     FlowProof,
@@ -97,21 +98,21 @@ class _File(msgspec.Struct):
     placement: _Placement | None = None
     method: str = "unknown"
     stop: Stop = Stop.FINISHED
+    assumptions: tuple[str, ...] = ()
     status: str | None = None
     cut: _Exact | None = None
     bound: _Exact | None = None
 
 
 def encode_solution(solution: Solution, figures: Mapping[str, object]) -> bytes:
-    """`figures` are stored for readers. Each key stands on a line of its own."""
+    """`figures` are stored for readers."""
     problem, placement = solution.problem, solution.placement
     columns = ("tails", "heads", "vertex_weights", "edge_weights", "directions")
     document = {
-        "format": FORMAT,
-        "kind": KIND,
         **figures,
         "method": solution.method,
         "stop": solution.stop,
+        "assumptions": problem.assumptions,
         "part_count": problem.part_count,
         "imbalance": str(problem.imbalance),
         "weights": problem.weights,
@@ -126,9 +127,7 @@ def encode_solution(solution: Solution, figures: Mapping[str, object]) -> bytes:
     if placement is not None:
         shuffle = collective_file.encode_solution(placement.shuffle, {}).strip()
         document["placement"] = vars(placement) | {"shuffle": msgspec.Raw(shuffle)}
-    encode = msgspec.json.Encoder(enc_hook=list).encode
-    lines = (b'"%s": %s' % (key.encode(), encode(value)) for key, value in document.items())
-    return b"{" + b",\n ".join(lines) + b"}\n"
+    return encode_document(KIND, document)
 
 
 def _store_certificate(certificate: Certificate) -> dict[str, Any]:
@@ -155,8 +154,7 @@ def decode_solution(text: str) -> tuple[Solution, dict[str, object]]:
         )
     certificate = _restore_certificate(file.certificate)
     solution = Solution(_problem(file), file.parts, certificate, file.method, file.stop, placement)
-    claims = {"status": file.status, "cut": file.cut, "bound": file.bound}
-    return solution, {key: claim for key, claim in claims.items() if claim is not None}
+    return solution, {"status": file.status, "cut": file.cut, "bound": file.bound}
 
 
 def _problem(file: _File) -> Problem:
@@ -189,6 +187,7 @@ def _problem(file: _File) -> Problem:
         checked_sampling(sampling.fanouts, sampling.batch_size, sampling.train),
         sampling.batches,
         graph.directions,
+        file.assumptions,
     )
 
 

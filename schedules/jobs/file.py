@@ -1,7 +1,7 @@
 """The solution file of a job schedule. docs/jobs.md describes it."""
 
 from collections.abc import Mapping
-from typing import Annotated, Any
+from typing import Annotated
 
 import msgspec
 
@@ -9,7 +9,8 @@ from tightcut.instances.errors import InputError, located, quoted
 from tightcut.instances.exact import exact
 from tightcut.instances.jobs.problem import STARVED_AFTER, Objective, make_cluster, make_problem
 from tightcut.instances.jobs.trace import MAX_JOBS, MICROSECONDS, Job, Seconds, Trace, amount
-from tightcut.schedules.envelope import FORMAT, decode
+from tightcut.schedules.document import encode_document, line_by_line
+from tightcut.schedules.envelope import decode
 from tightcut.schedules.jobs.solution import (
     Certificate,
     Prices,
@@ -26,7 +27,7 @@ MAX_BLOCK_SIZES = 16
 _LATEST_START = 10**18
 
 Claims = Mapping[str, object]
-_Exact = int | str
+_Exact = int | float | str
 _Count = Annotated[int, msgspec.Meta(ge=1)]
 
 
@@ -57,16 +58,32 @@ class _Certificate(msgspec.Struct, omit_defaults=True):
     proof: _Proof | None = None
 
 
-class _File(msgspec.Struct, kw_only=True):
-    format: str
-    kind: str
+class _Figures(msgspec.Struct, kw_only=True):
+    """What a file may claim."""
+
+    status: str | None = None
+    bound: _Exact | None = None
+    mean_wait: _Exact | None = None
+    makespan: _Exact | None = None
+    utilization: _Exact | None = None
+    starved: _Exact | None = None
+    jobs_per_hour: _Exact | None = None
+    p95_wait: _Exact | None = None
+    p99_wait: _Exact | None = None
+    max_wait: _Exact | None = None
+    wait_variance: _Exact | None = None
+    fragmentation: _Exact | None = None
+    mean_wait_bound: _Exact | None = None
+    makespan_bound: _Exact | None = None
+
+
+class _File(_Figures, kw_only=True):
     nodes: int
     gpus_per_node: int
     starved_after: _Exact = STARVED_AFTER
     objective: Objective = Objective.MEAN_WAIT
     method: str = ""
     stop: Stop = Stop.FINISHED
-    claims: dict[str, _Exact] = {}
     left_out: dict[str, _Count] = {}
     assumptions: list[str] = []
     jobs: Annotated[list[_Job], msgspec.Meta(max_length=MAX_JOBS)]
@@ -74,36 +91,25 @@ class _File(msgspec.Struct, kw_only=True):
 
 
 def encode_solution(solution: Solution, claims: Claims) -> bytes:
-    """JSON with a line for each key, and for each job."""
-    problem, encode = solution.problem, msgspec.json.encode
-    head = {
-        "format": FORMAT,
-        "kind": KIND,
-        **problem.cluster._asdict(),
-        "starved_after": str(problem.starved_after),
+    problem, (starts, gpus) = solution.problem, solution.schedule
+    jobs = (
+        _Job(job.id, str(job.submit), str(job.duration), job.gpus, str(start), list(on))
+        for job, start, on in zip(problem.jobs, map(problem.to_seconds, starts), gpus, strict=True)
+    )
+    evidence = solution.certificate._asdict()
+    document = {
+        **claims,
         "objective": solution.objective,
         "method": solution.method,
         "stop": solution.stop,
-        "claims": claims,
-        "left_out": problem.left_out,
         "assumptions": problem.assumptions,
+        **problem.cluster._asdict(),
+        "starved_after": str(problem.starved_after),
+        "left_out": problem.left_out,
+        "jobs": line_by_line(jobs),
+        "certificate": {key: part._asdict() for key, part in evidence.items() if part},
     }
-    jobs = (
-        _Job(job.id, str(job.submit), str(job.duration), job.gpus, str(start), list(gpus))
-        for job, start, gpus in zip(
-            problem.jobs,
-            map(problem.to_seconds, solution.schedule.starts),
-            solution.schedule.gpus,
-            strict=True,
-        )
-    )
-    certificate: dict[str, Any] = {
-        key: part._asdict() for key, part in solution.certificate._asdict().items() if part
-    }
-    lines = [encode(key) + b": " + encode(value) for key, value in head.items()]
-    lines.append(b'"jobs": [\n  ' + b",\n  ".join(map(encode, jobs)) + b"]")
-    lines.append(b'"certificate": ' + encode(certificate))
-    return b"{" + b",\n ".join(lines) + b"}\n"
+    return encode_document(KIND, document)
 
 
 def decode_solution(text: str) -> tuple[Solution, Claims]:
@@ -120,7 +126,7 @@ def decode_solution(text: str) -> tuple[Solution, Claims]:
         StateProof(*msgspec.structs.astuple(proof)) if proof else None,
     )
     solution = Solution(problem, schedule, file.method, certificate, file.objective, file.stop)
-    return solution, file.claims
+    return solution, {name: getattr(file, name) for name in _Figures.__struct_fields__}
 
 
 def _row(stored: _Job, cluster_gpus: int) -> tuple[Job, Seconds, list[int]]:

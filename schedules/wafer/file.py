@@ -13,7 +13,8 @@ from tightcut.instances.wafer.flows import Problem
 from tightcut.instances.wafer.loading import phases_from_json, phases_to_json, problem_from_json
 from tightcut.instances.wafer.switch import MAX_MIDDLES, parse_part
 from tightcut.instances.wafer.two_level import make_wafer
-from tightcut.schedules.envelope import FORMAT, decode
+from tightcut.schedules.document import encode_document
+from tightcut.schedules.envelope import decode
 from tightcut.schedules.status import Stop
 from tightcut.schedules.wafer.solution import (
     Claim,
@@ -63,15 +64,15 @@ class _Switch(msgspec.Struct):
 class _File(_Switch):
     goal: Goal = Goal.ROUTE
     status: str | None = None
-    value: int | None = None
-    bound: int | None = None
+    value: int | str | None = None
+    bound: int | str | None = None
     instance: dict[str, Any] | None = None
     wafer: dict[str, Any] | None = None
     switches: list[_Switch] = []
 
 
 def encode_solution(solution: Solution | WaferSolution, figures: Mapping[str, object]) -> bytes:
-    document: dict[str, object] = {"format": FORMAT, "kind": KIND, **figures}
+    document = dict(figures)
     if isinstance(solution, WaferSolution):
         wafer = solution.wafer
         shape = {"npus": wafer.npus, "per_switch": wafer.per_switch, "middles": wafer.middles}
@@ -80,11 +81,7 @@ def encode_solution(solution: Solution | WaferSolution, figures: Mapping[str, ob
     else:
         document |= {"goal": solution.goal, "instance": problem_to_json(solution.problem)}
         document |= msgspec.structs.asdict(_store(solution))
-    lines = (
-        b" %b: %b" % (msgspec.json.encode(key), msgspec.json.encode(value))
-        for key, value in document.items()
-    )
-    return b"{\n%b\n}\n" % b",\n".join(lines)
+    return encode_document(KIND, document)
 
 
 def problem_to_json(problem: Problem) -> dict[str, Any]:
@@ -109,7 +106,7 @@ def decode_solution(text: str) -> tuple[Solution | WaferSolution, dict[str, obje
         wafer = make_wafer(given["npus"], given["per_switch"], given["middles"])
         wafer = replace(wafer, phases=phases_from_json(given["phases"], wafer.npus))
     if len(file.switches) != wafer.leaves + 1:
-        raise InputError(f'"switches" must have an entry for each of the {wafer.leaves + 1}')
+        raise InputError(f'"switches" must have an entry for each of {wafer.leaves + 1} switches')
     pairs = zip(file.switches, wafer.problems(), strict=True)
     return WaferSolution(wafer, [_restore(*pair, file.goal) for pair in pairs]), figures
 

@@ -90,3 +90,14 @@ class WaferSolution(NamedTuple):
 
     wafer: Wafer
     switches: Sequence[Solution]
+
+    @property
+    def method(self) -> str:
+        """The first exact method that a switch needed, if any did."""
+        methods = (switch.method for switch in self.switches)
+        return next((method for method in methods if method != "polynomial"), "polynomial")
+
+    @property
+    def stop(self) -> Stop:
+        stops = (switch.stop for switch in self.switches)
+        return next((stop for stop in stops if stop is not Stop.FINISHED), Stop.FINISHED)

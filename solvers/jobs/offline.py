@@ -74,8 +74,8 @@ class Offline:
             if not monitor.seconds_left:
                 self.stop = Stop.TIME_LIMIT
 
-    def solve_milp(self, solver: str | None, path: FilePath | None, monitor: Monitor) -> None:
-        """Write the MILP to `path`, and solve it with `solver`. Either may be None."""
+    def solve_milp(self, solver: str, path: FilePath | None, monitor: Monitor) -> None:
+        """Solve the MILP, after writing it to `path` if there is one."""
         from tightcut.formulations.jobs.milp import OfflineMilp
         from tightcut.solvers.backends import model_size, solve_model
         from tightcut.solvers.model_files import write_model
@@ -85,14 +85,13 @@ class Offline:
             self.effort.variables, self.effort.constraints = model_size(milp.model)
             if path is not None:
                 write_model(milp.model, path)
-        if solver is not None:
-            monitor.unlimited().step("solving the MILP")
-            # Only the search can prove the answer, so it keeps half of the time.
-            outcome = solve_model(milp.model, solver, monitor.within(monitor.seconds_left / 2))
-            if outcome.bound is not None:
-                self.effort.solver_bound = outcome.bound * milp.seconds
-            if outcome.has_solution:
-                self.offer(milp.decode(), Method.MILP, wins_ties=True)
+        monitor.unlimited().step("solving the MILP")
+        # Only the search can prove the answer, so it keeps half of the time.
+        outcome = solve_model(milp.model, solver, monitor.within(monitor.seconds_left / 2))
+        if outcome.bound is not None:
+            self.effort.solver_bound = outcome.bound * milp.seconds
+        if outcome.has_solution:
+            self.offer(milp.decode(), Method.MILP, wins_ties=True)
 
     def prove(self, monitor: Monitor) -> None:
         """On a small trace, search until the best schedule is proved or the time is up."""

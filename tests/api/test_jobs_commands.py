@@ -83,3 +83,25 @@ def test_the_trace_is_never_overwritten(tmp_path):
     trace = written(tmp_path, TRACE)
     assert command("jobs", "simulate", trace, "--nodes", 1, "-o", trace).returncode == 2
     assert trace.read_text() == TRACE
+
+
+def test_a_failed_comparison_leaves_no_folder(tmp_path):
+    done = command("jobs", "compare", tmp_path / "missing", "--nodes", 1, "-o", tmp_path / "all")
+    assert (done.returncode, list(tmp_path.iterdir())) == (2, [])
+
+
+def test_describe(tmp_path):
+    keys = tightcut.jobs.describe(written(tmp_path, TRACE)).to_dict()
+    assert (keys["jobs"], keys["span"], keys["peak_demand"]) == (3, "4000", 17)
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        ("submit,duration,gpus\n0,5,1\n#DIV/0!,5,1\n", "line 3: .*#DIV/0!"),
+        ('{"format": "tightcut/1", "kind": "jobs"}', "this is a solution file"),
+    ],
+)
+def test_what_is_no_trace_is_named(text, words, tmp_path):
+    with pytest.raises(tightcut.InputError, match=words):
+        tightcut.jobs.load_trace(written(tmp_path, text))

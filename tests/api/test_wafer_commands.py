@@ -57,7 +57,7 @@ def test_the_model_is_written(tmp_path):
     ("call", "words"),
     [
         (lambda: wafer.route(TRIANGLE, write_model="model.lp"), "needs --method milp"),
-        (lambda: wafer.route(TRIANGLE, solver="scip"), "applies to --method milp"),
+        (lambda: wafer.route(TRIANGLE, solver="scip"), "needs --method milp"),
         (lambda: wafer.route(TRIANGLE | {"ports": 9999}, middles=4, method="milp"), "variables"),
         (lambda: wafer.remedy(TRIANGLE, "placement", method="milp"), "rounds and middles"),
         (lambda: wafer.remedy(TRIANGLE, "route"), "choose from rounds"),
@@ -71,3 +71,9 @@ def test_options_that_do_not_apply(call, words):
 def test_names_stay_text():
     phases = [{"name": "\x1b[31m[red]", "flows": TRIANGLE["flows"]}]
     assert "\\x1b[31m[red]" in str(wafer.route({"ports": 8, "middles": 2, "phases": phases}))
+
+
+def test_a_table_in_place_of_flows_is_not_called_cut_off(tmp_path):
+    (tmp_path / "flows.csv").write_text("inputs,outputs\n1,2\n")
+    with pytest.raises(InputError, match="line 1, column 1: expected JSON"):
+        wafer.route(tmp_path / "flows.csv")

@@ -9,6 +9,7 @@ import pytest
 import tightcut
 from tightcut import CheckError, InputError
 from tightcut.certificates.jobs.prices import Market
+from tightcut.certificates.jobs.schedule import Metrics
 from tightcut.certificates.jobs.verdict import proved_bounds
 from tightcut.instances.jobs.problem import Cluster, make_problem
 from tightcut.runtimes.jobs.replay import play
@@ -18,6 +19,7 @@ import job_oracles as oracle
 from harness import REPOSITORY, saved, written
 
 JOBS = [("a", 0, 100, 2), ("b", 10, 50, 3), ("c", 20, 30, 6), ("d", 30, 200, 1)]
+FIGURES = {"status", "bound", "mean_wait_bound", "makespan_bound", *Metrics._fields}
 
 
 @pytest.fixture
@@ -48,16 +50,23 @@ def proved(tmp_path_factory):
 )
 def test_a_forged_schedule(file, tmp_path, job, change, words):
     file["jobs"][job] |= change
-    del file["claims"]
     with pytest.raises(CheckError, match=words):
-        tightcut.verify(written(tmp_path, file))
+        tightcut.verify(written(tmp_path, {key: file[key] for key in file.keys() - FIGURES}))
 
 
 def test_every_forged_claim(file, tmp_path):
-    for name, value in file["claims"].items():
+    for name in sorted(FIGURES):
+        value = file[name]
         forged = "optimal" if name == "status" else str(Fraction(value) + Fraction(1, 10**9))
         with pytest.raises(CheckError, match=f"claims {name}"):
-            tightcut.verify(written(tmp_path, file | {"claims": {name: forged}}))
+            tightcut.verify(written(tmp_path, file | {name: forged}))
+
+
+def test_another_scheduler_may_write_decimals(tmp_path):
+    first = {"id": "a", "submit": 0, "duration": 0.3, "gpus": 1, "start": 0, "on": [0]}
+    file = {"format": "tightcut/1", "kind": "jobs", "nodes": 1, "gpus_per_node": 1}
+    file["jobs"] = [first, first | {"id": "b", "submit": 0.1, "start": 0.3}]
+    assert tightcut.verify(written(tmp_path, file)).mean_wait == Fraction(1, 10)
 
 
 def test_a_dropped_job(file, tmp_path):

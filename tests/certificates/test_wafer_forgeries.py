@@ -90,7 +90,7 @@ def test_a_set_that_is_not_minimal_cannot_be_shown_to_be(tmp_path):
 def test_forged_remedies(by, tmp_path):
     document = saved(wafer.remedy(FOUR_CLIQUE, by), tmp_path)
     assert tightcut.verify(written(tmp_path, document)).status == "optimal"
-    refuses(document | {"value": document["value"] - 1}, tmp_path, "claims value")
+    refuses(document | {"value": int(document["value"]) - 1}, tmp_path, "claims value")
     refuses(document | {"certificate": {}}, tmp_path, "claims status")
     refuses(document | {"goal": "route", "certificate": {}}, tmp_path, "uses the remedy")
     (proof,) = document["certificate"]["proofs"]

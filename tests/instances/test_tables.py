@@ -3,7 +3,7 @@
 import pytest
 
 from tightcut import InputError
-from tightcut.instances.tables import decimal_mark, find_table, number_text
+from tightcut.instances.tables import csv_bytes, decimal_mark, find_table, number_text, unguarded
 
 
 def rows(text):
@@ -29,6 +29,18 @@ def test_spellings_of_one_table(text):
 def test_rows_keep_their_lines_and_their_text():
     text = 'title\na,bc,d\n\n"x\ny",2,3\n#7,2,3\n# no row,2,3\n4\n'
     assert rows(text) == [(4, ["x\ny", "2", "3"]), (6, ["#7", "2", "3"]), (8, ["4", "", ""])]
+
+
+@pytest.mark.parametrize("cell", ["#DIV/0!", "#N/A", "#NAME?", "#WERT!", "#NV", "########"])
+def test_a_spreadsheet_error_is_no_comment(cell):
+    assert rows(f"a,bc\n{cell},2\n######\n#remark, more\n") == [(2, [cell, "2"])]
+
+
+def test_written_names_stay_text_and_come_back():
+    names = ["=1+1", "-x", "#a", "@b", "'plain", 'a,"b"']
+    text = csv_bytes([("a", "bc"), *((name, -1) for name in names)]).decode()
+    assert text.splitlines()[1] == "'=1+1,-1"
+    assert [unguarded(cells[0]) for _, cells in rows(text)] == names
 
 
 def test_no_header():

@@ -63,7 +63,7 @@ def test_any_flows_split_over_two_levels_into_the_right_sums():
         phases = phases_from_json([{"flows": random_flows(chance, npus, 4)}], npus)
         fabric = replace(make_wafer(npus, chance.randint(1, 5), 6), phases=phases)
         solution = WaferSolution(fabric, [route(Job(problem)) for problem in fabric.problems()])
-        assert {verdict.status for verdict in check_wafer(solution)} == {"feasible"}
+        assert check_wafer(solution).status == "feasible"
 
 
 @pytest.mark.parametrize(

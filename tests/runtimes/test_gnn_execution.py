@@ -52,7 +52,7 @@ def test_processes_with_empty_frontiers():
     pytest.importorskip("torch")
     result = gnn.partition(nx.path_graph(9), 2, weights="unit", fanouts=[1, 1], train=[0], **QUICK)
     execution = tightcut.run(result, backend="torch")
-    assert (execution.correct, set(execution.errors)) == (True, {"sage", "gat"})
+    assert (execution.correct, set(execution.differences)) == (True, {"sage", "gat"})
 
 
 @pytest.mark.torch

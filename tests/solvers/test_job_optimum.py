@@ -102,10 +102,14 @@ def test_running_out_of_time_leaves_a_checked_schedule():
 
 
 def test_the_model_is_written_or_refused_by_size(tmp_path):
-    solve(EXAMPLE, nodes=2, first=4, write_model=tmp_path / "jobs.lp")
+    solve(EXAMPLE, nodes=2, first=4, method="milp", write_model=tmp_path / "jobs.lp")
     assert "ahead(0_1)" in (tmp_path / "jobs.lp").read_text()
     with pytest.raises(InputError, match="at most 40 jobs"):
         solve("mixed:41", method="milp")
+
+
+def test_the_gap_is_shown_when_time_runs_out_before_any_bound():
+    assert "proved bound 0 s, gap 100%" in str(solve(EXAMPLE, nodes=2, time_limit=1e-9))
 
 
 def test_a_small_comparison_is_against_the_optimum():

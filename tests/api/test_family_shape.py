@@ -109,7 +109,6 @@ def test_commands_and_files(kind, source, tmp_path):
     [
         (["--method", "magic"], "unknown method 'magic'; choose from auto"),
         (["--time-limit", "0"], "the time limit must be above zero"),
-        (["--solver", "glpk"], "--solver"),
         (["-o", "no/such/folder.json"], "does not exist"),
     ],
 )
@@ -117,6 +116,12 @@ def test_bad_options(kind, source, words, cause):
     status, keys = solve_by_command(kind, source, *words)
     assert (status, list(keys)) == (2, ["error"])
     assert cause in keys["error"]
+
+
+@pytest.mark.parametrize("kind", ["wafer", "gnn", "jobs"])
+def test_a_solver_that_would_be_passed_over_is_refused(kind, source):
+    refusal = {"error": "--solver needs --method milp"}
+    assert solve_by_command(kind, source, "--solver", "glpk") == (2, refusal)
 
 
 def test_a_missing_input_is_named(kind, tmp_path):

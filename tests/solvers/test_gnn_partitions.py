@@ -11,6 +11,7 @@ import pytest
 
 import tightcut
 from tightcut import InputError, gnn
+from tightcut.solvers.gnn import multilevel
 
 from harness import shared_file
 
@@ -188,3 +189,13 @@ def test_a_changed_model_shows_what_the_change_costs(tmp_path):
     assert formulation.decode().parts == result.parts
     formulation.write(tmp_path / "model.lp")
     assert "one_owner" in (tmp_path / "model.lp").read_text()
+
+
+def test_metis_in_a_process_of_its_own_finds_the_same_partition(monkeypatch):
+    def parts():
+        return gnn.partition(nx.grid_2d_graph(9, 9), 3, method="metis", bound="none").parts
+
+    in_this_process = parts()
+    monkeypatch.setitem(multilevel._EDGES_FOR_A_PROCESS, "metis", 0)
+    monkeypatch.setattr(multilevel, "_metis", None)
+    assert parts() == in_this_process

@@ -1,0 +1,122 @@
+"""Calls METIS and KaHIP. Both hold the interpreter, so a long call gets a process of its own.
+
+Ctrl-C and the progress bar then work meanwhile. The process reads the arrays from its standard
+input, and writes the parts to its standard output.
+"""
+
+import io
+import os
+import signal
+import subprocess
+import sys
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tightcut.instances.errors import TightcutError
+
+Indices = NDArray[np.int64]
+
+# The edges from which a call may take over a second.
+_EDGES_FOR_A_PROCESS = {"metis": 500_000, "kahip": 5_000}
+_MOST_EDGES_FOR_STRONG_KAHIP = 5_000
+_MOST_EDGES_FOR_ECO_KAHIP = 1_000_000
+
+_standard_output = threading.Lock()
+
+
+class Rows(NamedTuple):
+    """A graph in compressed rows, with a load for each vertex and a cost for each neighbour."""
+
+    offsets: Indices
+    neighbours: Indices
+    loads: Indices
+    costs: Indices
+
+
+def partition(library: str, rows: Rows, parts: int, slack: int, seed: int) -> Indices:
+    """`library` is "metis" or "kahip". `slack` is the imbalance, in thousandths."""
+    if len(rows.neighbours) // 2 <= _EDGES_FOR_A_PROCESS[library]:
+        return _call(library, rows, parts, slack, seed)
+    words = [sys.executable, "-m", __name__, library, *map(str, (parts, slack, seed))]
+    arrays = io.BytesIO()
+    for array in rows:
+        np.save(arrays, array)
+    done = subprocess.run(words, input=arrays.getbuffer(), capture_output=True)
+    if done.returncode == -signal.SIGINT:
+        raise KeyboardInterrupt
+    if done.returncode:
+        cause = done.stderr.decode(errors="replace").strip().rpartition("\n")[2]
+        raise TightcutError(f"{library} has failed: {cause or 'is there too little memory?'}")
+    return np.frombuffer(done.stdout, dtype=np.int64).copy()
+
+
+def _call(library: str, rows: Rows, parts: int, slack: int, seed: int) -> Indices:
+    with _without_c_output():
+        found = (_metis if library == "metis" else _kahip)(rows, parts, slack, seed)
+    return np.array(found, dtype=np.int64)
+
+
+def _metis(rows: Rows, parts: int, slack: int, seed: int) -> object:
+    """METIS's k-way partition for the least cut."""
+    import pymetis
+
+    _, found = pymetis.part_graph(
+        parts,
+        pymetis.CSRAdjacency(rows.offsets, rows.neighbours),
+        vweights=rows.loads,
+        eweights=rows.costs,
+        recursive=False,
+        options=pymetis.Options(seed=seed, ufactor=slack),
+    )
+    return found
+
+
+def _kahip(rows: Rows, parts: int, slack: int, seed: int) -> object:
+    """KaHIP's KaFFPa, in the strongest setting for social graphs that the size allows."""
+    import kahip
+
+    edges, mode = len(rows.neighbours) // 2, kahip.FASTSOCIAL
+    if edges <= _MOST_EDGES_FOR_ECO_KAHIP:
+        mode = kahip.STRONGSOCIAL if edges <= _MOST_EDGES_FOR_STRONG_KAHIP else kahip.ECOSOCIAL
+    lists = (array.tolist() for array in (rows.loads, rows.offsets, rows.costs, rows.neighbours))
+    _, found = kahip.kaffpa(*lists, parts, slack / 1000, True, seed, mode)
+    return found
+
+
+@contextmanager
+def _without_c_output() -> Iterator[None]:
+    """METIS prints complaints about tiny graphs to standard output, where JSON may be due."""
+    import ctypes
+
+    def flush() -> None:
+        with suppress(OSError, TypeError, AttributeError):
+            sys.stdout.flush()
+            ctypes.CDLL(None).fflush(None)
+
+    with _standard_output, Path(os.devnull).open("wb") as nowhere:
+        flush()
+        saved = os.dup(1)
+        try:
+            os.dup2(nowhere.fileno(), 1)
+            yield
+        finally:
+            flush()
+            os.dup2(saved, 1)
+            os.close(saved)
+
+
+def _serve(library: str, *numbers: str) -> None:
+    signal.signal(signal.SIGINT, signal.SIG_DFL)  # Python's own handler would wait for the call.
+    with io.BytesIO(sys.stdin.buffer.read()) as arrays:
+        rows = Rows(*(np.load(arrays) for _ in Rows._fields))
+    sys.stdout.buffer.write(_call(library, rows, *map(int, numbers)).tobytes())
+
+
+if __name__ == "__main__":
+    _serve(*sys.argv[1:])

@@ -42,6 +42,8 @@ def verify(path: FilePath) -> AnyResult:
     Returns the result of the file's family. Raises `CheckError` if the solution, the certificate
     or a stored figure is wrong, and `InputError` if the file cannot be read as a solution.
     """
+    if not isinstance(path, str | os.PathLike):
+        raise InputError(f"expected the path of a solution file, not {type(path).__name__}")
     with located(path):
         text = read_text(path)
         if (kind := kind_of(text)) not in FAMILIES:
@@ -79,7 +81,7 @@ def run(
     execute = import_module(f"tightcut.{answer.kind}.checking").run
     options = {"inputs": inputs, "length": length, "dtype": dtype, "chunks": chunks, "seed": seed}
     given = {name: value for name, value in options.items() if value is not None}
-    if backend not in (None, "local"):
+    if backend is not None and str(backend).strip().lower() != "local":
         given["backend"] = backend
     for name in given:
         if name not in inspect.signature(execute).parameters:

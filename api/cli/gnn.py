@@ -1,6 +1,5 @@
 """The commands under `tightcut gnn`. Each is a thin shell around the function of the same name."""
 
-import re
 from typing import Annotated
 
 import typer
@@ -65,12 +64,15 @@ def partition(
         check_outputs([output, write_model], [graph, train, assignment])
         result = terminal.work(
             lambda: gnn.partition(
-                gnn.load_graph(graph, directed=directed, format=format, vertices=vertices),
+                graph,
                 parts,
+                directed=directed,
+                format=format,
+                vertices=vertices,
                 weights=weights,
                 imbalance=imbalance,
                 train=train,
-                fanouts=None if fanouts is None else re.split(r"\s*,\s*|\s+", fanouts.strip("[] ")),
+                fanouts=fanouts,
                 batch_size=batch_size,
                 epochs=epochs,
                 load=load,

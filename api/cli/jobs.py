@@ -8,7 +8,7 @@ from typer import Argument, Option
 
 import tightcut
 from tightcut.cli.options import AsJson, MilpSolver, Output, TimeLimit, WriteMilp, with_scenario
-from tightcut.cli.terminal import Savable, Terminal, check_outputs, command
+from tightcut.cli.terminal import Terminal, check_outputs, command
 
 commands = typer.Typer(help="GPU job scheduling, against proved bounds.", no_args_is_help=True)
 
@@ -54,17 +54,8 @@ class Workload:
 
     def call(self, terminal: Terminal, function: str, **options: Any) -> Any:
         """Run a function of `tightcut.jobs` on these jobs."""
-        shared = dict(vars(self))
-        trace = shared.pop("trace")
-        reading = {name: shared.pop(name) for name in ("date_order", "requested_times")}
-
-        def task() -> Any:
-            # A workload stays a name, since `compare` draws it again for each seed.
-            jobs = tightcut.jobs.load_trace(trace, **reading) if any(reading.values()) else trace
-            run = getattr(tightcut.jobs, function)
-            return run(jobs, progress=terminal.progress, **shared, **options)
-
-        return terminal.work(task)
+        run = getattr(tightcut.jobs, function)
+        return terminal.work(lambda: run(**vars(self), **options, progress=terminal.progress))
 
 
 @commands.command()
@@ -167,12 +158,9 @@ def trace(
     """Say what a trace holds, and how many GPUs it needs."""
     with command(as_json) as terminal:
         check_outputs([output], [source])
-
-        def task() -> Savable:
-            return tightcut.jobs.describe(
-                tightcut.jobs.load_trace(
-                    source, seed=seed, date_order=date_order, requested_times=requested_times
-                )
+        description = terminal.work(
+            lambda: tightcut.jobs.describe(
+                source, seed=seed, date_order=date_order, requested_times=requested_times
             )
-
-        terminal.finish(terminal.work(task), output)
+        )
+        terminal.finish(description, output)

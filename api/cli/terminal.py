@@ -45,7 +45,7 @@ def fail(message: str, exit_status: int, *, as_json: bool, **keys: object) -> in
     return exit_status
 
 
-class Savable(Protocol):
+class _Savable(Protocol):
     def save(self, path: str) -> None: ...
 
     def summary(self) -> str: ...
@@ -69,7 +69,7 @@ class Terminal:
     def show(self, text: Callable[[], str], keys: Callable[[], Mapping[str, object]]) -> None:
         print(json.dumps(keys()) if self._as_json else text(), flush=True)
 
-    def finish(self, result: Savable, output: str | None) -> None:
+    def finish(self, result: _Savable, output: str | None) -> None:
         """Save a result where the user has asked, and show it."""
         if output is not None:
             result.save(output)

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 from tightcut.certificates.gnn.verdict import check
 from tightcut.instances.errors import InputError, located, quoted
 from tightcut.instances.files import FilePath, read_text
+from tightcut.reports.answer import Answer
 from tightcut.reports.gnn.result import Result
 from tightcut.schedules.envelope import kind_of
 from tightcut.schedules.gnn.file import KIND, decode_solution
@@ -32,6 +33,8 @@ def opened(source: Result | FilePath) -> Result:
             if (kind := kind_of(text)) != KIND:
                 raise InputError(f"this solution is of the kind {quoted(kind)}, and no partition")
             source = verify_text(text)
+    if isinstance(source, Answer) and source.kind != KIND:
+        raise InputError(f"this solution is of the kind {quoted(source.kind)}, and no partition")
     if not isinstance(source, Result):
         raise InputError(f"expected a partition or its file, not {type(source).__name__}")
     if source.cut is None:

@@ -47,6 +47,7 @@ def partition(
 
     Args:
         graph: A `Graph`, or anything that `load_graph` takes.
+        directed, format, vertices: As for `load_graph`.
         parts: The number of parts, one for each GPU.
         weights: "gsplit" (the default), "node", "degree", "unit" or "given".
         imbalance: A part may weigh 1 + imbalance times the even share; 0.03 by default.

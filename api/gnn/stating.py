@@ -34,15 +34,18 @@ _MAX_EPOCHS = 1_000_000
 
 
 class ProblemOptions(TypedDict, total=False):
-    """The keywords that say what is to be balanced and cut. `partition` describes them."""
+    """The keywords that say what is to be read, balanced and cut. `partition` describes them."""
 
     weights: str | None
     imbalance: Number | None
     train: Any
-    fanouts: Sequence[int | str] | None
+    fanouts: Sequence[int] | str | None
     batch_size: int | None
     epochs: int | None
     load: str | None
+    directed: bool
+    format: str | None
+    vertices: int | None
 
 
 _DEFAULTS: dict[str, Any] = {
@@ -78,7 +81,8 @@ def state_problem(
     load = choose(Load, chosen["load"], "load")
     imbalance = checked_imbalance(chosen["imbalance"])
     epochs = whole(given["epochs"], "--epochs", 1, _MAX_EPOCHS) if "epochs" in given else None
-    graph = load_graph(source)
+    reading = {name: given[name] for name in ("directed", "format", "vertices") if name in given}
+    graph = load_graph(source, **reading)
     part_count = checked_part_count(parts, len(graph.ids))
     train = packed(load_training_set(graph, given["train"], seed)) if "train" in given else None
     sampling = checked_sampling(chosen["fanouts"], chosen["batch_size"], train)

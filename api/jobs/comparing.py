@@ -1,7 +1,7 @@
 """`compare`."""
 
 from collections.abc import Iterable
-from typing import Unpack
+from typing import Any, Unpack
 
 from tightcut.certificates.jobs.verdict import judge, proved_bounds
 from tightcut.instances.errors import InputError, choose, quoted
@@ -93,7 +93,8 @@ def compare(
 
 
 def _distinct(sources: Iterable[PolicySource] | None) -> list[Policy]:
-    listed = [sources] if isinstance(sources, str) else sources or PolicyName
+    is_one = sources is not None and (isinstance(sources, str) or not isinstance(sources, Iterable))
+    listed: Any = [sources] if is_one else sources or PolicyName
     policies = [find_policy(source) for source in listed]
     names = [policy.name for policy in policies]
     if repeated := [name for name in names if names.count(name) > 1]:

@@ -36,6 +36,7 @@ def simulate(
             "deadline", with any parameters as in "hps:boost=3". Or your own: a function of
             (job) or (job, now) whose least value goes first, or a class with
             pick(waiting, now, widest).
+        date_order, requested_times: As for `load_trace`.
         nodes: The size of the cluster; 8 by default for a generated workload.
         gpus_per_node: 8 by default.
         first: Take only this many jobs, in order of submission.

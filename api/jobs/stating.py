@@ -28,6 +28,8 @@ class ProblemOptions(TypedDict, total=False):
     gpus_per_node: int | None
     first: int | None
     starved_after: Number
+    date_order: str | None
+    requested_times: bool
 
 
 def state_problem(
@@ -47,7 +49,13 @@ def state_problem(
     if per_node is None:
         per_node = USUAL_GPUS_PER_NODE
         assumed.append(f"{per_node} GPUs per node (--gpus-per-node)")
-    cluster, trace = make_cluster(nodes, per_node), load_trace(source, seed=seed)
+    cluster = make_cluster(nodes, per_node)
+    trace = load_trace(
+        source,
+        seed=seed,
+        date_order=options.get("date_order"),
+        requested_times=options.get("requested_times", False),
+    )
     if (first := options.get("first")) is not None:
         count = whole(first, "--first", 1, MAX_JOBS)
         later = {AFTER_FIRST: len(trace.jobs) - count} if count < len(trace.jobs) else {}

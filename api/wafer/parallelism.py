@@ -1,6 +1,6 @@
 """3D-parallel strategies on one switch and on the two-level wafer."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -72,7 +72,7 @@ def survey(
     `time_limit` is for each phase.
     """
     ports = whole(ports, "ports", 2, MAX_SURVEYED_PORTS)
-    sizes = [middles] if isinstance(middles, int) else middles
+    sizes = middles if isinstance(middles, Iterable) else [middles]
     distinct = dict.fromkeys(make_switch(ports, m).middles for m in sizes)
     cases = []
     for m in distinct:

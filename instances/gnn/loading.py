@@ -45,6 +45,8 @@ def load_graph(
         vertices: The number of vertices of an `edge_index`, if the last ones have no edge.
     """
     if isinstance(source, Graph):
+        if (directed and source.directions is None) or format or vertices is not None:
+            raise InputError("this graph is loaded already; give the options to `load_graph`")
         return source
     is_path = isinstance(source, str | os.PathLike)
     with located(source if is_path else "the graph"):
@@ -112,7 +114,10 @@ def _from_edge_index(source: Any, directed: bool, vertices: int | None) -> Graph
         count = whole(vertices, "--vertices", count, MAX_VERTICES)
     check_size(count, ends.size // 2)
     sources, targets = integers(ends if len(ends) == 2 else ends.T)
-    return from_arcs(range(count), sources, targets, directed=directed)
+    graph = from_arcs(range(count), sources, targets, directed=directed)
+    if ends.shape == (2, 2):
+        return graph.assuming("that the two edges are the columns of the array, not its rows")
+    return graph
 
 
 def _from_matrix(matrix: Any, directed: bool) -> Graph:

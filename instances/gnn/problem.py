@@ -1,6 +1,7 @@
 """The splitting problem, as plain integers that the checker can read without NumPy."""
 
-from collections.abc import Hashable, Sequence
+import re
+from collections.abc import Hashable, Sequence, Sized
 from dataclasses import dataclass
 from enum import StrEnum
 from fractions import Fraction
@@ -97,7 +98,9 @@ def checked_imbalance(imbalance: object) -> Fraction:
 def checked_sampling(
     fanouts: Sequence[object], batch_size: object, train: Sequence[int] | None
 ) -> Sampling:
-    if isinstance(fanouts, str | int) or not 1 <= len(fanouts) <= MAX_LAYERS:
+    if isinstance(fanouts, str):
+        fanouts = re.split(r"\s*,\s*|\s+", fanouts.strip("[] "))
+    if not isinstance(fanouts, Sized) or not 1 <= len(fanouts) <= MAX_LAYERS:
         raise InputError(f"--fanouts must list 1 to {MAX_LAYERS} layers, as in 15,10,5")
     counts = tuple(whole(fanout, "a fan-out", ALL_NEIGHBOURS, MAX_VERTICES) for fanout in fanouts)
     if 0 in counts:

@@ -31,7 +31,7 @@ def load_trace(
     date_order: str | None = None,
     requested_times: bool = False,
 ) -> Trace:
-    """Jobs from a file, a workload such as "mixed:1000", or a list of `Job`s, tuples or dicts.
+    """Jobs from a file, a workload such as "mixed:1000", a data frame, or `Job`s, tuples or dicts.
 
     Args:
         source: A file is recognised by its content: the plain CSV, `sacct -P`, SWF, or a Philly,
@@ -41,10 +41,10 @@ def load_trace(
         requested_times: Take the time limits in sacct or SWF as the estimates.
     """
     order = None if date_order is None else choose(DateOrder, date_order, "date order")
-    if isinstance(source, Trace):
-        return source
     if not isinstance(source, str | os.PathLike):
-        return _from_rows(source)
+        if order or requested_times:
+            raise InputError("--date-order and --requested-times apply only to a file")
+        return source if isinstance(source, Trace) else _from_rows(source)
     with located(source):
         if is_workload(source):
             if order:
@@ -75,7 +75,9 @@ def _cell(value: Any) -> str:
     return "" if value is None else f"{Decimal(value.numerator) / value.denominator:f}"
 
 
-def _from_rows(rows: Iterable[Any]) -> Trace:
+def _from_rows(rows: Any) -> Trace:
+    if hasattr(rows, "columns") and hasattr(rows, "notna"):  # A data frame. Its gaps are NaN.
+        rows = [row.dropna().to_dict() for _, row in rows.astype(object).iterrows()]
     if not isinstance(rows, Iterable):
         raise InputError(f"expected a path, a workload or jobs, not {type(rows).__name__}")
     builder = TraceBuilder()

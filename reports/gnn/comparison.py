@@ -9,7 +9,7 @@ import numpy as np
 from tightcut.reports.answer import Printable
 from tightcut.reports.gnn import strategies
 from tightcut.reports.gnn.strategies import Machine
-from tightcut.reports.text import table
+from tightcut.reports.text import counted, table
 from tightcut.solvers.gnn.sampler import Batch, Sampler
 from tightcut.solvers.gnn.splitting import Splitter, choose_caches
 from tightcut.solvers.kernel import Indices
@@ -64,7 +64,8 @@ class Comparison(Printable):
         verdict = "No row beats this partition in modelled time."
         if self.loses_to:
             verdict = f"In modelled time this partition loses to: {'; '.join(self.loses_to)}."
-        head = f"Means over {self.batches} fresh mini-batches. Times are modelled, not measured."
+        batches = counted(self.batches, "fresh mini-batch", "fresh mini-batches")
+        head = f"Means over {batches}. Times are modelled, not measured."
         return "\n".join([head, *table((*titles, "modelled ms"), cells), verdict])
 
     def to_dict(self) -> dict[str, Any]:

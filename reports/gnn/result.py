@@ -9,7 +9,7 @@ from tightcut.certificates.gnn.verdict import Verdict
 from tightcut.instances.errors import InputError
 from tightcut.instances.files import FilePath, write_whole
 from tightcut.reports.checked import Checked
-from tightcut.reports.text import counted, decimal, first_few, labelled, percent
+from tightcut.reports.text import counted, decimal, first_few, labelled, percent, plain
 from tightcut.schedules.gnn.file import KIND, encode_solution
 from tightcut.schedules.gnn.solution import Solution
 from tightcut.schedules.status import Status
@@ -142,7 +142,7 @@ class Result(Checked[Solution, Verdict]):
                 ("cause", "no partition was found in time; raise --imbalance or --time-limit")
             )
         rows += self._cut_rows() + self._shuffle_rows()
-        rows.append(("method", f"{self.method}, {self.stop}"))
+        rows.append(("method", f"{plain(self.method)}, {self.stop}"))
         return "\n".join([f"{self.status}: {size}", *labelled(rows)])
 
     @property

@@ -105,3 +105,15 @@ def test_describe(tmp_path):
 def test_what_is_no_trace_is_named(text, words, tmp_path):
     with pytest.raises(tightcut.InputError, match=words):
         tightcut.jobs.load_trace(written(tmp_path, text))
+
+
+def test_a_data_frame_with_gaps_is_a_trace(tmp_path):
+    pandas = pytest.importorskip("pandas")
+    path = written(tmp_path, "job_id,submit,duration,gpus,estimate\na,0,1.5,4,\nb,1,50,4,60\n")
+    assert tightcut.jobs.load_trace(pandas.read_csv(path)) == tightcut.jobs.load_trace(path)
+
+
+def test_one_function_takes_the_options_for_reading(tmp_path):
+    path = written(tmp_path, "submit,duration,gpus\n01/02/2024,5,1\n02/02/2024,5,1\n")
+    assert tightcut.jobs.simulate(path, nodes=1, date_order="day-first").makespan == 86_405
+    assert list(tightcut.jobs.compare("mixed:3", lambda job: 0, seeds=1).results) == ["<lambda>"]

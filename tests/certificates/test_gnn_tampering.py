@@ -148,3 +148,9 @@ def test_overlapping_caches_are_refused(planned):
     parts, sample, plans, caches = planned
     with pytest.raises(CheckError, match="overlap"):
         check_plans(parts, sample, plans, [np.append(caches[0], caches[1][0]), *caches[1:]])
+
+
+def test_a_stored_method_cannot_reach_the_terminal(tmp_path):
+    assert "\x1b" not in str(
+        tightcut.verify(written(tmp_path, stored("flow") | {"method": "\x1b"}))
+    )

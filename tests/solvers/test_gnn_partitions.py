@@ -199,3 +199,20 @@ def test_metis_in_a_process_of_its_own_finds_the_same_partition(monkeypatch):
     monkeypatch.setitem(multilevel._EDGES_FOR_A_PROCESS, "metis", 0)
     monkeypatch.setattr(multilevel, "_metis", None)
     assert parts() == in_this_process
+
+
+def test_one_function_takes_the_options_for_reading():
+    path = [(0, 1), (1, 2), (2, 3)]
+    result = gnn.partition(path, 2, vertices=6, directed=True, fanouts="2, 2", bound="none")
+    assert (len(result.ids), result._solution.problem.sampling.fanouts) == (6, (2, 2))
+    with pytest.raises(InputError, match="loaded already"):
+        gnn.partition(gnn.load_graph(path), 2, directed=True)
+    assert "are the columns" in gnn.load_graph([(0, 1), (2, 3)]).assumptions[0]
+
+
+def test_an_exported_table_of_odd_names_is_an_assignment(tmp_path):
+    graph = nx.path_graph(["=a", "#b", "-c", "d"])
+    result = gnn.partition(graph, 2, weights="unit")
+    gnn.export(result, "csv", tmp_path / "parts.csv")
+    again = gnn.partition(graph, 2, weights="unit", assignment=tmp_path / "parts.csv")
+    assert again.assignment == result.assignment

@@ -9,12 +9,14 @@ from typing import NamedTuple
 
 from tightcut.instances.errors import InputError, quoted
 
-SPREADSHEET_ERRORS = (
+_SPREADSHEET_ERRORS = (
     *("#DIV/0!", "#N/A", "#NAME?", "#NULL!", "#NUM!", "#REF!", "#VALUE!"),
     *("#SPILL!", "#CALC!", "#ERROR!"),
 )
 
-_FORMULA_OR_COMMENT = ("=", "+", "-", "@", "#", "\t", "\r")
+# A spreadsheet may split a line at its semicolons, so a formula can start after one too.
+_RISKY = r'(?=[ "]*[=+\-@#\t\r])'
+_NEEDS_GUARD, _HAS_GUARD = re.compile(f"(^|;){_RISKY}"), re.compile(f"(^|;)'{_RISKY}")
 _DELIMITERS = ",;\t| "
 _MAX_TITLE_LINES = 200
 _MAX_HEADER_LENGTH = 100_000
@@ -38,6 +40,11 @@ class Table(NamedTuple):
 def column_key(title: str) -> str:
     """A title without its letter case, spaces and punctuation: "Job ID" gives "jobid"."""
     return re.sub(r"[\W_]+", "", title.lower())
+
+
+def is_comment(line: str, marks: tuple[str, ...] = ("#",)) -> bool:
+    """Whether a line starts with one of the `marks`, and not with a spreadsheet's error."""
+    return line.startswith(marks) and not line.startswith(_SPREADSHEET_ERRORS)
 
 
 def find_table(text: str, is_header: Callable[[Collection[str]], bool]) -> Table | None:
@@ -103,8 +110,7 @@ def csv_bytes(rows: Iterable[Iterable[object]]) -> bytes:
     """CSV in which text stays text: what would pass for a formula or a comment gets a "'"."""
 
     def guarded(cell: object) -> object:
-        is_risky = isinstance(cell, str) and cell.startswith(_FORMULA_OR_COMMENT)
-        return f"'{cell}" if is_risky else cell
+        return _NEEDS_GUARD.sub(r"\1'", cell) if isinstance(cell, str) else cell
 
     text = io.StringIO()
     csv.writer(text, lineterminator="\n").writerows(map(guarded, row) for row in rows)
@@ -113,7 +119,7 @@ def csv_bytes(rows: Iterable[Iterable[object]]) -> bytes:
 
 def unguarded(cell: str) -> str:
     """A name as it was before `csv_bytes` wrote it."""
-    return cell[1:] if cell[:1] == "'" and cell[1:].startswith(_FORMULA_OR_COMMENT) else cell
+    return _HAS_GUARD.sub(r"\1", cell) if "'" in cell else cell
 
 
 def _rows(
@@ -158,7 +164,7 @@ def _is_filler(cells: list[str], columns: list[str]) -> bool:
 def _is_marked_row(cells: list[str], columns: list[str]) -> bool:
     """Whether a leading "#" belongs to a number, or to a spreadsheet's error in any language."""
     first = cells[0]
-    if first.startswith(SPREADSHEET_ERRORS):
+    if first.startswith(_SPREADSHEET_ERRORS):
         return True
     is_overflow = len(first) > 3 and not first.strip("#") and all(cells[1:2])
     is_value = first[1:2].isdigit() or is_overflow or bool(_LOCAL_ERROR.fullmatch(first))

@@ -9,6 +9,7 @@ import numpy as np
 from tightcut.instances.errors import InputError, quoted
 from tightcut.instances.gnn.graph import Graph, check_size, from_arcs, integers
 from tightcut.instances.gnn.rows import COMMENT_MARKS, as_float, as_integer, content_lines
+from tightcut.instances.tables import is_comment
 
 
 def is_matrix_market(text: str) -> bool:
@@ -33,7 +34,7 @@ def parse_metis(text: str, *, directed: bool) -> Graph:
     lines = [
         (number, line)
         for number, line in enumerate(io.StringIO(text, newline=None), 1)
-        if not line.lstrip().startswith(COMMENT_MARKS)
+        if not is_comment(line.lstrip(), COMMENT_MARKS)
     ]
     start = next((i for i, (_, line) in enumerate(lines) if line.strip()), None)
     header = [] if start is None else _numbers(*lines[start])

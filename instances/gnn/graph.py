@@ -13,6 +13,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from tightcut.instances.errors import InputError, quoted
 from tightcut.instances.gnn.problem import MAX_EDGES, MAX_VERTICES, TO_HEAD, TO_TAIL, Problem
+from tightcut.instances.tables import unguarded
 
 Integers = NDArray[np.int64]
 
@@ -68,7 +69,7 @@ class Graph:
     def position(self, vertex_id: object) -> int:
         """Where a vertex stands in `ids`. An id may be given as its text."""
         text = str(vertex_id).strip()
-        for spelling in (str(vertex_id), text, text.removesuffix(".0"), text.removeprefix("'")):
+        for spelling in (str(vertex_id), text, text.removesuffix(".0"), unguarded(text)):
             if spelling in self._positions:
                 return self._positions[spelling]
         raise InputError(

@@ -9,7 +9,7 @@ from decimal import Decimal
 from itertools import islice
 
 from tightcut.instances.errors import InputError, quoted
-from tightcut.instances.tables import SPREADSHEET_ERRORS, number_text
+from tightcut.instances.tables import is_comment, number_text
 
 Row = tuple[int, list[str]]
 
@@ -25,10 +25,7 @@ def content_lines(text: str) -> Iterator[tuple[int, str]]:
     """The numbered lines that are neither blank nor comments."""
     for number, line in enumerate(io.StringIO(text, newline=None), 1):
         stripped = line.strip().lstrip('"')
-        is_comment = stripped.startswith(COMMENT_MARKS) and not stripped.startswith(
-            SPREADSHEET_ERRORS
-        )
-        if stripped.strip(',;|-:"\t \x1a') and not is_comment:
+        if stripped.strip(',;|-:"\t \x1a') and not is_comment(stripped, COMMENT_MARKS):
             yield number, line.rstrip("\n")
 
 

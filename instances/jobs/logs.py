@@ -9,6 +9,7 @@ from tightcut.instances.errors import InputError, located, quoted
 from tightcut.instances.jobs import trace
 from tightcut.instances.jobs.times import Cells, DateOrder, date_order_of
 from tightcut.instances.jobs.trace import Trace, TraceBuilder
+from tightcut.instances.tables import is_comment
 
 _SWF_FIELDS = 18
 _SWF_LINE = re.compile(r"(?m)^[ \t]*[^;#\s].*$")
@@ -27,7 +28,7 @@ def read_swf(text: str, requested_times: bool) -> Trace:
     builder.assume("that each processor in the SWF file is a GPU")
     for number, line in enumerate(text.split("\n"), 1):
         fields = line.partition(";")[0].split()
-        if not fields or fields[0].startswith("#") or not (has_begun or fields[0].isdecimal()):
+        if not fields or is_comment(fields[0]) or not (has_begun or fields[0].isdecimal()):
             continue
         has_begun = True
         with located(f"line {number}"):

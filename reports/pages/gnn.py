@@ -8,7 +8,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from numpy.typing import NDArray
 
-from tightcut.reports.gnn.result import _PROOFS, Partition
+from tightcut.reports.gnn.result import _PROOFS, Result
 from tightcut.reports.pages import drawing
 from tightcut.reports.pages.content import MOST_ROWS, Fact, Page, Picture, Table, first_of
 from tightcut.reports.text import counted, decimal, percent
@@ -16,7 +16,7 @@ from tightcut.reports.text import counted, decimal, percent
 MOST_CELLS_ACROSS = 256
 
 
-def page(result: Partition) -> Page:
+def page(result: Result) -> Page:
     problem = result._solution.problem
     vertices = counted(len(problem.ids), "vertex", "vertices")
     title = f"{vertices} in {counted(problem.part_count, 'part')}"
@@ -46,7 +46,7 @@ def page(result: Partition) -> Page:
     return Page("gnn", title, status, facts, result.summary, figures, tables, None, warnings)
 
 
-def cut_between(result: Partition) -> NDArray[np.int64]:
+def cut_between(result: Result) -> NDArray[np.int64]:
     """The weight of the edges between each two parts. The diagonal is zero."""
     problem, parts = result._solution.problem, np.asarray(result._solution.parts)
     ends = parts[np.asarray(problem.tails, int)], parts[np.asarray(problem.heads, int)]
@@ -56,7 +56,7 @@ def cut_between(result: Partition) -> NDArray[np.int64]:
     return weights + weights.T
 
 
-def _balance(result: Partition) -> Picture:
+def _balance(result: Result) -> Picture:
     figure, (axes,) = drawing.canvas(3.0)
     count, mean = result.part_count, sum(result.loads) / result.part_count
     if count <= 64:
@@ -78,7 +78,7 @@ def _balance(result: Partition) -> Picture:
     return Picture("Balance", f"The heaviest part is {excess} above an even share.", figure)
 
 
-def _traffic(result: Partition) -> Picture:
+def _traffic(result: Result) -> Picture:
     between, placement = cut_between(result), result._solution.placement
     figure, (left, right) = drawing.canvas(4.2, 2)
     _matrix(left, between, "Cut between two parts", "part", "part")
@@ -134,7 +134,7 @@ def _matrix(axes: Axes, amounts: NDArray[np.generic], title: str, rows: str, col
     drawing.whole_ticks(axes.yaxis)
 
 
-def _gap(result: Partition) -> Picture:
+def _gap(result: Result) -> Picture:
     cut, bound = result.cut or 0, result.bound or 0
     bars = {"this partition": cut} | {f"bound by {_PROOFS[k]}": v for k, v in result.bounds.items()}
     figure, (axes,) = drawing.canvas(1.1 + 0.42 * len(bars))
@@ -153,7 +153,7 @@ def _gap(result: Partition) -> Picture:
     return Picture("Gap", caption, figure)
 
 
-def _parts(result: Partition) -> Table:
+def _parts(result: Result) -> Table:
     sizes = np.bincount(np.asarray(result._solution.parts), minlength=result.part_count)
     columns = {
         "part": range(result.part_count),
@@ -170,13 +170,13 @@ def _parts(result: Partition) -> Table:
     return Table("Parts", caption, list(columns), rows)
 
 
-def _heaviest(result: Partition, count: int) -> list[tuple[str, int]]:
+def _heaviest(result: Result, count: int) -> list[tuple[str, int]]:
     weights = result._solution.problem.vertex_weights
     chosen = heapq.nlargest(count, range(len(weights)), key=weights.__getitem__)
     return [(str(result.ids[vertex]), weights[vertex]) for vertex in chosen]
 
 
-def _weights(result: Partition) -> Picture:
+def _weights(result: Result) -> Picture:
     names, weights = zip(*_heaviest(result, 12), strict=True)
     figure, (axes,) = drawing.canvas(1.2 + 0.28 * len(names))
     axes.barh(range(len(names)), weights, 0.66, color=drawing.FILL)
@@ -190,7 +190,7 @@ def _weights(result: Partition) -> Picture:
     return Picture("The heaviest vertices", "There is no partition to show.", figure)
 
 
-def _vertices(result: Partition) -> Table:
+def _vertices(result: Result) -> Table:
     rows = [[name, f"{weight:,}"] for name, weight in _heaviest(result, MOST_ROWS)]
     caption = f"The heaviest first.{first_of(len(rows), len(result.ids), 'vertices')}"
     return Table("Vertices", caption, ["vertex", "weight"], rows)

@@ -64,10 +64,8 @@ def by_sat(job: Job, claim: Claim, monitor: Monitor) -> Decision:
             claim = claim._replace(levels=levels)
             if job.goal is not Goal.PLACEMENT:
                 flows = job.problem.phases[claim.phase].flows
-                clique, room = (
-                    find_clique(flows, claim.flows, levels),
-                    rounds * switch.middles**levels,
-                )
+                clique = find_clique(flows, claim.flows, levels)
+                room = rounds * switch.middles**levels
                 if len(clique) > room and job.goal is not Goal.UNICAST:
                     return Refutation(claim._replace(flows=clique[: room + 1]))
                 # Symmetry breaking fixes the middles of the first flows, so the clique leads.

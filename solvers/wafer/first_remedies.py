@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 from tightcut.formulations.wafer.plan import Found, Plan, Word
 from tightcut.instances.wafer.fallback import can_fall_back, extra_traffic, unicasts
-from tightcut.instances.wafer.flows import Problem, shared_ports
+from tightcut.instances.wafer.flows import Flow, Problem, shared_ports
 from tightcut.instances.wafer.switch import MAX_MIDDLES
 from tightcut.solvers.monitor import Monitor
 from tightcut.solvers.wafer.colouring import colour, colour_all, conflict_graph
@@ -46,15 +46,16 @@ def fall_back(job: Job, phase: int) -> Found | None:
 
     def attempt(unicast: frozenset[int]) -> Plan | set[int]:
         """A plan, or else the flows that were left out; none if unicasts lack their ports."""
-        parts = [
-            (f, x) for f in numbers for x in (unicasts(flows[f]) if f in unicast else [flows[f]])
-        ]
-        carried = [flow for _, flow in parts]
+        owners, carried = list[int](), list[Flow]()
+        for number, flow in enumerate(flows):
+            pieces = unicasts(flow) if number in unicast else [flow]
+            owners += [number] * len(pieces)
+            carried += pieces
         if any(shared_ports(carried)):
             return set()
         words = colour(switch, carried)
-        stuck = {f for i, (f, _) in enumerate(parts) if i not in words}
-        return stuck or Plan(numbers, carried, [words[i] for i in range(len(parts))], unicast)
+        stuck = {owner for i, owner in enumerate(owners) if i not in words}
+        return stuck or Plan(numbers, carried, [words[i] for i in range(len(carried))], unicast)
 
     chosen: frozenset[int] = frozenset()
     untried = {number for number in numbers if can_fall_back(flows[number])}

@@ -173,3 +173,8 @@ def test_faulty_vertex_data(load, content, cause, graph, tmp_path):
 def test_features_are_matched_by_id(graph, tmp_path):
     path = written(tmp_path, ";x;node\n0;4;250\n1;1,5;3\n2;3;10\n3;2;7\n")
     assert load_features(graph, path).ravel().tolist() == [1.5, 2, 3, 4]
+
+
+def test_a_spreadsheet_error_in_metis_is_no_comment(tmp_path):
+    with pytest.raises(InputError, match="line 3: '#REF!' is not a whole number"):
+        gnn.load_graph(written(tmp_path, "3 1\n2\n#REF!\n1\n", "three.graph"))

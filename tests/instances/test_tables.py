@@ -37,9 +37,9 @@ def test_a_spreadsheet_error_is_no_comment(cell):
 
 
 def test_written_names_stay_text_and_come_back():
-    names = ["=1+1", "-x", "#a", "@b", "'plain", 'a,"b"']
+    names = ["=1+1", "-x", "#a", "@b", "x;=1", "'plain", 'a,"b"']
     text = csv_bytes([("a", "bc"), *((name, -1) for name in names)]).decode()
-    assert text.splitlines()[1] == "'=1+1,-1"
+    assert {"'=1+1,-1", "x;'=1,-1"} <= set(text.splitlines())
     assert [unguarded(cells[0]) for _, cells in rows(text)] == names
 
 

@@ -206,3 +206,9 @@ def test_the_public_traces():
     assert (len(philly), sorted(job.duration for job in philly)[41_123]) == (82_247, 1144)
     helios = load_trace(shared_file("traces/helios_venus_2vc_sept.csv")).jobs
     assert (len(helios), helios[0][:4]) == (1867, ("765563", 5835, 24, 128))
+
+
+def test_a_spreadsheet_error_in_swf_is_no_comment(tmp_path):
+    fields = " 0 0 10 1" + " -1" * 13
+    trace = load_trace(written(tmp_path, f"1{fields}\n#REF!{fields}\n# 3{fields}\n"))
+    assert [job.id for job in trace.jobs] == ["1", "#REF!"]

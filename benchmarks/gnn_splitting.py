@@ -112,9 +112,12 @@ def large_graph(report, folder, shrink):
     np.save(folder / "large.npy", power_law_edges(vertices, edges))
     words = ("gnn", "partition", folder / "large.npy", "--parts", 4, "--train", "10%")
     seconds, megabytes, answer = command(*words, "--json")
-    report.table("Power-law graph", "Seconds", "MB", "Cut (random: 75%)", "Gap", "Target")
+    report.table(
+        "Power-law graph", "Seconds", "MB, largest process", "Cut (random: 75%)", "Gap", "Target"
+    )
     cut, gap = (f"{float(Fraction(answer[key])):.1%}" for key in ("cut_share", "gap"))
-    met = report.target("180 s, 6 GB", seconds < 180 and megabytes < 6000)
+    # METIS has a process of its own, so the two together take at most twice the larger.
+    met = report.target("180 s, 6 GB", seconds < 180 and 2 * megabytes < 6000)
     report.row(
         f"{vertices:,} vertices, {edges:,} edges", seconds, f"{megabytes:,.0f}", cut, gap, met
     )

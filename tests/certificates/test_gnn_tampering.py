@@ -40,28 +40,33 @@ def test_stored_files_still_open_and_save(name, tmp_path):
 @pytest.mark.parametrize(
     ("name", "path", "value", "cause"),
     [
-        ("flow", ["cut"], "0", "as its cut"),
-        ("flow", ["certificate"], {}, "as its status"),
+        ("flow", ["cut"], "0", "claims cut"),
+        ("flow", ["certificate"], {}, "claims status"),
         ("flow", ["parts"], [0] * 8, "above the limit"),
-        ("flow", ["parts"], [0, 1] * 4, "as its status"),
+        ("flow", ["parts"], [0, 1] * 4, "claims status"),
         ("flow", ["parts", 0], -1, "outside 0 to 1"),
         ("flow", ["parts"], [0, 1], "2 part numbers"),
-        ("flow", ["imbalance"], "1", "as its status"),
+        ("flow", ["imbalance"], "1", "claims status"),
         ("flow", ["certificate", "flow", "scale"], 1, "exceed"),
         ("flow", ["certificate", "flow", "flows", 0, "price"], "-1", "negative"),
         ("flow", ["certificate", "flow", "flows", 0, "root"], -1, "root"),
         ("flow", ["certificate", "flow", "flows", 0, "amounts"], [], "each edge"),
-        ("sdp", ["certificate", "sdp", "scale"], 1, "as its status"),
+        ("sdp", ["certificate", "sdp", "scale"], 1, "claims status"),
         ("sdp", ["certificate", "sdp", "factor"], [[1]], "size"),
         ("sdp", ["certificate", "sdp", "triangles"], [[0, 1, 2, -1]], "triangle"),
         ("sdp", ["certificate", "sdp", "triangles"], [[0, 1, -2, 1]], "triangle"),
         ("tree", ["certificate", "tree"], [], "open"),
-        ("tree", ["certificate", "tree"], [{"multipliers": {}}], "as its status"),
+        ("tree", ["certificate", "tree"], [{"multipliers": {}}], "claims status"),
         ("packing", ["imbalance"], "1", "empty|range"),
-        ("packing", ["certificate"], {}, "as its status"),
+        ("packing", ["certificate"], {}, "claims status"),
         ("placement", ["placement", "ranks"], [0, 0, 1], "of its own"),
         ("placement", ["placement", "traffic", 0, 1], 10**6, "not for the traffic"),
         ("placement", ["placement", "traffic"], [[0]], "for each part"),
+        ("placement", ["placement", "shuffle", "max_height"], 9, "limit on its routes"),
+        ("placement", ["parts"], None, "no partition"),
+        ("flow", ["weights"], "degree", 'not those that "degree" gives'),
+        ("flow", ["graph", "vertex_weights", 0], 2, 'not those that "unit" gives'),
+        ("flow", ["graph", "edge_weights", 0], 2, 'not those that "unit" gives'),
     ],
 )
 def test_an_altered_file_is_refused(name, path, value, cause, tmp_path):
@@ -143,3 +148,9 @@ def test_overlapping_caches_are_refused(planned):
     parts, sample, plans, caches = planned
     with pytest.raises(CheckError, match="overlap"):
         check_plans(parts, sample, plans, [np.append(caches[0], caches[1][0]), *caches[1:]])
+
+
+def test_a_stored_method_cannot_reach_the_terminal(tmp_path):
+    assert "\x1b" not in str(
+        tightcut.verify(written(tmp_path, stored("flow") | {"method": "\x1b"}))
+    )

@@ -15,7 +15,9 @@ MOST_BOXES = 32
 def times(report: Report, folder: Path) -> None:
     report.table("`dgx-a100:8`", "`solve`", *(f"`{t}`" for t in (*TARGETS, "chakra")), "Target")
     for collective in ("allgather", "allreduce"):
-        solving = command("solve", "dgx-a100:8", "--collective", collective, "-o", folder / "s.json")
+        solving = command(
+            "solve", "dgx-a100:8", "--collective", collective, "-o", folder / "s.json"
+        )
         seconds = [
             command("export", folder / "s.json", "--to", target, "-o", folder / "out").seconds
             for target in (*TARGETS, "chakra")

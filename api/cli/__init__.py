@@ -24,6 +24,8 @@ from tightcut.cli.terminal import EXIT_BAD_INPUT, fail
 # Plain help text: Rich's takes longer to import than everything else here.
 app = typer.Typer(add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
 for module in (collective, files, programs, timing, fabric, study, report):
+    for entry in module.commands.registered_commands:  # A short help is wrapped, and not cut off.
+        entry.short_help = (entry.callback.__doc__ or "").partition("\n")[0]
     app.add_typer(module.commands)
 for name, module in {"wafer": wafer, "gnn": gnn, "jobs": jobs}.items():
     app.add_typer(module.commands, name=name)

@@ -7,7 +7,7 @@ from typer import Option
 
 import tightcut
 from tightcut.cli.options import AsJson, Output, Scenario, Solver, TimeLimit, with_scenario
-from tightcut.cli.terminal import EXIT_NO_ANSWER, check_outputs, command, note
+from tightcut.cli.terminal import check_outputs, command
 from tightcut.cli.timing import Latency, Overhead
 
 commands = typer.Typer()
@@ -56,13 +56,7 @@ def solve(
                 **scenario.options(),
             )
         )
-        is_answered = result.status != "unknown"
-        if output is not None and is_answered:
-            result.save(output)
-            note(f"saved {output}")
-        terminal.show(result.summary, result.to_dict)
-    if not is_answered:
-        raise typer.Exit(EXIT_NO_ANSWER)
+        terminal.answer(result, output)
 
 
 @commands.command()

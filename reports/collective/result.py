@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from fractions import Fraction
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, ClassVar
@@ -12,20 +12,20 @@ from tightcut.certificates.collective.verdict import Verdict
 from tightcut.instances.collective.topology import Topology
 from tightcut.instances.errors import InputError
 from tightcut.instances.files import FilePath, write_whole
-from tightcut.reports.answer import Answer, as_json
+from tightcut.reports.answer import as_json
+from tightcut.reports.checked import Checked
 from tightcut.reports.collective.limits import Bottleneck, find_bottleneck, traffic_saved
 from tightcut.reports.collective.timings import Simulation
 from tightcut.schedules.collective.file import CONCURRENT, KIND, encode_solution
 from tightcut.schedules.collective.solution import Solution
-from tightcut.schedules.status import Status, Stop
-from tightcut.solvers.effort import Effort
+from tightcut.schedules.status import Status
 
 if TYPE_CHECKING:
     from tightcut.reports.collective.rings import RingFigures
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class Result(Answer):
+class Result(Checked[Solution, Verdict]):
     """What `solve`, `bound` and `verify` return. Every figure comes from the checker.
 
     Rates are exact fractions of GB/s in the steady-state bandwidth model. The figures of the
@@ -33,26 +33,14 @@ class Result(Answer):
     """
 
     kind: ClassVar[str] = KIND
-    _solution: Solution
-    _verdict: Verdict
-    _effort: Effort = field(default_factory=Effort)
     simulation: Simulation | None = None
 
     def __repr__(self) -> str:
         return f"<Result: {self.collective}, {self.status}, algbw {self.algbw}, bound {self.bound}>"
 
     @property
-    def status(self) -> Status:
-        return self._verdict.status
-
-    @property
-    def stop(self) -> Stop:
-        """Why the solver stopped."""
-        return self._solution.stop
-
-    @property
-    def method(self) -> str:
-        return str(self._solution.method)
+    def assumptions(self) -> tuple[str, ...]:
+        return tuple(self.topology.assumptions)
 
     @property
     def topology(self) -> Topology:
@@ -140,8 +128,8 @@ class Result(Answer):
     def to_dict(self) -> dict[str, Any]:
         """What `tightcut solve --json` prints. Exact numbers are strings."""
         problem, limit, rings = self._solution.problem, self.bottleneck, self._rings
-        names = ("status", "algbw", "bound", "height", "trees", "ranks", "collective", "busbw")
-        names_too = ("gap", "covers", "method", "stop", "traffic_saved", "height_bound", "peers")
+        names = ("algbw", "height", "trees", "ranks", "collective", "busbw")
+        names_too = ("covers", "traffic_saved", "height_bound", "peers")
         figures = {name: getattr(self, name) for name in names + names_too} | {
             "trees_per_root": problem.trees_per_root,
             "max_height": problem.max_height,
@@ -149,8 +137,6 @@ class Result(Answer):
             "bottleneck": limit and limit._asdict() | {"bandwidth": limit.bandwidth},
             "ring_algbw": rings and rings.single,
             "ring_bound": rings and rings.ceiling,
-            "solver_bound": self._effort.solver_bound,
-            "assumptions": self.topology.assumptions,
         }
         if self.simulation:
             figures["simulation"] = self.simulation.to_dict()
@@ -158,7 +144,7 @@ class Result(Answer):
             figures["group_algbw"] = [
                 self.algbw and self.algbw * op.size for op in problem.operations
             ]
-        return {key: as_json(value) for key, value in figures.items()}
+        return self._with_shared_keys(figures)
 
     @cached_property
     def _rings(self) -> RingFigures | None:

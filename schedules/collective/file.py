@@ -22,7 +22,8 @@ from tightcut.schedules.collective.certificate_file import (
 )
 from tightcut.schedules.collective.schedule import Schedule, Transfer, Tree
 from tightcut.schedules.collective.solution import MAX_CHUNKS, Solution
-from tightcut.schedules.envelope import FORMAT, decode
+from tightcut.schedules.document import encode_document
+from tightcut.schedules.envelope import decode
 from tightcut.schedules.status import Status, Stop
 
 KIND = "collective"
@@ -82,8 +83,6 @@ def encode_solution(solution: Solution, claims: Claims) -> bytes:
         return {} if problem.whole_fabric else {"group": group}
 
     document = {
-        "format": FORMAT,
-        "kind": KIND,
         **_problem_to_json(problem),
         **claims,
         "method": solution.method,
@@ -105,9 +104,7 @@ def encode_solution(solution: Solution, claims: Claims) -> bytes:
             {"route": route, "share": str(share)} | tagged(group)
             for route, share, group in schedule.transfers
         ]
-    encode = msgspec.json.encode
-    lines = (encode(key) + b": " + encode(value) for key, value in document.items())
-    return b"{" + b",\n ".join(lines) + b"}\n"
+    return encode_document(KIND, document)
 
 
 def _problem_to_json(problem: Problem) -> dict[str, Any]:

@@ -14,7 +14,8 @@ from tightcut.cli import app
 from harness import REPOSITORY, written
 
 EXAMPLES = REPOSITORY / "examples"
-SHARED_KEYS = {"status", "bound", "gap", "method", "stop", "solver_bound", "assumptions"}
+SHARED_KEYS = {"kind", "status", "value", "bound", "gap", "method", "stop"}
+SHARED_KEYS |= {"solver_bound", "assumptions"}
 BARBELL = "0 1\n1 2\n0 2\n2 3\n3 4\n4 5\n3 5\n"
 
 # For each family: its `Result`, its function, the command, the options, the optimum.
@@ -58,12 +59,13 @@ def test_results(kind, source, tmp_path):
     assert (result.value, result.bound, result.gap) == (optimum, optimum, 0)
     assert (result.status, result.stop) == (Status.OPTIMAL, "finished")
     assert "optimal" in str(result).splitlines()[0]
+    assert list(result.assumptions) == result.to_dict()["assumptions"]
     assert repr(result).startswith("<Result: ")
 
     keys = json.loads(json.dumps(result.to_dict()))
     assert keys.keys() >= SHARED_KEYS
     assert (keys["bound"], keys["gap"], keys["method"]) == (str(optimum), "0", result.method)
-    assert (keys.get("kind", kind), keys.get("value", str(optimum))) == (kind, str(optimum))
+    assert (keys["kind"], keys["value"]) == (kind, str(optimum))
 
     result.save(tmp_path / "saved.json.gz")
     again = tightcut.verify(tmp_path / "saved.json.gz")
@@ -145,7 +147,7 @@ def test_only_a_result_or_its_file_runs():
         tightcut.run({"format": "tightcut/1"})
 
 
-@pytest.mark.parametrize("family", ["wafer", "gnn", "jobs"])
+@pytest.mark.parametrize("family", [[], ["wafer"], ["gnn"], ["jobs"]])
 def test_the_list_of_commands_is_not_cut_off(family):
-    listed = CliRunner().invoke(app, [family, "--help"], terminal_width=78).stdout
+    listed = CliRunner().invoke(app, [*family, "--help"], terminal_width=78).stdout
     assert "..." not in listed.partition("Commands:")[2]

@@ -9,8 +9,8 @@ import numpy as np
 import pytest
 
 import tightcut
-from tightcut.certificates.wafer.wiring import wire
 from tightcut import report
+from tightcut.certificates.wafer.wiring import wire
 from tightcut.reports.pages.gnn import cut_between
 from tightcut.reports.pages.jobs import mean_level
 from tightcut.reports.pages.layout import MOST_FOLDED, lay_out

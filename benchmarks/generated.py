@@ -48,13 +48,3 @@ def opaque(topology: Topology, seed: int = 0) -> dict[str, Any]:
     rng.shuffle(nodes)
     rng.shuffle(edges)
     return {"directed": True, "nodes": nodes, "edges": edges}
-
-
-def with_slow_links(topology: Topology, count: int, seed: int = 0) -> Topology:
-    """Random links at half their rate."""
-    cables = [link for link in topology.links if link.source < link.target]
-    for link in random.Random(seed).sample(cables, count):
-        topology = topology.with_bandwidth(
-            topology.names[link.source], topology.names[link.target], "50%"
-        )
-    return topology

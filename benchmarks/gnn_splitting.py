@@ -18,21 +18,11 @@ import tightcut
 from tightcut.instances.gnn.problem import Sampling
 from tightcut.solvers.gnn.sampler import Sampler, Stream
 from tightcut.solvers.gnn.splitting import Splitter
+from tightcut.studies.generated import named_graph
 
 from measure import Report, command
 
 GRAPHS = Path(__file__).parent.parent.parent / "shared" / "data" / "graphs"
-
-
-def power_law_edges(vertices, edges):
-    """Distinct edges of a Chung-Lu graph whose degrees have the exponent 2.5."""
-    rng = np.random.default_rng(0)
-    shares = np.cumsum(np.arange(10, vertices + 10) ** (-2 / 3))
-    draws = rng.random((2, edges * 11 // 10)) * shares[-1]
-    low, high = np.sort(rng.permutation(vertices)[np.searchsorted(shares, draws)], axis=0)
-    keys = np.sort((low * vertices + high)[low != high])
-    distinct = keys[np.diff(keys, prepend=-1) > 0]
-    return np.stack(np.divmod(rng.permutation(distinct)[:edges], vertices))
 
 
 def small_optima(report, folder):
@@ -109,7 +99,7 @@ def shuffled_rows(result):
 
 def large_graph(report, folder, shrink):
     vertices, edges = 1_000_000 // shrink, 10_000_000 // shrink
-    np.save(folder / "large.npy", power_law_edges(vertices, edges))
+    np.save(folder / "large.npy", named_graph(f"power-law:{vertices}x{edges}", seed=0))
     words = ("gnn", "partition", folder / "large.npy", "--parts", 4, "--train", "10%")
     seconds, megabytes, answer = command(*words, "--json")
     report.table(

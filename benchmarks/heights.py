@@ -5,8 +5,9 @@ import tempfile
 from pathlib import Path
 
 from tightcut import load_topology
+from tightcut.studies.generated import with_slow_links
 
-from generated import opaque, with_slow_links
+from generated import opaque
 from measure import Report, command
 
 # A preset, how many of its links are slowed, and the height to reach.
@@ -34,7 +35,7 @@ LIMITS = (
 def shallow(report: Report, path: Path) -> None:
     report.table("Fabric", "Default height", "`--shallow`", "Proved least", "Seconds", "Target")
     for preset, slow, height in CASES:
-        path.write_text(json.dumps(opaque(with_slow_links(load_topology(preset), slow))))
+        path.write_text(json.dumps(opaque(with_slow_links(load_topology(preset), slow, seed=0))))
         usual = command("solve", path, "--json").answer
         seconds, _, answer = command("solve", path, "--shallow", "--json")
         limit = 15 if answer["ranks"] <= 32 else 60

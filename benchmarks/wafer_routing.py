@@ -1,7 +1,6 @@
 """Routing on FRED switches: large phases, random flow sets, the remedies and the survey."""
 
 import json
-import random
 import statistics
 import tempfile
 import time
@@ -11,24 +10,13 @@ from pathlib import Path
 from typing import Any
 
 from tightcut import wafer
+from tightcut.studies import generated
 
 from measure import Report, command
 
 
 def random_flows(ports: int, middles: int, size: int, shape: str, seed: int) -> dict[str, Any]:
-    """Groups of `size` ports, which fill the switch. A mixed set has sizes from 1 to `size`."""
-    chance = random.Random(seed)
-    inputs, outputs = chance.sample(range(ports), ports), chance.sample(range(ports), ports)
-    if shape == "allreduce":
-        outputs = inputs
-    flows = []
-    while inputs and outputs:
-        a, b = (
-            (chance.randint(1, size), chance.randint(1, size)) if shape == "mixed" else (size, size)
-        )
-        flows.append({"inputs": inputs[:a], "outputs": outputs[:b]})
-        inputs, outputs = inputs[a:], outputs[b:]
-    return {"ports": ports, "middles": middles, "flows": flows}
+    return generated.random_flows(ports, size, shape, seed) | {"middles": middles}
 
 
 def nearly_a_permutation(seed: int) -> dict[str, Any]:

@@ -27,7 +27,8 @@ def fitted_program(
         except LimitError as error:
             refusals.append(str(error))
     remedy = "; a schedule with fewer peers may fit (--max-peers)"
-    raise LimitError(refusals[0] + remedy if "blocks" in refusals[0] else refusals[0])
+    is_for_peers = "blocks per" in refusals[0] or "channels per" in refusals[0]
+    raise LimitError(refusals[0] + remedy * is_for_peers)
 
 
 def kept_program(

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 _Rows = Iterator[tuple[str, str]]
 
 _STOPS = {
-    Stop.TIME_LIMIT: "the time ran out (--time-limit)",
+    Stop.TIME_LIMIT: "the time ran out; --time-limit sets how much there is",
     Stop.INFEASIBLE: "the solver calls the model infeasible, which is not proved",
     Stop.GAVE_UP: "the solver gave up",
 }

@@ -14,7 +14,7 @@ from tightcut.schedules.gnn.file import KIND, encode_solution
 from tightcut.schedules.gnn.solution import Solution
 from tightcut.schedules.status import Status
 
-_PROOFS = {"flow": "flows", "sdp": "the semidefinite program", "tree": "a proof tree"}
+PROOFS = {"flow": "flows", "sdp": "the semidefinite program", "tree": "a proof tree"}
 
 
 @dataclass(frozen=True)
@@ -159,7 +159,7 @@ class Result(Checked[Solution, Verdict]):
             cut += f", or {decimal(Fraction(self.cut, problem.batches))} edges a mini-batch"
         bound = f"{self.bound:,} for any partition within the limit"
         if self.bound:
-            bound += f", by {_PROOFS[max(self.bounds, key=self.bounds.__getitem__)]}"
+            bound += f", by {PROOFS[max(self.bounds, key=self.bounds.__getitem__)]}"
         loads = " ".join(first_few([f"{load:,}" for load in self.loads], 8))
         return [
             ("cut", cut),

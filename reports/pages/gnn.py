@@ -8,7 +8,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from numpy.typing import NDArray
 
-from tightcut.reports.gnn.result import _PROOFS, Result
+from tightcut.reports.gnn.result import PROOFS, Result
 from tightcut.reports.pages import drawing
 from tightcut.reports.pages.content import MOST_ROWS, Fact, Page, Picture, Table, first_of
 from tightcut.reports.text import counted, decimal, percent
@@ -136,7 +136,7 @@ def _matrix(axes: Axes, amounts: NDArray[np.generic], title: str, rows: str, col
 
 def _gap(result: Result) -> Picture:
     cut, bound = result.cut or 0, result.bound or 0
-    bars = {"this partition": cut} | {f"bound by {_PROOFS[k]}": v for k, v in result.bounds.items()}
+    bars = {"this partition": cut} | {f"bound by {PROOFS[k]}": v for k, v in result.bounds.items()}
     figure, (axes,) = drawing.canvas(1.1 + 0.42 * len(bars))
     colours = [drawing.BLUE] + [drawing.PALE] * len(result.bounds)
     drawn = axes.barh(list(bars), list(bars.values()), 0.6, color=colours)

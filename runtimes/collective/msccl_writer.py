@@ -23,6 +23,7 @@ from tightcut.runtimes.collective.chunks import (
     over_limit,
 )
 from tightcut.runtimes.collective.msccl import Algorithm, Block, Dialect, Gpu, Step
+from tightcut.runtimes.collective.symbolic import MAX_THREADS
 
 # Blocks spin while they wait, so all must be resident at once. An A100 has this many SMs.
 MAX_RESIDENT_BLOCKS = 108
@@ -58,7 +59,15 @@ def _steps_to_receive(move: Move, dialect: Dialect) -> int:
 
 
 def _connect(program: ChunkProgram, dialect: Dialect, lanes: int) -> tuple[list[list[Move]], int]:
-    levels, most = program.moves[-1].level + 1, min(dialect.blocks, MAX_RESIDENT_BLOCKS)
+    limits = {
+        "blocks per GPU": dialect.blocks,
+        "resident blocks per GPU": MAX_RESIDENT_BLOCKS,
+        "blocks per GPU that the check can follow": MAX_THREADS // program.shape.ranks,
+    }
+    levels, (kind, most) = (
+        program.moves[-1].level + 1,
+        min(limits.items(), key=lambda item: item[1]),
+    )
     copying = Counter(copy.rank for copy in program.copies)
     for stages in range(min(levels, dialect.channels), 0, -1):
         by_key: dict[tuple[int, ...], list[list[Move]]] = defaultdict(list)
@@ -77,7 +86,6 @@ def _connect(program: ChunkProgram, dialect: Dialect, lanes: int) -> tuple[list[
         has_channels = max(pairs.values()) <= dialect.channels
         if max(blocks.values()) <= most and (has_channels or stages == 1):
             return connections, stages
-    kind = "blocks per GPU" if most == dialect.blocks else "resident blocks per GPU"
     raise LimitError(over_limit(kind, max(blocks.values()), most))
 
 

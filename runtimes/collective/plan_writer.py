@@ -5,7 +5,7 @@ adds what is to be added, puts its own chunks and signals. Blocks of one GPU the
 for each other. The chunks are dealt to as many independent lanes as it takes for blocks to fit.
 """
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
@@ -22,6 +22,7 @@ from tightcut.runtimes.collective.chunks import (
 )
 from tightcut.runtimes.collective.msccl_writer import MAX_RESIDENT_BLOCKS
 from tightcut.runtimes.collective.plan import (
+    MAX_CHANNELS_IN_BLOCK,
     MAX_CHANNELS_IN_OPERATION,
     MAX_ENTRIES,
     MEMORY,
@@ -39,6 +40,13 @@ _NOP = {"name": "nop"}
 
 def to_plan(program: ChunkProgram, hosts: Sequence[int], lanes: int, header: Json) -> Json:
     """`program` moves single chunks. Ranks on different `hosts` use ports, and others memory."""
+    fans = Counter(
+        (move.level, move.flow, rank, hosts[move.sender] == hosts[move.receiver], is_sender)
+        for move in program.moves
+        for is_sender, rank in enumerate((move.receiver, move.sender))
+    )
+    if (widest := max(fans.values())) > MAX_CHANNELS_IN_BLOCK:  # No lane can divide one chunk.
+        raise LimitError(over_limit("channels per block", widest, MAX_CHANNELS_IN_BLOCK))
     usual = _USUAL_BLOCKS // (program.moves[-1].level + 2)
     lanes = max(lanes, 1 << max(0, min(usual, program.shape.chunks).bit_length() - 1))
     while True:

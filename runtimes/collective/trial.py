@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from tightcut.instances.collective.problem import Operation, Problem
-from tightcut.instances.errors import InputError, quoted
+from tightcut.instances.errors import InputError
 from tightcut.instances.exact import whole
 from tightcut.runtimes.collective import layout
 from tightcut.runtimes.collective.distributed import execute_in_processes
@@ -18,6 +18,7 @@ from tightcut.runtimes.collective.local import Array, execute
 from tightcut.runtimes.collective.lowering import lower
 from tightcut.runtimes.collective.program import Action
 from tightcut.runtimes.collective.reference import matches_numpy, random_inputs
+from tightcut.runtimes.elements import numeric_type
 from tightcut.runtimes.processes import Backend
 from tightcut.schedules.collective.schedule import Schedule, Transfer, Tree
 from tightcut.schedules.collective.solution import MAX_CHUNKS
@@ -125,18 +126,10 @@ def run_trial(
     )
 
 
-def _numeric_type(name: object) -> np.dtype[np.generic]:
-    known = [np.dtype(code) for code in "bhiqBHIQefd"]  # Integers and floats of 8 to 64 bits.
-    for dtype in known:
-        if dtype.name == getattr(name, "__name__", str(name)):
-            return dtype
-    raise InputError(f"unknown type {quoted(name)}; choose from {', '.join(map(str, known))}")
-
-
 def _random_inputs(
     problem: Problem, schedule: Schedule, length: int | None, dtype: str, chunks: int, seed: int
 ) -> tuple[int, list[list[Array]]]:
-    element = _numeric_type(dtype)
+    element = numeric_type(dtype)
     buffers = sum(len(operation.members) for operation in problem.operations)
     if length is None:
         # Long enough for the thinnest tree to carry data, and odd so that little divides it.
@@ -158,7 +151,7 @@ def _given_inputs(problem: Problem, inputs: Sequence[ArrayLike]) -> tuple[int, l
     if len(arrays) != len(operation.members):
         raise InputError(f"there are {len(arrays)} inputs for {len(operation.members)} ranks")
     sizes = [len(array) for array in arrays]
-    element = _numeric_type(np.result_type(*[a for a in arrays if len(a)] or arrays).name)
+    element = numeric_type(np.result_type(*[a for a in arrays if len(a)] or arrays).name)
     length = layout.length_of_inputs(operation, sizes)
     needed = [span.length for span in layout.input_spans(operation, length)]
     return length, [[a[:need].astype(element) for a, need in zip(arrays, needed, strict=True)]]

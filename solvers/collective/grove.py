@@ -12,6 +12,8 @@ from tightcut.solvers.collective.hop_distance import hops_by_peers, hops_from
 from tightcut.solvers.collective.regrowth import Arcs, Charges, Network, Trees, regrow, scratch_for
 from tightcut.solvers.kernel import Flags, Indices
 
+PRICE_STEP = 0.6  # What a price gains in a round for each unit of overload.
+
 _DETOUR_ARCS = 2
 
 
@@ -20,16 +22,12 @@ class Grove:
 
     def __init__(
         self,
-        problem: Problem,
-        group: int,
-        phase: Phase,
+        graph: Graph,
         roots: Sequence[int],
         weights: Sequence[int],
         peers: Flags | None = None,
-        seed: int = 0,
     ) -> None:
-        self.group, self.phase = group, phase
-        self.graph = graph = Graph.of(problem.topology, problem.operations[group].members, phase)
+        self.graph = graph
         self._network = _network(graph, peers)
         distinct, rows = np.unique(indices(roots), return_inverse=True)
         hops = hops_by_peers(graph, distinct, peers)
@@ -37,7 +35,7 @@ class Grove:
         self._width = 1 + _longest_route(graph)
         routes = np.zeros((len(roots), graph.size, self._width), np.int32)
         self.trees = Trees(indices(roots), indices(weights), rows, hops, routes)
-        self._scratch = scratch_for(graph.size, len(graph.tail), self._width, seed)
+        self._scratch = scratch_for(graph.size, len(graph.tail), self._width, seed=0)
 
     @property
     def work(self) -> int:
@@ -93,6 +91,23 @@ class Grove:
         for step in range(1, self._width):
             table[:, step] = np.where(step <= table[:, 0], arcs[(lasts - step).clip(0)], 0)
         return table, nodes[lasts]
+
+
+class StreamGrove(Grove):
+    """A grove for one phase of one operation."""
+
+    def __init__(
+        self,
+        problem: Problem,
+        group: int,
+        phase: Phase,
+        roots: Sequence[int],
+        weights: Sequence[int],
+        peers: Flags | None,
+    ) -> None:
+        graph = Graph.of(problem.topology, problem.operations[group].members, phase)
+        super().__init__(graph, roots, weights, peers)
+        self.group, self.phase = group, phase
 
 
 def _network(graph: Graph, peers: Flags | None) -> Network:

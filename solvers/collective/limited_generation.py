@@ -22,7 +22,7 @@ from tightcut.schedules.collective.schedule import Route, Schedule
 from tightcut.schedules.collective.solution import HeightProof, HopMoat
 from tightcut.solvers.collective.branching_trees import branch_in_switches
 from tightcut.solvers.collective.column_generation import SMOOTHING, ColumnGeneration
-from tightcut.solvers.collective.grove import Grove
+from tightcut.solvers.collective.grove import StreamGrove
 from tightcut.solvers.collective.layered_pricing import ascend, solve_layered
 from tightcut.solvers.collective.pricing import CheapestPaths, cheapest_exchanges_within
 from tightcut.solvers.collective.regrowth import Charges
@@ -42,19 +42,21 @@ class LimitedGeneration(ColumnGeneration):
         self.height, self.peers = min(height, len(self.problem.topology.ranks) - 1), peers
         self.proof: HeightProof | None = None
         self._proved: Fraction | float = np.inf
-        self.groves: list[Grove] = []
+        self.groves: list[StreamGrove] = []
         usable = [root for root in self.problem.topology.ranks if self._can_be_root(root)]
         for (_, phase), roots in self.roots.items():
             if phase is not None:
                 # One tree of each root is improved from round to round, and one grown afresh.
                 twice = [root for root in roots if root in usable] * 2
-                self.groves.append(Grove(self.problem, 0, phase, twice, [1] * len(twice), peers))
+                self.groves.append(
+                    StreamGrove(self.problem, 0, phase, twice, [1] * len(twice), peers)
+                )
 
     def _can_be_root(self, root: int) -> bool:
         operation = self.problem.operations[0]
         if operation.shards or not operation.collective.phases:
             return True
-        groves = (Grove(self.problem, 0, phase, [root], [1], self.peers) for phase in Phase)
+        groves = (StreamGrove(self.problem, 0, phase, [root], [1], self.peers) for phase in Phase)
         return all(grove.least_height <= self.height for grove in groves)
 
     def reach(self, goal: Fraction, monitor: Monitor) -> Schedule:

@@ -17,7 +17,7 @@ from tightcut.certificates.collective.schedule import Usage, tree_unit
 from tightcut.instances.collective.problem import Phase, Problem
 from tightcut.instances.exact import common_scale
 from tightcut.schedules.collective.schedule import Schedule, ScheduleBuilder, Tree
-from tightcut.solvers.collective.grove import Grove
+from tightcut.solvers.collective.grove import PRICE_STEP, StreamGrove
 from tightcut.solvers.collective.packing import Forest, SharedTree, add_forest
 from tightcut.solvers.collective.regrowth import Arcs, Charges
 from tightcut.solvers.kernel import Flags, Indices
@@ -27,7 +27,6 @@ MAX_ROUTES = 4_500_000
 
 _MAX_UNITS = 1 << 50
 _ROUTES_BETWEEN_LOOKS = 20_000  # At the clock.
-_PRICE_STEP = 0.6
 _FIRST_PRICE = 20
 _PATIENCE = 15
 
@@ -83,7 +82,7 @@ class Negotiation:
         self.groves = []
         for (group, phase), pieces in streams.items():
             roots, weights = [tree.root for tree, _ in pieces], [weight for _, weight in pieces]
-            self.groves.append(grove := Grove(problem, group, phase, roots, weights, peers))
+            self.groves.append(grove := StreamGrove(problem, group, phase, roots, weights, peers))
             if keep_routes and schedule.routes:
                 grove.plant(schedule.routes, [tree.routes for tree, _ in pieces])
         load = np.sum([grove.loads() for grove in self.groves], axis=0)
@@ -147,7 +146,7 @@ class Negotiation:
             if self.work > last_work or stalled > _PATIENCE * (1 + 20 / max(least, 1)):
                 price /= 4  # They have been climbing in vain.
                 return False
-            price += _PRICE_STEP * stiffness * (load - capacity)
+            price += PRICE_STEP * stiffness * (load - capacity)
             price.clip(0, out=price)
             for grove, chosen in self._batches(monitor, height):
                 grove.improve(self.charges, height, chosen)
@@ -176,7 +175,7 @@ class Negotiation:
             builder.add_transfer(self._schedule.routes[route], share, group)
         return builder.build()
 
-    def _batches(self, monitor: Monitor, height: int) -> Iterator[tuple[Grove, Indices]]:
+    def _batches(self, monitor: Monitor, height: int) -> Iterator[tuple[StreamGrove, Indices]]:
         for grove in self.groves:
             order = self._random.permutation(len(grove.trees.root))
             count = 1 + _ROUTES_BETWEEN_LOOKS // grove.graph.size

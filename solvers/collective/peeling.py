@@ -20,10 +20,12 @@ from tightcut.solvers.collective.forestcoll import pack_by_forestcoll
 from tightcut.solvers.collective.graph import Graph, PackedTree, Packing
 from tightcut.solvers.collective.growth import Grower, GrownTree
 from tightcut.solvers.collective.known_cuts import KnownCuts
+from tightcut.solvers.collective.negotiated_packing import pack_by_negotiation
 from tightcut.solvers.collective.sweep import Sweep
 from tightcut.solvers.kernel import Amounts, amounts
 from tightcut.solvers.monitor import Monitor
 
+MANY_SWITCHES = 32  # Splitting off more takes longer than trying negotiation first.
 MAX_BATCH = 64
 MIN_PATIENCE = 20
 STEPS_PER_ARC = 500
@@ -37,9 +39,11 @@ def pack_by_peeling(packing: Packing, monitor: Monitor) -> list[PackedTree]:
     peeler.peel(monitor)
     trees = [PackedTree(tree.root, tree.copies, _routes(graph, tree)) for tree in peeler.taken]
     if peeler.supply.any():
-        log.debug("peeling leaves %d trees to the polynomial algorithm", peeler.supply.sum())
+        log.debug("peeling leaves %d trees", peeler.supply.sum())
         rest = Packing(graph, peeler.capacity.tolist(), peeler.supply.tolist())
-        trees += pack_by_forestcoll(rest, monitor)
+        has_many_switches = graph.size - len(graph.terminals) > MANY_SWITCHES
+        negotiated = pack_by_negotiation(rest, monitor) if has_many_switches else None
+        trees += negotiated or pack_by_forestcoll(rest, monitor)
     return trees
 
 

@@ -237,6 +237,7 @@ def test_the_command(tmp_path):
         ("mesh:2", {}, "msccl", {"min_size": "2G"}, "above 1 GiB, the default --max-size"),
         ("mesh:2", {}, "chakra", {"chunks": 0}, "--chunks must be from 1"),
         ("dgx1", {}, "rccl", {"size": 5}, "--size does not apply"),
+        (star(20, 20, 18), {"max_height": 1}, "mscclpp", {}, "channels per block: 17 are needed"),
         ("dgx1", {}, "nccl", {}, "unknown target"),
     ],
 )

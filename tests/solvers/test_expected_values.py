@@ -121,3 +121,9 @@ def test_switch_with_more_bandwidth_down_than_up():
     assert (best.status, best.algbw) == ("optimal", Fraction(40, 3))
     copying = tightcut.solve(star(10, 100, smart=True))
     assert (copying.status, copying.algbw) == ("optimal", 40)
+
+
+def test_a_broadcast_over_rails_needs_no_switch_split_off(monkeypatch):
+    monkeypatch.delattr("tightcut.solvers.collective.peeling.pack_by_forestcoll")
+    result = tightcut.solve("rail-optimised:32", "broadcast")
+    assert (result.status, result.algbw) == ("optimal", 8 * 50)

@@ -1,0 +1,43 @@
+"""Packs a few trees by negotiation, where peeling has failed and there are many switches.
+
+A broadcast over rails is the usual case: each box must be entered once through each NIC, and
+peeling would have to learn that box by box.
+"""
+
+import numpy as np
+
+from tightcut.solvers.collective.graph import PackedTree, Packing, indices
+from tightcut.solvers.collective.grove import PRICE_STEP, Grove
+from tightcut.solvers.collective.regrowth import Charges
+from tightcut.solvers.monitor import Monitor
+
+_MAX_NODES_IN_ALL = 1_000_000
+_MOST_ROUNDS = 2_000
+_FIRST_PRICE = 2
+
+
+def pack_by_negotiation(packing: Packing, monitor: Monitor) -> list[PackedTree] | None:
+    """None if there are too many trees, or they do not come to fit."""
+    graph, count = packing.graph, sum(packing.supply)
+    if count * graph.size > _MAX_NODES_IN_ALL:
+        return None
+    roots = np.repeat(range(graph.size), packing.supply).tolist()
+    grove, height, random = (
+        Grove(graph, roots, [1] * count),
+        len(graph.terminals),
+        np.random.default_rng(0),
+    )
+    capacity = indices([min(amount, count * height) for amount in packing.capacity])
+    scarcity = 1 / np.maximum(capacity, 1)
+    load, price = np.zeros_like(capacity), _FIRST_PRICE * scarcity / scarcity.max()
+    charges = Charges(load, capacity, price, 1.0)
+    if not grove.lower(charges, height, np.arange(count)):
+        return None
+    for _ in range(_MOST_ROUNDS):
+        if (load <= capacity).all():
+            pairs = zip(roots, grove.trees.routes, strict=True)
+            return [PackedTree(root, 1, grove.routes_of(routes)) for root, routes in pairs]
+        monitor.step("packing trees")
+        price[:] = (price + PRICE_STEP * (load - capacity)).clip(0)
+        grove.improve(charges, height, random.permutation(count))
+    return None

@@ -6,10 +6,12 @@ import shlex
 import shutil
 
 import pytest
+from typer.testing import CliRunner
 
 import tightcut
+from tightcut.cli import app
 
-from harness import REPOSITORY, command, written
+from harness import REPOSITORY, written
 
 PAGES = [REPOSITORY / "README.md", *sorted((REPOSITORY / "docs").glob("*.md"))]
 
@@ -31,8 +33,8 @@ def test_page(page, tmp_path):
         assert (page.parent / target).exists()
     for line in "".join(blocks(page, "sh")).splitlines():
         program, *arguments = shlex.split(line, comments=True)
-        done = command(*arguments)
-        assert (program, done.returncode) == ("tightcut", 0), f"{line}\n{done.stderr}"
+        done = CliRunner().invoke(app, arguments, catch_exceptions=False)
+        assert (program, done.exit_code) == ("tightcut", 0), f"{line}\n{done.output}"
     for code in blocks(page, "python"):
         runpy.run_path(str(written(tmp_path, code, "snippet.py")))
 

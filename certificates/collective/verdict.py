@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from fractions import Fraction
 from typing import NamedTuple
 
+from tightcut.certificates.claims import check_claims
 from tightcut.certificates.collective.counting import counting_bound
 from tightcut.certificates.collective.cut import cut_bound
 from tightcut.certificates.collective.heights import height_bound
@@ -67,10 +68,7 @@ def check(solution: Solution, claims: Claims | None = None) -> Verdict:
             raise CheckError(f"the height {usage.height} is below the bound {least_height}")
         status = Status.OPTIMAL if bound and algbw == bound.value else Status.FEASIBLE
         verdict = Verdict(status, bound, algbw, usage, least_height)
-    for key, found in verdict.figures.items():
-        if claims and key in claims and claims[key] != found:
-            claimed = quoted(claims[key])
-            raise CheckError(f"the file claims {key} {claimed}, but it is {str(found)[:60]}")
+    check_claims({key: (claims or {}).get(key) for key in verdict.figures}, verdict.figures)
     return verdict
 
 

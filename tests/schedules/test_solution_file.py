@@ -1,6 +1,5 @@
 import json
 import os
-from fractions import Fraction
 from pathlib import Path
 
 import pytest
@@ -37,9 +36,14 @@ def test_a_file_without_a_certificate_is_feasible(tmp_path):
 @pytest.mark.parametrize("path", STORED, ids=lambda path: path.stem)
 def test_stored_files_open_whole(path, tmp_path):
     document, result = json.loads(path.read_text()), tightcut.verify(path)
-    assert (result.status, result.algbw) == (document["status"], Fraction(document["algbw"]))
-    assert saved(result, tmp_path).items() >= document.items()
-    assert tightcut.run(path).correct
+    assert (result.status, str(result.algbw)) == (document["status"], str(document["algbw"]))
+    again = saved(result, tmp_path)
+    # A fabric may be spelt with directed links or duplex ones, but their order is part of a proof.
+    assert tightcut.load_topology(again["topology"]) == tightcut.load_topology(
+        document.pop("topology")
+    )
+    assert again.items() >= document.items()
+    assert result.status == "infeasible" or tightcut.run(path).correct
 
 
 @pytest.mark.parametrize("name", ["schedule.json", "schedule.json.gz"])

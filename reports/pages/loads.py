@@ -28,8 +28,10 @@ class Fabric:
     def busy(self) -> list[float]:
         """The part of each link's bandwidth that the schedule uses."""
         usage, algbw = self.result._verdict.usage, float(self.result.algbw or 0)
-        loads = usage.loads if usage else [0] * len(self.rates)
-        return [float(load) * algbw / rate for load, rate in zip(loads, self.rates, strict=True)]
+        if usage is None:
+            return [0.0] * len(self.rates)
+        pairs = zip(usage.loads, self.rates, strict=True)
+        return [float(load) * algbw / rate for load, rate in pairs]
 
     @cached_property
     def limiting(self) -> set[int]:

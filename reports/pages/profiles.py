@@ -39,7 +39,7 @@ def time_ratios(runs: Sequence[Run], counts: Callable[[Run], bool]) -> dict[str,
 
 
 def reaching_best(runs: Sequence[Run]) -> Callable[[Run], bool]:
-    """Whether a run is solved, or has the best value that any run of its problem has found."""
+    """Whether a run has the best value that any run of its problem has found, or needs none."""
     values = defaultdict(list)
     for run in runs:
         if run.value is not None:
@@ -47,7 +47,7 @@ def reaching_best(runs: Sequence[Run]) -> Callable[[Run], bool]:
 
     def reaches(run: Run) -> bool:
         best = (max if run.is_maximised else min)(values[run.problem], default=None)
-        return run.is_solved or (run.value is not None and run.value == best)
+        return run.is_solved if run.value is None else run.value == best
 
     return reaches
 
@@ -62,8 +62,9 @@ def profile_picture(runs: Sequence[Run]) -> Picture:
     shown, note = _shown(runs)
     problems = len({run.problem for run in runs})
     figure, panels = drawing.canvas(3.6 + 0.06 * len(shown), 2, sharey=True)
-    tests = {"Solved, with proof": lambda run: run.is_solved}
-    tests["Reached the best value found"] = reaching_best(runs)
+    is_best = reaching_best(runs)  # The optimum of a narrower variant may be beaten.
+    tests = {"Solved, with proof": lambda run: run.is_solved and is_best(run)}
+    tests["Reached the best value found"] = is_best
     entries: list[tuple[Artist, str]] = []
     for axes, (title, counts) in zip(panels, tests.items(), strict=True):
         ratios = time_ratios(runs, counts)

@@ -14,6 +14,7 @@ from tightcut.instances.errors import CheckError
 from tightcut.schedules.collective.schedule import Schedule
 from tightcut.schedules.status import Stop
 from tightcut.solvers.collective import methods
+from tightcut.solvers.collective.grove import compile_regrowth
 from tightcut.solvers.collective.height_proofs import HeightProver
 from tightcut.solvers.collective.job import Job, Method
 from tightcut.solvers.collective.mirroring import can_mirror, mirrored
@@ -35,6 +36,7 @@ class Frontier:
     """
 
     def __init__(self, job: Job, method: Method) -> None:
+        compile_regrowth()
         self._job, self._monitor = job, job.search_monitor(_DEFAULT_SECONDS)
         self.by_height: list[Job] = []
         self.others: list[Schedule] = []

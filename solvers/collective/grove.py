@@ -110,6 +110,12 @@ class StreamGrove(Grove):
         self.group, self.phase = group, phase
 
 
+def compile_regrowth() -> None:
+    """Grow one tiny tree, so that compiling the kernel comes out of no search's time."""
+    pair = Grove(Graph(2, indices([0]), indices([1]), indices([0, 1])), [0], [1])
+    pair.lower(Charges(indices([0]), indices([1]), np.zeros(1), 1.0), 1, indices([0]))
+
+
 def _network(graph: Graph, peers: Flags | None) -> Network:
     shared, receivers, peer_arcs = np.arange(len(graph.tail)), indices([]), indices([])
     if peers is not None:

@@ -10,6 +10,7 @@ from tightcut.certificates.collective.peers import peers_by_rank
 from tightcut.instances.collective.problem import Problem
 from tightcut.schedules.collective.schedule import Schedule
 from tightcut.schedules.collective.solution import HeightProof
+from tightcut.solvers.collective.grove import compile_regrowth
 from tightcut.solvers.collective.height_proofs import HeightProver, rules_out
 from tightcut.solvers.collective.job import Job
 from tightcut.solvers.collective.mirroring import part_to_search
@@ -47,6 +48,7 @@ def lower_height(job: Job, *, thorough: bool, monitor: Monitor | None = None) ->
         return
     monitor, ranks = monitor or job.monitor, len(job.problem.topology.ranks)
     if thorough and math.isinf(monitor.deadline):
+        compile_regrowth()
         monitor = monitor.within(_SECONDS_IF_SMALL if ranks <= _SMALL_RANKS else _SECONDS_IF_LARGE)
     search = _Search(job, job.schedule)
     with suppress(OutOfTimeError):

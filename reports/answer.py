@@ -62,10 +62,7 @@ class Answer(Printable):
     @property
     def gap(self) -> Fraction | None:
         """The distance between the value and the bound, as a part of the larger."""
-        if self.value is None or self.bound is None:
-            return None
-        low, high = sorted([Fraction(self.value), Fraction(self.bound)])
-        return (high - low) / (high or 1)
+        return relative_gap(self.value, self.bound)
 
     @abstractmethod
     def save(self, path: FilePath) -> None:
@@ -80,6 +77,13 @@ class Answer(Printable):
         from tightcut.reports.pages.answers import lead_image
 
         return lead_image(self) + super()._repr_html_()
+
+
+def relative_gap(value: Fraction | int | None, bound: Fraction | int | None) -> Fraction | None:
+    if value is None or bound is None:
+        return None
+    low, high = sorted([Fraction(value), Fraction(bound)])
+    return (high - low) / (high or 1)
 
 
 def as_json(value: object) -> Any:

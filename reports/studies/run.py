@@ -6,6 +6,7 @@ from typing import Annotated, Any
 
 import msgspec
 
+from tightcut.reports.answer import relative_gap
 from tightcut.schedules.status import Status, Stop
 
 RUN_ID = r"^[0-9a-f]{16}\Z"
@@ -95,10 +96,7 @@ class Run(msgspec.Struct, frozen=True, kw_only=True):
     @property
     def gap(self) -> Fraction | None:
         """The distance between the value and the bound, as a part of the larger."""
-        if self.value is None or self.bound is None:
-            return None
-        low, high = sorted([self.value, self.bound])
-        return (high - low) / (high or 1)
+        return relative_gap(self.value, self.bound)
 
     @property
     def approach(self) -> str:

@@ -18,12 +18,11 @@ from tightcut.runtimes.collective.local import Array, execute
 from tightcut.runtimes.collective.lowering import lower
 from tightcut.runtimes.collective.program import Action
 from tightcut.runtimes.collective.reference import matches_numpy, random_inputs
-from tightcut.runtimes.elements import numeric_type
+from tightcut.runtimes.elements import MAX_BUFFER_BYTES, numeric_type
 from tightcut.runtimes.processes import Backend
 from tightcut.schedules.collective.schedule import Schedule, Transfer, Tree
 from tightcut.schedules.collective.solution import MAX_CHUNKS
 
-MAX_BUFFER_BYTES = 2 << 30
 MAX_MESSAGES = 30_000_000
 _USUAL_ELEMENTS = 1 << 24  # Over all ranks, when the user gives no length.
 _USUAL_MESSAGES = 1_000_000

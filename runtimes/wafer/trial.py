@@ -14,13 +14,12 @@ from tightcut.instances.errors import InputError
 from tightcut.instances.exact import whole
 from tightcut.instances.wafer.fallback import passes
 from tightcut.instances.wafer.flows import Flow
-from tightcut.runtimes.elements import numeric_type
+from tightcut.runtimes.elements import MAX_BUFFER_BYTES, numeric_type
 from tightcut.schedules.wafer.solution import Solution, WaferSolution
 
 Array = NDArray[Any]
 Arrays = dict[int, Array]
 
-MAX_BUFFER_BYTES = 2 << 30
 _USUAL_LENGTH = 1001
 _USUAL_BYTES = 1 << 27
 

@@ -12,8 +12,7 @@ from tightcut.solvers.collective.hop_distance import hops_by_peers, hops_from
 from tightcut.solvers.collective.regrowth import Arcs, Charges, Network, Trees, regrow, scratch_for
 from tightcut.solvers.kernel import Flags, Indices
 
-PRICE_STEP = 0.6  # What a price gains in a round for each unit of overload.
-
+_PRICE_STEP = 0.6  # What a price gains in a round for each unit of overload.
 _DETOUR_ARCS = 2
 
 
@@ -108,6 +107,13 @@ class StreamGrove(Grove):
         graph = Graph.of(problem.topology, problem.operations[group].members, phase)
         super().__init__(graph, roots, weights, peers)
         self.group, self.phase = group, phase
+
+
+def update_prices(charges: Charges) -> None:
+    """Raise the prices of overloaded links, and lower those of underused ones."""
+    load, capacity, price, stiffness = charges
+    price += _PRICE_STEP * stiffness * (load - capacity)
+    price.clip(0, out=price)
 
 
 def compile_regrowth() -> None:

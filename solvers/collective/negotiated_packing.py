@@ -7,7 +7,7 @@ peeling would have to learn that box by box.
 import numpy as np
 
 from tightcut.solvers.collective.graph import PackedTree, Packing, indices
-from tightcut.solvers.collective.grove import PRICE_STEP, Grove
+from tightcut.solvers.collective.grove import Grove, update_prices
 from tightcut.solvers.collective.regrowth import Charges
 from tightcut.solvers.monitor import Monitor
 
@@ -22,11 +22,8 @@ def pack_by_negotiation(packing: Packing, monitor: Monitor) -> list[PackedTree] 
     if count * graph.size > _MAX_NODES_IN_ALL:
         return None
     roots = np.repeat(range(graph.size), packing.supply).tolist()
-    grove, height, random = (
-        Grove(graph, roots, [1] * count),
-        len(graph.terminals),
-        np.random.default_rng(0),
-    )
+    grove = Grove(graph, roots, [1] * count)
+    height, random = len(graph.terminals), np.random.default_rng(0)
     capacity = indices([min(amount, count * height) for amount in packing.capacity])
     scarcity = 1 / np.maximum(capacity, 1)
     load, price = np.zeros_like(capacity), _FIRST_PRICE * scarcity / scarcity.max()
@@ -38,6 +35,6 @@ def pack_by_negotiation(packing: Packing, monitor: Monitor) -> list[PackedTree] 
             pairs = zip(roots, grove.trees.routes, strict=True)
             return [PackedTree(root, 1, grove.routes_of(routes)) for root, routes in pairs]
         monitor.step("packing trees")
-        price[:] = (price + PRICE_STEP * (load - capacity)).clip(0)
+        update_prices(charges)
         grove.improve(charges, height, random.permutation(count))
     return None

@@ -17,7 +17,7 @@ from tightcut.certificates.collective.schedule import Usage, tree_unit
 from tightcut.instances.collective.problem import Phase, Problem
 from tightcut.instances.exact import common_scale
 from tightcut.schedules.collective.schedule import Schedule, ScheduleBuilder, Tree
-from tightcut.solvers.collective.grove import PRICE_STEP, StreamGrove
+from tightcut.solvers.collective.grove import StreamGrove, update_prices
 from tightcut.solvers.collective.packing import Forest, SharedTree, add_forest
 from tightcut.solvers.collective.regrowth import Arcs, Charges
 from tightcut.solvers.kernel import Flags, Indices
@@ -146,8 +146,7 @@ class Negotiation:
             if self.work > last_work or stalled > _PATIENCE * (1 + 20 / max(least, 1)):
                 price /= 4  # They have been climbing in vain.
                 return False
-            price += PRICE_STEP * stiffness * (load - capacity)
-            price.clip(0, out=price)
+            update_prices(self.charges)
             for grove, chosen in self._batches(monitor, height):
                 grove.improve(self.charges, height, chosen)
             self._rounds += 1

@@ -51,6 +51,7 @@ def lower_height(job: Job, *, thorough: bool, monitor: Monitor | None = None) ->
         compile_regrowth()
         monitor = monitor.within(_SECONDS_IF_SMALL if ranks <= _SMALL_RANKS else _SECONDS_IF_LARGE)
     search = _Search(job, job.schedule)
+    search.prove_floor()
     with suppress(OutOfTimeError):
         search.negotiate(monitor, thorough)
         if thorough and job.problem.whole_fabric and not job.problem.trees_per_root:
@@ -60,7 +61,7 @@ def lower_height(job: Job, *, thorough: bool, monitor: Monitor | None = None) ->
 def bound_height(job: Job) -> None:
     """Add the quick proof of a least height, and leave the schedule as it is."""
     if job.schedule is not None:
-        _Search(job, job.schedule)
+        _Search(job, job.schedule).prove_floor()
 
 
 def peers_of(problem: Problem, schedule: Schedule) -> Flags:
@@ -79,11 +80,13 @@ class _Search:
         self.algbw, self.height, self.floor = usage.algbw(job.problem.topology), usage.height, 1
         self.peers = peers_of(job.problem, schedule) if job.problem.max_peers else None
         self._others = [p for p in job.certificate.heights if p.height == job.problem.max_height]
-        job.certificate = replace(job.certificate, heights=self._others)
-        if job.problem.whole_fabric and self.height > 1:
-            prover = HeightProver(job.problem, job.certificate.cut)
-            first = max(1, prover.reach - 1)
-            for height in range(first, self.height):
+
+    def prove_floor(self) -> None:
+        """Replace any proof about an earlier schedule's height by the best quick one for this."""
+        self.job.certificate = replace(self.job.certificate, heights=self._others)
+        if self.problem.whole_fabric and self.height > 1:
+            prover = HeightProver(self.problem, self.job.certificate.cut)
+            for height in range(max(1, prover.reach - 1), self.height):
                 if not (proof := prover.too_low_for(self.algbw, height)):
                     break
                 self._raise_floor(proof)

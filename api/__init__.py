@@ -13,6 +13,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 from tightcut.lazy import lazy_names
+from tightcut.reports.notebook import illustrators as _illustrators
 
 if TYPE_CHECKING:
     from tightcut import gnn, jobs, wafer
@@ -96,6 +97,7 @@ _NAMES_BY_MODULE = {
     "schedules.status": ("Status",),
     "studies.running": ("study",),
 }
+_illustrators.append(lambda answer: import_module(f"{__name__}.reporting").illustrate(answer))
 
 
 def __getattr__(name: str) -> object:

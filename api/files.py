@@ -15,7 +15,7 @@ from tightcut.instances.errors import InputError, located, quoted
 from tightcut.instances.files import FilePath, read_text
 from tightcut.reports.answer import Answer
 from tightcut.schedules.envelope import kind_of
-from tightcut.solvers.monitor import Progress
+from tightcut.solvers.clock import Progress
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
@@ -28,7 +28,7 @@ if TYPE_CHECKING:
     from tightcut.reports.wafer.execution import Execution as WaferExecution
     from tightcut.reports.wafer.result import Result as SwitchResult
     from tightcut.reports.wafer.result import WaferResult
-    from tightcut.runtimes.collective.trial import Execution as CollectiveExecution
+    from tightcut.runtimes.collective.execution.trial import Execution as CollectiveExecution
 
     AnyResult = CollectiveResult | SwitchResult | WaferResult | GnnResult | JobsResult
     AnyExecution = CollectiveExecution | WaferExecution | GnnExecution | JobsExecution

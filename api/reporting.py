@@ -11,9 +11,9 @@ from tightcut.instances.errors import InputError
 from tightcut.instances.exact import Number
 from tightcut.instances.files import FilePath
 from tightcut.reports.answer import Answer
-from tightcut.reports.pages.formats import has_extra
+from tightcut.reports.pages.kit.formats import has_extra
 from tightcut.reports.studies.results import StudyResults, is_study, load_study
-from tightcut.solvers.monitor import Progress
+from tightcut.solvers.clock import Progress
 
 if TYPE_CHECKING:
     from tightcut.reports.pages.report import Report
@@ -38,9 +38,9 @@ def report(
         raise InputError(
             'this needs matplotlib and Jinja; in the clone, run: pip install ".[report]"'
         )
-    from tightcut.reports.pages import study
     from tightcut.reports.pages.answers import page_of
     from tightcut.reports.pages.report import Report
+    from tightcut.reports.pages.studies import page as study
 
     if isinstance(source, str | os.PathLike):
         source = _opened(source)
@@ -51,6 +51,15 @@ def report(
     if latency is not None or overhead is not None:
         raise InputError("--latency and --overhead apply only to the solution of a collective")
     return Report(page_of(source) if isinstance(source, Answer) else study.page(source))
+
+
+def illustrate(answer: Answer) -> str:
+    """What a notebook shows above an answer's summary: nothing without the `report` extra."""
+    if not has_extra():
+        return ""
+    from tightcut.reports.pages.answers import lead_image
+
+    return lead_image(answer)
 
 
 def _opened(path: FilePath) -> Answer | StudyResults:

@@ -16,9 +16,9 @@ import numpy as np
 
 import tightcut
 from tightcut.instances.gnn.problem import Sampling
-from tightcut.solvers.gnn.sampler import Sampler, Stream
-from tightcut.solvers.gnn.splitting import Splitter
-from tightcut.studies.generated import named_graph
+from tightcut.solvers.gnn.sampling.sampler import Sampler, Stream
+from tightcut.solvers.gnn.sampling.splitting import Splitter
+from tightcut.studies.families.generated import named_graph
 
 from measure import Report, command
 

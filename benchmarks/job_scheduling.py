@@ -5,7 +5,7 @@ from fractions import Fraction
 from pathlib import Path
 
 import tightcut
-from tightcut.solvers.jobs.policies import PolicyName
+from tightcut.solvers.jobs.online.policies import PolicyName
 
 from measure import Report, command
 

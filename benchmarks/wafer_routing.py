@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from tightcut import wafer
-from tightcut.studies import generated
+from tightcut.studies.families import generated
 
 from measure import Report, command
 

@@ -2,11 +2,14 @@
 
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from difflib import get_close_matches
 from enum import StrEnum
 from typing import TypeVar
 
 Choice = TypeVar("Choice", bound=StrEnum)
+
+_names_flags = ContextVar("names_flags", default=False)
 
 
 class TightcutError(Exception):
@@ -19,6 +22,32 @@ class InputError(TightcutError, ValueError):
 
 class CheckError(TightcutError):
     """The checker refused a solution, a certificate or a claim."""
+
+
+def option(keyword: str, value: object = None) -> str:
+    """An option as its user types it: a flag on the command line, and a keyword in Python.
+
+    >>> option("max_peers"), option("method", "milp")
+    ('max_peers=', "method='milp'")
+    >>> with naming_flags():
+    ...     option("max_peers"), option("method", "milp")
+    ('--max-peers', '--method milp')
+    """
+    if _names_flags.get():
+        return f"--{keyword.replace('_', '-')}" + ("" if value is None else f" {value}")
+    if value is None:
+        return f"{keyword}="
+    return f"{keyword}={repr(str(value)) if isinstance(value, str) else value}"
+
+
+@contextmanager
+def naming_flags() -> Iterator[None]:
+    """Have the messages made inside name flags."""
+    token = _names_flags.set(True)
+    try:
+        yield
+    finally:
+        _names_flags.reset(token)
 
 
 @contextmanager

@@ -7,6 +7,7 @@ from fractions import Fraction
 from typing import Any, ClassVar
 
 from tightcut.instances.files import FilePath
+from tightcut.reports.notebook import illustrators
 from tightcut.schedules.status import Status, Stop
 
 
@@ -70,13 +71,7 @@ class Answer(Printable):
 
     def _repr_html_(self) -> str:
         """The summary, below the first figure of the report if that extra is installed."""
-        from tightcut.reports.pages.formats import has_extra
-
-        if not has_extra():
-            return super()._repr_html_()
-        from tightcut.reports.pages.answers import lead_image
-
-        return lead_image(self) + super()._repr_html_()
+        return "".join(draw(self) for draw in illustrators) + super()._repr_html_()
 
 
 def relative_gap(value: Fraction | int | None, bound: Fraction | int | None) -> Fraction | None:

@@ -27,23 +27,23 @@ Verdict = TypeVar("Verdict", bound=_Judged)
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Checked(Answer, Generic[Solution, Verdict]):
-    _solution: Solution
-    _verdict: Verdict
-    _effort: Effort = field(default_factory=Effort)
+    solution: Solution
+    verdict: Verdict
+    effort: Effort = field(default_factory=Effort)
 
     @property
     def status(self) -> Status:
-        return self._verdict.status
+        return self.verdict.status
 
     @property
     def stop(self) -> Stop:
         """Why the solver stopped."""
-        return self._solution.stop
+        return self.solution.stop
 
     @property
     def method(self) -> str:
         """What made the solution."""
-        return str(self._solution.method)
+        return str(self.solution.method)
 
     @property
     def assumptions(self) -> tuple[str, ...]:
@@ -59,7 +59,7 @@ class Checked(Answer, Generic[Solution, Verdict]):
             **{key: None if number is None else str(number) for key, number in exact.items()},
             "method": self.method,
             "stop": self.stop,
-            "solver_bound": self._effort.solver_bound,
+            "solver_bound": self.effort.solver_bound,
             "assumptions": self.assumptions,
         }
         return dict(as_json(shared | own))

@@ -1,14 +1,15 @@
 """What a solve cost, for comparisons."""
 
-import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
+from tightcut.solvers.clock import now
+
 
 @dataclass
 class Effort:
-    """The size of the model, if there was one, and wall-clock seconds by stage.
+    """The size of the model, if there was one, and seconds by stage, compiling left out.
 
     `solver_bound` is the bound that a solver reported. Nothing has checked it.
     """
@@ -21,9 +22,9 @@ class Effort:
     @contextmanager
     def timing(self, stage: str) -> Iterator[None]:
         """Count the time inside towards `stage`, less what an inner stage counts."""
-        start, counted = time.perf_counter(), sum(self.seconds.values())
+        start, counted = now(), sum(self.seconds.values())
         try:
             yield
         finally:
             inner = sum(self.seconds.values()) - counted
-            self.seconds[stage] += time.perf_counter() - start - inner
+            self.seconds[stage] += now() - start - inner

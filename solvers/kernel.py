@@ -1,20 +1,31 @@
-"""Hot loops that run compiled on 64-bit integers, and interpreted on larger ones.
+"""Hot loops in plain Python over arrays, compiled by Numba when a problem's size repays it.
 
-A kernel is plain Python over NumPy arrays. Given an array of Python integers (dtype object) it
-runs as written, so exactness never hangs on a number fitting in 64 bits. Numba's cache notices
-changes only in a kernel's own file, so keep its helpers there.
+Compiling a kernel takes seconds, and even loading a compiled one takes half a second, while a
+small problem is interpreted in less. So a kernel is interpreted until the time that this takes, or
+is expected to take, reaches the price of the compiled code (the ski-rental rule). Both ways give
+the same result to the last bit, so the choice never shows in an answer.
+
+Given an array of Python integers (dtype object) a kernel is always interpreted, so exactness never
+hangs on a number fitting in 64 bits.
 """
 
+import hashlib
+import inspect
 import logging
-from collections.abc import Callable, Sequence
-from functools import cache, wraps
-from typing import Any, ParamSpec, TypeVar
+import os
+import sys
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from functools import cache, cached_property, update_wrapper
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any, ClassVar, Generic, ParamSpec, TypeVar
 
-import numba
 import numpy as np
-from numba.core import event
-from numba.extending import register_jitable
 from numpy.typing import NDArray
+
+from tightcut.solvers import clock
 
 Arguments = ParamSpec("Arguments")
 Returned = TypeVar("Returned")
@@ -27,7 +38,11 @@ Amounts = NDArray[Any]  # int64 or object
 # Leaves room for adding two amounts.
 MAX_COMPILED_AMOUNT = 1 << 61
 
-log = logging.getLogger("tightcut")
+_STEP_SECONDS = 2e-7  # One pass through an innermost loop, interpreted.
+_START_SECONDS = 0.5  # Importing Numba and loading a first kernel. Further ones load at once.
+
+# Each helper, and whether it is compiled into its callers.
+_helpers: dict[object, bool] = {}
 
 
 def amounts(values: Sequence[int], largest: int) -> Amounts:
@@ -35,47 +50,184 @@ def amounts(values: Sequence[int], largest: int) -> Amounts:
     return np.array(values, dtype=np.int64 if largest < MAX_COMPILED_AMOUNT else object)
 
 
-def kernel(function: Callable[Arguments, Returned]) -> Callable[Arguments, Returned]:
-    try:
-        compiled = numba.njit(cache=True, nogil=True)(function)
-    except RuntimeError:  # No folder is writable for the cache.
-        compiled = numba.njit(nogil=True)(function)
+def kernel(
+    *, compile_seconds: float, steps: Callable[..., float], indexes_only: bool = False
+) -> Callable[[Callable[Arguments, Returned]], "Kernel[Arguments, Returned]"]:
+    """Mark a function as a kernel. Its arguments are numbers, arrays, and named tuples of them.
 
-    @wraps(function)
-    def dispatch(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Returned:
-        returned: Returned
-        if any(type(arg) is np.ndarray and arg.dtype.hasobject for arg in args):
-            returned = function(*args, **kwargs)
-        elif compiled.overloads:
-            returned = compiled(*args, **kwargs)
-        else:
-            with event.install_listener("numba:compile", _CompileNotice()):
-                returned = compiled(*args, **kwargs)
-        return returned
-
-    return dispatch
+    Args:
+        compile_seconds: About how long Numba takes over it.
+        steps: Takes some of the kernel's arguments, by their names, and estimates the passes
+            through its innermost loop, in this call and in those that are sure to follow.
+        indexes_only: The kernel allocates nothing and only indexes its arrays, one axis at a time.
+            It then compiles sooner, and is interpreted several times as fast, on memory views.
+    """
+    return lambda function: Kernel(function, compile_seconds, steps, indexes_only)
 
 
 def helper(function: Callable[Arguments, Returned]) -> Callable[Arguments, Returned]:
     """A function that kernels call. It may not allocate, which spares it reference counting."""
-    register_jitable(_nrt=False, forceinline=True)(function)
+    _helpers[function] = True
     return function
 
 
 def subroutine(function: Callable[Arguments, Returned]) -> Callable[Arguments, Returned]:
     """A helper that is too large to be compiled again at every call."""
-    register_jitable(_nrt=False)(function)
+    _helpers[function] = False
     return function
+
+
+@contextmanager
+def always_compiling() -> Iterator[None]:
+    """Interpret no kernel that can be compiled, as when methods are timed against each other."""
+    before, Kernel.is_eager = Kernel.is_eager, True
+    try:
+        yield
+    finally:
+        Kernel.is_eager = before
+
+
+class Kernel(Generic[Arguments, Returned]):
+    is_eager: ClassVar[bool] = os.environ.get("TIGHTCUT_ALWAYS_COMPILE", "0") != "0"
+    is_disabled: ClassVar[bool] = os.environ.get("NUMBA_DISABLE_JIT", "0") != "0"
+    _is_numba_started: ClassVar[bool] = False
+    _all_interpreted_seconds: ClassVar[float] = 0.0
+
+    def __init__(
+        self,
+        function: Callable[Arguments, Returned],
+        compile_seconds: float,
+        steps: Callable[..., float],
+        indexes_only: bool,
+    ) -> None:
+        update_wrapper(self, function)
+        self._function: Callable[..., Returned] = function
+        self._price, self._steps, self._indexes_only = compile_seconds, steps, indexes_only
+        names = list(inspect.signature(function).parameters)
+        self._size_arguments = [names.index(name) for name in inspect.signature(steps).parameters]
+        self._interpreted_seconds = 0.0
+        self._dispatcher: Any = None
+
+    def __call__(self, *args: Arguments.args, **_: Arguments.kwargs) -> Returned:
+        if Kernel.is_disabled or _holds_objects(args):
+            return self._interpret(args)
+        if self._dispatcher is None:
+            if not Kernel.is_eager and not self._repays_compiling(args):
+                return self._interpret(args)
+            self._compile(args)
+        returned: Returned = self._dispatcher(*args)
+        return returned
+
+    def compile_soon(self) -> None:
+        """Compile as readily as if that were done already, for a search against the clock."""
+        self._price = min(self._price, _START_SECONDS)
+
+    def _repays_compiling(self, args: Sequence[Any]) -> bool:
+        expected = _STEP_SECONDS * self._steps(*(args[i] for i in self._size_arguments))
+        if not self._is_cached:
+            return self._interpreted_seconds + expected > self._price
+        spent = Kernel._all_interpreted_seconds
+        return Kernel._is_numba_started or spent + expected > _START_SECONDS
+
+    def _interpret(self, args: Sequence[Any]) -> Returned:
+        start = time.monotonic()
+        with np.errstate(over="ignore"):  # Hashes wrap round on purpose.
+            returned = self._function(*(map(_as_views, args) if self._indexes_only else args))
+        self._interpreted_seconds += (seconds := time.monotonic() - start)
+        Kernel._all_interpreted_seconds += seconds
+        return returned
+
+    def _compile(self, args: Sequence[Any]) -> None:
+        start = time.monotonic()
+        import numba
+
+        if not self._is_cached:
+            _announce_compiling()
+        for own in _reached_from(self._function)[1:]:
+            _register(own)
+        options = {"nogil": True, "no_cfunc_wrapper": True, "_nrt": not self._indexes_only}
+        dispatcher = numba.njit(**options)(self._function)
+        users_folder, numba.config.CACHE_DIR = numba.config.CACHE_DIR, str(self._folder)
+        with suppress(OSError):  # Left to itself, Numba would then write into the package.
+            self._folder.mkdir(parents=True, exist_ok=True)
+            if os.access(self._folder, os.W_OK):
+                dispatcher.enable_caching()
+        numba.config.CACHE_DIR = users_folder
+        dispatcher.compile(tuple(map(numba.typeof, args)))
+        self._dispatcher, Kernel._is_numba_started = dispatcher, True
+        if not self._is_cached:  # What was interpreted meanwhile is a cost of the first run too.
+            clock.discount(time.monotonic() - start + self._interpreted_seconds)
+
+    @cached_property
+    def _is_cached(self) -> bool:
+        return any(self._folder.glob("*/*.nbc"))
+
+    @cached_property
+    def _folder(self) -> Path:
+        """A folder outside the package, named after all that the compiled code depends on."""
+        from platformdirs import user_cache_dir
+
+        numba = find_spec("numba")
+        assert numba is not None
+        assert numba.origin is not None
+        sources = {inspect.getfile(own) for own in _reached_from(self._function)}
+        stamps = [(path, Path(path).stat().st_mtime) for path in sorted({*sources, numba.origin})]
+        digest = hashlib.sha256(repr([sys.version, stamps]).encode()).hexdigest()[:16]
+        base = os.environ.get("NUMBA_CACHE_DIR") or user_cache_dir("tightcut")
+        return Path(base, f"{self._function.__name__.strip('_')}-{digest}")
+
+
+def _holds_objects(args: Any) -> bool:
+    return any(
+        arg.dtype.hasobject if type(arg) is np.ndarray else _holds_objects(arg)
+        for arg in args
+        if isinstance(arg, np.ndarray | tuple)
+    )
+
+
+def _as_views(value: Any) -> Any:
+    """Indexing a memory view gives a Python number, which is far quicker than NumPy's scalars."""
+    if isinstance(value, tuple):
+        return value._make(map(_as_views, value))  # type: ignore[attr-defined]
+    if not isinstance(value, np.ndarray):
+        return value
+    if value.ndim > 1:
+        return _Rows(value)
+    return value if value.dtype.hasobject else value.data
+
+
+class _Rows(dict[int, Any]):
+    """The rows of an array as memory views, each made when it is first used."""
+
+    def __init__(self, array: NDArray[Any]) -> None:
+        self._array = array
+
+    def __missing__(self, index: int) -> Any:
+        row = self[index] = _as_views(self._array[index])
+        return row
+
+    def __len__(self) -> int:
+        return len(self._array)
+
+
+def _reached_from(function: Callable[..., Any]) -> list[Callable[..., Any]]:
+    """A kernel, and then the helpers that it calls, at any depth."""
+    reached = [function]
+    for caller in reached:
+        named = (caller.__globals__.get(name) for name in caller.__code__.co_names)
+        reached += [f for f in named if inspect.isfunction(f) and f in _helpers.keys() - reached]
+    return reached
+
+
+@cache
+def _register(function: Callable[..., Any]) -> None:
+    from numba.extending import register_jitable
+
+    register_jitable(_nrt=False, no_cfunc_wrapper=True, forceinline=_helpers[function])(function)
 
 
 @cache
 def _announce_compiling() -> None:
-    log.info("compiling kernels for this machine; this takes some seconds, once")
-
-
-class _CompileNotice(event.Listener):  # type: ignore[misc]
-    def on_start(self, _: object) -> None:
-        _announce_compiling()
-
-    def on_end(self, _: object) -> None:
-        pass
+    logging.getLogger("tightcut").info(
+        "compiling kernels for this machine; this takes some seconds, once"
+    )

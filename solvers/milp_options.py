@@ -2,8 +2,8 @@
 
 from tightcut.instances.errors import InputError
 from tightcut.instances.files import FilePath
-from tightcut.solvers.backends import DEFAULT_SOLVER
-from tightcut.solvers.model_files import check_model_path
+from tightcut.solvers.backends.model_files import check_model_path
+from tightcut.solvers.backends.modellers import DEFAULT_SOLVER
 
 
 def check_milp_options(method: str, solver: str, write_model: FilePath | None = None) -> None:

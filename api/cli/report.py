@@ -32,7 +32,7 @@ def report(
     as_json: AsJson = False,
 ) -> None:
     """Make an offline page, a figure or a table of a solution or a study."""
-    from tightcut.reports.pages.formats import output_format
+    from tightcut.reports.pages.kit.formats import output_format
 
     with command(as_json) as terminal:
         if output is not None:

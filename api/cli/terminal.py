@@ -11,11 +11,12 @@ import threading
 import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from contextvars import copy_context
 from typing import TYPE_CHECKING, Protocol, TypeVar
 
 import typer
 
-from tightcut.instances.errors import InputError, TightcutError
+from tightcut.instances.errors import InputError, TightcutError, naming_flags
 
 if TYPE_CHECKING:
     from rich.progress import Progress
@@ -97,7 +98,7 @@ class Terminal:
             except BaseException as error:
                 errors.append(error)
 
-        worker = threading.Thread(target=attempt, daemon=True)
+        worker = threading.Thread(target=copy_context().run, args=[attempt], daemon=True)
         worker.start()
         worker.join(_QUIET_SECONDS)
         if worker.is_alive():
@@ -149,7 +150,8 @@ def command(as_json: bool, **failure_keys: object) -> Iterator[Terminal]:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        yield Terminal(as_json)
+        with naming_flags():
+            yield Terminal(as_json)
     except (TightcutError, MemoryError) as error:
         status = EXIT_BAD_INPUT if isinstance(error, InputError) else EXIT_NO_ANSWER
         message = "out of memory" if isinstance(error, MemoryError) else str(error)

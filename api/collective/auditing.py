@@ -10,7 +10,7 @@ from tightcut.instances.errors import InputError, choose, located
 from tightcut.instances.files import FilePath, read_text
 from tightcut.reports.collective.programs import Audit
 from tightcut.runtimes.collective.inspection import MAX_PROGRAM_BYTES, inspect_program
-from tightcut.solvers.monitor import Progress
+from tightcut.solvers.clock import Progress
 
 # How a file starts if it has a byte-order mark, is compressed, or is in UTF-16.
 _NOT_PLAIN = (b"\xef\xbb", b"\xff\xfe", b"\xfe\xff", b"\x1f\x8b", b"<\0", b"\0<")

@@ -12,12 +12,12 @@ from tightcut.instances.files import FilePath, read_text
 from tightcut.reports.collective.result import Result
 from tightcut.schedules.collective.file import KIND, decode_solution
 from tightcut.schedules.envelope import kind_of
-from tightcut.solvers.monitor import Progress
+from tightcut.solvers.clock import Progress
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
 
-    from tightcut.runtimes.collective.trial import Execution
+    from tightcut.runtimes.collective.execution.trial import Execution
 
 
 def verify_text(text: str) -> Result:
@@ -33,7 +33,7 @@ def collective_result(source: Result | FilePath) -> Result:
             if (kind := kind_of(text)) != KIND:
                 raise InputError(f"this is a {quoted(kind)} solution, not that of a collective")
             source = verify_text(text)
-    if source._solution.schedule is None:
+    if source.solution.schedule is None:
         raise InputError(f"this result is {source.status}, and has no schedule")
     return source
 
@@ -49,10 +49,10 @@ def run(
     seed: int = 0,
     progress: Progress | None = None,
 ) -> Execution:
-    from tightcut.runtimes.collective.trial import run_trial
+    from tightcut.runtimes.collective.execution.trial import run_trial
     from tightcut.runtimes.processes import Backend
 
-    solution = collective_result(result)._solution
+    solution = collective_result(result).solution
     assert solution.schedule is not None
     return run_trial(
         solution.problem,

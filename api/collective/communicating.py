@@ -15,14 +15,14 @@ from tightcut.instances.errors import InputError, TightcutError, choose
 from tightcut.instances.exact import whole
 from tightcut.instances.files import FilePath
 from tightcut.reports.collective.result import Result
-from tightcut.runtimes.collective import layout
-from tightcut.runtimes.collective.distributed import (
+from tightcut.runtimes.collective.execution import layout
+from tightcut.runtimes.collective.execution.distributed import (
     check_process_count,
     execute_rank,
     programs_by_rank,
 )
-from tightcut.runtimes.collective.lowering import lower
-from tightcut.runtimes.collective.program import Program
+from tightcut.runtimes.collective.execution.lowering import lower
+from tightcut.runtimes.collective.execution.program import Program
 from tightcut.runtimes.processes import Backend
 from tightcut.runtimes.transports import Flat, Transport, is_tensor, open_transport
 from tightcut.schedules.collective.file import encode_solution
@@ -105,13 +105,13 @@ class Communicator:
             log.info("no %s schedule was loaded; solving for one on the same fabric", key[0])
             topology = next(iter(self._solutions.values())).problem.topology
             try:
-                data = encode_solution(solve(topology, key[0], root=key[1])._solution, {})
+                data = encode_solution(solve(topology, key[0], root=key[1]).solution, {})
             except TightcutError as error:
                 data = f"there is no schedule for {key[0]}: {error}".encode()
         text = self._transport.gather_all(data)[0].decode()
         if not text.startswith("{"):
             raise InputError(text)
-        return verify_text(text)._solution
+        return verify_text(text).solution
 
     def _agreed_length(self, key: _Key, own: int) -> int:
         """The message's length where the ranks hold unequal amounts of it."""
@@ -156,7 +156,7 @@ def connect(
         if not listed:
             raise InputError("give at least one schedule")
         for source in listed:
-            solution = collective_result(source)._solution
+            solution = collective_result(source).solution
             check_process_count(transport, len(solution.problem.topology.ranks))
             if (key := _key(solution)) in solutions:
                 raise InputError(f"there are two schedules for {key[0]}; keep one")

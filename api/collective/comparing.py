@@ -18,10 +18,10 @@ from tightcut.reports.collective.comparison import (
     compared,
     method_row,
 )
-from tightcut.solvers.backends import DEFAULT_SOLVER
+from tightcut.solvers.backends.modellers import DEFAULT_SOLVER
+from tightcut.solvers.clock import Clock, Progress
 from tightcut.solvers.collective import methods as solving
-from tightcut.solvers.collective.job import Job, Method
-from tightcut.solvers.monitor import Monitor, Progress
+from tightcut.solvers.collective.search import Job, Method
 
 
 def compare(
@@ -46,8 +46,8 @@ def compare(
     for method in chosen or [m for m in Method if not solving.obstacle(problem, m)]:
         has_choice = method in (Method.FLOW_LP, Method.MILP)
         own_progress = _named(method, progress)
-        _warm_up(problem, method, Monitor(progress=own_progress))
-        job = Job(problem, Monitor.start(time_limit, own_progress))
+        _warm_up(problem, method, Clock(progress=own_progress))
+        job = Job(problem, Clock.start(time_limit, own_progress))
         job.solver = str(solver).strip().lower() if has_choice else DEFAULT_SOLVER
         try:
             solving.solve(job, solving.prepare(job, method))
@@ -66,11 +66,11 @@ def compare(
     return compared(rows, bounds, is_restricted=bool(problem.trees_per_root) or problem.has_limits)
 
 
-def _warm_up(problem: Problem, method: Method, monitor: Monitor) -> None:
+def _warm_up(problem: Problem, method: Method, clock: Clock) -> None:
     """Run the method on two ranks, so that its times leave out loading libraries and kernels."""
     pair = state_problem("mesh:2", problem.operations[0].collective)
     if not solving.obstacle(pair, method):
-        solving.solve(Job(pair, monitor), method)
+        solving.solve(Job(pair, clock), method)
 
 
 def _named(method: Method, progress: Progress | None) -> Progress | None:

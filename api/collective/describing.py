@@ -3,7 +3,7 @@
 from typing import overload
 
 from tightcut.instances.collective.loading import TopologySource, load_topology
-from tightcut.reports.collective.description import Catalogue, Description
+from tightcut.reports.collective.design.description import Catalogue, Description
 
 
 @overload

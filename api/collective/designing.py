@@ -6,7 +6,7 @@ from tightcut.instances.collective.rails import MAX_RAIL_GPUS, RailCluster
 from tightcut.instances.collective.units import parse_rate
 from tightcut.instances.errors import InputError, quoted
 from tightcut.instances.exact import Number, positive, whole
-from tightcut.reports.collective.rails import Design, RailComparison, UnitCosts
+from tightcut.reports.collective.design.rails import Design, RailComparison, UnitCosts
 
 # For each option, its default and what that is. The prices are those of Wang et al. for 400 Gb/s.
 # The watts are not confirmed from the paper, but their ratio gives its savings.

@@ -13,15 +13,15 @@ from tightcut.instances.collective.topology import Topology
 from tightcut.instances.errors import InputError, located, quoted
 from tightcut.instances.exact import Number, exact
 from tightcut.instances.files import FilePath
-from tightcut.reports.collective.explanation import Explanation
-from tightcut.reports.collective.failures import Failure, FailureRanking
-from tightcut.reports.collective.upgrade import Upgrade
+from tightcut.reports.collective.design.explanation import Explanation
+from tightcut.reports.collective.design.failures import Failure, FailureRanking
+from tightcut.reports.collective.design.upgrade import Upgrade
 from tightcut.schedules.status import Stop
-from tightcut.solvers.collective.what_if import MAX_FLOW_RANKS, what_if
-from tightcut.solvers.collective.widening import Widening, kinds_to_widen, widen
-from tightcut.solvers.model_files import check_model_path
-from tightcut.solvers.model_files import write_model as write_program
-from tightcut.solvers.monitor import Monitor, OutOfTimeError, Progress
+from tightcut.solvers.backends.model_files import check_model_path
+from tightcut.solvers.backends.model_files import write_model as write_program
+from tightcut.solvers.clock import Clock, OutOfTimeError, Progress
+from tightcut.solvers.collective.design.what_if import MAX_FLOW_RANKS, what_if
+from tightcut.solvers.collective.design.widening import Widening, kinds_to_widen, widen
 
 MAX_BUDGET = 10**12
 _ANY_SCHEDULE = ("root", "shards", "demands", "groups")
@@ -39,8 +39,8 @@ def explain(
 
     Arguments are as for `solve`, without its limits on the shape of a schedule.
     """
-    monitor = Monitor.start(time_limit, progress)
-    fabric = what_if(_problem(topology, collective, options), monitor)
+    clock = Clock.start(time_limit, progress)
+    fabric = what_if(_problem(topology, collective, options), clock)
     found, stop = list[Widening](), Stop.FINISHED
     try:
         for kind in kinds_to_widen(fabric):
@@ -65,11 +65,11 @@ def failures(
 
     After `time_limit`, the remaining losses are only bounded.
     """
-    monitor = Monitor.start(time_limit, progress)
-    fabric = what_if(_within_size(_problem(topology, collective, options)), monitor)
+    clock = Clock.start(time_limit, progress)
+    fabric = what_if(_within_size(_problem(topology, collective, options)), clock)
     outages, found = list(changes.single_outages(fabric.problem.topology)), list[Failure]()
     for outage in outages:
-        monitor.unlimited().step("trying failures", len(found) / len(outages))
+        clock.report("trying failures", len(found) / len(outages))
         found.append(Failure.of(outage, fabric.base, fabric.throughput(outage.changes)))
     found.sort(key=lambda failure: (-failure.loss, failure.is_exact))
     return FailureRanking(fabric.problem, fabric.base, found)
@@ -94,9 +94,9 @@ def upgrade(
             at a cost of 1.
         write_model: A .lp or .mps file for the MILP whose solution is the plan.
     """
-    from tightcut.solvers.collective.upgrading import best_plan
+    from tightcut.solvers.collective.design.upgrading import best_plan
 
-    monitor, limit = Monitor.start(time_limit, progress), exact(budget, "--budget")
+    clock, limit = Clock.start(time_limit, progress), exact(budget, "--budget")
     if not 0 <= limit <= MAX_BUDGET:
         raise InputError(f"--budget must be from 0 to {MAX_BUDGET:,}, not {quoted(budget)}")
     if write_model is not None:
@@ -104,7 +104,7 @@ def upgrade(
     problem = _within_size(_problem(topology, collective, options))
     offers, assumed = _candidates(problem.topology, candidates)
     noted = replace(problem.topology, assumptions=(*problem.topology.assumptions, *assumed))
-    fabric = what_if(changes.with_room_for(problem, offers), monitor)
+    fabric = what_if(changes.with_room_for(problem, offers), clock)
     plan = best_plan(fabric, offers, limit)
     if write_model is not None:
         write_program(plan.program, write_model)

@@ -10,9 +10,8 @@ from pathlib import Path
 from tightcut.certificates.collective.schedule import check_schedule
 from tightcut.certificates.collective.verdict import check_limits
 from tightcut.collective.checking import collective_result
-from tightcut.collective.fitting import allgather_trees, fitted_program, kept_program
 from tightcut.collective.solving import bound_of
-from tightcut.instances.collective.hosts import hosts_of
+from tightcut.instances.collective.shared_memory import hosts_of
 from tightcut.instances.collective.timing import parse_size, size_text
 from tightcut.instances.collective.topology import Topology
 from tightcut.instances.errors import InputError, choose, located, quoted
@@ -22,7 +21,8 @@ from tightcut.reports.collective.programs import INTERPRETED, TREES_CHECKED, Exp
 from tightcut.reports.collective.result import Result
 from tightcut.runtimes.collective.chakra import to_traces, usual_chunks
 from tightcut.runtimes.collective.chunks import least_chunks
-from tightcut.runtimes.collective.msccl import DIALECTS, PROTOCOLS
+from tightcut.runtimes.collective.forestcoll import to_tree_xml
+from tightcut.runtimes.collective.msccl.program import DIALECTS, PROTOCOLS
 from tightcut.runtimes.collective.targets import (
     Settings,
     Target,
@@ -31,10 +31,10 @@ from tightcut.runtimes.collective.targets import (
     check_supported,
     check_written,
 )
-from tightcut.runtimes.collective.tree_xml import to_tree_xml
 from tightcut.schedules.collective.schedule import Schedule
 from tightcut.schedules.collective.solution import MAX_CHUNKS
-from tightcut.solvers.monitor import Monitor, Progress
+from tightcut.solvers.clock import Clock, Progress
+from tightcut.solvers.collective.export_fitting import allgather_trees, fitted_program, kept_program
 
 _MAX_INSTANCES = 32
 _DEFAULT_TRACE_SIZE, _DEFAULT_TRACE_CHUNKS = 64 << 20, 8
@@ -89,17 +89,17 @@ def export(
     for name, targets in _TARGETS_BY_OPTION.items():
         if given[name] is not None and target not in targets:
             raise InputError(f"--{name.replace('_', '-')} does not apply to {target}")
-    result, monitor = collective_result(schedule), Monitor(progress=progress)
-    problem, original = result._solution.problem, result._solution.schedule
+    result, clock = collective_result(schedule), Clock(progress=progress)
+    problem, original = result.solution.problem, result.solution.schedule
     assert original is not None
     collective = problem.operations[0].collective
     with located(f"cannot export to {target}"):
         check_supported(problem, original, target)
         if target is Target.CHAKRA:
-            return _traces(result, original, path, size, chunks, monitor)
+            return _traces(result, original, path, size, chunks, clock)
         check_writable(path)
         if target is Target.FORESTCOLL:
-            chosen = allgather_trees(problem, original, monitor, keep=keep_schedule)
+            chosen = allgather_trees(problem, original, clock, keep=keep_schedule)
             figures = {"chunks": least_chunks(problem, chosen)}
             written = Written(to_tree_xml(problem, chosen), figures)
         else:
@@ -114,12 +114,12 @@ def export(
             if keep_schedule:
                 chosen, written = original, kept_program(problem, original, target, settings)
             else:
-                chosen, written = fitted_program(problem, original, target, settings, monitor)
-    monitor.step("checking the program")
+                chosen, written = fitted_program(problem, original, target, settings, clock)
+    clock.step("checking the program")
     usage = check_schedule(problem.with_any_trees, chosen)
     check_limits(problem, chosen, usage)
     check_written(written.text, problem, target)
-    bound = _bound(result, chosen is not original, monitor)
+    bound = _bound(result, chosen is not original, clock)
     write_whole(path, written.text.encode())
     environment, notes = activation(target, Path(path).resolve(), collective)
     return Export(
@@ -163,12 +163,12 @@ def _hosts(topology: Topology, ranks_per_host: int | None) -> list[int]:
     return hosts
 
 
-def _bound(result: Result, is_changed: bool, monitor: Monitor) -> Fraction | None:
+def _bound(result: Result, is_changed: bool, clock: Clock) -> Fraction | None:
     """The bound for K trees per root does not cover a schedule in other chunks."""
-    problem = result._solution.problem
+    problem = result.solution.problem
     if result.bound and not (is_changed and problem.trees_per_root):
         return result.bound
-    return bound_of(problem.with_any_trees, monitor).bound
+    return bound_of(problem.with_any_trees, clock).bound
 
 
 def _traces(
@@ -177,21 +177,21 @@ def _traces(
     path: FilePath,
     size: Number | None,
     chunks: int | None,
-    monitor: Monitor,
+    clock: Clock,
 ) -> Export:
-    problem = result._solution.problem
+    problem = result.solution.problem
     if size is None:
         log.info("assuming a message of %s (--size)", size_text(_DEFAULT_TRACE_SIZE))
     size = _DEFAULT_TRACE_SIZE if size is None else parse_size(size)
     if chunks is None:
-        chunks = usual_chunks(schedule, min(size, result._solution.chunks or _DEFAULT_TRACE_CHUNKS))
+        chunks = usual_chunks(schedule, min(size, result.solution.chunks or _DEFAULT_TRACE_CHUNKS))
     chunks = whole(chunks, "--chunks", 1, min(size, MAX_CHUNKS))
     is_folder = Path(path).is_dir() or str(path).endswith(("/", os.sep))
     prefix = Path(path, result.collective) if is_folder else Path(path)
     paths = [f"{prefix}.{rank}.et" for rank in range(result.ranks)]
     for own in paths:
         check_writable(own)
-    traces = to_traces(problem, schedule, size, chunks, partial(monitor.step, "writing traces"))
+    traces = to_traces(problem, schedule, size, chunks, partial(clock.step, "writing traces"))
     for own, trace in zip(paths, traces, strict=True):
         write_whole(own, trace)
     collective = problem.whole_fabric.collective if problem.whole_fabric else None

@@ -6,13 +6,13 @@ from tightcut.instances.collective.loading import (
     TopologySource,
     load_topology,
 )
-from tightcut.instances.collective.nccl_tests import LoggedRun, parse_log
 from tightcut.instances.collective.problem import Collective
+from tightcut.instances.collective.readers.nccl_tests import LoggedRun, parse_log
 from tightcut.instances.errors import InputError, choose, located
 from tightcut.instances.files import FilePath, read_text
-from tightcut.reports.collective.efficiency import Efficiency, Measurement
-from tightcut.solvers.collective.what_if import WhatIf, what_if
-from tightcut.solvers.monitor import Monitor, Progress
+from tightcut.reports.collective.design.efficiency import Efficiency, Measurement
+from tightcut.solvers.clock import Clock, Progress
+from tightcut.solvers.collective.design.what_if import WhatIf, what_if
 
 
 def efficiency(
@@ -27,7 +27,7 @@ def efficiency(
 
     `collective` says which one was run, for a log that does not name it.
     """
-    monitor, fabric = Monitor.start(time_limit, progress), load_topology(topology)
+    clock, fabric = Clock.start(time_limit, progress), load_topology(topology)
     stated = None if collective is None else choose(Collective, collective, "collective")
     assumptions, identified = list(fabric.assumptions), []
     with located(log):
@@ -39,8 +39,8 @@ def efficiency(
     for run, kind in identified:
         root = max(run.root, 0) if kind.is_rooted else None
         if (kind, root) not in solved:
-            monitor.unlimited().step(f"solving the {kind}")
-            solved[kind, root] = what_if(state_problem(fabric, kind, root=root), monitor)
+            clock.report(f"solving the {kind}")
+            solved[kind, root] = what_if(state_problem(fabric, kind, root=root), clock)
         optimum = solved[kind, root]
         measurements.append(Measurement(optimum.problem, optimum.base, run.line, run.largest))
     return Efficiency(measurements, tuple(dict.fromkeys(assumptions)))

@@ -9,11 +9,12 @@ from tightcut.instances.collective.problem import Problem
 from tightcut.instances.errors import InputError, choose
 from tightcut.instances.files import FilePath
 from tightcut.reports.collective.result import Result
-from tightcut.solvers.backends import DEFAULT_SOLVER
-from tightcut.solvers.collective import by_model, methods
-from tightcut.solvers.collective.job import Job, Method
-from tightcut.solvers.model_files import write_model
-from tightcut.solvers.monitor import Monitor
+from tightcut.solvers.backends.model_files import write_model
+from tightcut.solvers.backends.modellers import DEFAULT_SOLVER
+from tightcut.solvers.clock import Clock
+from tightcut.solvers.collective import methods
+from tightcut.solvers.collective.lp import whole_model as by_model
+from tightcut.solvers.collective.search import Job, Method
 
 
 class Formulation:
@@ -26,7 +27,7 @@ class Formulation:
 
     def __init__(self, problem: Problem, method: Method) -> None:
         self._problem, self._method = problem, method
-        self._formulated = by_model.build_model(Job(problem, Monitor()), method)
+        self._formulated = by_model.build_model(Job(problem, Clock()), method)
 
     @property
     def model(self) -> Any:
@@ -42,15 +43,15 @@ class Formulation:
 
     def solve(self, solver: str = DEFAULT_SOLVER, *, time_limit: float | None = None) -> Result:
         """Solve the model as it now stands, decode it and check the schedule."""
-        job = Job(self._problem, Monitor.start(time_limit), solver, method=self._method)
+        job = Job(self._problem, Clock.start(time_limit), solver, method=self._method)
         with methods.timed(job):
-            by_model.solve_and_decode(job, self._formulated, job.monitor)
+            by_model.solve_and_decode(job, self._formulated, job.clock)
             methods.certify(job, improve=False)
         return checked(job)
 
     def decode(self) -> Result:
         """The checked schedule in a model that you have solved yourself."""
-        job = Job(self._problem, Monitor(), method=self._method)
+        job = Job(self._problem, Clock(), method=self._method)
         with methods.timed(job):
             by_model.decode(job, self._formulated)
             methods.certify(job, improve=False)
@@ -68,6 +69,6 @@ def formulate(
     chosen = choose(Method, method, "method")
     if chosen not in (Method.FLOW_LP, Method.MILP):
         raise InputError(f"{chosen} has no model to hand out; use flow-lp or milp")
-    job = Job(state_problem(topology, collective, **options), Monitor())
+    job = Job(state_problem(topology, collective, **options), Clock())
     methods.prepare(job, chosen)
     return Formulation(job.problem, chosen)

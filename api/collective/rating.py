@@ -10,7 +10,7 @@ from tightcut.instances.collective.topology import Topology
 from tightcut.instances.errors import quoted
 from tightcut.reports.collective.programs import Audit
 from tightcut.runtimes.collective.inspection import Inspection
-from tightcut.solvers.monitor import Progress
+from tightcut.solvers.clock import Progress
 
 
 def rated(

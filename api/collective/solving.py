@@ -15,12 +15,12 @@ from tightcut.instances.exact import Number
 from tightcut.instances.files import FilePath
 from tightcut.reports.collective.result import Result
 from tightcut.reports.collective.timings import Simulation
-from tightcut.solvers.backends import DEFAULT_SOLVER
+from tightcut.solvers.backends.model_files import check_model_path
+from tightcut.solvers.backends.modellers import DEFAULT_SOLVER
+from tightcut.solvers.clock import Clock, Progress
 from tightcut.solvers.collective import methods
-from tightcut.solvers.collective.frontier import Frontier, choose_for_size
-from tightcut.solvers.collective.job import Job, Method
-from tightcut.solvers.model_files import check_model_path
-from tightcut.solvers.monitor import Monitor, Progress
+from tightcut.solvers.collective.latency.frontier import Frontier, choose_for_size
+from tightcut.solvers.collective.search import Job, Method
 
 _MAX_RANKS_WITH_BASELINES = 128  # Beyond this they take long to build, and are seldom fastest.
 
@@ -65,11 +65,11 @@ def solve(
         write_model: A .lp or .mps file to write the method's model to.
         progress: Called now and then with the stage and the part of it done, or None.
     """
-    monitor = Monitor.start(time_limit, progress)
+    clock = Clock.start(time_limit, progress)
     if write_model is not None:
         check_model_path(write_model)
     problem = state_problem(topology, collective, **options)
-    job = Job(problem, monitor, str(solver).strip().lower(), write_model)
+    job = Job(problem, clock, str(solver).strip().lower(), write_model)
     chosen = methods.prepare(job, choose(Method, method, "method"))
     if size is None:
         if latency is not None or overhead is not None:
@@ -81,7 +81,9 @@ def solve(
     if not frontier.schedules:
         return checked(job)
     if len(problem.topology.ranks) <= _MAX_RANKS_WITH_BASELINES:
-        from tightcut.reports.collective.baselines import baseline_variants  # Loads NetworkX.
+        from tightcut.solvers.collective.baselines.schedules import (
+            baseline_variants,  # Loads NetworkX.
+        )
 
         frontier.admit(chain(*baseline_variants(problem).values()))
     timing = choose_for_size(job, frontier.schedules, size, model)
@@ -99,12 +101,12 @@ def bound(
     **options: Unpack[ProblemOptions],
 ) -> Result:
     """The proved bound and the bottleneck, without a schedule. Arguments are as for `solve`."""
-    monitor = Monitor.start(time_limit, progress)
-    return bound_of(state_problem(topology, collective, **options), monitor)
+    clock = Clock.start(time_limit, progress)
+    return bound_of(state_problem(topology, collective, **options), clock)
 
 
-def bound_of(problem: Problem, monitor: Monitor) -> Result:
-    job = Job(problem, monitor)
+def bound_of(problem: Problem, clock: Clock) -> Result:
+    job = Job(problem, clock)
     with methods.timed(job):
         methods.tighten_bound(job)
     return checked(job)
@@ -119,6 +121,6 @@ def time_model(problem: Problem, latency: Number | None, overhead: Number | None
 
 def checked(job: Job) -> Result:
     """The one way from a solver's work to a result."""
-    job.monitor.unlimited().step("checking")
+    job.clock.report("checking")
     with job.effort.timing("check"):
         return Result(job.solution, check(job.solution), job.effort)

@@ -4,11 +4,11 @@ import os
 from collections.abc import Sequence
 from typing import TypedDict, Unpack
 
-from tightcut.instances.collective.demands import read_demands
-from tightcut.instances.collective.groups import group_from_json, read_groups
 from tightcut.instances.collective.loading import TopologySource, load_topology
 from tightcut.instances.collective.problem import Group, Problem, make_problem
 from tightcut.instances.collective.reachability import check_reachable
+from tightcut.instances.collective.readers.demands import read_demands
+from tightcut.instances.collective.readers.groups import group_from_json, read_groups
 from tightcut.instances.errors import InputError
 from tightcut.instances.exact import Number
 from tightcut.instances.files import FilePath

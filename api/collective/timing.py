@@ -14,18 +14,18 @@ from tightcut.instances.collective.timing import TimeModel, parse_size
 from tightcut.instances.errors import InputError
 from tightcut.instances.exact import Number, whole
 from tightcut.instances.files import FilePath
-from tightcut.reports.collective.baselines import baseline_variants
 from tightcut.reports.collective.result import Result
 from tightcut.reports.collective.summary import why_stopped
 from tightcut.reports.collective.timings import OURS, FrontierPoint, Simulation, Sweep
 from tightcut.schedules.collective.schedule import Schedule
 from tightcut.schedules.collective.solution import MAX_CHUNKS
 from tightcut.schedules.status import Status
+from tightcut.solvers.clock import Clock, Progress
 from tightcut.solvers.collective import methods
-from tightcut.solvers.collective.frontier import Frontier
-from tightcut.solvers.collective.job import Job, Method
-from tightcut.solvers.collective.simulation import Simulator, fastest_among
-from tightcut.solvers.monitor import Monitor, Progress
+from tightcut.solvers.collective.baselines.schedules import baseline_variants
+from tightcut.solvers.collective.latency.frontier import Frontier
+from tightcut.solvers.collective.latency.simulation import Simulator, fastest_among
+from tightcut.solvers.collective.search import Job, Method
 
 
 def simulate(
@@ -41,7 +41,7 @@ def simulate(
     `chunks` is by default the fastest power of two. `latency` and `overhead` are as for `solve`.
     """
     size, result = parse_size(size), collective_result(schedule)
-    problem, held = result._solution.problem, result._solution.schedule
+    problem, held = result.solution.problem, result.solution.schedule
     assert held is not None
     model = time_model(problem, latency, overhead)
     simulator = Simulator(problem, held, model)
@@ -75,7 +75,7 @@ def sweep(
     factor = whole(factor, "--factor", 2, 1 << 20)
     while sizes[-1] * factor <= largest:
         sizes.append(sizes[-1] * factor)
-    job = Job(state_problem(topology, collective, **options), Monitor.start(time_limit, progress))
+    job = Job(state_problem(topology, collective, **options), Clock.start(time_limit, progress))
     problem, model = job.problem, time_model(job.problem, latency, overhead)
     frontier = Frontier(job, methods.prepare(job, Method.AUTO))
     if not frontier.schedules:
@@ -84,7 +84,7 @@ def sweep(
     rivals = baseline_variants(free)
     frontier.admit(chain(*rivals.values()))
     simulations = {
-        name: _fastest_by_size(free, schedules, model, sizes, job.monitor.unlimited())
+        name: _fastest_by_size(free, schedules, model, sizes, job.clock.unlimited())
         for name, schedules in {OURS: frontier.schedules, **rivals}.items()
     }
     points = [_point(checked(own)) for own in frontier.by_height]
@@ -94,7 +94,7 @@ def sweep(
 def _why_none(result: Result) -> str:
     if result.status is Status.INFEASIBLE:
         return f"it is proved that there are no {result.covers}"
-    return why_stopped(result._solution)
+    return why_stopped(result.solution)
 
 
 def _fastest_by_size(
@@ -102,13 +102,13 @@ def _fastest_by_size(
     schedules: list[Schedule],
     model: TimeModel,
     sizes: list[int],
-    monitor: Monitor,
+    clock: Clock,
 ) -> Sequence[Simulation]:
     simulators = [Simulator(problem, schedule, model) for schedule in schedules]
     heights = [check_schedule(problem, schedule, relays=True).height for schedule in schedules]
     runs: list[Simulation] = []
     for size in sizes:
-        monitor.step("simulating", len(runs) / len(sizes))
+        clock.step("simulating", len(runs) / len(sizes))
         index, timing = fastest_among(simulators, size)
         runs.append(
             Simulation.of(problem, model, timing, heights[index], len(schedules[index].trees))
@@ -119,6 +119,6 @@ def _fastest_by_size(
 def _point(result: Result) -> FrontierPoint:
     assert result.algbw
     assert result.bound
-    height = result._solution.problem.max_height or result.height or 0
+    height = result.solution.problem.max_height or result.height or 0
     figures = result.algbw, result.bound, result.trees or 0, result.peers or 0
     return FrontierPoint(height, str(result.status), *figures)

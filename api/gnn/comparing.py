@@ -6,7 +6,7 @@ from dataclasses import fields, replace
 from fractions import Fraction
 from itertools import islice
 
-from tightcut.gnn.checking import opened
+from tightcut.gnn.opening import opened
 from tightcut.gnn.planning import DEFAULT_CACHE, MAX_BATCHES, cache_rows, parts_of, sampler_of
 from tightcut.instances.errors import InputError, quoted
 from tightcut.instances.exact import Number, positive, whole
@@ -15,20 +15,20 @@ from tightcut.instances.gnn.graph import packed
 from tightcut.instances.gnn.problem import Problem, Weights
 from tightcut.reports.gnn.comparison import OWN, Comparison, Trial
 from tightcut.reports.gnn.result import Result
-from tightcut.reports.gnn.strategies import Machine
-from tightcut.solvers.gnn.job import Job, Method
+from tightcut.solvers.clock import Clock, Progress
 from tightcut.solvers.gnn.methods import find_partition
-from tightcut.solvers.gnn.presampling import (
+from tightcut.solvers.gnn.partitioning.weighted import WeightedGraph
+from tightcut.solvers.gnn.sampling.presampling import (
     Counts,
     Load,
     fixed_weights,
     presample,
     sampled_weights,
 )
-from tightcut.solvers.gnn.sampler import Sampler, Stream
-from tightcut.solvers.gnn.weighted import WeightedGraph
+from tightcut.solvers.gnn.sampling.sampler import Sampler, Stream
+from tightcut.solvers.gnn.sampling.strategies import Machine
+from tightcut.solvers.gnn.search import Job, Method
 from tightcut.solvers.kernel import Indices
-from tightcut.solvers.monitor import Monitor, Progress
 
 log = logging.getLogger("tightcut")
 
@@ -72,17 +72,17 @@ def compare(
             assumed.append(f"{flag} {field.default}")
         else:
             settings[field.name] = float(_within_reason(figure, flag))
-    result, monitor = opened(partition), Monitor(progress=progress)
+    result, clock = opened(partition), Clock(progress=progress)
     rows = cache_rows(DEFAULT_CACHE if cache is None else cache, len(result.ids))
     count, sampler = whole(batches, "--batches", 1, MAX_BATCHES), sampler_of(result, seed)
     if assumed:
         log.info("assuming %s", " ".join(assumed))
-    counts = presample(sampler, monitor)
-    baselines = _baselines(result._solution.problem, sampler, counts, monitor)
+    counts = presample(sampler, clock)
+    baselines = _baselines(result.solution.problem, sampler, counts, clock)
     fresh = list(islice(sampler.batches(Stream.FRESH), count))
     trial = Trial(sampler, fresh, result.part_count, counts.loaded, rows, Machine(**settings))
     partitions = {OWN: parts_of(result), **dict(baselines)}
-    return Comparison(trial.rows(partitions, monitor), count, tuple(assumed))
+    return Comparison(trial.rows(partitions, clock), count, tuple(assumed))
 
 
 def _within_reason(figure: Number, flag: str) -> Fraction:
@@ -92,7 +92,7 @@ def _within_reason(figure: Number, flag: str) -> Fraction:
 
 
 def _baselines(
-    problem: Problem, sampler: Sampler, counts: Counts, monitor: Monitor
+    problem: Problem, sampler: Sampler, counts: Counts, clock: Clock
 ) -> Iterator[tuple[str, Indices]]:
     for name, (weights, method) in _BASELINES.items():
         if weights in (Weights.GSPLIT, Weights.NODE):
@@ -100,7 +100,7 @@ def _baselines(
         else:
             loads, costs = fixed_weights(sampler.graph, weights)
         weighted = replace(problem, vertex_weights=packed(loads), edge_weights=packed(costs))
-        job = Job(WeightedGraph(weighted, sampler.graph), monitor, method, sampler.seed)
+        job = Job(WeightedGraph(weighted, sampler.graph), clock, method, sampler.seed)
         find_partition(job)
         if job.parts is None:
             log.info("leaving out '%s', whose weights could not be balanced", name)

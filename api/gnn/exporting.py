@@ -2,7 +2,7 @@
 
 import logging
 
-from tightcut.gnn.checking import opened
+from tightcut.gnn.opening import opened
 from tightcut.instances.errors import choose
 from tightcut.instances.files import FilePath
 from tightcut.reports.gnn.execution import Export

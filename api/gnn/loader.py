@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from torch import Tensor, distributed
 
-from tightcut.gnn.checking import opened
+from tightcut.gnn.opening import opened
 from tightcut.gnn.planning import parts_of, sampler_of, splitter_of
 from tightcut.instances.errors import InputError
 from tightcut.instances.exact import Number
@@ -14,7 +14,7 @@ from tightcut.instances.gnn.vertex_data import load_training_set
 from tightcut.reports.gnn.result import Result
 from tightcut.runtimes.gnn.shuffle import FeatureStore, exchange_vertices
 from tightcut.schedules.gnn.plan import IndexArray, Layer
-from tightcut.solvers.gnn.sampler import Stream
+from tightcut.solvers.gnn.sampling.sampler import Stream
 
 
 class Split(NamedTuple):

@@ -15,16 +15,17 @@ from tightcut.instances.gnn.loading import GraphSource
 from tightcut.instances.gnn.problem import MAX_SEED, MAX_VERTICES
 from tightcut.instances.gnn.vertex_data import load_assignment
 from tightcut.reports.gnn.result import Findings, Result
-from tightcut.solvers.backends import DEFAULT_SOLVER
+from tightcut.solvers.backends.model_files import write_model
+from tightcut.solvers.backends.modellers import DEFAULT_SOLVER
+from tightcut.solvers.clock import Clock, Progress
 from tightcut.solvers.effort import Effort
-from tightcut.solvers.gnn import bounds, methods
-from tightcut.solvers.gnn.job import Bound, Job, Method, Objective
-from tightcut.solvers.gnn.partitioners import require_kahip
-from tightcut.solvers.gnn.shuffle_refinement import ShuffleModel, check_shuffle_size
+from tightcut.solvers.gnn import methods
+from tightcut.solvers.gnn.bounds import proving as bounds
+from tightcut.solvers.gnn.partitioning.partitioners import require_kahip
+from tightcut.solvers.gnn.partitioning.shuffle_refinement import ShuffleModel, check_shuffle_size
+from tightcut.solvers.gnn.search import Bound, Job, Method, Objective
 from tightcut.solvers.kernel import Indices
 from tightcut.solvers.milp_options import check_milp_options
-from tightcut.solvers.model_files import write_model
-from tightcut.solvers.monitor import Monitor, Progress
 
 
 def partition(
@@ -66,7 +67,7 @@ def partition(
         write_model: A .lp or .mps file to write the model of "milp" to.
         progress: Called now and then with the stage and the part of it done, or None.
     """
-    monitor, effort = Monitor.start(time_limit, progress), Effort()
+    clock, effort = Clock.start(time_limit, progress), Effort()
     chosen, proof = choose(Method, method, "method"), choose(Bound, bound, "bound")
     refines = choose(Objective, objective, "objective") is Objective.SHUFFLE
     seed = whole(seed, "the seed", 0, MAX_SEED)
@@ -79,8 +80,8 @@ def partition(
         require_kahip()
     check_milp_options(chosen, solver, write_model)
     with effort.timing("build"):
-        stated = state_problem(graph, parts, seed, monitor, refines, **options)
-    job = Job(stated.weighted, monitor, chosen, seed, solver, write_model, effort)
+        stated = state_problem(graph, parts, seed, clock, refines, **options)
+    job = Job(stated.weighted, clock, chosen, seed, solver, write_model, effort)
     bounds.check_sizes(job.problem, chosen, proof, roots)
     if refines:
         check_shuffle_size(
@@ -116,13 +117,13 @@ def _refine(job: Job, stated: Stated) -> tuple[float, float] | None:
         return None
     model = ShuffleModel(job.weighted, stated.sampler, stated.counts)
     before = model.rows(job.parts)
-    job.parts = model.refined(job.parts, job.seed, job.monitor)
+    job.parts = model.refined(job.parts, job.seed, job.clock)
     return before, model.rows(job.parts)
 
 
 def _checked(job: Job, findings: Findings) -> Result:
     """The one way from a solver's work to a result."""
-    job.monitor.unlimited().step("checking")
+    job.clock.report("checking")
     with job.effort.timing("check"):
         solution = job.solution
         return Result(solution, check(solution), job.effort, findings)
@@ -159,7 +160,7 @@ class Formulation:
         return self._certified(replace(self._job(None), parts=integers(self._milp.decode())))
 
     def _job(self, time_limit: float | None) -> Job:
-        return Job(self._stated.weighted, Monitor.start(time_limit), Method.MILP)
+        return Job(self._stated.weighted, Clock.start(time_limit), Method.MILP)
 
     def _certified(self, job: Job) -> Result:
         with job.effort.timing("solve"):
@@ -171,6 +172,6 @@ def formulate(
     graph: GraphSource, parts: int, *, seed: int = 0, **options: Unpack[ProblemOptions]
 ) -> Formulation:
     """The integer program, unsolved. The arguments are as for `partition`."""
-    stated = state_problem(graph, parts, whole(seed, "the seed", 0, MAX_SEED), Monitor(), **options)
+    stated = state_problem(graph, parts, whole(seed, "the seed", 0, MAX_SEED), Clock(), **options)
     bounds.check_sizes(stated.weighted.problem, Method.MILP, Bound.AUTO, None)
     return Formulation(stated)

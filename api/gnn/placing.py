@@ -8,7 +8,7 @@ import numpy as np
 
 from tightcut.certificates.gnn.placement import check_placement, rank_demands
 from tightcut.collective.solving import solve
-from tightcut.gnn.checking import opened
+from tightcut.gnn.opening import opened
 from tightcut.gnn.planning import plans
 from tightcut.instances.collective.loading import TopologySource, load_topology
 from tightcut.instances.errors import InputError, TightcutError
@@ -17,10 +17,10 @@ from tightcut.instances.files import FilePath
 from tightcut.reports.gnn.result import Result
 from tightcut.schedules.collective.solution import Certificate
 from tightcut.schedules.gnn.solution import Placement
+from tightcut.solvers.clock import Clock, Progress
 from tightcut.solvers.gnn.methods import SEARCH_SECONDS
 from tightcut.solvers.gnn.placing import best_placement
-from tightcut.solvers.gnn.splitting import traffic
-from tightcut.solvers.monitor import Monitor, Progress
+from tightcut.solvers.gnn.sampling.splitting import traffic
 
 MAX_RANKS = 256
 _MAX_ROW_BYTES = 1 << 30
@@ -41,7 +41,7 @@ def place(
     The traffic between parts is counted on fresh mini-batches, with `row_bytes` in each row. The
     time of a placement is that of its best all-to-all schedule, which the checker verifies.
     """
-    monitor = Monitor.start(SEARCH_SECONDS if time_limit is None else time_limit, progress)
+    clock = Clock.start(SEARCH_SECONDS if time_limit is None else time_limit, progress)
     result, fabric = opened(partition), load_topology(topology)
     row_bytes = whole(row_bytes, "--row-bytes", 1, _MAX_ROW_BYTES)
     if not result.part_count <= len(fabric.ranks) <= MAX_RANKS:
@@ -49,7 +49,7 @@ def place(
             f"the fabric has {len(fabric.ranks):,} ranks; {result.part_count} parts need at least "
             f"as many, and {MAX_RANKS} is the limit"
         )
-    monitor.unlimited().step("counting the traffic")
+    clock.report("counting the traffic")
     rows = np.sum([traffic(each).sum(axis=0) for each in plans(result, batches, seed=seed)], axis=0)
     if not rows.any():
         raise InputError("the parts send each other nothing, so any placement will do")
@@ -60,18 +60,16 @@ def place(
         shuffle = solve(fabric, "alltoall", demands=demands)
         if not shuffle.algbw:
             raise TightcutError("no schedule was found for the shuffle")
-        judged[tuple(ranks)] = Placement(
-            ranks, rows.tolist(), batches, row_bytes, shuffle._solution
-        )
-        return max(map(sum, demands)) / shuffle.algbw, shuffle._solution.certificate
+        judged[tuple(ranks)] = Placement(ranks, rows.tolist(), batches, row_bytes, shuffle.solution)
+        return max(map(sum, demands)) / shuffle.algbw, shuffle.solution.certificate
 
-    ranks, is_exhaustive = best_placement(rows, fabric, judge, seed, monitor)
+    ranks, is_exhaustive = best_placement(rows, fabric, judge, seed, clock)
     in_order = check_placement(judged[tuple(range(result.part_count))], result.part_count)
     return Result(
-        replace(result._solution, placement=judged[ranks]),
-        replace(result._verdict, shuffle=check_placement(judged[ranks], result.part_count)),
-        result._effort,
+        replace(result.solution, placement=judged[ranks]),
+        replace(result.verdict, shuffle=check_placement(judged[ranks], result.part_count)),
+        result.effort,
         replace(
-            result._findings, seconds_in_order=in_order.seconds, is_best_placement=is_exhaustive
+            result.findings, seconds_in_order=in_order.seconds, is_best_placement=is_exhaustive
         ),
     )

@@ -5,7 +5,7 @@ from itertools import islice
 
 import numpy as np
 
-from tightcut.gnn.checking import opened
+from tightcut.gnn.opening import opened
 from tightcut.instances.errors import InputError, quoted
 from tightcut.instances.exact import Number, exact, whole
 from tightcut.instances.files import FilePath
@@ -13,23 +13,23 @@ from tightcut.instances.gnn.graph import Graph, integers
 from tightcut.instances.gnn.problem import MAX_SEED
 from tightcut.reports.gnn.result import Result
 from tightcut.schedules.gnn.plan import Plan
-from tightcut.solvers.gnn.presampling import presample
-from tightcut.solvers.gnn.sampler import Sampler, Stream
-from tightcut.solvers.gnn.splitting import Splitter, choose_caches
+from tightcut.solvers.clock import Clock
+from tightcut.solvers.gnn.sampling.presampling import presample
+from tightcut.solvers.gnn.sampling.sampler import Sampler, Stream
+from tightcut.solvers.gnn.sampling.splitting import Splitter, choose_caches
 from tightcut.solvers.kernel import Indices
-from tightcut.solvers.monitor import Monitor
 
 DEFAULT_CACHE = "0.05"
 MAX_BATCHES = 1_000_000
 
 
 def sampler_of(result: Result, seed: int) -> Sampler:
-    problem = result._solution.problem
+    problem = result.solution.problem
     return Sampler(Graph.of(problem), problem.sampling, whole(seed, "the seed", 0, MAX_SEED))
 
 
 def parts_of(result: Result) -> Indices:
-    return integers(result._solution.parts or ())
+    return integers(result.solution.parts or ())
 
 
 def cache_rows(cache: Number, vertices: int) -> int:
@@ -43,7 +43,7 @@ def cache_rows(cache: Number, vertices: int) -> int:
 def splitter_of(sampler: Sampler, parts: Indices, part_count: int, cache: Number) -> Splitter:
     """Each part caches those of its vertices that pre-sampling has loaded most often."""
     rows = cache_rows(cache, len(parts))
-    uses = presample(sampler, Monitor()).loaded if rows else np.zeros_like(parts)
+    uses = presample(sampler, Clock()).loaded if rows else np.zeros_like(parts)
     return Splitter(sampler, parts, choose_caches(parts, part_count, uses, rows))
 
 

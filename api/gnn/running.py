@@ -13,9 +13,9 @@ from tightcut.reports.gnn.result import Result
 from tightcut.runtimes import processes
 from tightcut.runtimes.gnn.local import Network, run_split, run_whole
 from tightcut.runtimes.processes import Backend
-from tightcut.solvers.gnn.sampler import Stream
-from tightcut.solvers.gnn.splitting import Splitter, traffic
-from tightcut.solvers.monitor import Monitor, Progress
+from tightcut.solvers.clock import Clock, Progress
+from tightcut.solvers.gnn.sampling.sampler import Stream
+from tightcut.solvers.gnn.sampling.splitting import Splitter, traffic
 
 _BATCHES = 3
 _WIDTH = 8
@@ -23,7 +23,7 @@ _WIDTH = 8
 
 def run_partition(result: Result, backend: str, seed: int, progress: Progress | None) -> Execution:
     """Plan some fresh mini-batches, have the checker pass the plans, and execute them."""
-    chosen, monitor = choose(Backend, backend, "back end"), Monitor(progress=progress)
+    chosen, clock = choose(Backend, backend, "back end"), Clock(progress=progress)
     if chosen is Backend.MPI:
         raise InputError("a partition runs with --backend local or torch")
     processes.require(chosen)
@@ -32,7 +32,7 @@ def run_partition(result: Result, backend: str, seed: int, progress: Progress | 
     network = Network.random(len(parts), len(sampler.fanouts), _WIDTH, seed)
     is_equal, edges, loaded, shuffled = True, 0, 0, 0
     for done, batch in enumerate(islice(sampler.batches(Stream.FRESH), _BATCHES)):
-        monitor.step("running", done / _BATCHES)
+        clock.step("running", done / _BATCHES)
         sample, plans = sampler.sample(batch), splitter.plans(batch)
         check_plans(parts.tolist(), sample, plans, splitter.caches)
         outcomes = run_split(network, plans, splitter.caches), run_whole(network, sample)
@@ -42,7 +42,7 @@ def run_partition(result: Result, backend: str, seed: int, progress: Progress | 
         shuffled += int(traffic(plans).sum())
     differences = {}
     if chosen is Backend.TORCH:
-        monitor.step(f"running in {result.part_count} processes")
+        clock.step(f"running in {result.part_count} processes")
         differences = _differences_in_processes(result, splitter)
     return Execution(is_equal, result.part_count, _BATCHES, edges, loaded, shuffled, differences)
 

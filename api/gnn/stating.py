@@ -17,16 +17,16 @@ from tightcut.instances.gnn.problem import (
     checked_sampling,
 )
 from tightcut.instances.gnn.vertex_data import load_training_set
-from tightcut.solvers.gnn.presampling import (
+from tightcut.solvers.clock import Clock
+from tightcut.solvers.gnn.partitioning.weighted import WeightedGraph
+from tightcut.solvers.gnn.sampling.presampling import (
     Counts,
     Load,
     fixed_weights,
     presample,
     sampled_weights,
 )
-from tightcut.solvers.gnn.sampler import Sampler
-from tightcut.solvers.gnn.weighted import WeightedGraph
-from tightcut.solvers.monitor import Monitor
+from tightcut.solvers.gnn.sampling.sampler import Sampler
 
 log = logging.getLogger("tightcut")
 
@@ -68,7 +68,7 @@ def state_problem(
     source: GraphSource,
     parts: int,
     seed: int,
-    monitor: Monitor,
+    clock: Clock,
     needs_counts: bool = False,
     **options: Unpack[ProblemOptions],
 ) -> Stated:
@@ -104,7 +104,7 @@ def state_problem(
 
     sampler, counts = Sampler(graph, sampling, seed), None
     if is_sampled or needs_counts:
-        counts = presample(sampler, monitor.within(monitor.seconds_left / 3), epochs)
+        counts = presample(sampler, clock.within(clock.seconds_left / 3), epochs)
     if counts is not None and is_sampled:
         loads, costs = sampled_weights(sampler, counts, weights, load)
     else:

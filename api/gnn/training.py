@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tightcut.gnn.checking import opened
+from tightcut.gnn.opening import opened
 from tightcut.gnn.planning import DEFAULT_CACHE, parts_of, sampler_of, splitter_of
 from tightcut.instances.errors import InputError, choose, quoted
 from tightcut.instances.exact import Number, exact, positive, whole
@@ -21,9 +21,9 @@ from tightcut.reports.gnn.execution import Training
 from tightcut.reports.gnn.result import Result
 from tightcut.runtimes import processes
 from tightcut.runtimes.processes import Backend
-from tightcut.solvers.gnn.splitting import Splitter
+from tightcut.solvers.clock import Clock, Progress
+from tightcut.solvers.gnn.sampling.splitting import Splitter
 from tightcut.solvers.kernel import Indices
-from tightcut.solvers.monitor import Monitor, Progress
 
 _MAX_WIDTH = 1 << 16
 _MAX_EPOCHS = 1_000_000
@@ -75,7 +75,7 @@ def train(
         load_labels(sampler.graph, labels),
     )
     named = {name: splits.get(name, integers([])) for name in ("validation", "test")}
-    has_own_set = result._solution.problem.sampling.train is not None
+    has_own_set = result.solution.problem.sampling.train is not None
     named["train"] = sampler.train if has_own_set else splits.get("train", sampler.train)
     named = {name: members[classes[members] != NO_LABEL] for name, members in named.items()}
     for name in ("validation", "test"):  # No accuracy is measured on what was trained on.
@@ -83,7 +83,7 @@ def train(
     if not len(named["train"]):
         raise InputError("no training vertex has a label")
     splitter = splitter_of(sampler, parts_of(result), result.part_count, cache)
-    Monitor(progress=progress).step(f"training in {result.part_count} processes")
+    Clock(progress=progress).step(f"training in {result.part_count} processes")
     found = in_processes(result, splitter, request, table, {"labels": classes, **named})
     validation, test = (None if math.isnan(a) else a for a in found["accuracies"].tolist())
     prefix = "weights."
@@ -107,7 +107,7 @@ def in_processes(
 ) -> dict[str, NDArray[Any]]:
     """Run `worker.work` for each part, which gets the features of its own vertices only."""
     sampler, parts = splitter.sampler, parts_of(result)
-    graph, sampling = sampler.graph, result._solution.problem.sampling
+    graph, sampling = sampler.graph, result.solution.problem.sampling
     request = {**request, "seed": sampler.seed}
     request |= {"fanouts": sampling.fanouts, "batch_size": sampling.batch_size}
     shared = {"tails": graph.tails, "heads": graph.heads, "parts": parts, **by_vertex}

@@ -20,8 +20,8 @@ from tightcut.runtimes.gnn.shuffle import (
 )
 from tightcut.runtimes.processes import Arrays
 from tightcut.schedules.gnn.plan import Plan
-from tightcut.solvers.gnn.sampler import Batch, Sampler, Stream
-from tightcut.solvers.gnn.splitting import Splitter
+from tightcut.solvers.gnn.sampling.sampler import Batch, Sampler, Stream
+from tightcut.solvers.gnn.sampling.splitting import Splitter
 
 
 def work(request: Mapping[str, Any], arrays: Arrays) -> dict[str, NDArray[Any]]:

@@ -5,7 +5,7 @@ from tightcut.reports.jobs.execution import Execution
 from tightcut.reports.jobs.result import Result
 from tightcut.runtimes.jobs.replay import play
 from tightcut.schedules.jobs.file import decode_solution
-from tightcut.solvers.monitor import Progress
+from tightcut.solvers.clock import Progress
 
 
 def verify_text(text: str) -> Result:
@@ -16,4 +16,4 @@ def verify_text(text: str) -> Result:
 def run(result: Result, *, progress: Progress | None = None) -> Execution:
     if progress:
         progress("replaying", None)
-    return Execution(result.jobs, *play(result._solution.problem, result._solution.schedule))
+    return Execution(result.jobs, *play(result.solution.problem, result.solution.schedule))

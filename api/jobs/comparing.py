@@ -21,12 +21,12 @@ from tightcut.jobs.stating import (
 from tightcut.reports.jobs.comparison import Comparison
 from tightcut.reports.jobs.result import Result
 from tightcut.schedules.jobs.solution import Certificate, Schedule, Solution
+from tightcut.solvers.clock import Clock, Progress
 from tightcut.solvers.effort import Effort
 from tightcut.solvers.jobs.offline import Offline, search_monitor
-from tightcut.solvers.jobs.placement import Placement, placer
-from tightcut.solvers.jobs.policies import Policy, PolicyName, PolicySource, find_policy
-from tightcut.solvers.jobs.simulator import simulate
-from tightcut.solvers.monitor import Monitor, Progress
+from tightcut.solvers.jobs.online.placement import Placement, placer
+from tightcut.solvers.jobs.online.policies import Policy, PolicyName, PolicySource, find_policy
+from tightcut.solvers.jobs.online.simulator import simulate
 
 DEFAULT_SEEDS = 5
 MAX_SEEDS = 1000
@@ -66,8 +66,8 @@ def compare(
         raise InputError(f"jobs x policies x seeds is above the limit of {MAX_JOBS_HELD:,}")
     if count > 1 and not is_random:
         log.info("every seed gives the same schedules of this trace; --noise makes them differ")
-    Monitor.start(time_limit)  # A bad limit is refused before the work.
-    monitor, place = Monitor(progress=progress), placer(problem.cluster, rule)
+    Clock.start(time_limit)  # A bad limit is refused before the work.
+    clock, place = Clock(progress=progress), placer(problem.cluster, rule)
     results: dict[str, list[Result]] = {policy.name: [] for policy in chosen}
     for run in range(first, first + count):
         if run > first and is_workload(trace):
@@ -78,12 +78,12 @@ def compare(
         for name, make_queue in chosen:
             effort, stage = Effort(), f"simulating {name}, seed {run}"
             with effort.timing("solve"):
-                schedule = simulate(problem, make_queue, place, estimates, monitor, stage)
+                schedule = simulate(problem, make_queue, place, estimates, clock, stage)
             runs.append((name, schedule, effort))
         if run == first or is_workload(trace):
             schedules = [schedule for _, schedule, _ in runs]
-            certificate = _certify(problem, schedules, Monitor.start(time_limit, progress))
-            monitor.step("checking")
+            certificate = _certify(problem, schedules, Clock.start(time_limit, progress))
+            clock.step("checking")
             bounds = proved_bounds(problem, certificate)
         for name, schedule, effort in runs:
             solution = Solution(problem, schedule, name, certificate)
@@ -102,11 +102,11 @@ def _distinct(sources: Iterable[PolicySource] | None) -> list[Policy]:
     return policies
 
 
-def _certify(problem: Problem, schedules: list[Schedule], monitor: Monitor) -> Certificate:
+def _certify(problem: Problem, schedules: list[Schedule], clock: Clock) -> Certificate:
     offline = Offline(problem, Objective.MEAN_WAIT)
     for schedule in schedules:
         offline.offer(schedule, "policy")
-    offline.price(monitor)
+    offline.price(clock)
     if len(problem.jobs) <= MAX_JOBS_TO_PROVE:
-        offline.prove(search_monitor(monitor))
+        offline.prove(search_monitor(clock))
     return offline.certificate

@@ -23,12 +23,12 @@ from tightcut.jobs.stating import (
 from tightcut.reports.jobs.placing import Placing, RatedJob
 from tightcut.reports.jobs.result import Result
 from tightcut.schedules.jobs.solution import Solution
+from tightcut.solvers.clock import Clock, Progress
 from tightcut.solvers.effort import Effort
-from tightcut.solvers.jobs.bandwidth import BandwidthPlacer, Fabric
-from tightcut.solvers.jobs.placement import Placement, Placer, placer
-from tightcut.solvers.jobs.policies import PolicySource, find_policy
-from tightcut.solvers.jobs.simulator import simulate
-from tightcut.solvers.monitor import Monitor, Progress
+from tightcut.solvers.jobs.online.bandwidth import BandwidthPlacer, Fabric
+from tightcut.solvers.jobs.online.placement import Placement, Placer, placer
+from tightcut.solvers.jobs.online.policies import PolicySource, find_policy
+from tightcut.solvers.jobs.online.simulator import simulate
 
 
 def place(
@@ -49,18 +49,18 @@ def place(
     chosen, network = find_policy(policy), load_topology(topology)
     problem = state_problem(trace, seed, [chosen], **_with_cluster(options, len(network.ranks)))
     problem = replace(problem, assumptions=(*network.assumptions, *problem.assumptions))
-    fabric, monitor = Fabric(network, problem.cluster, _certified_algbw), Monitor(progress=progress)
+    fabric, clock = Fabric(network, problem.cluster, _certified_algbw), Clock(progress=progress)
     estimates = noisy_estimates(announce(problem), noise, seed)
 
     def run(rule: Placer) -> Result:
         effort = Effort()
         with effort.timing("solve"):
-            schedule = simulate(problem, chosen.make_queue, rule, estimates, monitor, "placing")
-        return checked(Solution(problem, schedule, chosen.name), monitor, effort)
+            schedule = simulate(problem, chosen.make_queue, rule, estimates, clock, "placing")
+        return checked(Solution(problem, schedule, chosen.name), clock, effort)
 
     by_bandwidth = BandwidthPlacer(fabric, problem.cluster)
     result, best_fit = run(by_bandwidth), run(placer(problem.cluster, Placement.BEST_FIT))
-    monitor.step("rating best fit")
+    clock.step("rating best fit")
     rated = [
         RatedJob(job.id, job.gpus, fabric.rate(gpus), fabric.rate(other.gpus))
         for (job, _, gpus), other in zip(result.schedule, best_fit.schedule, strict=True)

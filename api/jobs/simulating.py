@@ -10,11 +10,11 @@ from tightcut.instances.jobs.loading import TraceSource
 from tightcut.jobs.stating import ProblemOptions, announce, noisy_estimates, state_problem
 from tightcut.reports.jobs.result import Result
 from tightcut.schedules.jobs.solution import Certificate, Solution
+from tightcut.solvers.clock import Clock, Progress
 from tightcut.solvers.effort import Effort
-from tightcut.solvers.jobs import simulator
-from tightcut.solvers.jobs.placement import Placement, placer
-from tightcut.solvers.jobs.policies import PolicySource, find_policy
-from tightcut.solvers.monitor import Monitor, Progress
+from tightcut.solvers.jobs.online import simulator
+from tightcut.solvers.jobs.online.placement import Placement, placer
+from tightcut.solvers.jobs.online.policies import PolicySource, find_policy
 
 
 def simulate(
@@ -49,20 +49,20 @@ def simulate(
     """
     chosen, rule = find_policy(policy), choose(Placement, placement, "placement")
     problem = announce(state_problem(trace, seed, [chosen], **options))
-    monitor, effort = Monitor(progress=progress), Effort()
+    clock, effort = Clock(progress=progress), Effort()
     with effort.timing("solve"):
         estimates, place = noisy_estimates(problem, noise, seed), placer(problem.cluster, rule)
-        schedule = simulator.simulate(problem, chosen.make_queue, place, estimates, monitor)
+        schedule = simulator.simulate(problem, chosen.make_queue, place, estimates, clock)
         solution = Solution(problem, schedule, chosen.name)
         if bound:
             from tightcut.solvers.jobs.price_ascent import find_prices
 
-            prices = find_prices(problem, schedule, monitor)
+            prices = find_prices(problem, schedule, clock)
             solution = replace(solution, certificate=Certificate(prices))
-    return checked(solution, monitor, effort)
+    return checked(solution, clock, effort)
 
 
-def checked(solution: Solution, monitor: Monitor, effort: Effort) -> Result:
-    monitor.unlimited().step("checking")
+def checked(solution: Solution, clock: Clock, effort: Effort) -> Result:
+    clock.report("checking")
     with effort.timing("check"):
         return Result(solution, check(solution), effort)

@@ -9,10 +9,10 @@ from tightcut.instances.jobs.problem import Objective
 from tightcut.jobs.simulating import checked
 from tightcut.jobs.stating import ProblemOptions, announce, state_problem
 from tightcut.reports.jobs.result import Result
-from tightcut.solvers.backends import DEFAULT_SOLVER
+from tightcut.solvers.backends.modellers import DEFAULT_SOLVER
+from tightcut.solvers.clock import Clock, Progress
 from tightcut.solvers.jobs.offline import Method, Offline, search_monitor
 from tightcut.solvers.milp_options import check_milp_options
-from tightcut.solvers.monitor import Monitor, Progress
 
 
 def solve(
@@ -41,7 +41,7 @@ def solve(
 
     The other arguments are as for `simulate`.
     """
-    monitor = Monitor.start(time_limit, progress)
+    clock = Clock.start(time_limit, progress)
     goal, chosen = choose(Objective, objective, "objective"), choose(Method, method, "method")
     check_milp_options(chosen, solver, write_model)
     offline = Offline(announce(state_problem(trace, seed, **options)), goal)
@@ -50,10 +50,10 @@ def solve(
 
         check_milp_size(offline.problem)
     with offline.effort.timing("solve"):
-        offline.try_policies(monitor)
-        offline.price(monitor)
-        limited = search_monitor(monitor)
+        offline.try_policies(clock)
+        offline.price(clock)
+        limited = search_monitor(clock)
         if chosen is Method.MILP:
             offline.solve_milp(solver, write_model, limited)
         offline.prove(limited)
-    return checked(offline.solution, monitor, offline.effort)
+    return checked(offline.solution, clock, offline.effort)

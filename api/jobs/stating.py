@@ -11,8 +11,8 @@ from tightcut.instances.jobs.generator import is_workload
 from tightcut.instances.jobs.loading import MAX_SEED, TraceSource, load_trace
 from tightcut.instances.jobs.problem import STARVED_AFTER, Problem, make_cluster, make_problem
 from tightcut.instances.jobs.trace import AFTER_FIRST, MAX_JOBS, left_out_text
-from tightcut.solvers.jobs.policies import Policy
-from tightcut.solvers.jobs.simulator import estimates_of
+from tightcut.solvers.jobs.online.policies import Policy
+from tightcut.solvers.jobs.online.simulator import estimates_of
 
 USUAL_GPUS_PER_NODE = 8
 _WORKLOAD_NODES = 8

@@ -17,8 +17,8 @@ from tightcut.instances.exact import positive, whole
 from tightcut.instances.files import MAX_FILE_BYTES, FilePath, read_text
 from tightcut.reports.studies.run import Outcome, Run, setting_text, settings
 from tightcut.studies import values
-from tightcut.studies.family import Family, family_named, only, require
-from tightcut.studies.order import InputFile, Order
+from tightcut.studies.families.family import Family, family_named, only, require
+from tightcut.studies.workers.order import InputFile, Order
 
 MAX_STUDY_BYTES = 1 << 20
 

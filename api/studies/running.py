@@ -10,11 +10,11 @@ from tightcut.instances.exact import whole
 from tightcut.instances.files import FilePath
 from tightcut.reports.studies.results import Outcome, StudyResults
 from tightcut.reports.studies.tables import require_extra
-from tightcut.solvers.monitor import Monitor, Progress
-from tightcut.studies.order import Order
+from tightcut.solvers.clock import Clock, Progress
 from tightcut.studies.plan import Plan, read_plan
 from tightcut.studies.store import Store, check_folder, locked
 from tightcut.studies.vetting import vet
+from tightcut.studies.workers.order import Order
 
 _MAX_WORKERS = 1024
 
@@ -49,11 +49,11 @@ def study(
         workers = whole(workers, "--workers", 1, _MAX_WORKERS)
         if scheduler is not None:
             raise InputError("--workers applies to this machine; leave it out with --scheduler")
-    monitor, plan = Monitor(progress=progress), read_plan(file)
+    clock, plan = Clock(progress=progress), read_plan(file)
     check_folder(folder := Path(f"{Path(file).stem}-results" if output is None else output))
     store = Store(folder, plan)
     with located(file), _said_once():
-        orders = vet(plan, _pending(plan, store, retry), monitor, is_local=scheduler is None)
+        orders = vet(plan, _pending(plan, store, retry), clock, is_local=scheduler is None)
     if dry_run:
         return store.results()
     with locked(folder):
@@ -65,7 +65,7 @@ def study(
         store.begin()
         try:
             if orders:
-                _execute(plan, orders, store, scheduler, workers, monitor)
+                _execute(plan, orders, store, scheduler, workers, clock)
         finally:
             store.write_table()
     return store.results()
@@ -99,18 +99,18 @@ def _execute(
     store: Store,
     scheduler: str | None,
     workers: int | None,
-    monitor: Monitor,
+    clock: Clock,
 ) -> None:
-    from tightcut.studies import cluster
+    from tightcut.studies.workers import cluster
 
     total = len(plan.orders)
     done = total - len(orders)
 
     def report(has_workers: bool) -> None:
         stage = f"{done:,} of {total:,} runs done" if has_workers else "waiting for workers"
-        monitor.step(stage, done / total)
+        clock.step(stage, done / total)
 
-    monitor.step("starting Dask" if scheduler is None else "reaching the scheduler")
+    clock.step("starting Dask" if scheduler is None else "reaching the scheduler")
     with (
         cluster.connected(scheduler, workers or cluster.usual_workers(orders)) as client,
         closing(cluster.finished_runs(client, orders, plan.contents, report)) as finished,

@@ -5,19 +5,19 @@ from collections.abc import Sequence
 from msgspec.structs import replace
 
 from tightcut.instances.errors import InputError, located, quoted, suggestion
-from tightcut.solvers.backends import DEFAULT_SOLVER, solve_model
-from tightcut.solvers.monitor import Monitor
-from tightcut.studies.family import family_named
-from tightcut.studies.order import Order
+from tightcut.solvers.backends.modellers import DEFAULT_SOLVER, solve_model
+from tightcut.solvers.clock import Clock
+from tightcut.studies.families.family import family_named
 from tightcut.studies.plan import Plan
+from tightcut.studies.workers.order import Order
 
 
-def vet(plan: Plan, orders: Sequence[Order], monitor: Monitor, is_local: bool) -> list[Order]:
+def vet(plan: Plan, orders: Sequence[Order], clock: Clock, is_local: bool) -> list[Order]:
     """Read every instance once, and return the orders with their sizes and objectives."""
     found: dict[str, tuple[int, str]] = {}
     solvers, paths, vetted = {None, DEFAULT_SOLVER}, plan.paths, []
     for position, order in enumerate(orders):
-        monitor.step("reading the instances", position / len(orders))
+        clock.step("reading the instances", position / len(orders))
         run, family = order.with_paths(paths), family_named(order.run.family)
         with located(f"{order.place}: methods"):
             family.check(run)
@@ -48,4 +48,4 @@ def _check_solver(solver: str, is_local: bool) -> None:
         model.at_least = pyo.Constraint(expr=model.x >= 1)
         model.cost = pyo.Objective(expr=model.x)
         with located("solver"):
-            solve_model(model, solver, Monitor())
+            solve_model(model, solver, Clock())

@@ -14,7 +14,7 @@ from tightcut.reports.wafer.result import Result, WaferResult
 from tightcut.schedules.status import Status
 from tightcut.schedules.wafer.file import decode_solution
 from tightcut.schedules.wafer.solution import Solution
-from tightcut.solvers.monitor import Progress
+from tightcut.solvers.clock import Progress
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
@@ -45,4 +45,4 @@ def run(
     if result.status not in (Status.OPTIMAL, Status.FEASIBLE):
         raise InputError(f"this result is {result.status}, and has no routing")
     on_step = progress and partial(progress, "running")
-    return Execution(*run_trial(result._solution, inputs, length, dtype, seed, on_step))
+    return Execution(*run_trial(result.solution, inputs, length, dtype, seed, on_step))

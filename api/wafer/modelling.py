@@ -5,7 +5,7 @@ from dataclasses import replace
 from fractions import Fraction
 from functools import cache, partial
 
-from tightcut.instances.collective.fred_presets import FRED_PRESETS, NPUS
+from tightcut.instances.collective.hardware.fred_presets import FRED_PRESETS, NPUS
 from tightcut.instances.errors import InputError, located
 from tightcut.instances.exact import Number
 from tightcut.instances.wafer.documents import Source
@@ -21,7 +21,7 @@ from tightcut.instances.wafer.workloads import (
 from tightcut.reports.wafer.bandwidth import Bandwidths, bandwidth_table
 from tightcut.reports.wafer.training import OPTIMAL_MESH, Estimate, Training
 from tightcut.schedules.wafer.iteration import Cost, Traffic, check_strategy, iteration
-from tightcut.solvers.monitor import Progress
+from tightcut.solvers.clock import Progress
 from tightcut.wafer.optimal_mesh import OptimalMesh, least_cost
 
 _PAPER_STRATEGIES = (Strategy(20, 1, 1), Strategy(2, 5, 2))

@@ -5,7 +5,7 @@ from fractions import Fraction
 from functools import cache
 
 from tightcut.collective.solving import solve
-from tightcut.instances.collective.fred_presets import NPUS, fred_preset
+from tightcut.instances.collective.hardware.fred_presets import NPUS, fred_preset
 from tightcut.instances.collective.problem import Group
 from tightcut.instances.collective.topology import Topology, TopologyBuilder
 from tightcut.instances.wafer.strategy import Strategy

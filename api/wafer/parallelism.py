@@ -15,10 +15,10 @@ from tightcut.reports.wafer.survey import Case, Survey
 from tightcut.schedules.status import Status
 from tightcut.schedules.wafer.file import problem_to_json
 from tightcut.schedules.wafer.solution import Goal, WaferSolution
-from tightcut.solvers.backends import DEFAULT_SOLVER
-from tightcut.solvers.monitor import Progress
+from tightcut.solvers.backends.modellers import DEFAULT_SOLVER
+from tightcut.solvers.clock import Progress
 from tightcut.solvers.wafer import routing
-from tightcut.solvers.wafer.job import Job
+from tightcut.solvers.wafer.search import Job
 from tightcut.wafer.routing import make_job, solve, start_clock
 
 MAX_SURVEYED_PORTS = 1024
@@ -55,8 +55,8 @@ def route_strategy(
     degrees = make_strategy(strategy)
     switch = make_switch(degrees.workers if ports is None else ports, middles)
     degrees.check_fits(switch.ports, "ports" if per_switch is None else "NPUs on the wafer")
-    problem, monitor = Problem(switch, degrees.phases()), start_clock(time_limit, progress)
-    return _route(make_job(problem, Goal.ROUTE, method, solver, monitor), per_switch)
+    problem, clock = Problem(switch, degrees.phases()), start_clock(time_limit, progress)
+    return _route(make_job(problem, Goal.ROUTE, method, solver, clock), per_switch)
 
 
 def survey(
@@ -82,7 +82,7 @@ def survey(
             for strategy in strategies(workers):
                 for phase in strategy.phases():
                     problem = Problem(make_switch(workers, m), (phase,))
-                    job = Job(problem, monitor=start_clock(time_limit, None), wants_minimal=False)
+                    job = Job(problem, clock=start_clock(time_limit, None), wants_minimal=False)
                     result = _route(job, per_switch)
                     is_missed = result.status is Status.FEASIBLE and result.method != "polynomial"
                     cases.append(Case(m, strategy, phase.name, result.status, is_missed))

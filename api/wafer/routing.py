@@ -14,11 +14,11 @@ from tightcut.instances.wafer.switch import make_switch
 from tightcut.reports.wafer.network import Network
 from tightcut.reports.wafer.result import Result
 from tightcut.schedules.wafer.solution import Goal
-from tightcut.solvers.backends import DEFAULT_SOLVER
+from tightcut.solvers.backends.modellers import DEFAULT_SOLVER
+from tightcut.solvers.clock import Clock, Progress
 from tightcut.solvers.milp_options import check_milp_options
-from tightcut.solvers.monitor import Monitor, Progress
 from tightcut.solvers.wafer import remedies, routing
-from tightcut.solvers.wafer.job import DEFAULT_SECONDS, Job, Method
+from tightcut.solvers.wafer.search import DEFAULT_SECONDS, Job, Method
 
 
 class _Remedy(StrEnum):
@@ -94,12 +94,12 @@ def switch(ports: int, middles: int = 3) -> Network:
     return Network(make_switch(ports, middles))
 
 
-def start_clock(time_limit: float | None, progress: Progress | None) -> Monitor:
-    return Monitor.start(DEFAULT_SECONDS if time_limit is None else time_limit, progress)
+def start_clock(time_limit: float | None, progress: Progress | None) -> Clock:
+    return Clock.start(DEFAULT_SECONDS if time_limit is None else time_limit, progress)
 
 
-def make_job(problem: Problem, goal: Goal, method: str, solver: str, monitor: Monitor) -> Job:
-    job = Job(problem, goal, choose(Method, method, "method"), monitor, solver)
+def make_job(problem: Problem, goal: Goal, method: str, solver: str, clock: Clock) -> Job:
+    job = Job(problem, goal, choose(Method, method, "method"), clock, solver)
     check_milp_options(job.method, solver)
     return job
 
@@ -108,6 +108,6 @@ def solve(job: Job) -> Result:
     """The one way from a job to a result."""
     with job.effort.timing("solve"):
         solution = routing.route(job) if job.goal is Goal.ROUTE else remedies.remedy(job)
-    job.monitor.unlimited().step("checking")
+    job.clock.report("checking")
     with job.effort.timing("check"):
         return Result(solution, check(solution), job.effort)

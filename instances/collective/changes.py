@@ -6,8 +6,8 @@ from dataclasses import replace
 from fractions import Fraction
 from typing import NamedTuple
 
-from tightcut.instances.collective.edge_list import edge_rows
 from tightcut.instances.collective.problem import Problem
+from tightcut.instances.collective.readers.graphs.edge_list import edge_rows
 from tightcut.instances.collective.topology import MAX_CABLES, Link, Name, Topology, TopologyBuilder
 from tightcut.instances.collective.units import parse_rate, split_quantity
 from tightcut.instances.errors import InputError, located, quoted

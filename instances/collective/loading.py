@@ -8,14 +8,14 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
 
-from tightcut.instances.collective import presets
-from tightcut.instances.collective.formats import SLURM, Source, recognise
-from tightcut.instances.collective.generators import GENERATORS, generate
-from tightcut.instances.collective.hints import Hints, Patterns, matching
-from tightcut.instances.collective.host import Host
-from tightcut.instances.collective.network import Network, Nics
-from tightcut.instances.collective.node_link import from_networkx, from_node_link
-from tightcut.instances.collective.slurm import check_joined
+from tightcut.instances.collective.hardware import presets
+from tightcut.instances.collective.hardware.generators import GENERATORS, generate
+from tightcut.instances.collective.hardware.hints import Hints, Patterns, matching
+from tightcut.instances.collective.hardware.host import Host
+from tightcut.instances.collective.hardware.network import Network, Nics
+from tightcut.instances.collective.readers.formats import SLURM, Source, recognise
+from tightcut.instances.collective.readers.graphs.node_link import from_networkx, from_node_link
+from tightcut.instances.collective.readers.networks.slurm import check_joined
 from tightcut.instances.collective.topology import Topology
 from tightcut.instances.errors import InputError, located, suggestion
 from tightcut.instances.exact import Number

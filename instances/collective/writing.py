@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 from xml.sax.saxutils import quoteattr
 
-from tightcut.instances.collective.node_link import to_node_link
+from tightcut.instances.collective.readers.graphs.node_link import to_node_link
 from tightcut.instances.collective.topology import Topology
 from tightcut.instances.errors import InputError, quoted
 from tightcut.instances.files import FilePath, write_whole

@@ -9,9 +9,9 @@ from tightcut.certificates.collective.schedule import check_schedule
 from tightcut.instances.collective.problem import Problem
 from tightcut.instances.errors import CheckError
 from tightcut.reports.answer import Printable, as_json
-from tightcut.reports.collective.baselines import baselines
 from tightcut.reports.collective.result import Result
 from tightcut.reports.text import decimal, percent, table
+from tightcut.solvers.collective.baselines.schedules import baselines
 from tightcut.solvers.effort import Effort
 
 BASELINE, SKIPPED = "baseline", "skipped"

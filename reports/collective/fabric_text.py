@@ -19,7 +19,7 @@ from tightcut.schedules.collective.solution import Certificate, Solution
 from tightcut.schedules.status import Status
 
 if TYPE_CHECKING:
-    from tightcut.solvers.collective.what_if import Throughput
+    from tightcut.solvers.collective.design.what_if import Throughput
 
 
 def collective_name(problem: Problem) -> str:

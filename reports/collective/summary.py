@@ -6,18 +6,16 @@ from collections.abc import Iterator
 from fractions import Fraction
 from typing import TYPE_CHECKING
 
-from tightcut.certificates.collective.verdict import Verdict
 from tightcut.instances.collective.topology import Topology
 from tightcut.reports.collective.fabric_text import bottleneck_text, link_lines
+from tightcut.reports.collective.figures import Figures
 from tightcut.reports.collective.limits import Bottleneck
 from tightcut.reports.text import counted, decimal, first_few, labelled, percent, plain, rate
 from tightcut.schedules.collective.solution import Solution
 from tightcut.schedules.status import Status, Stop
-from tightcut.solvers.effort import Effort
 
 if TYPE_CHECKING:
-    from tightcut.reports.collective.result import Result
-    from tightcut.reports.collective.rings import RingFigures
+    from tightcut.solvers.collective.baselines.ring_figures import RingFigures
 
 _Rows = Iterator[tuple[str, str]]
 
@@ -29,24 +27,24 @@ _STOPS = {
 _NO_PEERS = "no way was found to join the ranks with so few peers; raise --max-peers"
 
 
-def summarise(
-    result: Result, solution: Solution, verdict: Verdict, effort: Effort, rings: RingFigures | None
-) -> str:
+def summarise(result: Figures, rings: RingFigures | None) -> str:
+    solution = result.solution
     title = f"{result.collective} on {counted(result.ranks, 'rank')}"
     if result.status is not Status.UNKNOWN or solution.stop is not Stop.FINISHED:
         title += f": {result.status}"
-    rows = [*_rates(result, solution, verdict, effort)]
+    rows = [*_rates(result)]
     if result.bottleneck:
         rows += _limit(result.bottleneck, solution.problem.topology)
     if rings and result.algbw:
         rows += _against_rings(result.algbw, rings)
-    rows += _schedule(result, solution)
+    rows += _schedule(result)
     if result.simulation:
         rows += result.simulation.rows()
     return "\n".join([title, *labelled(rows)])
 
 
-def _rates(result: Result, solution: Solution, verdict: Verdict, effort: Effort) -> _Rows:
+def _rates(result: Figures) -> _Rows:
+    solution, verdict, effort = result.solution, result.verdict, result.effort
     if result.algbw:
         busbw = f", busbw {decimal(result.busbw)} GB/s" if result.busbw else ""
         yield "algbw", rate(result.algbw) + busbw
@@ -101,7 +99,8 @@ def _against_rings(algbw: Fraction, rings: RingFigures) -> _Rows:
         yield "", f"{times(rings.ceiling)} or more any set of parallel rings ({ceiling})"
 
 
-def _schedule(result: Result, solution: Solution) -> _Rows:
+def _schedule(result: Figures) -> _Rows:
+    solution = result.solution
     if (schedule := solution.schedule) is not None:
         parts = [counted(len(schedule.trees), "tree")] if schedule.trees else []
         parts += [counted(len(schedule.transfers), "route")] if schedule.transfers else []

@@ -7,13 +7,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tightcut.reports.answer import Printable
-from tightcut.reports.gnn import strategies
-from tightcut.reports.gnn.strategies import Machine
 from tightcut.reports.text import counted, table
-from tightcut.solvers.gnn.sampler import Batch, Sampler
-from tightcut.solvers.gnn.splitting import Splitter, choose_caches
+from tightcut.solvers.clock import Clock
+from tightcut.solvers.gnn.sampling import strategies
+from tightcut.solvers.gnn.sampling.sampler import Batch, Sampler
+from tightcut.solvers.gnn.sampling.splitting import Splitter, choose_caches
+from tightcut.solvers.gnn.sampling.strategies import Machine
 from tightcut.solvers.kernel import Indices
-from tightcut.solvers.monitor import Monitor
 
 OWN = "split, this partition"
 _RIVALS = {
@@ -92,10 +92,10 @@ class Trial:
     cache_rows: int
     machine: Machine
 
-    def rows(self, partitions: Mapping[str, Indices], monitor: Monitor) -> tuple[Row, ...]:
+    def rows(self, partitions: Mapping[str, Indices], clock: Clock) -> tuple[Row, ...]:
         rows: list[Row] = []
         for name, parts in partitions.items():
-            monitor.step("splitting mini-batches", len(rows) / (len(partitions) + 1))
+            clock.step("splitting mini-batches", len(rows) / (len(partitions) + 1))
             rows.append(self._split_row(name, parts))
         return (*rows, *self._rival_rows())
 

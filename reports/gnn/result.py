@@ -32,19 +32,19 @@ class Result(Checked[Solution, Verdict]):
     """What `partition`, `place` and `verify` return. The cut and bounds come from the checker."""
 
     kind: ClassVar[str] = KIND
-    _findings: Findings = field(default_factory=Findings)
+    findings: Findings = field(default_factory=Findings)
 
     def __repr__(self) -> str:
         return f"<Result: {self.status}, cut {self.cut}, bound {self.bound}>"
 
     @property
     def assumptions(self) -> tuple[str, ...]:
-        return self._solution.problem.assumptions
+        return self.solution.problem.assumptions
 
     @property
     def cut(self) -> int | None:
         """The weight of the edges between parts."""
-        return self._verdict.cut
+        return self.verdict.cut
 
     @property
     def value(self) -> int | None:
@@ -53,61 +53,61 @@ class Result(Checked[Solution, Verdict]):
     @property
     def bound(self) -> int | None:
         """No partition within the limit, for these weights, cuts less."""
-        return self._verdict.bound
+        return self.verdict.bound
 
     @property
     def bounds(self) -> Mapping[str, int]:
         """The bound that each proof shows: "flow", "sdp" or "tree"."""
-        return self._verdict.bounds
+        return self.verdict.bounds
 
     @property
     def ids(self) -> Sequence[Hashable]:
         """The user's vertex ids, ascending."""
-        return self._solution.problem.ids
+        return self.solution.problem.ids
 
     @property
     def parts(self) -> list[int] | None:
         """The part of each vertex, in the order of `ids`."""
-        return None if self._solution.parts is None else list(self._solution.parts)
+        return None if self.solution.parts is None else list(self.solution.parts)
 
     @property
     def assignment(self) -> dict[Hashable, int] | None:
         """The part of each vertex, by its id."""
-        parts = self._solution.parts
+        parts = self.solution.parts
         return None if parts is None else dict(zip(self.ids, parts, strict=True))
 
     @property
     def part_count(self) -> int:
-        return self._solution.problem.part_count
+        return self.solution.problem.part_count
 
     @property
     def loads(self) -> tuple[int, ...]:
         """The weight of each part."""
-        return self._verdict.loads
+        return self.verdict.loads
 
     @property
     def limit(self) -> int:
         """The most that a part may weigh."""
-        return self._solution.problem.limit
+        return self.solution.problem.limit
 
     @property
     def ranks(self) -> list[int] | None:
         """The rank that runs each part, after `place`."""
-        return list(self._solution.placement.ranks) if self._solution.placement else None
+        return list(self.solution.placement.ranks) if self.solution.placement else None
 
     @property
     def shuffle_seconds(self) -> Fraction | None:
         """The modelled time of a mini-batch's forward shuffles, after `place`."""
-        return self._verdict.shuffle.seconds if self._verdict.shuffle else None
+        return self.verdict.shuffle.seconds if self.verdict.shuffle else None
 
     def save(self, path: FilePath) -> None:
         if self.status is Status.UNKNOWN:
             raise InputError(f"{path}: there is no partition to save")
-        figures = {name: _as_text(figure) for name, figure in self._verdict.figures.items()}
-        write_whole(path, encode_solution(self._solution, figures))
+        figures = {name: _as_text(figure) for name, figure in self.verdict.figures.items()}
+        write_whole(path, encode_solution(self.solution, figures))
 
     def to_dict(self) -> dict[str, Any]:
-        problem, findings = self._solution.problem, self._findings
+        problem, findings = self.solution.problem, self.findings
         figures = {
             "cut": _as_text(self.cut),
             "bounds": {kind: str(bound) for kind, bound in self.bounds.items()},
@@ -119,7 +119,7 @@ class Result(Checked[Solution, Verdict]):
             "limit": self.limit,
             "weights": problem.weights,
             "batches": problem.batches,
-            "obstacle": self._verdict.obstacle,
+            "obstacle": self.verdict.obstacle,
             "shuffled_rows": findings.shuffled_rows and findings.shuffled_rows[1],
             "ranks": self.ranks,
             "shuffle_seconds": self.shuffle_seconds,
@@ -128,15 +128,15 @@ class Result(Checked[Solution, Verdict]):
         return self._with_shared_keys(figures)
 
     def summary(self) -> str:
-        problem = self._solution.problem
+        problem = self.solution.problem
         size = f"{counted(len(problem.ids), 'vertex', 'vertices')} and "
         size += f"{counted(len(problem.tails), 'edge')} in {counted(self.part_count, 'part')}"
         weights = str(problem.weights)
         if problem.batches:
             weights += f", counted over {counted(problem.batches, 'mini-batch', 'mini-batches')}"
         rows = [("weights", weights)]
-        if self._verdict.obstacle:
-            rows.append(("cause", f"{self._verdict.obstacle}; raise --imbalance or lower --parts"))
+        if self.verdict.obstacle:
+            rows.append(("cause", f"{self.verdict.obstacle}; raise --imbalance or lower --parts"))
         if self.status is Status.UNKNOWN:
             rows.append(
                 ("cause", "no partition was found in time; raise --imbalance or --time-limit")
@@ -147,13 +147,13 @@ class Result(Checked[Solution, Verdict]):
 
     @property
     def _cut_share(self) -> Fraction | None:
-        total = sum(self._solution.problem.edge_weights)
+        total = sum(self.solution.problem.edge_weights)
         return None if self.cut is None else Fraction(self.cut, total or 1)
 
     def _cut_rows(self) -> list[tuple[str, str]]:
         if self.cut is None:
             return []
-        problem = self._solution.problem
+        problem = self.solution.problem
         cut = f"{self.cut:,}, {percent(self._cut_share or Fraction(0))} of the edges' weight"
         if problem.batches and problem.weights == "gsplit":
             cut += f", or {decimal(Fraction(self.cut, problem.batches))} edges a mini-batch"
@@ -169,11 +169,11 @@ class Result(Checked[Solution, Verdict]):
         ]
 
     def _shuffle_rows(self) -> list[tuple[str, str]]:
-        findings, rows = self._findings, []
+        findings, rows = self.findings, []
         if findings.shuffled_rows:
             before, after = map(decimal, findings.shuffled_rows)
             rows.append(("shuffled", f"{after} rows a mini-batch, from {before} (modelled)"))
-        if shuffle := self._verdict.shuffle:
+        if shuffle := self.verdict.shuffle:
             ranks = " ".join(first_few(self.ranks or [], 64))
             if findings.is_best_placement is not None:
                 among = "of all" if findings.is_best_placement else "found"

@@ -85,7 +85,7 @@ class Comparison(Printable):
 
     def summary(self) -> str:
         first = next(iter(self.results))
-        problem = self.results[first][0]._solution.problem
+        problem = self.results[first][0].solution.problem
         title = f"{setting(problem)}, simulated"
         if len(self.seeds) > 1:
             title += f" with {len(self.seeds)} seeds: means and 95% confidence intervals"

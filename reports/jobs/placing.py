@@ -48,7 +48,7 @@ class Placing(Printable):
         self.result.save(path)
 
     def summary(self) -> str:
-        problem = self.result._solution.problem
+        problem = self.result.solution.problem
         lines = [f"{setting(problem)}, by {plain(self.result.method)}: placed by bandwidth"]
         if self.rated:
             groups = {str(size): jobs for size, jobs in self._by_size().items()}
@@ -98,7 +98,7 @@ class Placing(Printable):
         return sum(not j.algbw for j in self.rated), sum(not j.best_fit_algbw for j in self.rated)
 
     def _unrated(self) -> int:
-        return sum(size > 1 for size in self.result._solution.problem.sizes) - len(self.rated)
+        return sum(size > 1 for size in self.result.solution.problem.sizes) - len(self.rated)
 
 
 def _means(jobs: Sequence[RatedJob]) -> tuple[Fraction, Fraction]:

@@ -27,7 +27,7 @@ class Run(NamedTuple):
 
 
 def _figure(name: str) -> Any:
-    return property(lambda result: result._verdict.figures[name])
+    return property(lambda result: result.verdict.figures[name])
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -58,43 +58,43 @@ class Result(Checked[Solution, Verdict]):
 
     @property
     def assumptions(self) -> tuple[str, ...]:
-        return self._solution.problem.assumptions
+        return self.solution.problem.assumptions
 
     @property
     def objective(self) -> str:
-        return str(self._solution.objective)
+        return str(self.solution.objective)
 
     @property
     def value(self) -> Fraction:
-        return self._verdict.value
+        return self.verdict.value
 
     @property
     def bound(self) -> Fraction:
-        return self._verdict.bound
+        return self.verdict.bound
 
     @property
     def jobs(self) -> int:
-        return len(self._solution.problem.jobs)
+        return len(self.solution.problem.jobs)
 
     @property
     def left_out(self) -> dict[str, int]:
         """How many rows of the trace were left out, by reason."""
-        return dict(self._solution.problem.left_out)
+        return dict(self.solution.problem.left_out)
 
     @cached_property
     def schedule(self) -> tuple[Run, ...]:
         """The jobs in order of submission."""
-        problem, (starts, gpus) = self._solution.problem, self._solution.schedule
+        problem, (starts, gpus) = self.solution.problem, self.solution.schedule
         return tuple(map(Run, problem.jobs, map(problem.to_seconds, starts), map(tuple, gpus)))
 
     def save(self, path: FilePath) -> None:
-        write_whole(path, encode_solution(self._solution, as_json(self._verdict.figures)))
+        write_whole(path, encode_solution(self.solution, as_json(self.verdict.figures)))
 
     def summary(self) -> str:
-        problem = self._solution.problem
+        problem = self.solution.problem
         tails = (self.p95_wait, self.p99_wait, self.max_wait)
         # A plain simulation seeks no bound on the wait, so a gap of 100% would say nothing.
-        was_sought = self._solution.certificate.prices or self.stop is not Stop.FINISHED
+        was_sought = self.solution.certificate.prices or self.stop is not Stop.FINISHED
         is_priced = was_sought or self.mean_wait_bound or not self.mean_wait
         rows = [
             ("mean wait", _against(self.mean_wait, self.mean_wait_bound if is_priced else None)),
@@ -107,13 +107,11 @@ class Result(Checked[Solution, Verdict]):
             ("fragments", f"{amount(self.fragmentation)} nodes' worth of GPUs idle in used nodes"),
             *left_out_rows(problem),
         ]
-        if self.mean_wait_bound or self._solution.objective is Objective.MAKESPAN:
+        if self.mean_wait_bound or self.solution.objective is Objective.MAKESPAN:
             rows.append(("bounds", "hold for all schedules without pre-emption, even clairvoyant"))
         rows.append(("method", f"{plain(self.method)}, {self.stop}"))
-        if self._effort.solver_bound is not None and self.status is not Status.OPTIMAL:
-            rows.append(
-                ("unproved", f"the solver's bound is {amount(self._effort.solver_bound)} s")
-            )
+        if self.effort.solver_bound is not None and self.status is not Status.OPTIMAL:
+            rows.append(("unproved", f"the solver's bound is {amount(self.effort.solver_bound)} s"))
         title = f"{setting(problem)}: {self.status}"
         if self.status is Status.OPTIMAL:
             title += f" {self.objective.replace('-', ' ')}"
@@ -121,8 +119,8 @@ class Result(Checked[Solution, Verdict]):
 
     def to_dict(self) -> dict[str, Any]:
         own = {"objective": self.objective, "jobs": self.jobs, "left_out": self.left_out}
-        cluster = self._solution.problem.cluster._asdict()
-        return self._with_shared_keys(self._verdict.figures | own | cluster)
+        cluster = self.solution.problem.cluster._asdict()
+        return self._with_shared_keys(self.verdict.figures | own | cluster)
 
 
 def _against(value: Fraction, bound: Fraction | None) -> str:

@@ -3,14 +3,17 @@
 from importlib import import_module
 
 from tightcut.reports.answer import Answer
-from tightcut.reports.pages.content import Page
-from tightcut.reports.pages.document import image_address
-from tightcut.reports.pages.drawing import house_style
+from tightcut.reports.pages.kit.content import Page
+from tightcut.reports.pages.kit.document import image_address
+from tightcut.reports.pages.kit.drawing import house_style
+
+_MODULES = {"collective": "collective.page", "wafer": "wafer.page", "gnn": "gnn", "jobs": "jobs"}
 
 
 def page_of(answer: Answer, **options: object) -> Page:
-    """Each family has a module of its name here, with a function `page`."""
-    page: Page = import_module(f"tightcut.reports.pages.{answer.kind}").page(answer, **options)
+    """Each family's module has a function `page`, and is imported only when it is needed."""
+    module = import_module(f"tightcut.reports.pages.{_MODULES[answer.kind]}")
+    page: Page = module.page(answer, **options)
     return page
 
 

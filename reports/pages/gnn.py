@@ -9,15 +9,15 @@ from matplotlib.axes import Axes
 from numpy.typing import NDArray
 
 from tightcut.reports.gnn.result import PROOFS, Result
-from tightcut.reports.pages import drawing
-from tightcut.reports.pages.content import MOST_ROWS, Fact, Page, Picture, Table, first_of
+from tightcut.reports.pages.kit import drawing
+from tightcut.reports.pages.kit.content import MOST_ROWS, Fact, Page, Picture, Table, first_of
 from tightcut.reports.text import counted, decimal, percent
 
 MOST_CELLS_ACROSS = 256
 
 
 def page(result: Result) -> Page:
-    problem = result._solution.problem
+    problem = result.solution.problem
     vertices = counted(len(problem.ids), "vertex", "vertices")
     title = f"{vertices} in {counted(problem.part_count, 'part')}"
     figures: dict[str, Callable[[], Picture]]
@@ -41,14 +41,14 @@ def page(result: Result) -> Page:
         drawn = {"balance": _balance, "traffic": _traffic, "gap": _gap}
         figures = {name: partial(draw, result) for name, draw in drawn.items()}
         tables = {"parts": partial(_parts, result)}
-    warnings = [f"No partition exists: {why}." for why in [result._verdict.obstacle] if why]
+    warnings = [f"No partition exists: {why}." for why in [result.verdict.obstacle] if why]
     status = str(result.status)
     return Page("gnn", title, status, facts, result.summary, figures, tables, None, warnings)
 
 
 def cut_between(result: Result) -> NDArray[np.int64]:
     """The weight of the edges between each two parts. The diagonal is zero."""
-    problem, parts = result._solution.problem, np.asarray(result._solution.parts)
+    problem, parts = result.solution.problem, np.asarray(result.solution.parts)
     ends = parts[np.asarray(problem.tails, int)], parts[np.asarray(problem.heads, int)]
     weights = np.zeros((result.part_count, result.part_count), np.int64)
     np.add.at(weights, ends, np.asarray(problem.edge_weights, np.int64))
@@ -79,7 +79,7 @@ def _balance(result: Result) -> Picture:
 
 
 def _traffic(result: Result) -> Picture:
-    between, placement = cut_between(result), result._solution.placement
+    between, placement = cut_between(result), result.solution.placement
     figure, (left, right) = drawing.canvas(4.2, 2)
     _matrix(left, between, "Cut between two parts", "part", "part")
     caption = (
@@ -154,7 +154,7 @@ def _gap(result: Result) -> Picture:
 
 
 def _parts(result: Result) -> Table:
-    sizes = np.bincount(np.asarray(result._solution.parts), minlength=result.part_count)
+    sizes = np.bincount(np.asarray(result.solution.parts), minlength=result.part_count)
     columns = {
         "part": range(result.part_count),
         "vertices": sizes.tolist(),
@@ -171,7 +171,7 @@ def _parts(result: Result) -> Table:
 
 
 def _heaviest(result: Result, count: int) -> list[tuple[str, int]]:
-    weights = result._solution.problem.vertex_weights
+    weights = result.solution.problem.vertex_weights
     chosen = heapq.nlargest(count, range(len(weights)), key=weights.__getitem__)
     return [(str(result.ids[vertex]), weights[vertex]) for vertex in chosen]
 

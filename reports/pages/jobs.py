@@ -15,8 +15,8 @@ from numpy.typing import NDArray
 
 from tightcut.reports.jobs.result import Result
 from tightcut.reports.jobs.text import amount, setting
-from tightcut.reports.pages import drawing
-from tightcut.reports.pages.content import MOST_ROWS, Fact, Page, Picture, Table, first_of
+from tightcut.reports.pages.kit import drawing
+from tightcut.reports.pages.kit.content import MOST_ROWS, Fact, Page, Picture, Table, first_of
 from tightcut.reports.text import percent
 
 MOST_CHARTED = 200_000
@@ -40,8 +40,8 @@ class Timeline:
 
     @classmethod
     def of(cls, result: Result) -> "Timeline":
-        problem = result._solution.problem
-        ticks = problem.submits, result._solution.schedule.starts, problem.durations
+        problem = result.solution.problem
+        ticks = problem.submits, result.solution.schedule.starts, problem.durations
         submits, starts, durations = np.array(ticks, float) / problem.ticks_per_second
         return cls(result, submits, starts, starts + durations, np.array(problem.sizes, float))
 
@@ -66,7 +66,7 @@ def page(result: Result) -> Page:
     listed = {"waits": _waits_by_size, "jobs": _longest_waits}
     return Page(
         "jobs",
-        f"{setting(result._solution.problem)}, by {drawing.short(result.method, 40)}",
+        f"{setting(result.solution.problem)}, by {drawing.short(result.method, 40)}",
         str(result.status),
         facts,
         result.summary,
@@ -87,7 +87,7 @@ def blocks(gpus: Sequence[int]) -> Iterator[tuple[int, int]]:
 
 
 def _gantt(timeline: Timeline) -> Picture:
-    solution = timeline.result._solution
+    solution = timeline.result.solution
     cluster, charted = solution.problem.cluster, solution.schedule.gpus[:MOST_CHARTED]
     job, low, high = np.array([(j, *b) for j, own in enumerate(charted) for b in blocks(own)]).T
     span = float(timeline.ends[job].max())
@@ -192,7 +192,7 @@ def _queue(timeline: Timeline) -> Picture:
     figure, (used, waiting) = drawing.canvas(3.6, rows=2, sharex=True)
     edges = np.linspace(0, timeline.ends.max(), _STEPS + 1)
     unit, scale = _unit(edges[-1])
-    gpus = timeline.result._solution.problem.cluster.gpus
+    gpus = timeline.result.solution.problem.cluster.gpus
     busy = mean_level(timeline.starts, timeline.ends, timeline.sizes, edges)
     queue = mean_level(timeline.submits, timeline.starts, np.ones_like(timeline.sizes), edges)
     used.stairs(busy, edges / scale, fill=True, color=drawing.FILL)
@@ -216,7 +216,7 @@ def _waits_by_size(timeline: Timeline) -> Table:
 
 
 def _longest_waits(timeline: Timeline) -> Table:
-    jobs, waits = timeline.result._solution.problem.jobs, timeline.waits
+    jobs, waits = timeline.result.solution.problem.jobs, timeline.waits
     rows = [
         [
             jobs[j].id,

@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING, Any
 from tightcut.instances.errors import InputError, quoted, suggestion
 from tightcut.instances.files import FilePath, check_writable, write_whole
 from tightcut.reports.answer import Printable
-from tightcut.reports.pages.content import Page, Picture, Table
-from tightcut.reports.pages.document import as_html
-from tightcut.reports.pages.drawing import encoded, house_style
-from tightcut.reports.pages.formats import FIGURE_FORMATS, output_format
-from tightcut.reports.pages.tables import as_latex, as_markdown
+from tightcut.reports.pages.kit.content import Page, Picture, Table
+from tightcut.reports.pages.kit.document import as_html
+from tightcut.reports.pages.kit.drawing import encoded, house_style
+from tightcut.reports.pages.kit.formats import FIGURE_FORMATS, output_format
+from tightcut.reports.pages.kit.tables import as_latex, as_markdown
 from tightcut.reports.text import labelled, plain
 
 if TYPE_CHECKING:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from fractions import Fraction
 from typing import Any, NamedTuple
 
-from tightcut.instances.collective.fred_presets import FRED_PRESETS, IO_RATE, NPUS
+from tightcut.instances.collective.hardware.fred_presets import FRED_PRESETS, IO_RATE, NPUS
 from tightcut.instances.wafer.strategy import Strategy
 from tightcut.reports.answer import Printable, as_json
 from tightcut.reports.text import decimal, table

@@ -27,28 +27,28 @@ class Result(Checked[Solution, Verdict]):
     kind: ClassVar[str] = KIND
 
     def __repr__(self) -> str:
-        return f"<Result: {self._solution.problem.switch}, {self.goal}, {self.status}>"
+        return f"<Result: {self.solution.problem.switch}, {self.goal}, {self.status}>"
 
     @property
     def goal(self) -> str:
-        return str(self._solution.goal)
+        return str(self.solution.goal)
 
     @property
     def value(self) -> int | None:
-        return self._verdict.value
+        return self.verdict.value
 
     @property
     def bound(self) -> int | None:
-        return self._verdict.bound
+        return self.verdict.bound
 
     @property
     def middles(self) -> int:
-        return (self._solution.routing or self._solution.problem.switch).middles
+        return (self.solution.routing or self.solution.problem.switch).middles
 
     @property
     def clash(self) -> dict[str, Any] | None:
         """The `phase` and the `flows` proved unroutable, and whether they are proved `minimal`."""
-        solution = self._solution
+        solution = self.solution
         if self.status is not Status.INFEASIBLE or solution.goal is not Goal.ROUTE:
             return None
         claim = solution.refutations[0].claim
@@ -61,25 +61,25 @@ class Result(Checked[Solution, Verdict]):
     @property
     def rounds(self) -> list[list[list[int]]] | None:
         """For each phase, the flows of each of its rounds."""
-        routing = self._solution.routing
+        routing = self.solution.routing
         return routing and [[sorted(one.flows) for one in phase] for phase in routing.phases]
 
     @property
     def unicast(self) -> list[list[int]] | None:
         """For each phase, the flows that fall back to unicast."""
-        routing = self._solution.routing
+        routing = self.solution.routing
         return routing and [sorted(f for one in own for f in one.unicast) for own in routing.phases]
 
     @property
     def moves(self) -> dict[int, int] | None:
         """The new port of each worker that leaves its own."""
-        routing = self._solution.routing
+        routing = self.solution.routing
         return routing and dict(sorted(routing.moves.items()))
 
     def settings(self) -> list[Setting]:
         """The configuration table: each micro-switch that is not off, in each phase and round."""
         return settings_of(
-            self._solution, str(self._solution.problem.switch.with_middles(self.middles))
+            self.solution, str(self.solution.problem.switch.with_middles(self.middles))
         )
 
     def save_table(self, path: FilePath) -> None:
@@ -87,14 +87,14 @@ class Result(Checked[Solution, Verdict]):
         write_whole(path, settings_csv(self.settings()))
 
     def save(self, path: FilePath) -> None:
-        _save(self, self._solution, path)
+        _save(self, self.solution, path)
 
     def summary(self) -> str:
-        return summarise(self._solution, self._verdict)
+        return summarise(self.solution, self.verdict)
 
     def to_dict(self) -> dict[str, Any]:
         names = ("goal", "middles", "clash", "rounds", "unicast", "moves")
-        problem = self._solution.problem
+        problem = self.solution.problem
         sizes = {"ports": problem.switch.ports, "phases": [phase.name for phase in problem.phases]}
         return self._with_shared_keys({name: getattr(self, name) for name in names} | sizes)
 
@@ -106,13 +106,13 @@ class WaferResult(Checked[WaferSolution, WaferVerdict]):
     kind: ClassVar[str] = KIND
 
     def __repr__(self) -> str:
-        return f"<WaferResult: {self._solution.wafer.npus} NPUs, {self.status}>"
+        return f"<WaferResult: {self.solution.wafer.npus} NPUs, {self.status}>"
 
     @property
     def switches(self) -> dict[str, Result]:
         """The result of each switch, by name."""
-        results = map(Result, self._solution.switches, self._verdict.switches)
-        return dict(zip(self._solution.wafer.names, results, strict=True))
+        results = map(Result, self.solution.switches, self.verdict.switches)
+        return dict(zip(self.solution.wafer.names, results, strict=True))
 
     @property
     def value(self) -> None:
@@ -123,17 +123,17 @@ class WaferResult(Checked[WaferSolution, WaferVerdict]):
         return None
 
     def settings(self) -> list[Setting]:
-        named = zip(self._solution.switches, self._solution.wafer.names, strict=True)
+        named = zip(self.solution.switches, self.solution.wafer.names, strict=True)
         return [row for solution, name in named for row in settings_of(solution, name)]
 
     def save_table(self, path: FilePath) -> None:
         write_whole(path, settings_csv(self.settings()))
 
     def save(self, path: FilePath) -> None:
-        _save(self, self._solution, path)
+        _save(self, self.solution, path)
 
     def summary(self) -> str:
-        wafer, switches = self._solution.wafer, self.switches
+        wafer, switches = self.solution.wafer, self.switches
         meaning = {
             Status.FEASIBLE: "every NPU gets the sum of its flow's inputs",
             Status.INFEASIBLE: "no routing has each flow on the uplink of its first NPU",
@@ -147,7 +147,7 @@ class WaferResult(Checked[WaferSolution, WaferVerdict]):
         return "\n".join(lines + [f"{name}: {one}" for name, one in failures[:1]])
 
     def to_dict(self) -> dict[str, Any]:
-        wafer = self._solution.wafer
+        wafer = self.solution.wafer
         own = {
             "npus": wafer.npus,
             "middles": wafer.middles,

@@ -12,13 +12,14 @@ from tightcut.instances.errors import InputError, quoted
 from tightcut.instances.exact import whole
 from tightcut.instances.files import parse_json
 from tightcut.instances.markup import Element, parse_xml
-from tightcut.runtimes.collective import msccl_interpreter, plan_interpreter
 from tightcut.runtimes.collective.chunks import Shape
-from tightcut.runtimes.collective.msccl import read_algorithm
-from tightcut.runtimes.collective.msccl_loaders import refusals
-from tightcut.runtimes.collective.plan import limit_broken, shape_of
+from tightcut.runtimes.collective.forestcoll import check_trees, read_trees
+from tightcut.runtimes.collective.msccl import interpreter as msccl_interpreter
+from tightcut.runtimes.collective.msccl.loaders import refusals
+from tightcut.runtimes.collective.msccl.program import read_algorithm
+from tightcut.runtimes.collective.mscclpp import interpreter as plan_interpreter
+from tightcut.runtimes.collective.mscclpp.plan import limit_broken, shape_of
 from tightcut.runtimes.collective.symbolic import ProgramFault
-from tightcut.runtimes.collective.tree_xml import check_trees, read_trees
 
 MAX_PROGRAM_BYTES = 128 << 20
 

@@ -11,7 +11,6 @@ from typing import Any
 from tightcut.instances.collective.problem import Collective, Problem
 from tightcut.instances.collective.timing import size_text
 from tightcut.instances.errors import CheckError, InputError, quoted
-from tightcut.runtimes.collective import msccl
 from tightcut.runtimes.collective.chunks import (
     LimitError,
     Shape,
@@ -20,9 +19,10 @@ from tightcut.runtimes.collective.chunks import (
     over_limit,
 )
 from tightcut.runtimes.collective.inspection import inspect_program
-from tightcut.runtimes.collective.msccl_loaders import exceeded_limit
-from tightcut.runtimes.collective.msccl_writer import to_msccl
-from tightcut.runtimes.collective.plan_writer import to_plan
+from tightcut.runtimes.collective.msccl import program as msccl
+from tightcut.runtimes.collective.msccl.loaders import exceeded_limit
+from tightcut.runtimes.collective.msccl.writer import to_msccl
+from tightcut.runtimes.collective.mscclpp.writer import to_plan
 from tightcut.schedules.collective.schedule import Schedule
 
 _MSCCL_MAX_BYTES = 1 << 30  # MSCCL sets scratch aside for this size when it starts.

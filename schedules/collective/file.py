@@ -6,9 +6,9 @@ from typing import Annotated, Any
 
 import msgspec
 
-from tightcut.instances.collective.groups import group_from_json, operation_to_json
-from tightcut.instances.collective.node_link import from_node_link, to_node_link
 from tightcut.instances.collective.problem import Phase, Problem, make_problem
+from tightcut.instances.collective.readers.graphs.node_link import from_node_link, to_node_link
+from tightcut.instances.collective.readers.groups import group_from_json, operation_to_json
 from tightcut.instances.collective.topology import Name, Topology
 from tightcut.instances.errors import located
 from tightcut.instances.files import parse_json

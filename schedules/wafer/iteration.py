@@ -5,7 +5,7 @@ from enum import StrEnum
 from fractions import Fraction
 from typing import NamedTuple
 
-from tightcut.instances.collective.fred_presets import NPUS
+from tightcut.instances.collective.hardware.fred_presets import NPUS
 from tightcut.instances.errors import InputError
 from tightcut.instances.wafer.flows import Flow
 from tightcut.instances.wafer.strategy import Strategy

@@ -10,7 +10,7 @@ from collections.abc import Iterable, Sequence
 from fractions import Fraction
 from itertools import pairwise
 
-from tightcut.instances.collective.fred_presets import (
+from tightcut.instances.collective.hardware.fred_presets import (
     COLUMNS,
     MESH_CONTROLLERS,
     NPUS,

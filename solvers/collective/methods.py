@@ -15,13 +15,18 @@ from tightcut.instances.collective.problem import Collective, Problem
 from tightcut.instances.errors import InputError
 from tightcut.schedules.collective.solution import Certificate
 from tightcut.schedules.status import Stop
-from tightcut.solvers.backends import DEFAULT_SOLVER
-from tightcut.solvers.collective import by_cuts, by_limits
-from tightcut.solvers.collective.cut_bound import least_cut, small_tree_count
-from tightcut.solvers.collective.job import Job, Method
-from tightcut.solvers.collective.packing import stream_problem
-from tightcut.solvers.collective.shallow import MAX_GENERATED_RANKS, bound_height, lower_height
-from tightcut.solvers.monitor import OutOfTimeError
+from tightcut.solvers.backends.modellers import DEFAULT_SOLVER
+from tightcut.solvers.clock import OutOfTimeError
+from tightcut.solvers.collective.graphs.limiting_cut import least_cut, small_tree_count
+from tightcut.solvers.collective.limits import within_limits as by_limits
+from tightcut.solvers.collective.limits.least_height import (
+    MAX_GENERATED_RANKS,
+    bound_height,
+    lower_height,
+)
+from tightcut.solvers.collective.packing import combinatorial as by_cuts
+from tightcut.solvers.collective.packing.forest import stream_problem
+from tightcut.solvers.collective.search import Job, Method
 
 MAX_ROUTE_ENTRIES = 4096**2
 PEELING = "peeling"
@@ -82,7 +87,7 @@ def solve(job: Job, method: Method, shallow: bool | None = None) -> None:
         elif method is Method.AUTO:
             _solve_as_suits(job)
         elif method is Method.POLYNOMIAL:
-            job.schedule = by_cuts.schedule_by_forestcoll(job.problem, job.monitor)
+            job.schedule = by_cuts.schedule_by_forestcoll(job.problem, job.clock)
         elif method in (Method.FLOW_LP, Method.MILP):
             _solve_whole_model(job, method)
         else:
@@ -98,8 +103,8 @@ def solve(job: Job, method: Method, shallow: bool | None = None) -> None:
 def timed(job: Job) -> Iterator[None]:
     """Start from the limiting cut, so that there is a proved bound however the rest ends."""
     with job.effort.timing("solve"):
-        job.monitor.unlimited().step("finding the limiting cut")
-        job.certificate = Certificate(by_cuts.limiting_cut(job.problem, job.monitor.unlimited()))
+        job.clock.report("finding the limiting cut")
+        job.certificate = Certificate(by_cuts.limiting_cut(job.problem, job.clock.unlimited()))
         try:
             yield
         except OutOfTimeError:
@@ -113,7 +118,7 @@ def tighten_bound(job: Job) -> None:
         return
     if _cut_is_tight(job.problem):
         return
-    from tightcut.solvers.collective import by_generation
+    from tightcut.solvers.collective.lp import generation as by_generation
 
     if any(operation.collective.phases for operation in job.problem.operations):
         with suppress(ModelTooLargeError):
@@ -147,15 +152,15 @@ def _chosen_tree_count(job: Job) -> int:
     if not _cut_is_tight(job.problem):
         return 1
     rates = stream_problem(job.problem, 0, job.problem.operations[0].collective.phases[0])
-    monitor = job.monitor.unlimited()
-    count = small_tree_count(rates, least_cut(rates, monitor).rate, monitor)
+    clock = job.clock.unlimited()
+    count = small_tree_count(rates, least_cut(rates, clock).rate, clock)
     return count if count <= _MAX_CHOSEN_TREE_COUNT else 1
 
 
 def _solve_as_suits(job: Job) -> None:
     problem = job.problem
     if _cut_is_tight(problem) or problem.trees_per_root:
-        job.method, job.schedule = PEELING, by_cuts.schedule_by_peeling(problem, job.monitor)
+        job.method, job.schedule = PEELING, by_cuts.schedule_by_peeling(problem, job.clock)
         if problem.trees_per_root:
             _close_counting_gap(job)
     elif _is_one_tree_collective(problem):
@@ -168,21 +173,21 @@ def _solve_as_suits(job: Job) -> None:
 
 def _solve_by_best_split(job: Job) -> None:
     """Solve the cut LP. Equal shards give smaller and shallower trees, so they win a tie."""
-    from tightcut.solvers.collective import by_generation
+    from tightcut.solvers.collective.lp import generation as by_generation
 
-    problem, monitor, known = job.problem, job.monitor, None
+    problem, clock, known = job.problem, job.clock, None
     is_allreduce = problem.operations[0].collective is Collective.ALLREDUCE
     if is_allreduce and not by_cuts.has_overdrawn_switches(problem):
-        known = by_cuts.algbw_in_turn(problem, monitor)
-    job.method, job.monitor = Method.CUT_LP, monitor.within(0.75 * monitor.seconds_left)
+        known = by_cuts.algbw_in_turn(problem, clock)
+    job.method, job.clock = Method.CUT_LP, clock.within(0.75 * clock.seconds_left)
     try:
         by_generation.by_cut_lp(job, known)
     except OutOfTimeError:
         job.stop = Stop.TIME_LIMIT
     finally:
-        job.monitor = monitor
+        job.clock = clock
     if job.schedule is None:
-        job.method, job.schedule = PEELING, by_cuts.schedule_by_peeling(problem, monitor)
+        job.method, job.schedule = PEELING, by_cuts.schedule_by_peeling(problem, clock)
 
 
 def _close_counting_gap(job: Job) -> None:
@@ -192,22 +197,23 @@ def _close_counting_gap(job: Job) -> None:
         return
     tighten_bound(job)
     if is_small and job.has_gap:
-        job.method, job.monitor = Method.MILP, job.search_monitor()
+        job.method, job.clock = Method.MILP, job.search_monitor()
         _solve_whole_model(job, Method.MILP)
 
 
 def _solve_whole_model(job: Job, method: Method) -> None:
-    from tightcut.solvers.collective import by_model
+    from tightcut.solvers.collective.lp import whole_model as by_model
 
     formulated = by_model.build_model(job, method)
     share = 0.5 if method is Method.MILP else 1  # The rest is for the proof.
-    by_model.solve_and_decode(job, formulated, job.monitor.within(share * job.monitor.seconds_left))
+    by_model.solve_and_decode(job, formulated, job.clock.within(share * job.clock.seconds_left))
     certify(job, improve=True)
 
 
 def certify(job: Job, *, improve: bool) -> None:
     """Find the proof that a whole model's solution lacks. With `improve`, close the gap too."""
-    from tightcut.solvers.collective import by_generation, by_model
+    from tightcut.solvers.collective.lp import generation as by_generation
+    from tightcut.solvers.collective.lp import whole_model as by_model
 
     if job.schedule is None or not job.has_gap:
         return
@@ -222,7 +228,7 @@ def certify(job: Job, *, improve: bool) -> None:
 
 
 def _solve_by_generation(job: Job, method: Method) -> None:
-    from tightcut.solvers.collective import by_generation
+    from tightcut.solvers.collective.lp import generation as by_generation
 
     if method is Method.CUT_LP:
         by_generation.by_cut_lp(job)

@@ -14,14 +14,14 @@ from tightcut.certificates.gnn.programs import (
 )
 from tightcut.instances.gnn.graph import integers
 from tightcut.schedules.status import Stop
-from tightcut.solvers.backends import model_size, solve_model
-from tightcut.solvers.gnn import partitioners
-from tightcut.solvers.gnn.annealing import anneal
-from tightcut.solvers.gnn.balancing import enforce_balance, from_packing
-from tightcut.solvers.gnn.job import Job, Method
-from tightcut.solvers.gnn.weighted import WeightedGraph
+from tightcut.solvers.backends.model_files import write_model
+from tightcut.solvers.backends.modellers import model_size, solve_model
+from tightcut.solvers.gnn.partitioning import partitioners
+from tightcut.solvers.gnn.partitioning.annealing import anneal
+from tightcut.solvers.gnn.partitioning.balancing import enforce_balance, from_packing
+from tightcut.solvers.gnn.partitioning.weighted import WeightedGraph
+from tightcut.solvers.gnn.search import Job, Method
 from tightcut.solvers.kernel import Indices
-from tightcut.solvers.model_files import write_model
 
 if TYPE_CHECKING:
     from tightcut.formulations.gnn.splitting_milp import SplittingMilp
@@ -46,7 +46,7 @@ def find_partition(job: Job) -> None:
         drawn = np.random.default_rng(job.seed).integers(problem.part_count, size=len(problem.ids))
         job.offer(enforce_balance(job.weighted, drawn, job.seed))
     elif job.method in (Method.POLYNOMIAL, Method.METIS):
-        job.monitor.unlimited().step("partitioning")
+        job.clock.report("partitioning")
         job.offer(
             enforce_balance(job.weighted, partitioners.metis(job.weighted, job.seed), job.seed)
         )
@@ -62,7 +62,7 @@ def find_partition(job: Job) -> None:
 def build_milp(job: Job) -> "SplittingMilp":
     from tightcut.formulations.gnn.splitting_milp import SplittingMilp
 
-    job.monitor.unlimited().step("building the model")
+    job.clock.report("building the model")
     with job.effort.timing("build"):
         return SplittingMilp(job.problem)
 
@@ -70,9 +70,9 @@ def build_milp(job: Job) -> "SplittingMilp":
 def solve_milp(job: Job, milp: "SplittingMilp") -> None:
     """The solver gets half of the time; the proof needs the rest."""
     job.effort.variables, job.effort.constraints = model_size(milp.model)
-    job.monitor.unlimited().step(f"solving the model with {job.solver}")
-    monitor = job.monitor.within(job.search_time(2 * SEARCH_SECONDS).seconds_left / 2)
-    stop, has_solution, job.effort.solver_bound = solve_model(milp.model, job.solver, monitor)
+    job.clock.report(f"solving the model with {job.solver}")
+    clock = job.clock.within(job.search_time(2 * SEARCH_SECONDS).seconds_left / 2)
+    stop, has_solution, job.effort.solver_bound = solve_model(milp.model, job.solver, clock)
     job.stop = Stop.GAVE_UP if stop is Stop.INFEASIBLE else stop  # Until that is proved.
     if has_solution:
         job.offer(enforce_balance(job.weighted, integers(milp.decode()), job.seed))
@@ -85,11 +85,11 @@ def _search(job: Job, partitioner: Callable[[WeightedGraph, int], Indices]) -> N
     sweeps = min(max(_ANNEALING_WORK // (starts * size), _LEAST_SWEEPS), _MOST_SWEEPS)
     heat = _HEAT * min(1, sweeps / _SWEEPS_FOR_FULL_HEAT)
     for start in range(starts):
-        job.monitor.unlimited().step("partitioning", start / starts if starts > 1 else None)
+        job.clock.report("partitioning", start / starts if starts > 1 else None)
         seed = (job.seed + start) % 2**31
         parts = enforce_balance(job.weighted, partitioner(job.weighted, seed), seed)
         job.offer(parts)
-        if not job.monitor.seconds_left:
+        if not job.clock.seconds_left:
             job.stop = Stop.TIME_LIMIT
             return
         if parts is not None:
@@ -98,19 +98,17 @@ def _search(job: Job, partitioner: Callable[[WeightedGraph, int], Indices]) -> N
 
 def _settle_balance(job: Job) -> None:
     """No heuristic has met the balance, so decide by branching whether anything can."""
-    from tightcut.solvers.proof_search import prove
+    from tightcut.solvers.backends.proof_search import prove
 
-    problem, monitor = job.problem, job.search_time(SEARCH_SECONDS)
+    problem, clock = job.problem, job.search_time(SEARCH_SECONDS)
     if len(weight_classes(problem)) * problem.part_count > MAX_PROGRAM_VARIABLES:
         job.stop = Stop.GAVE_UP
         return
     program = packing_program(problem)
     # The heaviest vertices decide a packing, so they are placed first.
     weights = [float(weight) for weight, _ in weight_classes(problem)]
-    search = prove(
-        program, None, monitor, priorities=np.repeat(weights, problem.part_count).tolist()
-    )
+    search = prove(program, None, clock, priorities=np.repeat(weights, problem.part_count).tolist())
     if search.is_complete:
         job.certificate, job.stop = replace(job.certificate, packing=search.proof), Stop.INFEASIBLE
     elif search.better is None or not job.offer(from_packing(job.weighted, search.better)):
-        job.stop = Stop.GAVE_UP if monitor.seconds_left else Stop.TIME_LIMIT
+        job.stop = Stop.GAVE_UP if clock.seconds_left else Stop.TIME_LIMIT

@@ -17,8 +17,8 @@ from scipy.sparse.csgraph import dijkstra
 
 from tightcut.instances.collective.topology import Topology
 from tightcut.schedules.collective.solution import Certificate
+from tightcut.solvers.clock import Clock
 from tightcut.solvers.kernel import Floats, Indices
-from tightcut.solvers.monitor import Monitor
 
 MAX_ENUMERATED = 400_000
 _MOST_TRIES = 200
@@ -38,7 +38,7 @@ class Placed(NamedTuple):
 
 
 def best_placement(
-    traffic: Indices, topology: Topology, judge: Judge, seed: int, monitor: Monitor
+    traffic: Indices, topology: Topology, judge: Judge, seed: int, clock: Clock
 ) -> Placed:
     """The first placement judged is part p on rank p."""
     parts, ranks = len(traffic), len(topology.ranks)
@@ -51,7 +51,7 @@ def best_placement(
     times: dict[tuple[int, ...], Fraction] = {}
     trial, rng = np.arange(parts), np.random.default_rng(seed)
     for _ in range(_MOST_LOCAL_TRIES if everything is None else _MOST_TRIES):
-        monitor.unlimited().step("placing the parts")
+        clock.report("placing the parts")
         tried = tuple(trial.tolist())
         times[tried], certificate = judge(tried)
         tolls += [_tolls(topology, prices) for prices in _link_prices(topology, certificate)]
@@ -59,7 +59,7 @@ def best_placement(
         if everything is None:
             starts = [np.array([*best, *sorted({*range(ranks)} - {*best})])]
             starts += [rng.permutation(ranks) for _ in range(_RESTARTS)]
-            found = [_descend(traffic, np.array(tolls), start, monitor) for start in starts]
+            found = [_descend(traffic, np.array(tolls), start, clock) for start in starts]
             untried = [pair for pair in found if tuple(pair[1].tolist()) not in times]
             floor, trial = min(untried, key=lambda pair: pair[0], default=(math.inf, trial))
         else:
@@ -69,7 +69,7 @@ def best_placement(
             floor, trial = floors.min(), everything[floors.argmin()]
         if floor >= _TIE * times[best]:
             return Placed(best, everything is not None)
-        if not monitor.seconds_left:
+        if not clock.seconds_left:
             break
     return Placed(best, False)
 
@@ -101,7 +101,7 @@ def _floors(traffic: Indices, tolls: Floats, placements: Indices) -> Floats:
 
 
 def _descend(
-    traffic: Indices, tolls: Floats, order: Indices, monitor: Monitor
+    traffic: Indices, tolls: Floats, order: Indices, clock: Clock
 ) -> tuple[float, Indices]:
     """Swap ranks while that lowers the bounds. The parts take the first ranks of `order`."""
     parts, everyone = len(traffic), np.arange(len(order))
@@ -112,7 +112,7 @@ def _descend(
 
     (floor,), (least,) = score(order[None])
     has_improved = True
-    while has_improved and monitor.seconds_left:
+    while has_improved and clock.seconds_left:
         has_improved = False
         for part in range(parts):
             swapped = np.tile(order, (len(order), 1))

@@ -11,8 +11,8 @@ import numpy as np
 from tightcut.certificates.jobs.capacity import blocks, telling_blocks
 from tightcut.instances.jobs.problem import Problem
 from tightcut.schedules.jobs.solution import Prices, Schedule
+from tightcut.solvers.clock import Clock, OutOfTimeError
 from tightcut.solvers.kernel import Floats, Indices, helper, kernel
-from tightcut.solvers.monitor import Monitor, OutOfTimeError
 
 _BLOCK_SIZES = 4
 _GRIDS = (16, 64, 256, 1024, 4096)
@@ -24,7 +24,7 @@ _MOMENTUM = 0.8
 _DENOMINATOR = 1 << 40
 
 
-def find_prices(problem: Problem, schedule: Schedule, monitor: Monitor) -> Prices | None:
+def find_prices(problem: Problem, schedule: Schedule, clock: Clock) -> Prices | None:
     """The best prices found, if any prove that jobs must wait. A good `schedule` lays the grid."""
     starts = np.array(schedule.starts, dtype=float)
     ascent = _Ascent(problem)
@@ -40,7 +40,7 @@ def find_prices(problem: Problem, schedule: Schedule, monitor: Monitor) -> Price
             finer = np.unique(np.interp(places, np.arange(len(events)), events).round())
             rates = rates[:, np.searchsorted(times, finer[:-1], side="right") - 1]
             times = finer
-            rates, tries = ascent.climb(times, rates, monitor, level / len(_GRIDS))
+            rates, tries = ascent.climb(times, rates, clock, level / len(_GRIDS))
             if 4 * tries > _MAX_TRIES_TO_CHECK or steps > 8 * len(events):
                 break
     except OutOfTimeError:
@@ -60,16 +60,14 @@ class _Ascent:
         self.best: Prices | None = None
         self._best_bound = 0.0
 
-    def climb(
-        self, times: Floats, rates: Floats, monitor: Monitor, done: float
-    ) -> tuple[Floats, int]:
+    def climb(self, times: Floats, rates: Floats, clock: Clock, done: float) -> tuple[Floats, int]:
         """The best rates on one grid, by block and interval, and the tries in its last round."""
         capacity = np.outer(self._supply, np.diff(times))
         drift, spread = np.zeros_like(rates), np.zeros_like(rates)
         best, best_bound, spent, rounds = rates, -np.inf, 0, 0
         try:
             while (part := max(rounds / _ROUNDS, spent / _MAX_TRIES_ON_A_GRID)) < 1:
-                monitor.step("pricing time", done + part / len(_GRIDS))
+                clock.step("pricing time", done + part / len(_GRIDS))
                 charges, use, tries = _cheapest_starts(
                     times, self._held @ rates, self.submits, self.durations, self._size_of
                 )
@@ -91,7 +89,7 @@ class _Ascent:
         return best, tries
 
 
-@kernel
+@kernel(compile_seconds=0, steps=lambda: 1)
 def _cheapest_starts(
     times: Floats, rates: Floats, submits: Floats, durations: Floats, size_of: Indices
 ) -> tuple[float, Floats, int]:

@@ -6,18 +6,18 @@ from collections.abc import Callable, Sequence
 from tightcut.certificates.jobs.states import Move, StateSpace, pooled
 from tightcut.formulations.jobs.sequence import Step, schedule_in_order
 from tightcut.schedules.jobs.solution import Schedule, State
-from tightcut.solvers.monitor import Monitor, OutOfTimeError
+from tightcut.solvers.clock import Clock, OutOfTimeError
 
 _MAX_TIMES_HELD = 50_000_000  # Each state holds a time for each GPU.
 
 
-def beam_search(space: StateSpace, target: int, width: int, monitor: Monitor) -> Schedule | None:
+def beam_search(space: StateSpace, target: int, width: int, clock: Clock) -> Schedule | None:
     """A schedule below `target`, if one comes of keeping the `width` best states at each depth."""
     layer: dict[State, list[Move]] = {space.empty: []}
     for depth in range(len(space.problem.jobs)):
         reached: dict[State, list[Move]] = {}
         for state, moves in layer.items():
-            monitor.step("searching for a schedule", depth / len(space.problem.jobs))
+            clock.step("searching for a schedule", depth / len(space.problem.jobs))
             reached |= {space.after(state, move): [*moves, move] for move in space.moves(state)}
         kept: defaultdict[int, list[State]] = defaultdict(list)
         layer = {}
@@ -44,9 +44,9 @@ class Exhaustion:
         relaxed: StateSpace,
         target: int,
         on_better: Callable[[Schedule], None],
-        monitor: Monitor,
+        clock: Clock,
     ) -> None:
-        self.target, self._on_better, self._monitor = target, on_better, monitor
+        self.target, self._on_better, self._monitor = target, on_better, clock
         self._real, self._pooled = _Refuted(space), _Refuted(relaxed)
         self._pooled_ends: dict[State, int] = {}  # A cost that a pooled state is known to reach.
         self._visits_left = _MAX_TIMES_HELD // (space.problem.cluster.gpus + 20)

@@ -10,12 +10,12 @@ from tightcut.instances.wafer.flows import Flow
 from tightcut.instances.wafer.switch import Switch
 from tightcut.schedules.status import Stop
 from tightcut.schedules.wafer.solution import Claim, Goal, Refutation
-from tightcut.solvers.backends import model_size, solve_model
-from tightcut.solvers.model_files import write_model
-from tightcut.solvers.monitor import Monitor, OutOfTimeError
+from tightcut.solvers.backends.model_files import write_model
+from tightcut.solvers.backends.modellers import model_size, solve_model
+from tightcut.solvers.clock import Clock, OutOfTimeError
 from tightcut.solvers.wafer.cliques import find_clique
 from tightcut.solvers.wafer.colouring import colour_all
-from tightcut.solvers.wafer.job import Job, Method
+from tightcut.solvers.wafer.search import Job, Method
 
 # None means that the claim was left open; the job's `stop` says why.
 Decision = Found | Refutation | None
@@ -25,20 +25,20 @@ _PROPAGATIONS_BETWEEN_LOOKS = 500_000
 _CHECKED_PER_SECOND = 300_000
 
 
-def decide(job: Job, claim: Claim, monitor: Monitor) -> Decision:
+def decide(job: Job, claim: Claim, clock: Clock) -> Decision:
     """By the job's method. For unicast and placement, a caller tries its own heuristic first."""
     if job.goal in (Goal.UNICAST, Goal.PLACEMENT):
-        return by_sat(job, claim, monitor)
+        return by_sat(job, claim, clock)
     if job.method in (Method.AUTO, Method.POLYNOMIAL) and (found := by_colouring(job, claim)):
         return found
     if job.method is Method.POLYNOMIAL:
         job.stop = Stop.GAVE_UP
         return None
     if job.method is Method.MILP:
-        is_infeasible, found = _by_milp(job, claim, monitor)
+        is_infeasible, found = _by_milp(job, claim, clock)
         if not is_infeasible:
             return found
-    return by_sat(job, claim, monitor)  # A MILP solver's "infeasible" is no proof.
+    return by_sat(job, claim, clock)  # A MILP solver's "infeasible" is no proof.
 
 
 def flows_of(job: Job, claim: Claim) -> list[Flow]:
@@ -51,7 +51,7 @@ def by_colouring(job: Job, claim: Claim) -> Found | None:
     return None if words is None else Found([Plan(claim.flows, flows, words)])
 
 
-def by_sat(job: Job, claim: Claim, monitor: Monitor) -> Decision:
+def by_sat(job: Job, claim: Claim, clock: Clock) -> Decision:
     """Solve the outer levels exactly and colour the rest, taking in a level more while that fails.
 
     The formula grows with each level, and the hard choices are nearly always in the outer ones.
@@ -70,14 +70,14 @@ def by_sat(job: Job, claim: Claim, monitor: Monitor) -> Decision:
                     return Refutation(claim._replace(flows=clique[: room + 1]))
                 # Symmetry breaking fixes the middles of the first flows, so the clique leads.
                 claim = claim._replace(flows=tuple(dict.fromkeys(clique + claim.flows)))
-            step = partial(monitor.step, f"stating {levels} of {switch.depth} levels")
+            step = partial(clock.step, f"stating {levels} of {switch.depth} levels")
             step()
             with job.effort.timing("build"):
                 formula = formula_of(job.problem, job.goal, claim, step)
             if job.used is Method.SAT:
                 job.effort.variables = len(formula.variables)
                 job.effort.constraints = len(formula.clauses)
-            true, lemmas = _solve(formula, monitor, job.monitor)
+            true, lemmas = _solve(formula, clock, job.clock)
             if true is None:
                 return Refutation(claim, lemmas)
             found = decode_assignment(job.problem, job.goal, claim, formula, true)
@@ -100,18 +100,18 @@ def completed(switch: Switch, found: Found) -> Found | None:
     return Found(plans, found.moves)
 
 
-def is_satisfiable(solver: Any, monitor: Monitor, assumptions: Sequence[int] = ()) -> bool:
+def is_satisfiable(solver: Any, clock: Clock, assumptions: Sequence[int] = ()) -> bool:
     """Run a PySAT solver in slices, between which the clock is read."""
     answer = None
     while answer is None:
-        monitor.step("searching exactly")
+        clock.step("searching exactly")
         solver.prop_budget(_PROPAGATIONS_BETWEEN_LOOKS)
         answer = solver.solve_limited(assumptions)
     return bool(answer)
 
 
 def _solve(
-    formula: Formula, searching: Monitor, checking: Monitor
+    formula: Formula, searching: Clock, checking: Clock
 ) -> tuple[set[int] | None, list[list[int]]]:
     """The true variables of a solution, or else lemmas that show that there is none."""
     from pysat.solvers import Glucose4
@@ -125,7 +125,7 @@ def _solve(
         return None, [[*map(int, literals)] for literals in added if literals]
 
 
-def _by_milp(job: Job, claim: Claim, monitor: Monitor) -> tuple[bool, Found | None]:
+def _by_milp(job: Job, claim: Claim, clock: Clock) -> tuple[bool, Found | None]:
     """Whether the solver calls the model infeasible, and the routing if it finds one."""
     from tightcut.formulations.wafer.link_milp import LinkMilp
 
@@ -138,8 +138,8 @@ def _by_milp(job: Job, claim: Claim, monitor: Monitor) -> tuple[bool, Found | No
     job.effort.variables, job.effort.constraints = model_size(milp.model)
     if job.model_path:
         write_model(milp.model, job.model_path)
-    monitor.unlimited().step(f"solving the model with {job.solver}")
-    stop, has_solution, _ = solve_model(milp.model, job.solver, monitor)
+    clock.report(f"solving the model with {job.solver}")
+    stop, has_solution, _ = solve_model(milp.model, job.solver, clock)
     if has_solution:
         return False, Found([Plan(claim.flows, flows, milp.decode())])
     if stop is not Stop.INFEASIBLE:

@@ -7,9 +7,9 @@ from tightcut.formulations.wafer.plan import Found, Plan, Word
 from tightcut.instances.wafer.fallback import can_fall_back, extra_traffic, unicasts
 from tightcut.instances.wafer.flows import Flow, Problem, shared_ports
 from tightcut.instances.wafer.switch import MAX_MIDDLES
-from tightcut.solvers.monitor import Monitor
+from tightcut.solvers.clock import Clock
 from tightcut.solvers.wafer.colouring import colour, colour_all, conflict_graph
-from tightcut.solvers.wafer.job import Job
+from tightcut.solvers.wafer.search import Job
 
 _SWAPS_PER_WORKER = 40
 
@@ -60,9 +60,9 @@ def fall_back(job: Job, phase: int) -> Found | None:
     chosen: frozenset[int] = frozenset()
     untried = {number for number in numbers if can_fall_back(flows[number])}
     best = attempt(chosen)
-    monitor = job.monitor.within(job.monitor.seconds_left / 4)
+    clock = job.clock.within(job.clock.seconds_left / 4)
     while isinstance(best, set):
-        if not untried or not monitor.seconds_left:  # The last resort is for all to fall back.
+        if not untried or not clock.seconds_left:  # The last resort is for all to fall back.
             last = attempt(chosen | untried)
             return Found([last]) if isinstance(last, Plan) else None
         near = best.union(*(graph[number] for number in best))
@@ -74,7 +74,7 @@ def fall_back(job: Job, phase: int) -> Found | None:
         if outcome := attempt(chosen | {next_one}):
             chosen, best = chosen | {next_one}, outcome
     for number in sorted(chosen, key=lambda f: -extra_traffic(flows[f])):
-        if monitor.seconds_left and isinstance(plan := attempt(best.unicast - {number}), Plan):
+        if clock.seconds_left and isinstance(plan := attempt(best.unicast - {number}), Plan):
             best = plan
     return Found([best])
 
@@ -85,9 +85,9 @@ def swap_workers(job: Job, _: int) -> Found | None:
     flows = [flow for phase in problem.phases for flow in phase.flows]
     in_order = dict.fromkeys(port for flow in flows for port in flow.inputs + flow.outputs)
     for ports in (in_order, range(len(in_order))):
-        monitor = job.monitor.within(job.monitor.seconds_left / 4)
+        clock = job.clock.within(job.clock.seconds_left / 4)
         start = dict(zip(in_order, ports, strict=True))
-        if (port_of := _descend(problem, start, chance, monitor)) is not None:
+        if (port_of := _descend(problem, start, chance, clock)) is not None:
             moves = {worker: port for worker, port in port_of.items() if worker != port}
             placed = [[flow.placed(moves) for flow in phase.flows] for phase in problem.phases]
             plans = [
@@ -99,12 +99,12 @@ def swap_workers(job: Job, _: int) -> Found | None:
 
 
 def _descend(
-    problem: Problem, port_of: dict[int, int], chance: random.Random, monitor: Monitor
+    problem: Problem, port_of: dict[int, int], chance: random.Random, clock: Clock
 ) -> dict[int, int] | None:
     """Move workers of stuck flows while that does no harm, then send home those that can go."""
     stuck = _stuck_flows(problem, port_of)
     for _ in range(_SWAPS_PER_WORKER * len(port_of)):
-        if not stuck or not monitor.seconds_left:
+        if not stuck or not clock.seconds_left:
             break
         worker = chance.choice(chance.choice(stuck))
         trial = _swapped(port_of, worker, chance.randrange(problem.switch.ports))
@@ -113,7 +113,7 @@ def _descend(
     if stuck:
         return None
     for worker in 2 * [*port_of]:
-        if port_of[worker] != worker and monitor.seconds_left:
+        if port_of[worker] != worker and clock.seconds_left:
             trial = _swapped(port_of, worker, worker)
             port_of = port_of if _stuck_flows(problem, trial) else trial
     return port_of

@@ -14,11 +14,11 @@ from tightcut.formulations.wafer.plan import Found, decode_assignment
 from tightcut.instances.wafer.switch import Path
 from tightcut.schedules.status import Stop
 from tightcut.schedules.wafer.solution import Claim, Refutation
-from tightcut.solvers.monitor import OutOfTimeError
+from tightcut.solvers.clock import OutOfTimeError
 from tightcut.solvers.wafer.cliques import find_clique
 from tightcut.solvers.wafer.colouring import colour, conflict_graph
 from tightcut.solvers.wafer.deciding import by_colouring, by_sat, completed, is_satisfiable
-from tightcut.solvers.wafer.job import Job
+from tightcut.solvers.wafer.search import Job
 
 # The proof of minimality has a routing for each flow of the set, so it grows as the square.
 MAX_MINIMAL_FLOWS = 200
@@ -52,7 +52,7 @@ def minimise(job: Job, refutation: Refutation) -> tuple[Refutation, dict[int, li
     except TooLargeError:
         job.stop = Stop.GAVE_UP
     if len(left := (*needed, *untried)) < len(refutation.claim.flows):
-        smaller = by_sat(job, refutation.claim._replace(flows=left), job.monitor)
+        smaller = by_sat(job, refutation.claim._replace(flows=left), job.clock)
         refutation = smaller if isinstance(smaller, Refutation) else refutation
     if set(order := refutation.claim.flows) != needed.keys():
         return refutation, {}
@@ -64,7 +64,7 @@ class _Subsets:
 
     def __init__(self, job: Job, claim: Claim) -> None:
         self._job, self._claim = job, claim
-        self._monitor = job.monitor.within(job.monitor.seconds_left * 0.75)  # The rest is to prove.
+        self._monitor = job.clock.within(job.clock.seconds_left * 0.75)  # The rest is to prove.
         self._formula = Formula()
         self._solver: Any = None
 

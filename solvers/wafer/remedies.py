@@ -6,10 +6,10 @@ from tightcut.formulations.wafer.plan import Found
 from tightcut.instances.wafer.fallback import extra_traffic
 from tightcut.schedules.status import Stop
 from tightcut.schedules.wafer.solution import Claim, Goal, Refutation, Routing, Solution
-from tightcut.solvers.monitor import Monitor
+from tightcut.solvers.clock import Clock
 from tightcut.solvers.wafer import first_remedies
 from tightcut.solvers.wafer.deciding import decide
-from tightcut.solvers.wafer.job import Job, Method
+from tightcut.solvers.wafer.search import Job, Method
 
 _FIRST_REMEDY = {
     Goal.ROUNDS: first_remedies.hold_back,
@@ -31,7 +31,7 @@ def remedy(job: Job) -> Solution:
     floor = 1 if goal in (Goal.ROUNDS, Goal.MIDDLES) else 0
     found, proofs = list[Found](), list[Refutation]()
     for phase in range(questions):
-        share = job.monitor.within(job.monitor.seconds_left / min(3, questions - phase))
+        share = job.clock.within(job.clock.seconds_left / min(3, questions - phase))
         best, proof = _bisect(job, phase, floor, share)
         if proof and proof.claim.limit is None:
             return Solution(problem, goal, None, [proof], method=job.used)
@@ -62,9 +62,9 @@ def _cost(job: Job, phase: int, found: Found) -> int:
     return len(found.moves)
 
 
-def _bisect(job: Job, phase: int, floor: int, monitor: Monitor) -> _Bracket:
+def _bisect(job: Job, phase: int, floor: int, clock: Clock) -> _Bracket:
     """Limits that prove too hard are stepped round: first below them, and then above."""
-    job.monitor.unlimited().step("applying the remedy greedily")
+    job.clock.report("applying the remedy greedily")
     best, proof = _FIRST_REMEDY[job.goal](job, phase), None
     if job.method is Method.POLYNOMIAL:
         if best is None or _cost(job, phase, best) > floor:
@@ -72,13 +72,13 @@ def _bisect(job: Job, phase: int, floor: int, monitor: Monitor) -> _Bracket:
         return _Bracket(best, None)
     claim = Claim(0, (), 0) if job.goal is Goal.PLACEMENT else job.claim(phase)
     if best is None:
-        decision = decide(job, claim, monitor.within(monitor.seconds_left / 2))
+        decision = decide(job, claim, clock.within(clock.seconds_left / 2))
         if not isinstance(decision, Found):
             return _Bracket(None, decision)
         best = decision
     earlier_stop, low, high = job.stop, floor, _cost(job, phase, best)
     hard = list[int]()
-    while monitor.seconds_left:
+    while clock.seconds_left:
         below = range(low, min([high, *(limit for limit in hard if limit >= low)]))
         above = range(max([low, *(limit + 1 for limit in hard if limit < high)]), high)
         if not (open_limits := below or above):
@@ -86,8 +86,8 @@ def _bisect(job: Job, phase: int, floor: int, monitor: Monitor) -> _Bracket:
         limit = open_limits[len(open_limits) // 2]
         if job.goal is Goal.PLACEMENT:  # Each further move allowed makes the search much harder.
             limit = min(limit, open_limits[0] + 1 + low // 4)
-        seconds = monitor.seconds_left / (1 if high - low == 1 else 4)
-        decision = decide(job, claim._replace(limit=limit), monitor.within(seconds))
+        seconds = clock.seconds_left / (1 if high - low == 1 else 4)
+        decision = decide(job, claim._replace(limit=limit), clock.within(seconds))
         if isinstance(decision, Found):
             best, high = decision, _cost(job, phase, decision)
         elif decision:
@@ -96,6 +96,6 @@ def _bisect(job: Job, phase: int, floor: int, monitor: Monitor) -> _Bracket:
             hard.append(limit)
     if low >= high:
         job.stop = earlier_stop
-    elif not monitor.seconds_left:
+    elif not clock.seconds_left:
         job.stop = Stop.TIME_LIMIT
     return _Bracket(best, proof)

@@ -13,8 +13,8 @@ from tightcut.instances.collective.changes import Candidate
 from tightcut.instances.collective.problem import Collective
 from tightcut.instances.collective.rails import RailCluster
 from tightcut.schedules.collective.solution import Certificate
-from tightcut.solvers.monitor import Monitor
-from tightcut.solvers.proof_search import prove
+from tightcut.solvers.backends.proof_search import prove
+from tightcut.solvers.clock import Clock
 
 from fabrics import fabric
 
@@ -61,7 +61,7 @@ def test_flows_must_fit_the_changed_fabric(changes, replacements, cause):
 def test_a_proof_holds_only_for_its_ceiling():
     limits = UpgradeLimits(PAIR, [Candidate(0, 2, Fraction(1), Fraction(2))], Fraction(3))
     limits.add(Certificate(frozenset([0])))
-    proof = prove(limits.program(Fraction(10)), None, Monitor()).proof
+    proof = prove(limits.program(Fraction(10)), None, Clock()).proof
     assert limits.proved_ceiling(Fraction(10), proof) == 10
     with pytest.raises(tightcut.CheckError):
         limits.proved_ceiling(Fraction(9), proof)

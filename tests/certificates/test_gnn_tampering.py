@@ -17,7 +17,7 @@ from tightcut.certificates.gnn.flow import flow_bound
 from tightcut.certificates.gnn.plan import check_plans
 from tightcut.certificates.gnn.squares import squares_bound
 from tightcut.gnn.planning import parts_of, sampler_of, splitter_of
-from tightcut.solvers.gnn.sampler import Stream
+from tightcut.solvers.gnn.sampling.sampler import Stream
 
 from harness import written
 
@@ -103,8 +103,8 @@ def test_a_damaged_problem_is_bad_input(path, value, tmp_path):
 def test_no_change_to_a_tight_proof_proves_too_much():
     rng = random.Random(0)
     by_flow, by_sdp = (tightcut.verify(STORED / f"v1-{name}.json") for name in ("flow", "sdp"))
-    problem = by_flow._solution.problem
-    flows, squares = by_flow._solution.certificate.flow, by_sdp._solution.certificate.sdp
+    problem = by_flow.solution.problem
+    flows, squares = by_flow.solution.certificate.flow, by_sdp.solution.certificate.sdp
     for _ in range(200):
         changed = [
             f._replace(

@@ -10,9 +10,9 @@ import tightcut
 from tightcut.certificates.linear_program import LinearProgram
 from tightcut.certificates.proof_tree import proved_bound
 from tightcut.schedules.proof_tree import Branch, Leaf
-from tightcut.solvers import proof_search
-from tightcut.solvers.monitor import Monitor
-from tightcut.solvers.proof_search import prove
+from tightcut.solvers.backends import proof_search
+from tightcut.solvers.backends.proof_search import prove
+from tightcut.solvers.clock import Clock
 
 
 def random_program(seed):
@@ -47,7 +47,7 @@ def parity():
 @pytest.mark.parametrize("seed", range(60))
 def test_search_proves_the_optimum_or_infeasibility(seed):
     program, optimum = random_program(seed)
-    search = prove(program, optimum, Monitor())
+    search = prove(program, optimum, Clock())
     assert search.is_complete
     assert proved_bound(program, search.proof) == optimum
 
@@ -55,7 +55,7 @@ def test_search_proves_the_optimum_or_infeasibility(seed):
 @pytest.mark.parametrize("seed", range(40))
 def test_a_false_target_ends_in_a_counterexample(seed):
     program, optimum = random_program(seed)
-    search = prove(program, None if optimum is None or seed % 2 else optimum + 1, Monitor())
+    search = prove(program, None if optimum is None or seed % 2 else optimum + 1, Clock())
     assert search.is_complete == (optimum is None)
     if optimum is not None:
         assert search.better is not None
@@ -66,7 +66,7 @@ def test_a_false_target_ends_in_a_counterexample(seed):
 def test_an_unfinished_proof_shows_a_weaker_bound(seed, monkeypatch):
     monkeypatch.setattr(proof_search, "MAX_PROOF_STEPS", 2)
     program, optimum = random_program(seed)
-    bound = proved_bound(program, prove(program, optimum, Monitor()).proof)
+    bound = proved_bound(program, prove(program, optimum, Clock()).proof)
     assert optimum is None or bound <= optimum
 
 

@@ -3,7 +3,7 @@ from fractions import Fraction
 import pytest
 
 import tightcut
-from tightcut.instances.collective.demands import read_demands
+from tightcut.instances.collective.readers.demands import read_demands
 
 from fabrics import star
 from harness import written

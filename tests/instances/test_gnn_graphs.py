@@ -29,7 +29,7 @@ def edges_of(graph):
         CLEAN.replace("\n", "\r"),
         CLEAN.replace(" ", ", ").rstrip(),
         CLEAN.encode("utf-16"),
-        gzip.compress(CLEAN.encode("utf-8-sig")),
+        gzip.compress(CLEAN.encode("utf-8-sig"), mtime=0),
         "# SNAP\n# Nodes: 4 Edges: 4\n" + CLEAN + "\n\n",
         "Export of 2024\n\nid_1;id_2\n" + CLEAN.replace(" ", ";") + ";\n",
         "cited citing\n" + CLEAN + "10 3\n7 7  # a loop\n",

@@ -55,7 +55,7 @@ def test_every_real_output_solves_and_runs():
         lambda text: text.replace("\t", "\u00a0"),
         lambda text: text.encode("utf-16"),
         lambda text: text.encode("utf-8-sig"),
-        lambda text: gzip.compress(text.encode()),
+        lambda text: gzip.compress(text.encode(), mtime=0),
         lambda text: f"$ nvidia-smi topo -m\n{text}$ ",
         lambda text: f"```\n{text}```",
         lambda text: "".join(f"> {line}\n" for line in text.splitlines()),

@@ -8,8 +8,8 @@ import networkx as nx
 import pytest
 
 import tightcut
-from tightcut.instances.collective.hostlist import expand_hostlist
-from tightcut.instances.collective.nccl_tests import parse_log
+from tightcut.instances.collective.hardware.hostlist import expand_hostlist
+from tightcut.instances.collective.readers.nccl_tests import parse_log
 from tightcut.instances.collective.units import parse_rate
 
 import samples
@@ -192,7 +192,7 @@ def test_slurm(load):
         lambda text: text.replace("\n", "\r\n").encode("utf-8-sig"),
         lambda text: text.replace("\n", "\r"),
         lambda text: text.encode("utf-16"),
-        lambda text: gzip.compress(text.encode()),
+        lambda text: gzip.compress(text.encode(), mtime=0),
         lambda text: "\n\n" + text.replace("\n", "  \n"),
         lambda text: f"```\n{text}```\n",
         lambda text: f"# Our cluster, March\n{text}",

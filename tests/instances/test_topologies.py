@@ -7,7 +7,7 @@ import pytest
 
 import tightcut
 from tightcut.instances import files
-from tightcut.instances.collective.node_link import to_node_link
+from tightcut.instances.collective.readers.graphs.node_link import to_node_link
 
 from fabrics import fabric, random_fabric, star
 from harness import written
@@ -90,7 +90,7 @@ def test_bad_rates_name_their_edge(rate, tmp_path):
         (PAIR.replace('"id": "a"', '"id": "a", "id": "z"'), "stands twice"),
         ("// ours\n" + PAIR, "line 1, column 1: JSON allows no comments"),
         (PAIR[:-30], "cut off"),
-        (gzip.compress(PAIR.encode())[:-12], "cut off"),
+        (gzip.compress(PAIR.encode(), mtime=0)[:-12], "cut off"),
         ('{"nodes": ' + "[" * 100_000 + "}", "nested too deeply|not valid JSON"),
         (" \n", "empty"),
         (b"\x89PNG\r\n\x1a\n\0\0", "binary"),
@@ -121,7 +121,7 @@ def test_bad_presets(name, cause):
 
 
 def test_the_size_limit_applies_after_decompression(tmp_path):
-    path = written(tmp_path, gzip.compress(b" " * (3 << 20)))
+    path = written(tmp_path, gzip.compress(b" " * (3 << 20), mtime=0))
     with pytest.raises(tightcut.InputError, match="limit of 2 MiB"):
         files.read_text(path, 2 << 20)
 

@@ -112,7 +112,7 @@ def test_raw_limits_are_minutes(tmp_path):
         "job_id;submit;duration;gpus\na;0;3.600,50;2,0\nb;90.061;60;16",
         'gpus,note,duration,submit,job_id\n16,,60,"90,061",b\n2.0,x,"3,600.5",0,a',
         (HEADER + "a,0,1:00:00.5,2\nb,9.0061E+04,0:01:00,16").replace(",", "\t").encode("utf-16"),
-        gzip.compress(f"{HEADER}a,0,3600.5,2\nb,90061,60,16".encode("utf-8-sig")),
+        gzip.compress(f"{HEADER}a,0,3600.5,2\nb,90061,60,16".encode("utf-8-sig"), mtime=0),
     ],
     ids=["semicolons", "german", "reordered", "unicode text", "gzip"],
 )

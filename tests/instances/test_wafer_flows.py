@@ -73,7 +73,7 @@ def test_data_follows_a_worker_that_moves():
 
 def test_a_run_notices_wrong_settings():
     result = wafer.route(TRIANGLE, middles=3)
-    settings = result._solution.routing.phases[0][0].settings
+    settings = result.solution.routing.phases[0][0].settings
     last = next(part for part in settings if str(part) == "d0")
     settings[last] = [(a, 1 - b) for a, b in settings[last]]
     assert not tightcut.run(result).correct
@@ -108,6 +108,6 @@ def test_bad_flows(change, words):
 
 def test_a_file_gives_the_same_however_it_was_saved(tmp_path):
     text, clean = json.dumps(TRIANGLE, indent=1), wafer.route(TRIANGLE).to_dict()
-    forms = [text.replace("\n", "\r\n").encode("utf-16"), gzip.compress(text.encode())]
+    forms = [text.replace("\n", "\r\n").encode("utf-16"), gzip.compress(text.encode(), mtime=0)]
     for form in [*forms, text.replace("8", "8.0"), f"```json\n{text}\n```"]:
         assert wafer.route(written(tmp_path, form)).to_dict() == clean

@@ -11,12 +11,12 @@ import pytest
 import tightcut
 from tightcut import report
 from tightcut.certificates.wafer.wiring import wire
+from tightcut.reports.pages.collective.layout import MOST_FOLDED, lay_out
+from tightcut.reports.pages.collective.loads import Fabric
 from tightcut.reports.pages.gnn import cut_between
 from tightcut.reports.pages.jobs import mean_level
-from tightcut.reports.pages.layout import MOST_FOLDED, lay_out
-from tightcut.reports.pages.loads import Fabric
-from tightcut.reports.pages.profiles import reaching_best, time_ratios
-from tightcut.reports.pages.switch import Plan, flows_on_links
+from tightcut.reports.pages.studies.profiles import reaching_best, time_ratios
+from tightcut.reports.pages.wafer.switch import Plan, flows_on_links
 from tightcut.reports.studies.results import Outcome
 
 from harness import REPOSITORY, saved
@@ -81,7 +81,7 @@ def test_a_thousand_gpus_fold_into_a_few_groups_that_keep_the_cut_apart():
 
 
 def test_each_flow_is_drawn_as_one_piece_from_its_inputs_to_its_outputs():
-    solution = tightcut.wafer.route(REPOSITORY / "examples" / "flows.json", middles=3)._solution
+    solution = tightcut.wafer.route(REPOSITORY / "examples" / "flows.json", middles=3).solution
     switch, flows = solution.problem.switch, solution.problem.phases[0].flows
     circuit = wire(switch, solution.routing.phases[0][0].settings)
     plan, carried = Plan.of(switch, circuit), flows_on_links([*enumerate(flows)], circuit)

@@ -13,9 +13,9 @@ import pytest
 
 import tightcut
 from tightcut import report
-from tightcut.reports.pages import bandwidth
-from tightcut.reports.pages.content import Table
-from tightcut.reports.pages.tables import as_latex, as_markdown
+from tightcut.reports.pages.collective import bandwidth
+from tightcut.reports.pages.kit.content import Table
+from tightcut.reports.pages.kit.tables import as_latex, as_markdown
 from tightcut.reports.studies.results import StudyResults
 
 from harness import REPOSITORY, command, written

@@ -12,8 +12,8 @@ from tightcut.certificates.wafer.verdict import check_wafer
 from tightcut.instances.wafer.loading import phases_from_json
 from tightcut.instances.wafer.two_level import make_wafer
 from tightcut.schedules.wafer.solution import WaferSolution
-from tightcut.solvers.wafer.job import Job
 from tightcut.solvers.wafer.routing import route
+from tightcut.solvers.wafer.search import Job
 
 from wafer_oracles import random_flows, routable
 

@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 
 import tightcut
-from tightcut.runtimes.collective import trial
-from tightcut.runtimes.collective.lowering import lower
-from tightcut.runtimes.collective.program import Action
+from tightcut.runtimes.collective.execution import trial
+from tightcut.runtimes.collective.execution.lowering import lower
+from tightcut.runtimes.collective.execution.program import Action
 
 from fabrics import star
 
@@ -47,7 +47,7 @@ def test_outputs_written_out(collective, options, expected):
 
 def test_links_carry_the_certified_loads():
     result = tightcut.solve("dgx1")
-    solution, length = result._solution, 8 * 6 * 5 * 840
+    solution, length = result.solution, 8 * 6 * 5 * 840
     programs, _ = lower(solution.problem, solution.schedule, length, chunks=5)
     for link in result.topology.links:
         rows = programs[link.source].instructions
@@ -56,7 +56,7 @@ def test_links_carry_the_certified_loads():
 
 
 def test_chunks_are_pipelined():
-    solution = tightcut.solve("mesh:6", "broadcast")._solution
+    solution = tightcut.solve("mesh:6", "broadcast").solution
     programs, _ = lower(solution.problem, solution.schedule, 100, chunks=10)
     assert 1 + max(program.instructions[:, 0].max() for program in programs.values()) == 5 + 9
 

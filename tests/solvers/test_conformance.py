@@ -9,8 +9,8 @@ import pyomo.environ as pyo
 import pytest
 
 import tightcut
-from tightcut.solvers.backends import solve_model
-from tightcut.solvers.monitor import Monitor
+from tightcut.solvers.backends.modellers import solve_model
+from tightcut.solvers.clock import Clock
 
 INTEGER_BACKENDS = [
     *(("pyomo", name) for name in ("highs", "scip", "cbc", "glpk")),
@@ -51,7 +51,7 @@ def market_split(slack):
 def backend(request):
     library, name = request.param
     try:
-        solve_model(program(library, [1], [[1]], [1], 0)[0], name, Monitor())
+        solve_model(program(library, [1], [[1]], [1], 0)[0], name, Clock())
     except tightcut.InputError:
         if name == "highs":
             raise
@@ -66,7 +66,7 @@ def on(backends):
 @on(BACKENDS)
 def test_optimal(backend):
     model, values = program(backend[0], [1, 3], [[2, 4]], [8], 0)
-    outcome = solve_model(model, backend[1], Monitor())
+    outcome = solve_model(model, backend[1], Clock())
     assert (outcome.stop, outcome.has_solution) == ("finished", True)
     assert values() == pytest.approx([4, 0], abs=1e-3)
 
@@ -74,28 +74,28 @@ def test_optimal(backend):
 @on(INTEGER_BACKENDS)
 def test_optimal_in_whole_numbers(backend):
     model, values = program(backend[0], [-6, -4, -4, 0], [[4, 3, 3, 1]], [6], 3)
-    assert solve_model(model, backend[1], Monitor()).stop == "finished"
+    assert solve_model(model, backend[1], Clock()).stop == "finished"
     assert values() == pytest.approx([0, 1, 1, 0], abs=1e-6)
 
 
 @on(BACKENDS)
 def test_infeasible(backend):
     model, _ = program(backend[0], [1, 1], [[1, 1], [1, -1]], [1, 3], 0)
-    assert solve_model(model, backend[1], Monitor())[:2] == ("infeasible", False)
+    assert solve_model(model, backend[1], Clock())[:2] == ("infeasible", False)
 
 
 @on(INTEGER_BACKENDS)
 def test_time_limit_with_an_incumbent(backend):
     costs, rows, sides, integers = market_split(slack=True)
     model, values = program(backend[0], costs, rows, sides, integers)
-    assert solve_model(model, backend[1], Monitor.start(1))[:2] == ("time-limit", True)
+    assert solve_model(model, backend[1], Clock.start(1))[:2] == ("time-limit", True)
     assert rows @ values() == pytest.approx(sides)
 
 
 @on(INTEGER_BACKENDS)
 def test_time_limit_without_an_incumbent(backend):
     model, _ = program(backend[0], *market_split(slack=False))
-    assert solve_model(model, backend[1], Monitor.start(0.3))[:2] == ("time-limit", False)
+    assert solve_model(model, backend[1], Clock.start(0.3))[:2] == ("time-limit", False)
 
 
 @pytest.mark.parametrize("collective", ["allgather", "alltoall"])

@@ -124,6 +124,6 @@ def test_switch_with_more_bandwidth_down_than_up():
 
 
 def test_a_broadcast_over_rails_needs_no_switch_split_off(monkeypatch):
-    monkeypatch.delattr("tightcut.solvers.collective.peeling.pack_by_forestcoll")
+    monkeypatch.delattr("tightcut.solvers.collective.packing.peeling.pack_by_forestcoll")
     result = tightcut.solve("rail-optimised:32", "broadcast")
     assert (result.status, result.algbw) == ("optimal", 8 * 50)

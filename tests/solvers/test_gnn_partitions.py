@@ -11,7 +11,7 @@ import pytest
 
 import tightcut
 from tightcut import InputError, gnn
-from tightcut.solvers.gnn import multilevel
+from tightcut.solvers.gnn.partitioning import multilevel
 
 from harness import shared_file
 
@@ -204,7 +204,7 @@ def test_metis_in_a_process_of_its_own_finds_the_same_partition(monkeypatch):
 def test_one_function_takes_the_options_for_reading():
     path = [(0, 1), (1, 2), (2, 3)]
     result = gnn.partition(path, 2, vertices=6, directed=True, fanouts="2, 2", bound="none")
-    assert (len(result.ids), result._solution.problem.sampling.fanouts) == (6, (2, 2))
+    assert (len(result.ids), result.solution.problem.sampling.fanouts) == (6, (2, 2))
     with pytest.raises(InputError, match="loaded already"):
         gnn.partition(gnn.load_graph(path), 2, directed=True)
     assert "are the columns" in gnn.load_graph([(0, 1), (2, 3)]).assumptions[0]

@@ -9,7 +9,7 @@ import pytest
 
 from tightcut import gnn
 from tightcut.instances.gnn.problem import Sampling
-from tightcut.solvers.gnn.sampler import Sampler, Stream
+from tightcut.solvers.gnn.sampling.sampler import Sampler, Stream
 
 
 def drawn(block):
@@ -53,7 +53,7 @@ def test_every_subset_is_equally_likely():
 def test_weights_on_a_path(options, loads, costs):
     """From vertex 0, a batch draws 1>0, and then 1>0, 0>1 and 2>1."""
     result = gnn.partition(nx.path_graph(4), 1, train=[0], fanouts=[2, 2], epochs=7, **options)
-    problem = result._solution.problem
+    problem = result.solution.problem
     assert (list(problem.vertex_weights), list(problem.edge_weights)) == (loads, costs)
 
 

@@ -14,8 +14,8 @@ from tightcut.certificates.jobs.verdict import check
 from tightcut.instances.jobs.problem import Cluster, Objective, make_problem
 from tightcut.jobs import compare, place, simulate, solve
 from tightcut.schedules.jobs.solution import Certificate, Solution, StateProof
+from tightcut.solvers.clock import Clock
 from tightcut.solvers.jobs.state_search import Exhaustion
-from tightcut.solvers.monitor import Monitor
 
 import job_oracles as oracle
 from harness import REPOSITORY
@@ -40,7 +40,7 @@ def test_exhaustion_needs_no_good_start(seed):
     jobs, objective = oracle.random_jobs(seed, 5, [1, 2, 2, 3, 4], 6, 9), [*Objective][seed % 2]
     problem, found = make_problem(tightcut.jobs.load_trace(jobs), Cluster(2, 3)), []
     real, pooled = (StateSpace(p, objective, None) for p in (problem, problem.pooled()))
-    search = Exhaustion(real, pooled, 10**6, found.append, Monitor())
+    search = Exhaustion(real, pooled, 10**6, found.append, Clock())
     states = search.run()
     proof = StateProof(objective, search.target, *states)
     verdict = check(Solution(problem, found[-1], "", Certificate(None, proof), objective))

@@ -10,9 +10,9 @@ import tightcut
 from tightcut import InputError
 from tightcut.instances.jobs.problem import Cluster, make_problem
 from tightcut.jobs import Job, load_trace, simulate
-from tightcut.solvers.jobs.policies import PolicyName
-from tightcut.solvers.jobs.priorities import Hps
-from tightcut.solvers.jobs.simulator import estimates_of
+from tightcut.solvers.jobs.online.policies import PolicyName
+from tightcut.solvers.jobs.online.priorities import Hps
+from tightcut.solvers.jobs.online.simulator import estimates_of
 
 import job_oracles as oracle
 from harness import REPOSITORY, shared_file, written

@@ -6,7 +6,8 @@ from fractions import Fraction
 import pytest
 
 import tightcut
-from tightcut.solvers.collective import packing, peeling
+from tightcut.solvers.collective.packing import forest as packing
+from tightcut.solvers.collective.packing import peeling
 
 import oracles
 from fabrics import random_fabric

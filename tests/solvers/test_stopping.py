@@ -5,8 +5,8 @@ from fractions import Fraction
 import pytest
 
 import tightcut
-from tightcut.solvers import proof_search
-from tightcut.solvers.monitor import Monitor, OutOfTimeError
+from tightcut.solvers.backends import proof_search
+from tightcut.solvers.clock import Clock, OutOfTimeError
 
 from fabrics import fabric
 
@@ -25,11 +25,11 @@ def test_no_time_leaves_a_proved_bound(method):
 def test_stopping_at_any_step_brackets_the_optimum(method, steps, monkeypatch):
     calls = iter(range(10**9))
 
-    def step(monitor, *_):
-        if monitor.seconds_left < float("inf") and next(calls) >= steps:
+    def step(clock, *_):
+        if clock.seconds_left < float("inf") and next(calls) >= steps:
             raise OutOfTimeError
 
-    monkeypatch.setattr(Monitor, "step", step)
+    monkeypatch.setattr(Clock, "step", step)
     slow = tightcut.load_topology("dgx-a100:2").with_bandwidth("gpu0", "nvswitch0", 150)
     result = tightcut.solve(slow, "allreduce", method=method, time_limit=1000)
     assert (result.algbw or 0) <= Fraction(1325, 8) <= result.bound

@@ -80,7 +80,7 @@ def test_exhaustive_search_agrees_where_the_clash_lies_deep():
         flows = [{key: first[key] + second[key] for key in first}, *others]
         result = wafer.route(instance(ports, 2, flows), method="sat")
         assert (result.status == "feasible") == oracle.routable(ports, 2, flows)
-        levels.update((p.claim.levels, p.lemmas is None) for p in result._solution.refutations)
+        levels.update((p.claim.levels, p.lemmas is None) for p in result.solution.refutations)
     assert levels.keys() >= {(2, False), (2, True), (3, True)}
 
 

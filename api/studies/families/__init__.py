@@ -1,0 +1,1 @@
+"""How a study loads and solves the instances of each problem family."""

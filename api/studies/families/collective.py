@@ -1,0 +1,98 @@
+"""Collectives in a study: `load_topology` and `solve`."""
+
+from functools import partial
+from typing import Any
+
+from tightcut.collective.solving import solve
+from tightcut.collective.stating import state_problem
+from tightcut.instances.collective.hardware.presets import PRESET_FAMILIES, is_preset
+from tightcut.instances.collective.loading import load_topology
+from tightcut.instances.collective.problem import Collective
+from tightcut.instances.collective.timing import parse_delay, parse_size
+from tightcut.instances.errors import InputError
+from tightcut.reports.studies.run import Run
+from tightcut.solvers.collective.search import Method
+from tightcut.studies.families.family import (
+    Family,
+    Loaded,
+    Settings,
+    check_solver_applies,
+    method_arguments,
+    only,
+    require,
+)
+from tightcut.studies.families.generated import with_slow_links
+from tightcut.studies.values import accepted_by, amount, flag, integer, one_of, several, text
+
+_FABRIC_KEYS = {
+    **dict.fromkeys(("host", "keep_hosts", "gpu", "nvlink", "nics", "switches"), text),
+    **dict.fromkeys(("link_rate", "nvlink_rate", "pcie_rate", "cpu_rate"), amount),
+    **dict.fromkeys(("in_network", "add_root"), flag),
+    "oversubscription": amount,
+    "ranks": several,
+}
+_PROBLEM_KEYS = {
+    **dict.fromkeys(("root", "trees_per_root", "max_height", "max_peers"), integer),
+    **dict.fromkeys(("demands", "groups"), text),
+    "shards": several,
+}
+
+
+def _file_in(key: str, value: str) -> str | None:
+    is_fabric_file = key in ("topology", "host") and not is_preset(value)
+    return value if is_fabric_file or key in ("demands", "groups") else None
+
+
+def _load(parameters: Settings, seed: int) -> Loaded:
+    require(parameters, "topology")
+    topology = load_topology(parameters["topology"], **only(parameters, _FABRIC_KEYS))
+    topology = with_slow_links(topology, parameters.get("slow_links", 0), seed)
+    state_problem(topology, parameters.get("collective"), **only(parameters, _PROBLEM_KEYS))
+    return Loaded(topology, len(topology.ranks), "algbw")
+
+
+def _solve(topology: Any, run: Run) -> Any:
+    problem = only(run.parameters, [*_PROBLEM_KEYS, "collective"])
+    return solve(topology, **problem, **method_arguments(run))
+
+
+def _check(run: Run) -> None:
+    check_solver_applies(run, Method.FLOW_LP, Method.MILP)
+    if "size" not in run.options and run.options.keys() & {"latency", "overhead"}:
+        raise InputError("latency and overhead apply to a simulation; give size too")
+
+
+def _variant(result: Any, run: Run) -> str:
+    """The MILP chooses a number of trees if it is given none, and its bounds are for that."""
+    count = result.solution.problem.trees_per_root
+    return "" if count == run.parameters.get("trees_per_root") else f"trees_per_root={count}"
+
+
+FAMILY = Family(
+    instance_keys={
+        "topology": text,
+        "collective": one_of(Collective, "collective"),
+        "slow_links": integer,
+        **_PROBLEM_KEYS,
+        **_FABRIC_KEYS,
+    },
+    method_keys={
+        "method": one_of(Method, "method"),
+        "shallow": flag,
+        "size": accepted_by(parse_size),
+        "latency": accepted_by(partial(parse_delay, what="the latency")),
+        "overhead": accepted_by(partial(parse_delay, what="the overhead")),
+    },
+    file_in=_file_in,
+    load=_load,
+    solve=_solve,
+    check=_check,
+    warm_up=lambda run: (
+        {"topology": "dgx-a100:2", "ranks": [0, 1, 8, 9]}
+        | only(run.parameters, ["collective", "trees_per_root", "max_height", "max_peers"])
+    ),
+    size_unit="ranks",
+    is_maximised=True,
+    names=dict.fromkeys(("topology", "host"), PRESET_FAMILIES),
+    variant=_variant,
+)

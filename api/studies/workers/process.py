@@ -1,0 +1,148 @@
+"""The process of one run. Its folder holds the order and the inputs, and gets the outputs."""
+
+import faulthandler
+import math
+import os
+import re
+import shutil
+import signal
+import sys
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from fractions import Fraction
+from pathlib import Path
+from typing import Any
+
+import msgspec
+from msgspec.structs import replace
+
+from tightcut.instances.errors import CheckError, InputError, TightcutError
+from tightcut.instances.files import write_whole
+from tightcut.reports.studies.run import Outcome, Run
+from tightcut.schedules.status import Status
+from tightcut.studies.families.family import Family, family_named
+from tightcut.studies.workers.order import InputFile, Order
+
+ORDER, CLOCK, RECORD, SOLUTION = "order.json", "clock", "run.json", "solution.json.gz"
+
+_WARM_UP_SECONDS = 120.0
+_FIELDS_OF_RUN = ("status", "stop", "value", "bound", "gap", "objective", "solver_bound")
+
+
+def input_path(file: InputFile) -> str:
+    """Within the run's folder. The name is kept, since a suffix can tell the format."""
+    return f"{file.digest[:16]}/{Path(file.written).name}"
+
+
+def main() -> None:
+    faulthandler.enable()
+    threading.Thread(target=_end_with_the_worker, args=[Path.cwd()], daemon=True).start()
+    order = msgspec.json.decode(Path(ORDER).read_bytes(), type=Order)
+    family = family_named(order.run.family)
+    called = order.with_paths({file.written: input_path(file) for file in order.files})
+    if called.method == order.run.method:  # A policy from a file sees only the user's instances.
+        _warm_up(family, called)
+    try:
+        with _compilations() as compiled:
+            run = _perform(family, order, called)
+        if compiled:  # That has spoilt the timing, and used up some of the time limit.
+            run = _perform(family, order, called)
+    except MemoryError:
+        run = replace(order.run, outcome=Outcome.OUT_OF_MEMORY, error="memory was refused")
+    except InputError as error:
+        run = replace(order.run, outcome=Outcome.REFUSED, error=str(error))
+    except CheckError as error:
+        run = replace(order.run, outcome=Outcome.CHECK_FAILED, error=str(error))
+    except TightcutError as error:
+        run = replace(order.run, outcome=Outcome.CRASHED, error=str(error))
+    write_whole(RECORD, msgspec.json.encode(run))
+    os._exit(0)  # Freeing millions of objects one by one would count against the limit.
+
+
+def _end_with_the_worker(folder: Path) -> None:
+    """The worker holds standard input open for as long as it lives, however it dies."""
+    os.read(0, 1)
+    shutil.rmtree(folder, ignore_errors=True)
+    os.killpg(0, signal.SIGKILL)
+
+
+def _warm_up(family: Family, run: Run) -> None:
+    """Import libraries and load compiled kernels before the clock starts."""
+    options = {key: value for key, value in run.options.items() if key != "time_limit"}
+    tiny = replace(
+        run, parameters=family.warm_up(run), options=options, seed=0, time_limit=_WARM_UP_SECONDS
+    )
+    with suppress(TightcutError):
+        family.solve(family.load(tiny.parameters, tiny.seed).subject, tiny)
+
+
+@contextmanager
+def _compilations() -> Iterator[list[object]]:
+    """The kernels that are compiled meanwhile, which the tiny instance has not reached."""
+    if "numba" not in sys.modules:
+        yield []
+        return
+    from numba.core import event
+
+    with event.install_recorder("numba:compile") as recorder:
+        yield recorder.buffer
+
+
+def _start_clock(order: Order) -> None:
+    """The worker counts from each time that the file grows."""
+    with Path(CLOCK).open("a") as clock:
+        clock.write(".")
+    # Ends the run even if the worker is gone and a solver keeps every other thread waiting.
+    signal.alarm(math.ceil(order.kill_after) + 10)
+
+
+def _perform(family: Family, order: Order, called: Run) -> Run:
+    _start_clock(order)
+    subject = family.load(called.parameters, called.seed).subject
+    start = time.perf_counter()
+    result = family.solve(subject, called)
+    seconds, effort = time.perf_counter() - start, result.effort
+    if has_solution := result.status is not Status.UNKNOWN:
+        result.save(SOLUTION)
+    return replace(
+        order.run,
+        outcome=Outcome.ANSWERED,
+        status=result.status,
+        stop=result.stop,
+        exact_value=None if result.value is None else str(result.value),
+        exact_bound=None if result.bound is None else str(result.bound),
+        variant=family.variant(result, called),
+        solver_bound=None if effort.solver_bound is None else float(effort.solver_bound),
+        seconds=seconds,
+        stages=effort.seconds,
+        variables=effort.variables,
+        constraints=effort.constraints,
+        figures=_figures(result.to_dict()),
+        solution=f"solutions/{order.run.id}.json.gz" if has_solution else None,
+        peak_megabytes=_peak_megabytes(),
+    )
+
+
+def _figures(keys: dict[str, Any]) -> dict[str, Any]:
+    """The single numbers and words of `--json`, with fractions as floats for plotting."""
+    return {
+        key: float(Fraction(value))
+        if isinstance(value, str) and re.fullmatch(r"[0-9]+(/[0-9]+)?", value)
+        else value
+        for key, value in keys.items()
+        if isinstance(value, int | float | str) and key not in _FIELDS_OF_RUN
+    }
+
+
+def _peak_megabytes() -> float | None:
+    """Linux keeps the exact peak. That of `getrusage` would include the worker's own."""
+    with suppress(OSError):
+        if match := re.search(r"VmHWM:\s*(\d+) kB", Path("/proc/self/status").read_text()):
+            return int(match[1]) * 1024 / 1e6
+    return None
+
+
+if __name__ == "__main__":
+    main()

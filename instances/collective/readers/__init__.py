@@ -1,0 +1,1 @@
+"""Readers of users' files. `formats` tells which one a fabric's file needs."""

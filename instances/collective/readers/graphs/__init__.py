@@ -1,0 +1,1 @@
+"""Whole fabrics, in the general formats for graphs and in those of simulators."""

@@ -1,0 +1,1 @@
+"""What vendors' tools print about the inside of one machine."""

@@ -1,0 +1,1 @@
+"""What cluster tools print about the network between machines."""

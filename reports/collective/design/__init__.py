@@ -1,0 +1,1 @@
+"""Answers about a fabric itself: what it is, what limits it, and what a change would bring."""

@@ -1,0 +1,93 @@
+"""The page of a collective."""
+
+import heapq
+from collections.abc import Callable
+from functools import partial
+
+from tightcut.instances.collective.timing import TimeModel
+from tightcut.instances.exact import Number
+from tightcut.reports.collective.result import Result
+from tightcut.reports.pages.collective import bandwidth
+from tightcut.reports.pages.collective.fabric import fabric_picture
+from tightcut.reports.pages.collective.loads import Fabric, load_picture
+from tightcut.reports.pages.collective.trees import tree_data
+from tightcut.reports.pages.kit.content import MOST_ROWS, Fact, Page, Picture, Table, first_of
+from tightcut.reports.pages.kit.drawing import as_percent
+from tightcut.reports.text import counted, decimal, percent
+from tightcut.solvers.clock import Clock, Progress
+
+
+def page(
+    result: Result,
+    *,
+    latency: Number | None = None,
+    overhead: Number | None = None,
+    progress: Progress | None = None,
+) -> Page:
+    problem, schedule, fabric = result.solution.problem, result.solution.schedule, Fabric(result)
+    model = TimeModel.of(result.topology, latency, overhead)
+    figures: dict[str, Callable[[], Picture]] = {"fabric": partial(fabric_picture, fabric)}
+    tables: dict[str, Callable[[], Table]] = {"links": partial(_links, fabric)}
+    warnings = []
+    if schedule is not None:
+        figures["loads"] = partial(load_picture, fabric)
+        curves = bandwidth.Curves(result, schedule, model, Clock.start(None, progress))
+        if curves.messages <= bandwidth.MOST_SIMULATED:
+            figures["bandwidth"] = partial(bandwidth.bandwidth_picture, curves)
+            tables["bandwidth"] = partial(bandwidth.bandwidth_table, curves)
+        else:
+            warnings.append(
+                "Bandwidth against message size is left out, as there are too many messages to"
+                " simulate for a page; tightcut simulate does one size."
+            )
+    return Page(
+        "collective",
+        f"{result.collective} on {counted(result.ranks, 'rank')}",
+        "bound only"
+        if result.status == "unknown" and result.stop == "finished"
+        else str(result.status),
+        _facts(result),
+        result.summary,
+        figures,
+        tables,
+        (lambda: tree_data(problem, schedule, fabric.layout)) if schedule else None,
+        warnings,
+    )
+
+
+def _facts(result: Result) -> list[Fact]:
+    if result.bound == 0:
+        return [Fact("it is proved that there are no", str(result.covers))]
+    rates = {"algbw": result.algbw, "busbw": result.busbw, "proved bound": result.bound}
+    facts = [Fact(name, decimal(rate), "GB/s") for name, rate in rates.items() if rate]
+    if result.gap is not None:
+        facts.append(Fact("gap", percent(result.gap)))
+    counts = {"trees": result.trees, "height": result.height}
+    return facts + [Fact(name, f"{count:,}") for name, count in counts.items() if count]
+
+
+def _links(fabric: Fabric) -> Table:
+    topology, busy = fabric.result.topology, fabric.busy
+    shown = heapq.nsmallest(
+        MOST_ROWS,
+        range(len(busy)),
+        key=lambda k: (k not in fabric.limiting, -round(busy[k], 9), fabric.rates[k]),
+    )
+    rows = [
+        [
+            *(str(topology.names[node]) for node in topology.links[k][:2]),
+            "yes" if k in fabric.limiting else "",
+            decimal(fabric.rates[k]),
+            *(
+                [decimal(busy[k] * fabric.rates[k]), as_percent(busy[k])]
+                * bool(fabric.result.algbw)
+            ),
+        ]
+        for k in shown
+    ]
+    columns = ["from", "to", "sets the bound", "bandwidth, GB/s"]
+    caption = "Those that set the bound come first."
+    if fabric.result.algbw:
+        columns += ["carries, GB/s", "load"]
+        caption = "In steady state. Those that set the bound come first, and then the busiest."
+    return Table("Links", caption + first_of(len(rows), len(busy), "links"), columns, rows, 3)

@@ -1,0 +1,1 @@
+"""A program for each rank, run on real arrays in one process or in many."""

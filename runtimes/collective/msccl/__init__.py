@@ -1,0 +1,1 @@
+"""MSCCL XML, as MSCCL, its Azure fork and RCCL load it."""

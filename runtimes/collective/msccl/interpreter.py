@@ -1,0 +1,220 @@
+"""Interprets an MSCCL program symbolically, with the bounded FIFOs of its protocol."""
+
+from bisect import bisect_left
+from collections import Counter, deque
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+
+from tightcut.instances.collective.problem import Collective
+from tightcut.instances.errors import InputError, choose, quoted
+from tightcut.instances.exact import whole
+from tightcut.runtimes.collective.chunks import MAX_CHUNKS, Shape
+from tightcut.runtimes.collective.msccl import program as msccl
+from tightcut.runtimes.collective.msccl.program import Algorithm, Block, Step
+from tightcut.runtimes.collective.symbolic import (
+    Clock,
+    Machine,
+    Memory,
+    ProgramFault,
+    Thread,
+    Value,
+    Wait,
+    added,
+)
+
+_MSCCL_DEFAULT_MAX_BYTES = 1 << 27
+_MAX_STEPS = 900  # With up to 71 messages in each, a block's time then fits its clock.
+
+_StepKey = tuple[int, int, int]  # A rank, a block and a position in it.
+
+
+def shapes_of(algorithm: Algorithm) -> list[Shape]:
+    """One for each placement that the file allows."""
+    collective = choose(Collective, algorithm.attributes["coll"], "collective")
+    ranks = len(algorithm.gpus)
+    chunks = whole(algorithm.number("nchunksperloop"), "nchunksperloop", 1, MAX_CHUNKS)
+    placements = [bool(algorithm.number("inplace"))]
+    if placements[0] and algorithm.number("outofplace"):
+        placements.append(False)
+    shapes = [Shape(collective, ranks, chunks, in_place) for in_place in placements]
+    if collective.is_divided and chunks % ranks:
+        raise InputError(f"nchunksperloop, {chunks}, is no multiple of ngpus, {ranks}")
+    if algorithm.attributes["proto"] not in msccl.PROTOCOLS:
+        raise InputError(
+            f"proto must be Simple, LL or LL128, not {quoted(algorithm.attributes['proto'])}"
+        )
+    return shapes
+
+
+def traffic_of(algorithm: Algorithm) -> Counter[tuple[int, int]]:
+    """The chunks that each rank sends to each other."""
+    traffic: Counter[tuple[int, int]] = Counter()
+    for rank, gpu in enumerate(algorithm.gpus):
+        for block in gpu.blocks:
+            sending = (step for step in block.steps if step.operation in msccl.SENDING)
+            traffic[rank, block.send] += sum(step.length for step in sending)
+    return +traffic
+
+
+def interpret(algorithm: Algorithm, shape: Shape, root: int | None) -> int | None:
+    """Raise `ProgramFault` unless it is right at the largest size allowed. Return its root."""
+    interpreter = _Interpreter(algorithm, shape)
+    interpreter.run()
+    return interpreter.memory.check_result(root)
+
+
+def _flagged_steps(block: Block) -> list[tuple[int, int]]:
+    """Each step that sets the block's flag: its position as the kernel counts, and in the file.
+
+    A nop sets no flag, and the kernel does not count one that has no dependency.
+    """
+    flagged, counted = [], 0
+    for position, step in enumerate(block.steps):
+        if step.is_awaited and step.operation != "nop":
+            flagged.append((counted, position))
+        counted += step.operation != "nop" or step.after is not None
+    return flagged
+
+
+def _awaited(rank: int, step: Step, flagged: list[list[tuple[int, int]]]) -> _StepKey | None:
+    """The step whose flag releases this one; at position -1 if there is none."""
+    if step.after is None:
+        return None
+    number, wanted = step.after
+    if number >= len(flagged):
+        raise ProgramFault("structure", f"gpu {rank} has no tb {number} to depend on")
+    first = bisect_left(flagged[number], (wanted, 0))
+    return rank, number, flagged[number][first][1] if first < len(flagged[number]) else -1
+
+
+@dataclass(eq=False)
+class _Connection:
+    """Each message holds the `cnt` of its step, its values, and what its sender had seen."""
+
+    sender: Thread | None = None
+    receiver: Thread | None = None
+    messages: deque[tuple[int, list[Value], Clock]] = field(default_factory=deque)
+
+
+class _Interpreter:
+    def __init__(self, algorithm: Algorithm, shape: Shape) -> None:
+        self.algorithm = algorithm
+        self.memory = Memory(shape, {rank: gpu.sizes[2] for rank, gpu in enumerate(algorithm.gpus)})
+        self.machine = Machine(sum(len(gpu.blocks) for gpu in algorithm.gpus))
+        self.slots, payload = msccl.PROTOCOLS[algorithm.attributes["proto"]]
+        largest = algorithm.number("maxBytes", _MSCCL_DEFAULT_MAX_BYTES)
+        self.chunks_per_message = max(1, payload * shape.chunks // largest) if largest > 0 else 1
+        self.connections: dict[tuple[int, int, int], _Connection] = {}
+        self.threads = [
+            [
+                self.machine.new_thread(f"gpu {rank} tb {number}")
+                for number in range(len(gpu.blocks))
+            ]
+            for rank, gpu in enumerate(algorithm.gpus)
+        ]
+        # How many will wait for a step, and its clock while any still will.
+        self.waiters: Counter[_StepKey] = Counter()
+        self.flags: dict[_StepKey, Clock] = {}
+
+    def run(self) -> None:
+        programs = {}
+        for rank, gpu in enumerate(self.algorithm.gpus):
+            flagged = [_flagged_steps(block) for block in gpu.blocks]
+            for number, block in enumerate(gpu.blocks):
+                self.connect(rank, self.threads[rank][number], block)
+                awaited = [_awaited(rank, step, flagged) for step in block.steps]
+                self.waiters.update(key for key in awaited if key)
+                programs[self.threads[rank][number]] = self.execute(rank, number, awaited)
+        self.machine.run(programs)
+        for (_, receiver, channel), connection in self.connections.items():
+            if connection.messages and connection.sender:
+                message = f"a message to gpu {receiver} on channel {channel}"
+                cause = f"{connection.sender.name} sends {message} that is never received"
+                raise ProgramFault("deadlock", cause)
+
+    def connect(self, rank: int, thread: Thread, block: Block) -> None:
+        def refuse(cause: str) -> ProgramFault:
+            return ProgramFault("structure", f"{thread.name} {cause}")
+
+        if len(block.steps) > _MAX_STEPS:
+            raise refuse(f"has {len(block.steps):,} steps, far more than any runtime takes")
+        for end, peer, users in (
+            ("sender", block.send, msccl.SENDING),
+            ("receiver", block.receive, msccl.RECEIVING),
+        ):
+            if peer == rank or not -1 <= peer < len(self.threads):
+                raise refuse(f"has {peer} as a peer")
+            if peer == -1:
+                if any(step.operation in users for step in block.steps):
+                    raise refuse(f"is a {end} without a peer")
+                continue
+            if not 0 <= block.channel < self.algorithm.number("nchannels"):
+                raise refuse(f"is on channel {block.channel}, which nchannels leaves unconnected")
+            key = (rank, peer, block.channel) if end == "sender" else (peer, rank, block.channel)
+            connection = self.connections.setdefault(key, _Connection())
+            if other := getattr(connection, end):
+                raise refuse(f"shares its connection with {other.name}")
+            setattr(connection, end, thread)
+        for step in block.steps:
+            if step.operation != "nop" and not 1 <= step.length <= msccl.MAX_COUNT:
+                raise refuse(f"has a step with cnt {step.length}, outside 1 to {msccl.MAX_COUNT}")
+
+    def execute(self, rank: int, number: int, awaited: list[_StepKey | None]) -> Iterator[Wait]:
+        thread, block = self.threads[rank][number], self.algorithm.gpus[rank].blocks[number]
+        for position, (step, key) in enumerate(zip(block.steps, awaited, strict=True)):
+            thread.doing = f"step {position}"
+            if key and step.after:
+                why = f"tb {key[1]} step {step.after[1]}" + ", which lacks hasdep" * (key[2] < 0)
+                while key not in self.flags:
+                    yield Wait(key, self.threads[rank][key[1]] if key[2] >= 0 else None, why)
+                self.waiters[key] -= 1
+                thread.learn(self.flags[key] if self.waiters[key] else self.flags.pop(key))
+            if step.operation != "nop":
+                for start in range(0, step.length, self.chunks_per_message):
+                    span = range(start, min(step.length, start + self.chunks_per_message))
+                    yield from self.handle(rank, thread, block, step, span)
+            if self.waiters[rank, number, position]:
+                self.flags[rank, number, position] = thread.seen()
+                self.machine.wake((rank, number, position))
+        del thread.clock  # Thousands of clocks would otherwise be kept.
+
+    def handle(
+        self, rank: int, thread: Thread, block: Block, step: Step, span: range
+    ) -> Iterator[Wait]:
+        """One message's worth of a step. A fused step needs data and room at the same time."""
+        inward = self.connections.get((block.receive, rank, block.channel))
+        outward = self.connections.get((rank, block.send, block.channel))
+        inward = inward if step.operation in msccl.RECEIVING else None
+        outward = outward if step.operation in msccl.SENDING else None
+        while inward and not inward.messages:
+            yield Wait(inward, inward.sender, f"a message from gpu {block.receive}")
+        while outward and len(outward.messages) >= self.slots:
+            yield Wait(outward, outward.receiver, f"room in its FIFO to gpu {block.send}")
+        arrived: Sequence[Value | None] = [None] * len(span)
+        if inward:
+            length, arrived, clock = inward.messages.popleft()
+            if length != step.length:
+                cause = f"receives {step.length} chunks, but gpu {block.receive} sends {length}"
+                raise ProgramFault("structure", f"{thread} {cause}")
+            thread.learn(clock)
+            self.machine.wake(inward)
+        pairs = zip(span, arrived, strict=True)
+        values = [self.compute(rank, thread, step, at, value) for at, value in pairs]
+        thread.tick()
+        if outward:
+            outward.messages.append((step.length, values, thread.seen()))
+            self.machine.wake(outward)
+
+    def compute(self, rank: int, thread: Thread, step: Step, at: int, value: Value | None) -> Value:
+        source = None
+        if step.operation in msccl.READING:
+            source = self.memory.cell(rank, step.source.moved(at), by=thread)
+            value = source.read(thread) if value is None else added(value, source.read(thread))
+        assert value is not None
+        if step.operation in msccl.WRITING:
+            target = self.memory.cell(rank, step.target.moved(at), by=thread)
+            if step.operation == "re":
+                value = added(target.read(thread), value)
+            if step.operation != "cpy" or target is not source:  # That would change nothing.
+                self.memory.store(thread, target, value)
+        return value

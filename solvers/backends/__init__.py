@@ -1,0 +1,1 @@
+"""Other people's solvers: through Pyomo and CVXPY, HiGHS kept warm, and branching with a proof."""

@@ -1,0 +1,1 @@
+"""The algorithms that libraries use, routed on the same fabric."""

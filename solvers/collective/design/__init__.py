@@ -1,0 +1,1 @@
+"""How the optimum changes with the fabric: failures, wider links and new cables."""

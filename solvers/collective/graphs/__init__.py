@@ -1,0 +1,1 @@
+"""Flows, cuts, distances and arborescences on plain directed graphs."""

@@ -1,0 +1,1 @@
+"""Time at a message size: the simulator, and the schedules to choose among."""

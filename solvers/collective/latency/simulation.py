@@ -1,0 +1,158 @@
+"""Simulates a schedule event by event, with latency, overhead, pipelining and contention.
+
+A rank spends the overhead on each message, one at a time for each of its links. A link serves
+messages in the order in which their heads reach it, and is busy for bytes / bandwidth with each.
+Switches cut through: the head goes on after the link's delay, and the tail cannot overtake. A
+rank passes a chunk on once it has all of it. Chunks enter one period apart, the period being the
+longest that any link, or any rank's overhead on one link, needs for a chunk.
+"""
+
+import heapq
+from collections.abc import Sequence
+from itertools import chain
+from typing import NamedTuple
+
+import numpy as np
+
+from tightcut.instances.collective.problem import Problem
+from tightcut.instances.collective.timing import TimeModel
+from tightcut.schedules.collective.messages import Messages
+from tightcut.schedules.collective.schedule import Schedule
+from tightcut.schedules.collective.solution import MAX_CHUNKS
+from tightcut.solvers.collective.graphs.graph import grouped, indices
+from tightcut.solvers.kernel import Floats, Indices, kernel
+
+# Beyond this many events the pipeline is taken to be full, and each further chunk adds a period.
+MAX_EVENTS = 400_000
+SEARCH_EVENTS = 50_000
+_LEAST_CHUNKS_RUN = 2
+
+
+class Timing(NamedTuple):
+    """Simulated `seconds` for `size` bytes in `chunks`."""
+
+    size: int
+    seconds: float
+    chunks: int
+
+
+class Simulator:
+    """One schedule's messages as arrays, ready to be run at any size."""
+
+    def __init__(self, problem: Problem, schedule: Schedule, model: TimeModel) -> None:
+        topology, messages = problem.topology, Messages(problem, schedule)
+        self._leaving, order = grouped(indices(messages.sources), messages.stops)
+        self._targets = indices(messages.targets)[order]
+        self._paths, self._parts = indices(messages.paths)[order], np.array(messages.parts)[order]
+        self._needs = np.bincount(self._targets, minlength=messages.stops)
+        by_path = messages.links_by_path()
+        lengths = indices([len(links) for links in by_path])
+        self._starts = np.concatenate([[0], np.cumsum(lengths)])
+        self._links = np.fromiter(chain.from_iterable(by_path), np.int64)
+        self._events = int(lengths[self._paths].sum())
+
+        self._pace = np.array([1e-9 / float(link.bandwidth) for link in topology.links])
+        self._delay = np.array(model.link_delays(topology))
+        from_rank = [topology.nodes[link.source].is_compute for link in topology.links]
+        self._overhead = float(model.overhead) * np.array(from_rank)
+        parts = np.bincount(self._paths, self._parts, len(by_path)).repeat(lengths)
+        sent = np.bincount(self._links[self._starts[self._paths]], minlength=len(self._pace))
+        self._byte_time = (np.bincount(self._links, parts, len(self._pace)) * self._pace).max()
+        self._overhead_time = (sent * self._overhead).max()
+
+    def floor(self, size: int, chunks: int = 1) -> float:
+        """No run takes less: this is how long the busiest link or sender works."""
+        return float(max(size * self._byte_time, chunks * self._overhead_time))
+
+    def run(self, size: int, chunks: int, most_events: int = MAX_EVENTS) -> Timing:
+        period = self.floor(size, chunks) / chunks
+        count = min(chunks, max(_LEAST_CHUNKS_RUN, most_events // self._events))
+        waiting = np.tile(self._needs, (count, 1))
+        routing = self._leaving, self._targets, self._paths, self._starts, self._links
+        links = self._pace, self._delay, self._overhead
+        seconds = _simulate(*routing, self._parts * (size / chunks), *links, period, waiting)
+        return Timing(size, seconds + (chunks - count) * period, chunks)
+
+    def fastest(self, size: int) -> Timing:
+        """The best number of chunks among the powers of two, by climbing from a guess."""
+        most = _power_of_two(min(MAX_CHUNKS, size))
+        # Up to this many chunks, the overhead hides behind the transfers.
+        hidden = size * self._byte_time / self._overhead_time if self._overhead_time else most
+        best = self.run(size, _power_of_two(min(most, max(1, hidden))), SEARCH_EVENTS)
+        for factor in (2, 0.5):
+            start = best
+            while 1 <= (chunks := int(best.chunks * factor)) <= most:
+                if self.floor(size, chunks) >= best.seconds:
+                    break
+                if (other := self.run(size, chunks, SEARCH_EVENTS)).seconds >= best.seconds:
+                    break
+                best = other
+            if best is not start:
+                break
+        return best
+
+
+def _power_of_two(most: float) -> int:
+    return 1 << (int(most).bit_length() - 1)
+
+
+def fastest_among(simulators: Sequence[Simulator], size: int) -> tuple[int, Timing]:
+    """Which schedule takes the least time, and that time, from a longer run than the search's."""
+    first, *others = sorted(range(len(simulators)), key=lambda i: simulators[i].floor(size))
+    chosen, best = first, simulators[first].fastest(size)
+    for index in others:
+        if simulators[index].floor(size) < best.seconds:
+            timing = simulators[index].fastest(size)
+            if timing.seconds < best.seconds:
+                chosen, best = index, timing
+    return chosen, simulators[chosen].run(size, best.chunks)
+
+
+@kernel(compile_seconds=0, steps=lambda: 1)
+def _simulate(
+    leaving: Indices,
+    targets: Indices,
+    paths: Indices,
+    starts: Indices,
+    links: Indices,
+    sizes: Floats,
+    pace: Floats,
+    delay: Floats,
+    overhead: Floats,
+    period: float,
+    waiting: Indices,
+) -> float:
+    """The time at which the last message arrives.
+
+    An event is (when its head is at a link, chunk, message, the link's place in `links`, when its
+    tail is there). `waiting[chunk, stop]` counts the messages that a stop still lacks.
+    """
+    link_free, sender_free = np.zeros(len(pace)), np.zeros(len(pace))
+    complete, last = np.zeros(waiting.shape), 0.0
+    first_stops = np.flatnonzero(waiting[0] == 0)
+    events, entered = [(np.inf, 0, 0, 0, 0.0)], 0
+    while len(events) > 1 or entered < len(waiting):
+        if entered < len(waiting) and entered * period <= events[0][0]:
+            for stop in first_stops:
+                for message in range(leaving[stop], leaving[stop + 1]):
+                    now = entered * period
+                    heapq.heappush(events, (now, entered, message, starts[paths[message]], now))
+            entered += 1
+            continue
+        head, chunk, message, place, tail = heapq.heappop(events)
+        link = links[place]
+        if place == starts[paths[message]]:
+            head = sender_free[link] = max(head, sender_free[link]) + overhead[link]
+        head = max(head, link_free[link])
+        link_free[link] = head + sizes[message] * pace[link]
+        tail = max(tail, link_free[link]) + delay[link]
+        if place + 1 < starts[paths[message] + 1]:
+            heapq.heappush(events, (head + delay[link], chunk, message, place + 1, tail))
+            continue
+        stop, last = targets[message], max(last, tail)
+        now = complete[chunk, stop] = max(complete[chunk, stop], tail)
+        waiting[chunk, stop] -= 1
+        if not waiting[chunk, stop]:
+            for onward in range(leaving[stop], leaving[stop + 1]):
+                heapq.heappush(events, (now, chunk, onward, starts[paths[onward]], now))
+    return last

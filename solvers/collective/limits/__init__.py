@@ -1,0 +1,1 @@
+"""Schedules within a limit on height, on peers or on chunks."""

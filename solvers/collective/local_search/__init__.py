@@ -1,0 +1,1 @@
+"""Ruin and recreate on trees of a limited height, under Lagrangian link prices."""

@@ -1,0 +1,164 @@
+"""The trees of one stream as the arrays that regrowth works on, and back as routes."""
+
+from collections.abc import Iterator, Sequence
+from itertools import chain, pairwise
+
+import numpy as np
+
+from tightcut.instances.collective.problem import Phase, Problem
+from tightcut.schedules.collective.schedule import Route
+from tightcut.solvers.collective.graphs.graph import Graph, grouped, indices
+from tightcut.solvers.collective.graphs.hop_distance import hops_by_peers, hops_from
+from tightcut.solvers.collective.local_search.ruin_and_recreate import (
+    Arcs,
+    Charges,
+    Network,
+    Trees,
+    regrow,
+    scratch_for,
+)
+from tightcut.solvers.kernel import Flags, Indices
+
+_PRICE_STEP = 0.6  # What a price gains in a round for each unit of overload.
+_DETOUR_ARCS = 2
+
+
+class Grove:
+    """Trees from `roots` that carry `weights`. They start without routes."""
+
+    def __init__(
+        self,
+        graph: Graph,
+        roots: Sequence[int],
+        weights: Sequence[int],
+        peers: Flags | None = None,
+    ) -> None:
+        self.graph = graph
+        self._network = _network(graph, peers)
+        distinct, rows = np.unique(indices(roots), return_inverse=True)
+        hops = hops_by_peers(graph, distinct, peers)
+        self.least_height = int(hops[:, graph.terminals].max())
+        self._width = 1 + _longest_route(graph)
+        routes = np.zeros((len(roots), graph.size, self._width), np.int32)
+        self.trees = Trees(indices(roots), indices(weights), rows, hops, routes)
+        self._scratch = scratch_for(graph.size, len(graph.tail), self._width, seed=0)
+
+    @property
+    def work(self) -> int:
+        """How many hops have been searched so far."""
+        return self._scratch.hops_searched
+
+    def plant(self, routes: Sequence[Route], trees: Sequence[Sequence[int]]) -> None:
+        """Give each tree the routes that it lists. One that is too long is left out."""
+        table, ends = self._as_rows(routes)
+        for index, listed in enumerate(trees):
+            own = indices(listed)
+            self.trees.routes[index, ends[own]] = table[own]
+
+    def loads(self) -> Indices:
+        total = np.zeros(len(self.graph.tail), np.int64)
+        for weight, routes in zip(self.trees.weight, self.trees.routes, strict=True):
+            total += weight * np.bincount(_arcs_of(routes), minlength=len(total))
+        return total
+
+    def lower(self, charges: Charges, height: int, chosen: Indices) -> bool:
+        """Attach all that is missing or too deep in these trees. Return whether that worked."""
+        return regrow(self._network, charges, self.trees, self._scratch, chosen, height, True)
+
+    def improve(self, charges: Charges, height: int, chosen: Indices) -> None:
+        """Try a move at each route of these trees that uses an overloaded link."""
+        regrow(self._network, charges, self.trees, self._scratch, chosen, height, False)
+
+    def routes_of(self, routes: Arcs) -> Iterator[Route]:
+        """The routes in one tree's array, in order of depth."""
+        graph, lengths = self.graph, routes[:, 0]
+        parent = graph.tail[routes[np.arange(graph.size), lengths]]
+        depth, above = (lengths > 0).astype(np.int64), np.where(lengths, parent, range(graph.size))
+        # Pointer jumping: each round doubles how far `above` is from its node.
+        while (further := depth[above]).any():
+            depth, above = depth + further, above[above]
+        ends = np.argsort(depth, kind="stable")[graph.size - np.count_nonzero(lengths) :]
+        nodes = np.column_stack([ends, graph.tail[routes[ends, 1:]]])[:, ::-1]
+        flat = graph.node_objects[nodes[np.arange(self._width)[::-1] <= lengths[ends, None]]]
+        bounds, listed = [0, *np.cumsum(lengths[ends] + 1).tolist()], tuple(flat)
+        yield from [listed[start:end] for start, end in pairwise(bounds)]
+
+    def _as_rows(self, routes: Sequence[Route]) -> tuple[Arcs, Indices]:
+        """Each route as a row of the array, and the node that it ends at."""
+        graph = self.graph
+        nodes = np.fromiter(chain.from_iterable(routes), np.int64)
+        sizes = np.fromiter(map(len, routes), np.int64)
+        lasts, keys = np.cumsum(sizes) - 1, graph.tail * graph.size + graph.head
+        order = np.argsort(keys)
+        found = np.searchsorted(keys[order], nodes[:-1] * graph.size + nodes[1:])
+        arcs = order[found.clip(max=len(keys) - 1)]  # Other streams' routes give nonsense, unused.
+        table = np.zeros((len(routes), self._width), np.int32)
+        table[:, 0] = np.where(sizes <= self._width, sizes - 1, 0)
+        for step in range(1, self._width):
+            table[:, step] = np.where(step <= table[:, 0], arcs[(lasts - step).clip(0)], 0)
+        return table, nodes[lasts]
+
+
+class StreamGrove(Grove):
+    """A grove for one phase of one operation."""
+
+    def __init__(
+        self,
+        problem: Problem,
+        group: int,
+        phase: Phase,
+        roots: Sequence[int],
+        weights: Sequence[int],
+        peers: Flags | None,
+    ) -> None:
+        graph = Graph.of(problem.topology, problem.operations[group].members, phase)
+        super().__init__(graph, roots, weights, peers)
+        self.group, self.phase = group, phase
+
+
+def update_prices(charges: Charges) -> None:
+    """Raise the prices of overloaded links, and lower those of underused ones."""
+    load, capacity, price, stiffness = charges
+    price += _PRICE_STEP * stiffness * (load - capacity)
+    price.clip(0, out=price)
+
+
+def compile_regrowth() -> None:
+    """Grow one tiny tree, so that compiling the kernel comes out of no search's time."""
+    pair = Grove(Graph(2, indices([0]), indices([1]), indices([0, 1])), [0], [1])
+    pair.lower(Charges(indices([0]), indices([1]), np.zeros(1), 1.0), 1, indices([0]))
+
+
+def _network(graph: Graph, peers: Flags | None) -> Network:
+    shared, receivers, peer_arcs = np.arange(len(graph.tail)), indices([]), indices([])
+    if peers is not None:
+        shared = shared[~graph.is_terminal[graph.tail]]
+        own = [np.flatnonzero(peers[receiver, graph.tail]) for receiver in range(graph.size)]
+        receivers, peer_arcs = np.repeat(range(graph.size), [*map(len, own)]), np.concatenate(own)
+    first_in, order = grouped(graph.head[shared], graph.size)
+    return Network(
+        tail=graph.tail,
+        head=graph.head,
+        first_in=first_in,
+        arcs_in=shared[order],
+        terminals=graph.terminals,
+        is_terminal=graph.is_terminal,
+        first_peer_arc=grouped(receivers, graph.size)[0],
+        peer_arcs=peer_arcs,
+    )
+
+
+def _arcs_of(routes: Arcs) -> Arcs:
+    return routes[:, 1:][np.arange(routes.shape[1] - 1) < routes[:, :1]]
+
+
+def _longest_route(graph: Graph) -> int:
+    """Room for the arcs of a shortest route between any two terminals, and for a detour."""
+    switches = np.flatnonzero(~graph.is_terminal)
+    if not len(switches):
+        return 1
+    inner = ~graph.is_terminal[graph.tail] & ~graph.is_terminal[graph.head]
+    every_node = Graph(graph.size, graph.tail[inner], graph.head[inner], np.arange(graph.size))
+    apart = hops_from(every_node, switches)
+    longest = int(apart[apart < graph.size].max())
+    return 2 + longest + (_DETOUR_ARCS if longest else 0)

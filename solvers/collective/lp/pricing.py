@@ -1,0 +1,161 @@
+"""The cheapest trees under link prices, in floating point, for column generation."""
+
+from collections.abc import Iterator, Sequence, Set
+from functools import cache
+
+import numpy as np
+from scipy import sparse
+from scipy.sparse.csgraph import dijkstra
+
+from tightcut.formulations.collective.streams import Stream
+from tightcut.schedules.collective.schedule import Route
+from tightcut.solvers.collective.graphs.branching_trees import branch_in_switches
+from tightcut.solvers.kernel import Flags, Floats, Indices
+
+
+class CheapestPaths:
+    """Cheapest paths between `ends`. Unless `through` is set, none passes through another end."""
+
+    def __init__(
+        self, stream: Stream, prices: Floats, ends: Sequence[int], *, through: bool
+    ) -> None:
+        tails, heads = np.array(stream.arcs).T
+        # Paths start from a copy of each end, which has the end's arcs out.
+        copy_of = np.arange(stream.size)
+        if not through:
+            copy_of[list(ends)] = stream.size + np.arange(len(ends))
+        size = stream.size + len(ends)
+        arcs = copy_of[tails].astype(np.int32), heads.astype(np.int32)
+        self._starts = copy_of[list(ends)].tolist()
+        distances, before = dijkstra(
+            sparse.csr_array((prices, arcs), (size, size)),
+            indices=self._starts,
+            return_predecessors=True,
+        )
+        self.ends, self.costs, self._before = ends, distances[:, list(ends)], before.tolist()
+
+    def route(self, start: int, end: int) -> Route:
+        """The path between two ends, given by their positions."""
+        before, nodes = self._before[start], [self.ends[end]]
+        while nodes[-1] != self._starts[start]:
+            nodes.append(before[nodes[-1]])
+        return (self.ends[start], *nodes[-2::-1])
+
+
+class Arborescences:
+    """The cheapest spanning arborescence from every root, from one run of Edmonds' contraction.
+
+    Clusters are merged along cycles of cheapest entering arcs until one is left. For a given
+    root, each cluster's entering arc is kept unless the cluster holds the root or is entered by
+    an arc that was kept for a larger one (Camerini, Fratta and Maffioli).
+    """
+
+    def __init__(self, costs: Floats) -> None:
+        count = len(costs)
+        finite = np.isfinite(costs)
+        entering = list(np.where(finite, costs, 1 + count * costs[finite].sum()).T)
+        heads: list[Indices] = [np.full(count, node) for node in range(count)]
+        cluster_of, everyone = np.arange(count), np.arange(count)
+        self._count, self._arc, self._merged_into = (
+            count,
+            dict[int, tuple[int, int]](),
+            dict[int, int](),
+        )
+        chain = [0]
+        while (outside := np.flatnonzero(cluster_of != chain[-1])).size:
+            last = chain[-1]
+            tail = int(outside[entering[last][outside].argmin()])
+            self._arc[last] = tail, int(heads[last][tail])
+            entering[last] = entering[last] - entering[last][tail]
+            if (parent := int(cluster_of[tail])) not in chain:
+                chain.append(parent)
+                continue
+            cycle, merged = chain[chain.index(parent) :], len(entering)
+            stacked = np.array([entering[cluster] for cluster in cycle])
+            best = stacked.argmin(axis=0)
+            entering.append(stacked[best, everyone])
+            heads.append(np.array([heads[cluster] for cluster in cycle])[best, everyone])
+            cluster_of[np.isin(cluster_of, cycle)] = merged
+            self._merged_into |= dict.fromkeys(cycle, merged)
+            chain[-len(cycle) :] = [merged]
+
+    def arcs(self, root: int) -> list[tuple[int, int]]:
+        """The tree's arcs, parents first."""
+        entered: set[int] = set()
+        children: list[list[int]] = [[] for _ in range(self._count)]
+
+        def enter(cluster: int | None) -> None:
+            while cluster is not None and cluster not in entered:
+                entered.add(cluster)
+                cluster = self._merged_into.get(cluster)
+
+        enter(root)
+        for cluster in sorted(self._arc, reverse=True):
+            if cluster not in entered:
+                tail, head = self._arc[cluster]
+                children[tail].append(head)
+                enter(head)
+        arcs = [(root, child) for child in children[root]]
+        for _, node in arcs:
+            arcs += [(node, child) for child in children[node]]
+        return arcs
+
+
+def cheapest_trees(
+    stream: Stream, prices: Floats, roots: Sequence[int], spanned: Set[int], branching: Set[int]
+) -> Iterator[tuple[int, list[Route]]]:
+    """For each root, the cheapest tree that spans the members and the `spanned` switches.
+
+    Without `branching` switches that is the cheapest of all. With them it is a heuristic.
+    """
+    members = stream.operation.members
+    ends = [*members, *sorted(spanned)]
+    paths = CheapestPaths(stream, prices, ends, through=False)
+    trees = Arborescences(paths.costs)
+    for root in roots:
+        arcs = trees.arcs(members.index(root))
+        if all(np.isfinite(paths.costs[arc]) for arc in arcs):
+            routes = [paths.route(*arc) for arc in arcs]
+            yield root, branch_in_switches(routes, set(members), branching) if branching else routes
+
+
+def cheapest_exchanges(stream: Stream, prices: Floats) -> Iterator[tuple[int, list[Route]]]:
+    """For each sender of an all-to-all, the cheapest path to each of its receivers."""
+    operation = stream.operation
+    paths = CheapestPaths(stream, prices, operation.members, through=True)
+    everyone = range(len(operation.members))
+    for i, sender in enumerate(operation.members):
+        receivers = (j for j in everyone if not operation.demands or operation.demands[i][j])
+        yield sender, [paths.route(i, j) for j in receivers if j != i]
+
+
+def cheapest_exchanges_within(
+    stream: Stream, prices: Floats, height: int, peers: Flags | None
+) -> Iterator[tuple[int, list[Route]]]:
+    """As `cheapest_exchanges`, in at most `height` hops between `peers`, by Bellman and Ford."""
+    operation, members = stream.operation, stream.operation.members
+    paths = CheapestPaths(stream, prices, members, through=False)
+    hop = (
+        paths.costs
+        if peers is None
+        else np.where(peers[np.ix_(members, members)], paths.costs, np.inf)
+    )
+    route_of, everyone = cache(paths.route), np.arange(len(members))
+    for i, sender in enumerate(members):
+        costs, before = np.where(everyone == i, 0, np.inf), []
+        for _ in range(height):
+            last = (costs[:, None] + hop).argmin(axis=0)
+            is_cheaper = costs[last] + hop[last, everyone] < costs
+            if not is_cheaper.any():
+                break
+            costs = np.where(is_cheaper, costs[last] + hop[last, everyone], costs)
+            before.append(np.where(is_cheaper, last, everyone).tolist())
+        routes = []
+        for j, receiver in enumerate(members):
+            if j != i and (not operation.demands or operation.demands[i][j]):
+                route, at = Route([receiver]), j
+                for step in reversed(before):
+                    if step[at] != at:
+                        route, at = route_of(step[at], at)[:-1] + route, step[at]
+                routes.append(route)
+        yield sender, routes

@@ -1,0 +1,106 @@
+"""The methods that hand a whole Pyomo or CVXPY model to any solver."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from fractions import Fraction
+from typing import Any, Protocol
+
+from tightcut.certificates.collective.counting import (
+    MAX_COUNTING_VARIABLES,
+    counting_program,
+    counting_size,
+)
+from tightcut.certificates.collective.schedule import tree_unit
+from tightcut.formulations.collective.streams import Allocation
+from tightcut.instances.collective.problem import Collective, Problem
+from tightcut.schedules.collective.solution import CountingProof
+from tightcut.schedules.status import Stop
+from tightcut.solvers.backends.model_files import write_model
+from tightcut.solvers.backends.modellers import model_size, solve_model
+from tightcut.solvers.backends.proof_search import prove
+from tightcut.solvers.clock import Clock
+from tightcut.solvers.collective.packing.allocations import realise
+from tightcut.solvers.collective.search import Job, Method
+
+
+class Formulated(Protocol):
+    model: Any
+
+    def decode(self) -> Allocation: ...
+
+
+def build_model(job: Job, method: Method) -> Formulated:
+    job.clock.step("building the model")
+    build = _formulation(job.problem, method)
+    with job.effort.timing("build"):
+        return build(job.problem)
+
+
+def _formulation(problem: Problem, method: Method) -> Callable[[Problem], Formulated]:
+    """Each modelling library is slow to import, so only the one that is needed is."""
+    if method is Method.MILP:
+        from tightcut.formulations.collective.tree_milp import TreeMilp
+
+        return TreeMilp
+    if [operation.collective for operation in problem.operations] == [Collective.ALLTOALL]:
+        from tightcut.formulations.collective.concurrent_flow import ConcurrentFlow
+
+        return ConcurrentFlow
+    from tightcut.formulations.collective.flow_lp import FlowLp
+
+    return FlowLp
+
+
+def solve_and_decode(job: Job, formulated: Formulated, clock: Clock) -> None:
+    job.effort.variables, job.effort.constraints = model_size(formulated.model)
+    if job.model_path:
+        write_model(formulated.model, job.model_path)
+    clock.step(f"solving the model with {job.solver}")
+    job.stop, has_solution, bound = solve_model(formulated.model, job.solver, clock)
+    job.effort.solver_bound = bound and _as_algbw(job.problem, bound)
+    if has_solution:
+        decode(job, formulated)
+
+
+def decode(job: Job, formulated: Formulated) -> None:
+    """A solution that the solver has found is turned into trees even if the time is up."""
+    clock = job.clock.unlimited()
+    clock.step("making the solution exact")
+    allocation = formulated.decode()
+    job.offer(realise(job.problem, allocation, clock))
+    if not job.problem.has_branching_switches:  # There, prices prove nothing without moats.
+        job.add_prices(allocation.prices)
+
+
+def prove_tree_count_optimal(job: Job, clock: Clock, *, improve: bool = True) -> None:
+    """Show by branching that no K-tree schedule is faster, or with `improve` take one that is."""
+    problem = job.problem
+    while job.has_gap and counting_size(problem) <= MAX_COUNTING_VARIABLES:
+        ceiling = job.algbw_of(job.schedule)
+        search = prove(counting_program(problem, ceiling), None, clock)
+        if search.is_complete:
+            job.certificate = replace(
+                job.certificate, counting=CountingProof(ceiling, search.proof)
+            )
+            job.stop = Stop.FINISHED
+        elif search.better is None:
+            job.stop = Stop.GAVE_UP if clock.seconds_left else Stop.TIME_LIMIT
+        elif improve and job.offer(realise(problem, _counts(problem, search.better), job.clock)):
+            continue
+        return
+
+
+def _counts(problem: Problem, values: Sequence[float]) -> Allocation:
+    """The link counts that stand first in a solution of the counting program."""
+    (operation,), links = problem.operations, len(problem.topology.links)
+    allocation = Allocation(root_rates={0: operation.shards_or_equal})
+    for position, phase in enumerate(operation.collective.phases):
+        counts = values[position * links : (position + 1) * links]
+        allocation.capacity[0, phase] = [Fraction(round(count)) for count in counts]
+    return allocation
+
+
+def _as_algbw(problem: Problem, objective: float) -> float:
+    if problem.trees_per_root is None:
+        return objective
+    return float(1 / (tree_unit(problem.operations[0], problem.trees_per_root) * objective))

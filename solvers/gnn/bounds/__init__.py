@@ -1,0 +1,1 @@
+"""Finds the proofs of lower bounds on the cut."""

@@ -1,0 +1,172 @@
+"""Finds the flows of `certificates.gnn.flow`, by the primal-dual hybrid gradient method.
+
+For each root r let x[v, r] in [0, 1] say whether v is outside r's part. The linear program
+
+    minimise    the sum over edges of weight(e) max_r |x[head, r] - x[tail, r]|
+    subject to  x[r, r] = 0  and  sum_v w(v) x[v, r] >= total - limit
+
+relaxes the splitting problem, and its dual variables are the flows and their prices. Every
+iterate keeps within the edges' weights, so stopping early only weakens the bound.
+"""
+
+from fractions import Fraction
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tightcut.instances.gnn.graph import packed
+from tightcut.schedules.gnn.solution import FlowProof, RootedFlow
+from tightcut.solvers.clock import Clock
+from tightcut.solvers.gnn.partitioning.weighted import WeightedGraph
+from tightcut.solvers.kernel import Floats, Indices, kernel
+
+Singles = NDArray[np.float32]
+
+MAX_AMOUNTS = 200_000_000
+# By default: the numbers in the certificate, unless one flow has more, and their updates in all.
+_AMOUNTS, _UPDATES, _MOST_ROOTS = 3_500_000, 350_000_000, 256
+_STEPS_PER_ROUND, _LEAST_ROUNDS, _MOST_ROUNDS = 20, 3, 50
+# The flows' step size against that of x, for one root, and the prices' part in the latter.
+_FLOW_STEP, _PRICE_SHARE = 3.0, 0.1
+
+
+def find_flows(weighted: WeightedGraph, root_count: int | None, clock: Clock) -> FlowProof:
+    """A flow is worth no more than its root's edges, so the strongest vertices are the roots."""
+    if not weighted.costs.any() or weighted.problem.limit == weighted.problem.total_weight:
+        return FlowProof(1, [])
+    edge_count = len(weighted.costs)
+    usual_count = min(max(_AMOUNTS // edge_count, 1), _MOST_ROOTS)
+    rounds = _UPDATES // (usual_count * edge_count * _STEPS_PER_ROUND)
+    rounds = min(max(rounds, _LEAST_ROUNDS), _MOST_ROUNDS)
+    iterate = _Iterate(weighted, root_count or usual_count)
+    best, best_flows = 0.0, iterate.flows.copy()
+    for done in range(rounds):
+        if not clock.seconds_left:
+            break
+        clock.report("bounding by flows", done / rounds)
+        for _ in range(_STEPS_PER_ROUND):
+            iterate.step()
+        if (value := iterate.value()) > best:
+            best, best_flows[:] = value, iterate.flows
+    return _in_integers(weighted, iterate.roots, best_flows, best) if best else FlowProof(1, [])
+
+
+class _Iterate:
+    """Arrays have a column for each root. Flows are in units of the mean edge weight."""
+
+    def __init__(self, weighted: WeightedGraph, root_count: int) -> None:
+        graph, problem, size = weighted.graph, weighted.problem, len(weighted.loads)
+        self._ends = graph.tails.astype(np.uint32), graph.heads.astype(np.uint32)
+        self._room = (weighted.costs / weighted.costs.mean()).astype(np.float32)
+        self._shares = (weighted.loads / problem.total_weight).astype(np.float32)
+        self._away = 1 - problem.limit / problem.total_weight
+        strength = weighted.strengths / weighted.costs.mean()
+        self.roots = np.lexsort((np.random.default_rng(0).random(size), -strength))[:root_count]
+        self._at_roots = self.roots, np.arange(len(self.roots))
+
+        ratio, coupling = _FLOW_STEP / len(self.roots), _PRICE_SHARE * np.sum(strength)
+        self._flow_step, self._price_step = np.float32(ratio / 2), float(ratio * coupling)
+        pull = np.maximum(strength + coupling * self._shares, 1e-9)
+        self._side_steps = (1 / (ratio * pull)).astype(np.float32)
+
+        self._outside = np.full((size, len(self.roots)), self._away, dtype=np.float32)
+        self._outside[self._at_roots] = 0
+        self._ahead, self._left = self._outside.copy(), np.zeros_like(self._outside)
+        self._prices = np.zeros(len(self.roots), dtype=np.float32)
+        self.flows = np.zeros((len(self._room), len(self.roots)), dtype=np.float32)
+
+    def step(self) -> None:
+        _step_flows(*self._ends, self._room, self._flow_step, self._ahead, self.flows, self._left)
+        shortfall = self._away - self._shares @ self._ahead
+        self._prices[:] = np.maximum(self._prices + self._price_step * shortfall, 0)
+        _step_sides(
+            self._side_steps, self._shares, self._prices, self._left, self._outside, self._ahead
+        )
+        self._outside[self._at_roots] = self._ahead[self._at_roots] = 0
+
+    def value(self) -> float:
+        worth = np.minimum(self._left, np.outer(self._shares, self._prices))
+        worth[self._at_roots] = self._shares[self.roots] * self._prices
+        by_root = worth.sum(axis=0, dtype=float) - self._prices * (1 - self._away)
+        return float(np.maximum(by_root, 0).sum())
+
+
+def _in_integers(
+    weighted: WeightedGraph, roots: Indices, flows: Singles, value: float
+) -> FlowProof:
+    """The flows rounded towards zero, on a grid so fine that this costs under half a percent."""
+    graph, costs, size = weighted.graph, weighted.costs, len(weighted.loads)
+    scale = min(int(100 * flows.size / (value * costs.mean())) + 100, (1 << 52) // int(costs.max()))
+    used = np.abs(flows).sum(axis=1, dtype=float)
+    stretch = scale * np.minimum(costs.mean(), costs / np.maximum(used, 1e-30)) * (1 - 1e-12)
+    proof = []
+    for root, column in zip(roots.tolist(), flows.T, strict=True):
+        amounts = np.trunc(column * stretch)
+        left = np.bincount(graph.heads, amounts, size) - np.bincount(graph.tails, amounts, size)
+        if (price := _best_price(weighted, root, left.astype(float))) is not None:
+            proof.append(RootedFlow(root, price, packed(amounts)))
+    return FlowProof(scale, proof)
+
+
+def _best_price(weighted: WeightedGraph, root: int, left: Floats) -> Fraction | None:
+    """The ratio at which a greedy knapsack fills the root's part; None if the flow is no use."""
+    others = np.arange(len(left)) != root
+    left, loads = left[others], weighted.loads[others]
+    room = weighted.problem.limit - weighted.loads[root]
+    ratios = left / np.maximum(loads, 1e-30)
+    order = np.argsort(-ratios)
+    last = order[min(np.searchsorted(np.cumsum(loads[order]), room, "right"), len(order) - 1)]
+    price = Fraction(max(int(left[last]), 0), max(int(loads[last]), 1))
+    return price if np.minimum(left, float(price) * loads).sum() > float(price) * room else None
+
+
+@kernel(compile_seconds=0, steps=lambda: 1)
+def _step_flows(
+    tails: NDArray[np.uint32],
+    heads: NDArray[np.uint32],
+    room: Singles,
+    step: np.float32,
+    ahead: Singles,
+    flows: Singles,
+    left: Singles,
+) -> None:
+    """Push each flow up its root's slope, and shrink an edge's flows until they fit."""
+    count, zero = flows.shape[1], np.float32(0)
+    left[:] = 0
+    for edge in range(len(tails)):
+        tail, head, push = tails[edge], heads[edge], step * room[edge]
+        for r in range(count):
+            flows[edge, r] += push * (ahead[head, r] - ahead[tail, r])
+        cutback = zero
+        for _ in range(count):  # Newton's method, which drops a flow at each step but the last.
+            over, active = zero, 0
+            for r in range(count):
+                above = abs(flows[edge, r]) - cutback
+                over += max(above, zero)
+                active += above > 0
+            if over <= room[edge] * np.float32(1.00001):
+                break
+            cutback += (over - room[edge]) / np.float32(active)
+        if cutback > 0:
+            for r in range(count):
+                flows[edge, r] -= min(max(flows[edge, r], -cutback), cutback)
+        for r in range(count):
+            left[head, r] += flows[edge, r]
+        for r in range(count):
+            left[tail, r] -= flows[edge, r]
+
+
+@kernel(compile_seconds=0, steps=lambda: 1)
+def _step_sides(
+    steps: Singles,
+    shares: Singles,
+    prices: Singles,
+    left: Singles,
+    outside: Singles,
+    ahead: Singles,
+) -> None:
+    for v in range(len(steps)):
+        for r in range(len(prices)):
+            moved = outside[v, r] + steps[v] * (prices[r] * shares[v] - left[v, r])
+            moved = min(max(moved, np.float32(0)), np.float32(1))
+            outside[v, r], ahead[v, r] = moved, moved + moved - outside[v, r]

@@ -1,0 +1,1 @@
+"""Multilevel partitions, and the local searches that balance and refine them."""

@@ -1,0 +1,1 @@
+"""Mini-batches: drawing them, splitting them between parts, and counting their cost."""

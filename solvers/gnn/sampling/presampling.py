@@ -1,0 +1,101 @@
+"""Pre-sampling, and the weights that it and the baselines give to vertices and edges.
+
+Expectation is linear, so the expected load of a part and the expected number of sampled edges
+between parts are sums of per-vertex and per-edge expectations, which counts estimate.
+"""
+
+from enum import StrEnum
+from itertools import islice
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tightcut.instances.errors import InputError, quoted
+from tightcut.instances.gnn.graph import Graph, integers
+from tightcut.instances.gnn.problem import MAX_TOTAL_WEIGHT, Weights
+from tightcut.solvers.clock import Clock
+from tightcut.solvers.gnn.sampling.sampler import Sampler, Stream
+from tightcut.solvers.kernel import Indices
+
+# Unless the epochs are given, both of these are sampled, or less if that draws enough edges.
+DEFAULT_EPOCHS, DEFAULT_BATCHES = 10, 100
+ENOUGH_DRAWS = 300_000_000
+
+
+class Load(StrEnum):
+    """What a vertex's pre-sampled weight counts."""
+
+    EDGES = "edges"
+    VERTICES = "vertices"
+
+
+class Counts(NamedTuple):
+    """Over `batches` mini-batches: how often each vertex was computed in each layer from the
+    targets down, how often it was an input, and how often each edge was drawn, either way.
+    """
+
+    batches: int
+    computed: Indices
+    loaded: Indices
+    drawn: Indices
+
+
+def presample(sampler: Sampler, clock: Clock, epochs: int | None = None) -> Counts:
+    """If the time runs out, the counts so far are returned."""
+    graph, per_epoch = sampler.graph, sampler.batches_per_epoch
+    planned = per_epoch * (epochs or max(DEFAULT_EPOCHS, -(-DEFAULT_BATCHES // per_epoch)))
+    computed = np.zeros((len(sampler.fanouts), len(graph.ids)), dtype=np.int64)
+    loaded = np.zeros(len(graph.ids), dtype=np.int64)
+    by_slot = np.zeros(len(graph.incoming.edges), dtype=np.int64)
+    batches = draws = 0
+    for batch in islice(sampler.batches(Stream.PRESAMPLING), planned):
+        blocks = sampler.sample(batch, by_slot)
+        for hop, block in enumerate(reversed(blocks)):
+            computed[hop, block.local] += 1
+            draws += len(block.sources)
+        loaded[blocks[0].mixed] += 1
+        batches += 1
+        done = max(batches / planned, 0 if epochs else draws / ENOUGH_DRAWS)
+        if done >= 1 or not clock.seconds_left:
+            break
+        clock.report("pre-sampling", done)
+    drawn = np.bincount(graph.incoming.edges, by_slot, len(graph.tails))
+    return Counts(batches, computed, loaded, integers(drawn))
+
+
+def fixed_weights(graph: Graph, weights: Weights) -> tuple[Indices, Indices]:
+    """The weights of the vertices and of the edges, for those kinds that need no samples."""
+    if weights is Weights.GIVEN:
+        if graph.vertex_weights is None and graph.edge_weights is None:
+            raise InputError("the graph has no weights of its own; choose other --weights")
+        return (
+            _whole(graph.vertex_weights, len(graph.ids), "vertex"),
+            _whole(graph.edge_weights, len(graph.tails), "edge"),
+        )
+    degrees = np.diff(graph.adjacency.offsets)
+    loads = degrees if weights is Weights.DEGREE else np.ones_like(degrees)
+    return loads, np.ones_like(graph.tails)
+
+
+def sampled_weights(
+    sampler: Sampler, counts: Counts, weights: Weights, load: Load
+) -> tuple[Indices, Indices]:
+    work = counts.computed
+    if load is Load.EDGES:
+        work = work * np.minimum.outer(sampler.fanouts, sampler.degrees)
+    costs = counts.drawn if weights is Weights.GSPLIT else np.ones_like(counts.drawn)
+    return work.sum(axis=0), costs
+
+
+def _whole(given: NDArray[np.float64] | None, count: int, what: str) -> Indices:
+    if given is None:
+        return np.ones(count, dtype=np.int64)
+    if len(faulty := given[~((given >= 0) & (given == np.floor(given)))]):
+        raise InputError(
+            f"the {what} weight {quoted(faulty[0])} is not a whole number from 0 up; "
+            "scale the weights"
+        )
+    if given.sum() > MAX_TOTAL_WEIGHT:
+        raise InputError(f"the {what} weights add up to more than {MAX_TOTAL_WEIGHT:,}")
+    return integers(given)

@@ -1,0 +1,1 @@
+"""Queue policies, placement rules, and the simulator that runs them."""

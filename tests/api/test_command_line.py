@@ -6,28 +6,25 @@ import sys
 import pytest
 
 import tightcut
-from tightcut.cli import main
 
 from fabrics import fabric, smi_matrix, uniform_rows
-from harness import COMMAND, command, written
+from harness import COMMAND, command, command_in_a_process, written
 
 
 @pytest.fixture
-def call(monkeypatch, capsys):
-    """Run a command in this process, and give its exit status, output and messages."""
+def call():
+    """Run a command, and give its exit status, output and messages."""
 
     def run(*arguments):
-        monkeypatch.setattr(sys, "argv", ["tightcut", *map(str, arguments)])
-        with pytest.raises(SystemExit) as stop:
-            main()
-        return stop.value.code or 0, *capsys.readouterr()
+        done = command(*arguments)
+        return done.returncode, done.stdout, done.stderr
 
     return run
 
 
 def test_from_nvidia_smi_to_a_checked_run(tmp_path):
     topology, schedule = written(tmp_path, smi_matrix(uniform_rows(8, "NV12"))), tmp_path / "s.json"
-    solved = command("solve", topology, "-o", schedule)
+    solved = command_in_a_process("solve", topology, "-o", schedule)
     assert solved.returncode == 0
     for words in ("optimal", "342.86 GB/s (2400/7)", "limited by", "nvswitch0 ->", "one ring"):
         assert words in solved.stdout
@@ -39,7 +36,7 @@ def test_from_nvidia_smi_to_a_checked_run(tmp_path):
 
 
 def test_standard_input():
-    done = command("bound", "-", "--json", input=smi_matrix(uniform_rows(4, "NV4")))
+    done = command_in_a_process("bound", "-", "--json", input=smi_matrix(uniform_rows(4, "NV4")))
     assert json.loads(done.stdout).items() >= {"bound": "400", "ranks": 4}.items()
 
 
@@ -139,9 +136,10 @@ def test_help_and_verify_load_no_solver(tmp_path):
 @pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals")
 def test_progress_and_ctrl_c(tmp_path):
     path = written(tmp_path, "old")
-    words = [*COMMAND, "solve", "torus:32x32", "--method", "polynomial", "-o", path]
+    words = [*COMMAND, "solve", "-", "-o", path]
     with subprocess.Popen(
         words,
+        stdin=subprocess.PIPE,  # Left open, so the work lasts for as long as the test needs.
         stderr=subprocess.PIPE,
         text=True,
         preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),

@@ -6,22 +6,19 @@ import sys
 import pytest
 
 import tightcut
-from tightcut.cli import main
 
-from harness import REPOSITORY
+from harness import REPOSITORY, command
 
 
 @pytest.fixture
-def call(monkeypatch, capsys, tmp_path):
+def call(monkeypatch, tmp_path):
     """Run a command line in this process, beside the examples."""
     shutil.copytree(REPOSITORY / "examples", tmp_path, dirs_exist_ok=True)
     monkeypatch.chdir(tmp_path)
 
     def run(line):
-        monkeypatch.setattr(sys, "argv", ["tightcut", *line.split()])
-        with pytest.raises(SystemExit) as stop:
-            main()
-        return stop.value.code or 0, *capsys.readouterr()
+        done = command(*line.split())
+        return done.returncode, done.stdout, done.stderr
 
     return run
 

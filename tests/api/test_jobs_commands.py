@@ -1,4 +1,4 @@
-"""`tightcut jobs`, in a process of its own."""
+"""`tightcut jobs`, as scripts use it."""
 
 import json
 import subprocess

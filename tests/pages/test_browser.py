@@ -13,6 +13,8 @@ import pytest
 import tightcut
 from tightcut import report
 
+from harness import HANG_SECONDS
+
 FLAGS = (
     "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking "
     "--disable-component-update --disable-sync --enable-logging=stderr --dump-dom"
@@ -47,7 +49,10 @@ def browse(tmp_path):
         flags = [*FLAGS.split(), f"--user-data-dir={tmp_path / 'profile'}"]
         flags += ["--no-sandbox"] if os.geteuid() == 0 else []
         done = subprocess.run(
-            [program, *flags, driver.as_uri()], capture_output=True, encoding="utf-8", timeout=120
+            [program, *flags, driver.as_uri()],
+            capture_output=True,
+            encoding="utf-8",
+            timeout=HANG_SECONDS,
         )
         complaints = [line for line in done.stderr.splitlines() if ":CONSOLE" in line]
         assert done.returncode == 0, done.stderr

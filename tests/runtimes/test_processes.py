@@ -2,7 +2,6 @@
 
 import json
 import os
-import socket
 import subprocess
 import sys
 from pathlib import Path
@@ -14,7 +13,7 @@ import tightcut
 from tightcut.runtimes.processes import Backend, RankFailedError, mpiexec, run_ranks
 
 from fabrics import fabric, star
-from harness import COMMAND, REPOSITORY
+from harness import COMMAND, HANG_SECONDS, REPOSITORY
 
 HERE = Path(__file__).parent
 TRIANGLE = fabric("abc", "s", [("a", "b", 7), ("b", "c", 3), *((gpu, "s", 2) for gpu in "abc")])
@@ -30,18 +29,18 @@ def launch(backend, ranks, *words):
     """Run under the user's own launcher."""
     launcher, variables = mpiexec(ranks) if backend == "mpi" else ([], {})
     if backend == "torch":
-        with socket.create_server(("127.0.0.1", 0)) as probe:
-            port = probe.getsockname()[1]
         launcher = [sys.executable, "-m", "torch.distributed.run", "--no-python"]
         launcher += [
             f"--nproc-per-node={ranks}",
-            "--master-addr=127.0.0.1",
-            f"--master-port={port}",
+            "--rdzv-backend=c10d",
+            "--rdzv-endpoint=127.0.0.1:0",  # A port that was free a moment ago may be taken.
+            "--rdzv-conf=is_host=1",
+            "--local-addr=127.0.0.1",
         ]
         variables = {"GLOO_SOCKET_IFNAME": "lo" if sys.platform == "linux" else "lo0"}
     words = [*launcher, *map(str, words)]
     return subprocess.run(
-        words, env=os.environ | variables, capture_output=True, text=True, timeout=280
+        words, env=os.environ | variables, capture_output=True, text=True, timeout=HANG_SECONDS
     )
 
 

@@ -7,7 +7,7 @@ import pytest
 import tightcut
 
 from fabrics import fabric, star
-from harness import saved, written
+from harness import REPOSITORY, command_in_a_process, saved, written
 
 # Files as each format version wrote them. They are never written again.
 STORED = sorted((Path(__file__).parent / "stored").glob("*.json"))
@@ -57,6 +57,23 @@ def test_odd_names_survive(name, tmp_path):
 
 def test_solving_twice_writes_the_same_file(tmp_path):
     assert saved(tightcut.solve("mi250:2"), tmp_path) == saved(tightcut.solve("mi250:2"), tmp_path)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "line",
+    [
+        "solve examples/cables.csv --collective allreduce",
+        "wafer remedy examples/flows.json --by placement",
+        "gnn partition examples/papers.csv --parts 3 --bound none",
+        "jobs simulate examples/jobs.csv --nodes 2 --policy sbs",
+    ],
+)
+def test_the_order_of_sets_does_not_show_in_a_file(line, tmp_path):
+    for seed in "12":
+        options = {"cwd": REPOSITORY, "env": os.environ | {"PYTHONHASHSEED": seed}}
+        command_in_a_process(*line.split(), "-o", tmp_path / seed, **options)
+    assert (tmp_path / "1").read_bytes() == (tmp_path / "2").read_bytes()
 
 
 @pytest.mark.parametrize(

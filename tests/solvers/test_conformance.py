@@ -84,18 +84,25 @@ def test_infeasible(backend):
     assert solve_model(model, backend[1], Clock())[:2] == ("infeasible", False)
 
 
+@pytest.mark.usefixtures("real_clock")
 @on(INTEGER_BACKENDS)
 def test_time_limit_with_an_incumbent(backend):
     costs, rows, sides, integers = market_split(slack=True)
     model, values = program(backend[0], costs, rows, sides, integers)
-    assert solve_model(model, backend[1], Clock.start(1))[:2] == ("time-limit", True)
+    for doublings in range(10):  # No limit is enough to finish, and some is for an incumbent.
+        outcome = solve_model(model, backend[1], Clock.start(0.2 * 2**doublings))
+        assert outcome.stop == "time-limit"
+        if outcome.has_solution:
+            break
+    assert outcome.has_solution
     assert rows @ values() == pytest.approx(sides)
 
 
+@pytest.mark.usefixtures("real_clock")
 @on(INTEGER_BACKENDS)
 def test_time_limit_without_an_incumbent(backend):
     model, _ = program(backend[0], *market_split(slack=False))
-    assert solve_model(model, backend[1], Clock.start(0.3))[:2] == ("time-limit", False)
+    assert solve_model(model, backend[1], Clock.start(0.1))[:2] == ("time-limit", False)
 
 
 @pytest.mark.parametrize("collective", ["allgather", "alltoall"])

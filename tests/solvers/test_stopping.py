@@ -1,12 +1,12 @@
 """What is left when the time runs out, or a model is too large."""
 
+import itertools
 from fractions import Fraction
 
 import pytest
 
 import tightcut
 from tightcut.solvers.backends import proof_search
-from tightcut.solvers.clock import Clock, OutOfTimeError
 
 from fabrics import fabric
 
@@ -22,16 +22,15 @@ def test_no_time_leaves_a_proved_bound(method):
 
 @pytest.mark.parametrize("method", ["auto", "cut-lp", "column-generation"])
 @pytest.mark.parametrize("steps", [1, 3, 10, 30])
-def test_stopping_at_any_step_brackets_the_optimum(method, steps, monkeypatch):
-    calls = iter(range(10**9))
+def test_stopping_at_any_step_brackets_the_optimum(method, steps, clock):
+    calls = itertools.count()
 
-    def step(clock, *_):
-        if clock.seconds_left < float("inf") and next(calls) >= steps:
-            raise OutOfTimeError
+    def progress(*_):
+        if next(calls) == steps:
+            clock.advance(1000)
 
-    monkeypatch.setattr(Clock, "step", step)
     slow = tightcut.load_topology("dgx-a100:2").with_bandwidth("gpu0", "nvswitch0", 150)
-    result = tightcut.solve(slow, "allreduce", method=method, time_limit=1000)
+    result = tightcut.solve(slow, "allreduce", method=method, time_limit=1000, progress=progress)
     assert (result.algbw or 0) <= Fraction(1325, 8) <= result.bound
     assert result.status == "optimal" or result.stop == "time-limit"
 

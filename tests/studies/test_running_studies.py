@@ -16,7 +16,7 @@ import pytest
 
 import tightcut
 
-from harness import COMMAND, REPOSITORY, command, written
+from harness import COMMAND, HANG_SECONDS, REPOSITORY, command, written
 
 # Each policy notes its process in a diary. `gated` then waits for as long as a gate is shut.
 POLICIES = """
@@ -47,15 +47,20 @@ def greedy(job):
 """
 
 
-def policy_study(folder, *policies, limits=""):
+def policy_study(folder, *policies, **limits):
+    """A policy that must break a limit gets it alone, so that no other has to meet it."""
     written(folder, POLICIES.format(folder=str(folder)), "policies.py")
     written(folder, "job_id,submit,duration,gpus\na,0,10,1\n", "trace.csv")
-    text = f"""{limits}
-    [[sweep]]
-    family = "jobs"
-    instances = {{ trace = "trace.csv", nodes = 1, gpus_per_node = 1 }}
-    methods = {json.dumps([f"policies.py:{name}" for name in policies])}
-    """
+    text = "".join(
+        f"""
+        [[sweep]]
+        family = "jobs"
+        instances = {{ trace = "trace.csv", nodes = 1, gpus_per_node = 1 }}
+        methods = "policies.py:{name}"
+        {limits.get(name, "")}
+        """
+        for name in policies
+    )
     return written(folder, text, "s.toml")
 
 
@@ -66,7 +71,7 @@ def started_runs(folder):
 
 
 def wait_until(condition):
-    deadline = time.monotonic() + 120
+    deadline = time.monotonic() + HANG_SECONDS
     while not condition():
         assert time.monotonic() < deadline
         time.sleep(0.05)
@@ -123,28 +128,29 @@ def test_every_family_gives_its_known_optimum_and_a_file_that_verifies(tmp_path)
 
 
 def test_a_failed_run_is_a_row_and_the_study_goes_on(tmp_path):
-    limits = 'kill_after = 5\nmemory_limit = "300MB"'
-    study = policy_study(tmp_path, "endless", "crashing", "greedy", "last", limits=limits)
-    done = command("study", study, "--workers", 2, "--json", cwd=tmp_path)
+    limits = {"endless": "kill_after = 0.2", "greedy": 'memory_limit = "300MB"'}
+    study = policy_study(tmp_path, "endless", "crashing", "greedy", "last", **limits)
+    done = command("study", study, "--workers", 2, "-o", tmp_path / "out", "--json")
     rows = json.loads(done.stdout)["runs"]
     assert done.returncode == 0
     assert [row["outcome"] for row in rows] == ["timed-out", "crashed", "out-of-memory", "answered"]
     assert [row["status"] for row in rows[:3]] == ["unknown"] * 3
-    assert rows[0]["seconds"] > 5
+    assert rows[0]["seconds"] > 0.2
     assert "signal 9" in rows[1]["error"]
     assert rows[2]["peak_megabytes"] > 300
 
 
 def test_retry_repeats_only_failures_and_a_higher_limit_repeats_nothing(tmp_path):
-    study, gate = policy_study(tmp_path, "first", "gated"), written(tmp_path, "", "gate")
-    study.write_text("kill_after = 3\n" + (unlimited := study.read_text()))
+    study = policy_study(tmp_path, "first", "gated", gated="kill_after = 0.2")
+    gate = written(tmp_path, "", "gate")
     before = tightcut.study(study, tmp_path / "out", workers=2).runs
     assert [run.outcome for run in before] == ["answered", "timed-out"]
     gate.unlink()
-    study.write_text(unlimited)
+    study, started = policy_study(tmp_path, "first", "gated"), len(started_runs(tmp_path))
     assert tightcut.study(study, tmp_path / "out").runs == before
     after = tightcut.study(study, tmp_path / "out", retry=True).runs
-    assert (after[0], after[1].outcome, len(started_runs(tmp_path))) == (before[0], "answered", 3)
+    assert (after[0], after[1].outcome) == (before[0], "answered")
+    assert len(started_runs(tmp_path)) == started + 1
 
 
 @pytest.mark.parametrize("blow", [signal.SIGINT, signal.SIGKILL], ids=lambda blow: blow.name)
@@ -204,7 +210,7 @@ def test_a_real_scheduler_with_a_worker_killed_midway(tmp_path):
                     doomed.kill()
                     wait_until(lambda: has_ended(started_runs(tmp_path)[0]))
                     gate.unlink()
-                    assert process.wait(120) == 0
+                    assert process.wait(HANG_SECONDS) == 0
     results = tightcut.load_study(out)
     assert [run.outcome for run in results.runs] == ["answered"] * 3
     assert len(started_runs(tmp_path)) == 4
@@ -212,8 +218,8 @@ def test_a_real_scheduler_with_a_worker_killed_midway(tmp_path):
 
 
 def test_a_solver_option_that_is_wrong_is_refused_at_once(tmp_path):
-    text = policy_study(tmp_path).read_text()
-    text = text.replace("[]", '{ method = "milp", solver = "highs:presolv=off" }')
+    text = policy_study(tmp_path, "first").read_text()
+    text = text.replace('"policies.py:first"', '{ method = "milp", solver = "highs:presolv=off" }')
     with pytest.raises(tightcut.InputError, match=r"methods: solver: .*presolv"):
         tightcut.study(written(tmp_path, text, "s.toml"), tmp_path / "out")
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import tightcut
 
-from measure import Report, command
+from measure import Report, command, compile_kernels
 
 NDR = Path(__file__).resolve().parents[2] / "shared/data/topologies/ibnetdiscover"
 NDR /= "ndr_two_level_40sw_582ca.txt"
@@ -55,7 +55,7 @@ def real_fabric(report: Report) -> None:
 
 if __name__ == "__main__":
     report = Report()
-    command("solve", "dgx-a100:2")  # Compile the kernels.
+    compile_kernels()
     bounds(report)
     failures(report)
     if NDR.exists():

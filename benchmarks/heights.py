@@ -8,7 +8,7 @@ from tightcut import load_topology
 from tightcut.studies.families.generated import with_slow_links
 
 from generated import opaque
-from measure import Report, command
+from measure import Report, command, compile_kernels
 
 # A preset, how many of its links are slowed, and the height to reach.
 CASES = (
@@ -57,7 +57,7 @@ def limits(report: Report) -> None:
 
 def main() -> None:
     report = Report()
-    command("solve", "dgx1")  # Compile the kernels.
+    compile_kernels()
     with tempfile.TemporaryDirectory() as folder:
         shallow(report, Path(folder, "fabric.json"))
     limits(report)

@@ -8,7 +8,7 @@ from pathlib import Path
 from tightcut import load_topology
 
 from generated import leaves_and_spines
-from measure import Report, command
+from measure import Report, command, compile_kernels
 
 SMALL_FABRICS = (
     *("dgx1", "dgx-a100:1", "dgx-a100:2", "dgx-a100:4", "dgx-h100:2", "mi250:1", "mi250:2"),
@@ -61,7 +61,7 @@ def small_problems(report: Report) -> None:
 
 def main() -> None:
     report = Report()
-    command("solve", "dgx-a100:2")  # Compile the kernels.
+    compile_kernels()
     with tempfile.TemporaryDirectory() as folder:
         large_problems(report, Path(folder))
     small_problems(report)

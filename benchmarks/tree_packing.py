@@ -1,4 +1,4 @@
-"""Allgather by the default method: start-up, large fabrics, growth, and the peer."""
+"""Allgather by the default method: large fabrics, growth, and the peer."""
 
 import argparse
 import json
@@ -12,7 +12,7 @@ from pathlib import Path
 import tightcut
 
 from generated import leaves_and_spines
-from measure import Report, command
+from measure import Report, command, compile_kernels
 
 MAX_MEGABYTES = 2000
 
@@ -29,16 +29,6 @@ start = time.perf_counter()
 (rate, trees), _ = pipeline_allgather.optimal_pipeline_spanning_trees(graph, compute_nodes=gpus)
 print(time.perf_counter() - start, float(len(gpus) * trees / rate))
 """
-
-
-def start_up(report: Report, folder: Path) -> None:
-    report.table("Command", "Seconds", "Target")
-    solve = ("solve", "dgx-a100:2", "-o", folder / "schedule.json")
-    first = command(*solve, environment={"NUMBA_CACHE_DIR": str(folder / "empty")}).seconds
-    report.row("`solve dgx-a100:2`, compiling", first, report.target("20", first <= 20))
-    for name, words, target in (("solve dgx-a100:2", solve, 1.5), ("--help", ["--help"], 0.3)):
-        seconds = sorted(command(*words).seconds for _ in range(5))[2]
-        report.row(f"`{name}`", seconds, report.target(str(target), seconds <= target))
 
 
 def large_fabrics(report: Report, folder: Path) -> None:
@@ -86,9 +76,8 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--peer", type=Path, help="a checkout of liangyuRain/ForestColl")
     options, report = parser.parse_args(), Report()
-    command("solve", "dgx-a100:2")  # Compile the kernels.
+    compile_kernels()
     with tempfile.TemporaryDirectory() as folder:
-        start_up(report, Path(folder))
         large_fabrics(report, Path(folder))
     against_the_peer(report, options.peer)
     report.finish()

@@ -25,7 +25,11 @@ class Basis(NamedTuple):
 
 
 def nearby_fraction(value: float, tolerance: float = 1e-9) -> Fraction:
-    """A fraction with a small denominator, within a relative `tolerance` of `value`."""
+    """A fraction with a small denominator, within a relative `tolerance` of `value`.
+
+    >>> nearby_fraction(346.66666666667)
+    Fraction(1040, 3)
+    """
     exact = Fraction(value)
     for digits in (0, 2, 4, 6, 9, 12, 18):
         nearby = exact.limit_denominator(10**digits)

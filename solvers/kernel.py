@@ -26,6 +26,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tightcut.solvers import clock
+from tightcut.solvers.views import as_views
 
 Arguments = ParamSpec("Arguments")
 Returned = TypeVar("Returned")
@@ -132,7 +133,11 @@ class Kernel(Generic[Arguments, Returned]):
     def _interpret(self, args: Sequence[Any]) -> Returned:
         start = time.monotonic()
         with np.errstate(over="ignore"):  # Hashes wrap round on purpose.
-            returned = self._function(*(map(_as_views, args) if self._indexes_only else args))
+            if self._indexes_only:
+                with as_views(args) as views:
+                    returned = self._function(*views)
+            else:
+                returned = self._function(*args)
         self._interpreted_seconds += (seconds := time.monotonic() - start)
         Kernel._all_interpreted_seconds += seconds
         return returned
@@ -170,9 +175,11 @@ class Kernel(Generic[Arguments, Returned]):
         numba = find_spec("numba")
         assert numba is not None
         assert numba.origin is not None
-        sources = {inspect.getfile(own) for own in _reached_from(self._function)}
-        stamps = [(path, Path(path).stat().st_mtime) for path in sorted({*sources, numba.origin})]
-        digest = hashlib.sha256(repr([sys.version, stamps]).encode()).hexdigest()[:16]
+        reached = _reached_from(self._function)
+        sources = sorted({numba.origin, *map(inspect.getfile, reached)})
+        stamps = [(path, Path(path).stat().st_mtime) for path in sources]
+        constants = [v for own in reached for v in _globals_of(own) if isinstance(v, int | float)]
+        digest = hashlib.sha256(repr([sys.version, stamps, constants]).encode()).hexdigest()[:16]
         base = os.environ.get("NUMBA_CACHE_DIR") or user_cache_dir("tightcut")
         return Path(base, f"{self._function.__name__.strip('_')}-{digest}")
 
@@ -185,37 +192,16 @@ def _holds_objects(args: Any) -> bool:
     )
 
 
-def _as_views(value: Any) -> Any:
-    """Indexing a memory view gives a Python number, which is far quicker than NumPy's scalars."""
-    if isinstance(value, tuple):
-        return value._make(map(_as_views, value))  # type: ignore[attr-defined]
-    if not isinstance(value, np.ndarray):
-        return value
-    if value.ndim > 1:
-        return _Rows(value)
-    return value if value.dtype.hasobject else value.data
-
-
-class _Rows(dict[int, Any]):
-    """The rows of an array as memory views, each made when it is first used."""
-
-    def __init__(self, array: NDArray[Any]) -> None:
-        self._array = array
-
-    def __missing__(self, index: int) -> Any:
-        row = self[index] = _as_views(self._array[index])
-        return row
-
-    def __len__(self) -> int:
-        return len(self._array)
+def _globals_of(function: Callable[..., Any]) -> list[object]:
+    return [function.__globals__.get(name) for name in function.__code__.co_names]
 
 
 def _reached_from(function: Callable[..., Any]) -> list[Callable[..., Any]]:
     """A kernel, and then the helpers that it calls, at any depth."""
     reached = [function]
     for caller in reached:
-        named = (caller.__globals__.get(name) for name in caller.__code__.co_names)
-        reached += [f for f in named if inspect.isfunction(f) and f in _helpers.keys() - reached]
+        functions = filter(inspect.isfunction, _globals_of(caller))
+        reached += [own for own in functions if own in _helpers and own not in reached]
     return reached
 
 

@@ -131,7 +131,7 @@ def find_method(
 
     def choose_from(is_able: Callable[[Method[Searched]], bool]) -> str:
         able = [key for key, other in table.items() if is_able(other)]
-        return f"use {option('method')} {' or '.join(able)}" if able else "no method does"
+        return f"use {' or '.join(able)}" if able else "no method does"
 
     if reason := method.obstacle(problem):
         remedy = choose_from(lambda other: not other.obstacle(problem))

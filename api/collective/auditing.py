@@ -6,7 +6,7 @@ from pathlib import Path
 
 from tightcut.instances.collective.loading import TopologySource, load_topology
 from tightcut.instances.collective.problem import Collective
-from tightcut.instances.errors import InputError, choose, located
+from tightcut.instances.errors import InputError, choose, located, option
 from tightcut.instances.files import FilePath, read_text
 from tightcut.reports.collective.programs import Audit
 from tightcut.runtimes.collective.inspection import MAX_PROGRAM_BYTES, inspect_program
@@ -40,7 +40,9 @@ def audit(
         if fabric and len(fabric.ranks) != shape.ranks:
             cause = f"the program has {shape.ranks} ranks and the topology {len(fabric.ranks)}"
             has_spare = len(fabric.ranks) > shape.ranks
-            raise InputError(f"{cause}; choose among them with --ranks" if has_spare else cause)
+            raise InputError(
+                f"{cause}; choose among them with {option('ranks')}" if has_spare else cause
+            )
     judged = Audit(
         inspection.format,
         str(shape.collective),

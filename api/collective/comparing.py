@@ -9,7 +9,7 @@ from tightcut.collective.stating import ProblemOptions, state_problem
 from tightcut.formulations.collective.streams import ModelTooLargeError
 from tightcut.instances.collective.loading import TopologySource
 from tightcut.instances.collective.problem import Problem
-from tightcut.instances.errors import choose
+from tightcut.instances.errors import choose, option
 from tightcut.reports.collective.comparison import (
     SKIPPED,
     Comparison,
@@ -20,8 +20,8 @@ from tightcut.reports.collective.comparison import (
 )
 from tightcut.solvers.backends.modellers import DEFAULT_SOLVER
 from tightcut.solvers.clock import Clock, Progress
-from tightcut.solvers.collective import methods as solving
-from tightcut.solvers.collective.search import Job, Method
+from tightcut.solvers.collective.methods import METHODS, solve, start
+from tightcut.solvers.collective.search import MethodName, Options, Search
 
 
 def compare(
@@ -40,40 +40,41 @@ def compare(
     if one method's schedule beats a bound that another has proved.
     """
     problem = state_problem(topology, collective, **options)
-    chosen = [choose(Method, name, "method") for name in methods or ()]
+    chosen = [choose(MethodName, name, "method") for name in methods or ()]
     rows: list[Row] = []
     bounds: list[Fraction] = []
-    for method in chosen or [m for m in Method if not solving.obstacle(problem, m)]:
-        has_choice = method in (Method.FLOW_LP, Method.MILP)
+    for method in chosen or [m for m in MethodName if not METHODS[m].obstacle(problem)]:
+        own_solver = str(solver).strip().lower() if METHODS[method].takes_solver else DEFAULT_SOLVER
         own_progress = _named(method, progress)
         _warm_up(problem, method, Clock(progress=own_progress))
-        job = Job(problem, Clock.start(time_limit, own_progress))
-        job.solver = str(solver).strip().lower() if has_choice else DEFAULT_SOLVER
         try:
-            solving.solve(job, solving.prepare(job, method))
+            search = start(
+                problem, Clock.start(time_limit, own_progress), Options(method, own_solver)
+            )
+            solve(search)
         except ModelTooLargeError as error:
             rows.append(Row(str(method), SKIPPED, note=str(error)))
             continue
-        result, note = checked(job), ""
-        if job.problem.trees_per_root != problem.trees_per_root:
-            note = f"its status is for --trees-per-root {job.problem.trees_per_root}"
+        result, note = checked(search), ""
+        if search.problem.trees_per_root != problem.trees_per_root:
+            note = f"its status is for {option('trees_per_root', search.problem.trees_per_root)}"
         elif result.bound:
             bounds.append(result.bound)
         if result.stop != "finished" and result.status != "optimal":
             note = f"stopped early ({result.stop}){'; ' if note else ''}{note}"
-        rows.append(method_row(str(method), result, job.effort, note))
+        rows.append(method_row(str(method), result, search.effort, note))
     rows += baseline_rows(problem)
     return compared(rows, bounds, is_restricted=bool(problem.trees_per_root) or problem.has_limits)
 
 
-def _warm_up(problem: Problem, method: Method, clock: Clock) -> None:
-    """Run the method on two ranks, so that its times leave out loading libraries and kernels."""
+def _warm_up(problem: Problem, method: MethodName, clock: Clock) -> None:
+    """Run the method on two ranks, so that its times leave out loading libraries."""
     pair = state_problem("mesh:2", problem.operations[0].collective)
-    if not solving.obstacle(pair, method):
-        solving.solve(Job(pair, clock), method)
+    if not METHODS[method].obstacle(pair):
+        solve(Search(pair, clock, Options(method)))
 
 
-def _named(method: Method, progress: Progress | None) -> Progress | None:
+def _named(method: MethodName, progress: Progress | None) -> Progress | None:
     if progress is None:
         return None
     return lambda stage, done: progress(f"{method}: {stage}", done)

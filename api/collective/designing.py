@@ -4,7 +4,7 @@ from fractions import Fraction
 
 from tightcut.instances.collective.rails import MAX_RAIL_GPUS, RailCluster
 from tightcut.instances.collective.units import parse_rate
-from tightcut.instances.errors import InputError, quoted
+from tightcut.instances.errors import InputError, option, quoted
 from tightcut.instances.exact import Number, positive, whole
 from tightcut.reports.collective.design.rails import Design, RailComparison, UnitCosts
 
@@ -42,10 +42,13 @@ def rails(
         domain_rate, link_rate: One GPU's GB/s within its domain, and to the network.
         port_price, transceiver_price, port_watts, transceiver_watts: Dollars and watts for each.
     """
-    count, ports = whole(gpus, "--gpus", 2, MAX_RAIL_GPUS), whole(radix, "--radix", 4, 4096)
-    size, assumptions = whole(domain, "--domain", 1, count), []
+    count, ports = (
+        whole(gpus, option("gpus"), 2, MAX_RAIL_GPUS),
+        whole(radix, option("radix"), 4, 4096),
+    )
+    size, assumptions = whole(domain, option("domain"), 1, count), []
     if count % size:
-        raise InputError(f"--gpus {count} is no multiple of --domain {size}")
+        raise InputError(f"{option('gpus', count)} is no multiple of {option('domain', size)}")
 
     def figure(option: str, given: Number | None) -> Fraction:
         default, meaning = _DEFAULTS[option]

@@ -10,7 +10,7 @@ from tightcut.instances.collective import changes
 from tightcut.instances.collective.loading import TopologySource
 from tightcut.instances.collective.problem import Problem
 from tightcut.instances.collective.topology import Topology
-from tightcut.instances.errors import InputError, located, quoted
+from tightcut.instances.errors import InputError, located, option, quoted
 from tightcut.instances.exact import Number, exact
 from tightcut.instances.files import FilePath
 from tightcut.reports.collective.design.explanation import Explanation
@@ -96,9 +96,11 @@ def upgrade(
     """
     from tightcut.solvers.collective.design.upgrading import best_plan
 
-    clock, limit = Clock.start(time_limit, progress), exact(budget, "--budget")
+    clock, limit = Clock.start(time_limit, progress), exact(budget, option("budget"))
     if not 0 <= limit <= MAX_BUDGET:
-        raise InputError(f"--budget must be from 0 to {MAX_BUDGET:,}, not {quoted(budget)}")
+        raise InputError(
+            f"{option('budget')} must be from 0 to {MAX_BUDGET:,}, not {quoted(budget)}"
+        )
     if write_model is not None:
         check_model_path(write_model)
     problem = _within_size(_problem(topology, collective, options))
@@ -122,7 +124,7 @@ def _within_size(problem: Problem) -> Problem:
     if len(problem.topology.ranks) > MAX_FLOW_RANKS:
         raise InputError(
             f"the fabric has more than the limit of {MAX_FLOW_RANKS:,} ranks for this; "
-            "choose a part with --keep-hosts or --ranks"
+            f"choose a part with {option('keep_hosts')} or {option('ranks')}"
         )
     return problem
 
@@ -131,7 +133,9 @@ def _candidates(
     topology: Topology, given: Sequence[Sequence[Number]] | FilePath | None
 ) -> tuple[list[changes.Candidate], list[str]]:
     if given is None:
-        assumed = "any cable can get another like it beside it, at a cost of 1 (--candidates)"
+        assumed = (
+            f"any cable can get another like it beside it, at a cost of 1 ({option('candidates')})"
+        )
         return changes.parallel_candidates(topology), [assumed]
     if isinstance(given, str | os.PathLike):
         return changes.read_candidates(given, topology)

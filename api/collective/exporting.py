@@ -14,7 +14,7 @@ from tightcut.collective.solving import bound_of
 from tightcut.instances.collective.shared_memory import hosts_of
 from tightcut.instances.collective.timing import parse_size, size_text
 from tightcut.instances.collective.topology import Topology
-from tightcut.instances.errors import InputError, choose, located, quoted
+from tightcut.instances.errors import InputError, choose, located, option, quoted
 from tightcut.instances.exact import Number, whole
 from tightcut.instances.files import FilePath, check_writable, write_whole
 from tightcut.reports.collective.programs import INTERPRETED, TREES_CHECKED, Export
@@ -88,7 +88,7 @@ def export(
     given, target = locals(), choose(Target, to, "target")
     for name, targets in _TARGETS_BY_OPTION.items():
         if given[name] is not None and target not in targets:
-            raise InputError(f"--{name.replace('_', '-')} does not apply to {target}")
+            raise InputError(f"{option(name)} does not apply to {target}")
     result, clock = collective_result(schedule), Clock(progress=progress)
     problem, original = result.solution.problem, result.solution.schedule
     assert original is not None
@@ -103,7 +103,9 @@ def export(
             figures = {"chunks": least_chunks(problem, chosen)}
             written = Written(to_tree_xml(problem, chosen), figures)
         else:
-            copies = 1 if instances is None else whole(instances, "--instances", 1, _MAX_INSTANCES)
+            copies = (
+                1 if instances is None else whole(instances, option("instances"), 1, _MAX_INSTANCES)
+            )
             settings = Settings(
                 not collective.is_divided if in_place is None else bool(in_place),
                 copies,
@@ -145,21 +147,21 @@ def _protocol(given: str | None) -> str:
 
 
 def _size_range(min_size: Number | None, max_size: Number | None) -> tuple[int, int | None]:
-    least = 0 if min_size in (None, 0, "0") else parse_size(str(min_size), "--min-size")
-    most = None if max_size is None else parse_size(max_size, "--max-size")
+    least = 0 if min_size in (None, 0, "0") else parse_size(str(min_size), option("min_size"))
+    most = None if max_size is None else parse_size(max_size, option("max_size"))
     if most and least > most:
-        raise InputError("--min-size is above --max-size")
+        raise InputError(f"{option('min_size')} is above {option('max_size')}")
     return least, most
 
 
 def _hosts(topology: Topology, ranks_per_host: int | None) -> list[int]:
     ranks = len(topology.ranks)
     if ranks_per_host is not None:
-        ranks_per_host = whole(ranks_per_host, "--ranks-per-host", 1, ranks)
+        ranks_per_host = whole(ranks_per_host, option("ranks_per_host"), 1, ranks)
         return [rank // ranks_per_host for rank in range(ranks)]
     hosts = hosts_of(topology)
     counts = " or ".join(map(str, sorted(set(Counter(hosts).values()))))
-    log.info("assuming %s ranks to a host, from the links (--ranks-per-host)", counts)
+    log.info("assuming %s ranks to a host, from the links (%s)", counts, option("ranks_per_host"))
     return hosts
 
 
@@ -181,11 +183,11 @@ def _traces(
 ) -> Export:
     problem = result.solution.problem
     if size is None:
-        log.info("assuming a message of %s (--size)", size_text(_DEFAULT_TRACE_SIZE))
+        log.info("assuming a message of %s (%s)", size_text(_DEFAULT_TRACE_SIZE), option("size"))
     size = _DEFAULT_TRACE_SIZE if size is None else parse_size(size)
     if chunks is None:
         chunks = usual_chunks(schedule, min(size, result.solution.chunks or _DEFAULT_TRACE_CHUNKS))
-    chunks = whole(chunks, "--chunks", 1, min(size, MAX_CHUNKS))
+    chunks = whole(chunks, option("chunks"), 1, min(size, MAX_CHUNKS))
     is_folder = Path(path).is_dir() or str(path).endswith(("/", os.sep))
     prefix = Path(path, result.collective) if is_folder else Path(path)
     paths = [f"{prefix}.{rank}.et" for rank in range(result.ranks)]

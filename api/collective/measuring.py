@@ -8,7 +8,7 @@ from tightcut.instances.collective.loading import (
 )
 from tightcut.instances.collective.problem import Collective
 from tightcut.instances.collective.readers.nccl_tests import LoggedRun, parse_log
-from tightcut.instances.errors import InputError, choose, located
+from tightcut.instances.errors import InputError, choose, located, option
 from tightcut.instances.files import FilePath, read_text
 from tightcut.reports.collective.design.efficiency import Efficiency, Measurement
 from tightcut.solvers.clock import Clock, Progress
@@ -53,18 +53,18 @@ def _identify(
     if run.ranks not in (None, ranks):
         raise InputError(
             f"the run had {run.ranks} ranks, but the fabric has {ranks}; describe the machines "
-            "that it used, or pick them with --keep-hosts or --ranks"
+            f"that it used, or pick them with {option('keep_hosts')} or {option('ranks')}"
         )
     named, (likeliest, *others) = run.named_collective(), run.possible_collectives()
     kind = named or stated or likeliest
     if stated not in (None, kind):
-        raise InputError(f"the log says {kind}, not {stated}; leave out --collective")
+        raise InputError(f"the log says {kind}, not {stated}; leave out {option('collective')}")
     if others and not (named or stated):
-        assumptions.append(f"the log is of an {kind}, not an {others[0]} (--collective)")
+        assumptions.append(f"the log is of an {kind}, not an {others[0]} ({option('collective')})")
     if not run.fits(kind, ranks):
         raise InputError(
             f"busbw is {float(run.largest.busbw / run.largest.algbw):.3f} times algbw, but {kind} "
             f"on {ranks} ranks gives {float(kind.bus_factor(ranks)):.3f}; check the fabric's size "
-            "and --collective"
+            f"and {option('collective')}"
         )
     return kind

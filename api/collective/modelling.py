@@ -13,8 +13,8 @@ from tightcut.solvers.backends.model_files import write_model
 from tightcut.solvers.backends.modellers import DEFAULT_SOLVER
 from tightcut.solvers.clock import Clock
 from tightcut.solvers.collective import methods
-from tightcut.solvers.collective.lp import whole_model as by_model
-from tightcut.solvers.collective.search import Job, Method
+from tightcut.solvers.collective.lp import whole_model
+from tightcut.solvers.collective.search import MethodName, Options, Search
 
 
 class Formulation:
@@ -25,9 +25,9 @@ class Formulation:
     without your changes, so its gap is what they cost.
     """
 
-    def __init__(self, problem: Problem, method: Method) -> None:
+    def __init__(self, problem: Problem, method: MethodName) -> None:
         self._problem, self._method = problem, method
-        self._formulated = by_model.build_model(Job(problem, Clock()), method)
+        self._formulated = whole_model.build_model(Search(problem, Clock()), method)
 
     @property
     def model(self) -> Any:
@@ -43,19 +43,19 @@ class Formulation:
 
     def solve(self, solver: str = DEFAULT_SOLVER, *, time_limit: float | None = None) -> Result:
         """Solve the model as it now stands, decode it and check the schedule."""
-        job = Job(self._problem, Clock.start(time_limit), solver, method=self._method)
-        with methods.timed(job):
-            by_model.solve_and_decode(job, self._formulated, job.clock)
-            methods.certify(job, improve=False)
-        return checked(job)
+        search = Search(self._problem, Clock.start(time_limit), Options(self._method, solver))
+        with methods.from_limiting_cut(search):
+            whole_model.solve_and_decode(search, self._formulated, self._method, search.clock)
+            methods.certify(search, improve=False)
+        return checked(search)
 
     def decode(self) -> Result:
         """The checked schedule in a model that you have solved yourself."""
-        job = Job(self._problem, Clock(), method=self._method)
-        with methods.timed(job):
-            by_model.decode(job, self._formulated)
-            methods.certify(job, improve=False)
-        return checked(job)
+        search = Search(self._problem, Clock(), Options(self._method))
+        with methods.from_limiting_cut(search):
+            whole_model.decode(search, self._formulated, self._method)
+            methods.certify(search, improve=False)
+        return checked(search)
 
 
 def formulate(
@@ -66,9 +66,8 @@ def formulate(
     **options: Unpack[ProblemOptions],
 ) -> Formulation:
     """The model of "flow-lp" or "milp", unsolved. The other arguments are as for `solve`."""
-    chosen = choose(Method, method, "method")
-    if chosen not in (Method.FLOW_LP, Method.MILP):
+    chosen = choose(MethodName, method, "method")
+    if chosen not in (MethodName.FLOW_LP, MethodName.MILP):
         raise InputError(f"{chosen} has no model to hand out; use flow-lp or milp")
-    job = Job(state_problem(topology, collective, **options), Clock())
-    methods.prepare(job, chosen)
-    return Formulation(job.problem, chosen)
+    problem = state_problem(topology, collective, **options)
+    return Formulation(methods.start(problem, Clock(), Options(chosen)).problem, chosen)

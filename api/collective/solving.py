@@ -10,17 +10,18 @@ from tightcut.collective.stating import ProblemOptions, state_problem
 from tightcut.instances.collective.loading import TopologySource
 from tightcut.instances.collective.problem import Problem
 from tightcut.instances.collective.timing import TimeModel, parse_size
-from tightcut.instances.errors import InputError, choose
+from tightcut.instances.errors import InputError, choose, option
 from tightcut.instances.exact import Number
 from tightcut.instances.files import FilePath
 from tightcut.reports.collective.result import Result
 from tightcut.reports.collective.timings import Simulation
+from tightcut.schedules.collective.solution import Solution
 from tightcut.solvers.backends.model_files import check_model_path
 from tightcut.solvers.backends.modellers import DEFAULT_SOLVER
 from tightcut.solvers.clock import Clock, Progress
 from tightcut.solvers.collective import methods
-from tightcut.solvers.collective.latency.frontier import Frontier, choose_for_size
-from tightcut.solvers.collective.search import Job, Method
+from tightcut.solvers.collective.latency.frontier import Frontier, fastest_at_size
+from tightcut.solvers.collective.search import MethodName, Options, Search
 
 _MAX_RANKS_WITH_BASELINES = 128  # Beyond this they take long to build, and are seldom fastest.
 
@@ -69,25 +70,28 @@ def solve(
     if write_model is not None:
         check_model_path(write_model)
     problem = state_problem(topology, collective, **options)
-    job = Job(problem, clock, str(solver).strip().lower(), write_model)
-    chosen = methods.prepare(job, choose(Method, method, "method"))
+    chosen = Options(choose(MethodName, method, "method"), str(solver).strip().lower(), write_model)
+    search = methods.start(problem, clock, chosen)
     if size is None:
         if latency is not None or overhead is not None:
-            raise InputError("--latency and --overhead apply to a simulation; give --size too")
-        methods.solve(job, chosen, shallow)
-        return checked(job)
+            raise InputError(
+                f"{option('latency')} and {option('overhead')} apply to a simulation; "
+                f"give {option('size')} too"
+            )
+        methods.solve(search, shallow)
+        return checked(search)
     size, model = parse_size(size), time_model(problem, latency, overhead)
-    frontier = Frontier(job, chosen)
+    frontier = Frontier(search)
     if not frontier.schedules:
-        return checked(job)
+        return checked(search)
     if len(problem.topology.ranks) <= _MAX_RANKS_WITH_BASELINES:
         from tightcut.solvers.collective.baselines.schedules import (
             baseline_variants,  # Loads NetworkX.
         )
 
         frontier.admit(chain(*baseline_variants(problem).values()))
-    timing = choose_for_size(job, frontier.schedules, size, model)
-    result = checked(job)
+    solution, timing = fastest_at_size(search, frontier.schedules, size, model)
+    result = checked(search, solution)
     simulation = Simulation.of(problem, model, timing, result.height or 0, result.trees or 0)
     return replace(result, simulation=simulation)
 
@@ -106,10 +110,10 @@ def bound(
 
 
 def bound_of(problem: Problem, clock: Clock) -> Result:
-    job = Job(problem, clock)
-    with methods.timed(job):
-        methods.tighten_bound(job)
-    return checked(job)
+    search = Search(problem, clock, Options(method=""))
+    with methods.from_limiting_cut(search):
+        methods.tighten_bound(search)
+    return checked(search)
 
 
 def time_model(problem: Problem, latency: Number | None, overhead: Number | None) -> TimeModel:
@@ -119,8 +123,9 @@ def time_model(problem: Problem, latency: Number | None, overhead: Number | None
     return model
 
 
-def checked(job: Job) -> Result:
-    """The one way from a solver's work to a result."""
-    job.clock.report("checking")
-    with job.effort.timing("check"):
-        return Result(job.solution, check(job.solution), job.effort)
+def checked(search: Search, solution: Solution | None = None) -> Result:
+    """The one way from a solver's work to a result. By default that is of its incumbent."""
+    search.clock.report("checking")
+    with search.effort.timing("check"):
+        solution = solution or search.solution
+        return Result(solution, check(solution), search.effort)

@@ -9,7 +9,7 @@ from tightcut.instances.collective.problem import Group, Problem, make_problem
 from tightcut.instances.collective.reachability import check_reachable
 from tightcut.instances.collective.readers.demands import read_demands
 from tightcut.instances.collective.readers.groups import group_from_json, read_groups
-from tightcut.instances.errors import InputError
+from tightcut.instances.errors import InputError, option
 from tightcut.instances.exact import Number
 from tightcut.instances.files import FilePath
 
@@ -42,7 +42,9 @@ def state_problem(
             collective = "allgather" if demands is None else "alltoall"
         groups = [Group(collective, root=root, shards=shards, demands=demands)]
     elif any(value is not None for value in (collective, root, shards, demands)):
-        raise InputError("with --groups, each group gives its own collective, root and amounts")
+        raise InputError(
+            f"with {option('groups')}, each group gives its own collective, root and amounts"
+        )
     elif isinstance(groups, str | os.PathLike):
         groups = read_groups(groups)
     stated = [group if isinstance(group, Group) else group_from_json(group) for group in groups]

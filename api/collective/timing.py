@@ -11,7 +11,7 @@ from tightcut.collective.stating import ProblemOptions, state_problem
 from tightcut.instances.collective.loading import TopologySource
 from tightcut.instances.collective.problem import Problem
 from tightcut.instances.collective.timing import TimeModel, parse_size
-from tightcut.instances.errors import InputError
+from tightcut.instances.errors import InputError, option
 from tightcut.instances.exact import Number, whole
 from tightcut.instances.files import FilePath
 from tightcut.reports.collective.result import Result
@@ -25,7 +25,7 @@ from tightcut.solvers.collective import methods
 from tightcut.solvers.collective.baselines.schedules import baseline_variants
 from tightcut.solvers.collective.latency.frontier import Frontier
 from tightcut.solvers.collective.latency.simulation import Simulator, fastest_among
-from tightcut.solvers.collective.search import Job, Method
+from tightcut.solvers.collective.search import Options
 
 
 def simulate(
@@ -69,22 +69,28 @@ def sweep(
     The sizes grow by `factor`. `time_limit` is for finding schedules, and the other arguments are
     as for `solve`.
     """
-    sizes, largest = [parse_size(min_size, "--min-size")], parse_size(max_size, "--max-size")
+    sizes, largest = (
+        [parse_size(min_size, option("min_size"))],
+        parse_size(max_size, option("max_size")),
+    )
     if sizes[0] > largest:
-        raise InputError("--min-size is above --max-size")
-    factor = whole(factor, "--factor", 2, 1 << 20)
+        raise InputError(f"{option('min_size')} is above {option('max_size')}")
+    factor = whole(factor, option("factor"), 2, 1 << 20)
     while sizes[-1] * factor <= largest:
         sizes.append(sizes[-1] * factor)
-    job = Job(state_problem(topology, collective, **options), Clock.start(time_limit, progress))
-    problem, model = job.problem, time_model(job.problem, latency, overhead)
-    frontier = Frontier(job, methods.prepare(job, Method.AUTO))
+    clock, problem = (
+        Clock.start(time_limit, progress),
+        state_problem(topology, collective, **options),
+    )
+    model, search = time_model(problem, latency, overhead), methods.start(problem, clock, Options())
+    frontier = Frontier(search)
     if not frontier.schedules:
-        raise InputError(f"there is no schedule to simulate: {_why_none(checked(job))}")
+        raise InputError(f"there is no schedule to simulate: {_why_none(checked(search))}")
     free = problem.without_limits.with_any_trees
     rivals = baseline_variants(free)
     frontier.admit(chain(*rivals.values()))
     simulations = {
-        name: _fastest_by_size(free, schedules, model, sizes, job.clock.unlimited())
+        name: _fastest_by_size(free, schedules, model, sizes, search.clock.unlimited())
         for name, schedules in {OURS: frontier.schedules, **rivals}.items()
     }
     points = [_point(checked(own)) for own in frontier.by_height]

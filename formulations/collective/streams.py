@@ -7,7 +7,7 @@ from fractions import Fraction
 from functools import cached_property
 
 from tightcut.instances.collective.problem import Collective, Operation, Phase, Problem
-from tightcut.instances.errors import InputError
+from tightcut.instances.errors import InputError, option
 from tightcut.schedules.collective.solution import Moat
 
 
@@ -111,8 +111,8 @@ def check_model_size(
 ) -> None:
     if count > limit:
         raise ModelTooLargeError(
-            f"--method {method} would need about {count:,} {unit}, over its limit of {limit:,}; "
-            f"{instead}"
+            f"{option('method', method)} would need about {count:,} {unit}, "
+            f"over its limit of {limit:,}; {instead}"
         )
 
 

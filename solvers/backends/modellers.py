@@ -10,7 +10,7 @@ from subprocess import TimeoutExpired
 from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
 
-from tightcut.instances.errors import InputError, quoted
+from tightcut.instances.errors import InputError, option, quoted
 from tightcut.schedules.status import Stop
 from tightcut.solvers.backends.solver_options import Options, parse_solver
 from tightcut.solvers.clock import Clock
@@ -203,7 +203,9 @@ def _cvxpy_options(name: str, seconds: float, is_mixed_integer: bool) -> dict[st
         **{solver: {"time_limit": seconds} for solver in ("HIGHS", "CLARABEL", "OSQP")},
     }
     if name not in by_solver:
-        raise InputError(f"--time-limit cannot be passed to {name.lower()}; leave one of them out")
+        raise InputError(
+            f"{option('time_limit')} cannot be passed to {name.lower()}; leave one of them out"
+        )
     return options | by_solver[name]
 
 

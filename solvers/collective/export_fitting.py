@@ -6,6 +6,7 @@ from fractions import Fraction
 
 from tightcut.certificates.collective.schedule import check_schedule
 from tightcut.instances.collective.problem import Collective, Phase, Problem
+from tightcut.instances.errors import option
 from tightcut.runtimes.collective.chunks import LimitError, least_chunks, parts_of
 from tightcut.runtimes.collective.targets import Settings, Target, Written, write_program
 from tightcut.schedules.collective.schedule import Schedule
@@ -37,7 +38,7 @@ def kept_program(
     try:
         return write_program(problem, schedule, target, settings)
     except LimitError as error:
-        raise LimitError(f"{error}; it may fit without --keep-schedule") from None
+        raise LimitError(f"{error}; it may fit without {option('keep_schedule')}") from None
 
 
 def allgather_trees(problem: Problem, schedule: Schedule, clock: Clock, *, keep: bool) -> Schedule:

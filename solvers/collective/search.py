@@ -1,29 +1,30 @@
-"""One request to solve a collective, as the methods see it."""
+"""One collective on its way to a schedule: the best so far, and the bounds proved so far."""
 
-import math
+from __future__ import annotations
+
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from enum import StrEnum
 from fractions import Fraction
 
 from tightcut.certificates.collective.prices import price_bound
 from tightcut.certificates.collective.schedule import Usage, check_schedule
-from tightcut.certificates.collective.verdict import best_bound
+from tightcut.certificates.collective.verdict import best_bound, check_limits
 from tightcut.instances.collective.problem import Problem
 from tightcut.instances.errors import CheckError
-from tightcut.instances.files import FilePath
 from tightcut.schedules.collective.schedule import Schedule
-from tightcut.schedules.collective.solution import Certificate, Moat, Solution
-from tightcut.schedules.status import Stop
-from tightcut.solvers.backends.modellers import DEFAULT_SOLVER
+from tightcut.schedules.collective.solution import (
+    Certificate,
+    CountingProof,
+    HeightProof,
+    Moat,
+    Solution,
+)
+from tightcut.solvers import search
 from tightcut.solvers.clock import Clock
-from tightcut.solvers.effort import Effort
-
-# How long a search that may never close its gap goes on, if the user sets no time limit.
-DEFAULT_SEARCH_SECONDS = 30
 
 
-class Method(StrEnum):
+class MethodName(StrEnum):
     AUTO = "auto"
     POLYNOMIAL = "polynomial"
     FLOW_LP = "flow-lp"
@@ -32,55 +33,80 @@ class Method(StrEnum):
     MILP = "milp"
 
 
-@dataclass
-class Job:
-    """A method records its best schedule and certificate here as it goes.
+@dataclass(frozen=True)
+class Options(search.Options):
+    """`search_seconds` rations the stages that may never end, where a search is one of many."""
 
-    So whenever the time runs out, `solution` is what there is to show.
-    """
-
-    problem: Problem
-    clock: Clock
-    solver: str = DEFAULT_SOLVER
-    model_path: FilePath | None = None
-    effort: Effort = field(default_factory=Effort)
-    method: str = ""
-    schedule: Schedule | None = None
-    certificate: Certificate = field(default_factory=Certificate)
-    stop: Stop = Stop.FINISHED
-    chunks: int | None = None
     search_seconds: float | None = None
-    _walked: tuple[Schedule, Usage] | None = None
+
+
+class Search(search.Search[Problem, Schedule]):
+    """Of two schedules the faster is better, and of two that are as fast the lower."""
+
+    _certificate = Certificate()
+    _walked: Sequence[tuple[Schedule, Usage]] = ()
+
+    def cost_of(self, candidate: Schedule) -> tuple[Fraction, int] | None:
+        usage = self.usage_of(candidate)
+        try:
+            check_limits(self.problem, candidate, usage)
+        except CheckError:
+            return None
+        return -usage.algbw(self.problem.topology), usage.height
+
+    @property
+    def algbw(self) -> Fraction:
+        return -self.incumbent.cost[0] if self.incumbent else Fraction(0)
+
+    @property
+    def certificate(self) -> Certificate:
+        return self._certificate
+
+    @property
+    def bound(self) -> Fraction:
+        proved = best_bound(self.problem, self._certificate)
+        assert proved is not None, "every search starts from a cut"
+        return proved.value
+
+    @property
+    def has_gap(self) -> bool:
+        return self.algbw < self.bound
 
     @property
     def solution(self) -> Solution:
-        return Solution(
-            self.problem, self.schedule, self.certificate, self.method, self.stop, self.chunks
-        )
+        return Solution(self.problem, self.best, self._certificate, self.method, self.stop)
 
-    def search_monitor(self, seconds: float = DEFAULT_SEARCH_SECONDS) -> Clock:
-        if self.search_seconds is not None:
-            return self.clock.within(self.search_seconds)
-        is_unlimited = math.isinf(self.clock.deadline)
-        return self.clock.within(seconds) if is_unlimited else self.clock
+    def related(self, problem: Problem, clock: Clock | None = None) -> Search:
+        """A search for a relaxation, which starts from the cut that is known here."""
+        other = Search(problem, clock or self.clock, self.options, self.effort)
+        other.add_cut(self._certificate.cut)
+        return other
 
-    def algbw_of(self, schedule: Schedule | None) -> Fraction:
-        if schedule is None:
-            return Fraction(0)
-        return self.usage_of(schedule).algbw(self.problem.topology)
+    def budget(self, part: float = 1) -> Clock:
+        """The clock for a stage that may never end."""
+        rationed = self.options.search_seconds if isinstance(self.options, Options) else None
+        return self.clock.budget(part) if rationed is None else self.clock.within(rationed)
 
     def usage_of(self, schedule: Schedule) -> Usage:
-        """The last one is remembered, since large schedules take long to walk."""
-        if self._walked is None or self._walked[0] is not schedule:
-            self._walked = schedule, check_schedule(self.problem, schedule)
-        return self._walked[1]
+        """Large schedules take long to walk, so the incumbent's and the last are remembered."""
+        for known, usage in self._walked:
+            if known is schedule:
+                return usage
+        usage = check_schedule(self.problem, schedule)
+        self._walked = [*(w for w in self._walked if w[0] is self.best), (schedule, usage)]
+        return usage
 
-    def offer(self, schedule: Schedule) -> bool:
-        """Keep the schedule if it is the best so far, and say whether it is."""
-        if self.schedule is not None and self.algbw_of(schedule) <= self.algbw_of(self.schedule):
-            return False
-        self.schedule = schedule
-        return True
+    def add_cut(self, cut: frozenset[int] | None) -> None:
+        """Keep the cut unless the one that is known proves a lower bound."""
+
+        def bound(side: frozenset[int]) -> Fraction:
+            proved = best_bound(self.problem, Certificate(side))
+            assert proved is not None
+            return proved.value
+
+        known = self._certificate.cut
+        if cut is not None and (known is None or bound(cut) <= bound(known)):
+            self._certificate = replace(self._certificate, cut=cut)
 
     def add_prices(self, prices: Mapping[int, Fraction] | None, moats: Sequence[Moat] = ()) -> None:
         """Keep the prices if they prove the least bound yet. A changed model's may prove none."""
@@ -90,11 +116,27 @@ class Job:
             bound = price_bound(self.problem, prices, moats)
         except CheckError:
             return
-        known = self.certificate
+        known = self._certificate
         if known.prices is None or bound < price_bound(self.problem, known.prices, known.moats):
-            self.certificate = replace(known, prices=prices, moats=moats)
+            self._certificate = replace(known, prices=prices, moats=moats)
 
-    @property
-    def has_gap(self) -> bool:
-        bound = best_bound(self.problem, self.certificate)
-        return bound is None or self.algbw_of(self.schedule) < bound.value
+    def add_counting_proof(self, proof: CountingProof) -> None:
+        self._certificate = replace(self._certificate, counting=proof)
+
+    def add_height_proof(self, proof: HeightProof) -> None:
+        """One is kept for the limit on height, and one for the least height. Each is an advance."""
+        limit = self.problem.max_height
+        kept = [
+            p for p in self._certificate.heights if (p.height == limit) != (proof.height == limit)
+        ]
+        self._certificate = replace(self._certificate, heights=[*kept, proof])
+
+    def add_bounds_of(self, relaxation: Search) -> None:
+        """What is proved of a relaxation holds here too."""
+        proved = relaxation.certificate
+        self.add_cut(proved.cut)
+        self.add_prices(proved.prices, proved.moats)
+        if proved.counting:
+            self.add_counting_proof(proved.counting)
+        for proof in proved.heights:
+            self.add_height_proof(proof)

@@ -11,7 +11,7 @@ from tightcut.instances.collective.problem import Collective
 from tightcut.instances.collective.timing import parse_delay, parse_size
 from tightcut.instances.errors import InputError
 from tightcut.reports.studies.run import Run
-from tightcut.solvers.collective.search import Method
+from tightcut.solvers.collective.search import MethodName
 from tightcut.studies.families.family import (
     Family,
     Loaded,
@@ -57,7 +57,7 @@ def _solve(topology: Any, run: Run) -> Any:
 
 
 def _check(run: Run) -> None:
-    check_solver_applies(run, Method.FLOW_LP, Method.MILP)
+    check_solver_applies(run, MethodName.FLOW_LP, MethodName.MILP)
     if "size" not in run.options and run.options.keys() & {"latency", "overhead"}:
         raise InputError("latency and overhead apply to a simulation; give size too")
 
@@ -77,7 +77,7 @@ FAMILY = Family(
         **_FABRIC_KEYS,
     },
     method_keys={
-        "method": one_of(Method, "method"),
+        "method": one_of(MethodName, "method"),
         "shallow": flag,
         "size": accepted_by(parse_size),
         "latency": accepted_by(partial(parse_delay, what="the latency")),

@@ -26,7 +26,7 @@ _SEARCH_SHARE = 0.7  # The rest of the time is for the proof.
 
 
 class Plan(NamedTuple):
-    """So many of each candidate. No plan within the budget beats `bound`; all of it is checked."""
+    """How many cables of each candidate to buy. It is proved that no plan beats `bound`."""
 
     counts: Sequence[int]
     cost: Fraction
@@ -42,26 +42,26 @@ class _StuckError(Exception):
 
 
 def best_plan(what_if: WhatIf, candidates: Sequence[Candidate], budget: Fraction) -> Plan:
-    clock, search = what_if.clock, _Search(what_if, candidates, budget)
+    clock, search = what_if.clock, _ThresholdSearch(what_if, candidates, budget)
     stop = Stop.FINISHED
     try:
-        search.run(clock.within(_SEARCH_SHARE * clock.seconds_left))
+        search.run(clock.share(_SEARCH_SHARE))
     except OutOfTimeError:
         stop = Stop.TIME_LIMIT
     except _StuckError:
         stop = Stop.GAVE_UP
     limits, bound = search.limits, search.limits.plain_bound()
-    for ceiling in sorted(ceiling for ceiling in search.out_of_reach if ceiling < bound):
-        attempt = prove(limits.program(ceiling), None, clock.within(clock.seconds_left / 2))
+    for cutoff in sorted(cutoff for cutoff in search.out_of_reach if cutoff < bound):
+        attempt = prove(limits.program(cutoff), None, clock.within(clock.seconds_left / 2))
         if attempt.is_complete:
-            bound = limits.proved_ceiling(ceiling, attempt.proof)
+            bound = limits.proved_ceiling(cutoff, attempt.proof)
             break
         stop = Stop.GAVE_UP if stop is Stop.FINISHED else stop
     cost, program = limits.cost(search.counts), limits.program(search.beaten)
     return Plan(search.counts, cost, search.best, bound, search.covers, stop, program)
 
 
-class _Search:
+class _ThresholdSearch:
     def __init__(self, what_if: WhatIf, candidates: Sequence[Candidate], budget: Fraction) -> None:
         self.what_if, self.candidates = what_if, candidates
         self.limits = UpgradeLimits(what_if.problem, candidates, budget)

@@ -21,13 +21,13 @@ from tightcut.instances.exact import common_scale
 from tightcut.schedules.collective.solution import Certificate
 from tightcut.solvers.clock import Clock
 from tightcut.solvers.collective import methods
-from tightcut.solvers.collective.graphs.limiting_cut import Limit, RateProblem, least_cut
+from tightcut.solvers.collective.graphs.limiting_cut import RateCut, RateProblem, least_cut
 from tightcut.solvers.collective.packing.forest import stream_problem
-from tightcut.solvers.collective.search import Job, Method
+from tightcut.solvers.collective.search import Options
 from tightcut.solvers.kernel import MAX_COMPILED_AMOUNT, Amounts, Indices, amounts
 
 MAX_FLOW_RANKS = 4096
-_NEARLY = Fraction(1025, 1024)
+_NEARLY = Fraction(1025, 1024)  # A cut within this factor of the least is likely to bind next.
 _NEAR_CUT_WORK = 1_000_000  # Each cut is checked against every link, so large fabrics get few.
 
 
@@ -106,7 +106,7 @@ class ByFlows(WhatIf):
     def _finder(self) -> "_FlowFinder":
         return _FlowFinder(self._rates)
 
-    def _prove(self, problem: Problem, rates: RateProblem, limit: Limit) -> FlowProof | None:
+    def _prove(self, problem: Problem, rates: RateProblem, limit: RateCut) -> FlowProof | None:
         if (count := len(rates.graph.terminals)) > MAX_FLOW_RANKS:
             return None
         self.clock.report("proving the throughput")
@@ -138,8 +138,8 @@ class _FlowFinder:
         self.weight = amounts(rates.weight, rates.total_weight)
 
     def flows(
-        self, changes: Changes, ranks: Iterable[int], limit: Limit
-    ) -> tuple[dict[int, RankFlow], Limit]:
+        self, changes: Changes, ranks: Iterable[int], limit: RateCut
+    ) -> tuple[dict[int, RankFlow], RateCut]:
         """Flows for some ranks, after changes that lower bandwidths, and the least cut met.
 
         A flow that falls short shows a cut. The rate drops to that cut's, and the flow is redone.
@@ -151,12 +151,12 @@ class _FlowFinder:
             while True:
                 offers = supply.copy()
                 offers[terminals[:rank]] = need
-                flow, inside = rates.sweep.flow(capacity, offers, need, terminals[rank])
+                flow, inside = rates.min_cuts.flow(capacity, offers, need, terminals[rank])
                 if inside is None:
                     break
                 entering = sum(capacity[rates.graph.entering(rates.graph.flags(inside))].tolist())
                 outside = total - sum(self.weight[inside].tolist())
-                limit = Limit(Fraction(entering, scale * outside), inside)
+                limit = RateCut(Fraction(entering, scale * outside), inside)
                 capacity, supply, need, scale = self.scaled(changes, limit.rate)
             used = np.flatnonzero(flow)
             carried = dict(zip(used.tolist(), flow[used].tolist(), strict=True))
@@ -218,9 +218,8 @@ class BySolving(WhatIf):
         for side in closed_sets(problem):
             if crossing(problem, side):
                 return self.bounded(changes, Fraction(0), Certificate(side)), {}
-        job = Job(problem, Clock(self.clock.deadline))
-        methods.solve(job, methods.prepare(job, Method.AUTO))
-        verdict, certificate = check(job.solution), job.certificate
+        methods.solve(search := methods.start(problem, Clock(self.clock.deadline), Options()))
+        verdict, certificate = check(search.solution), search.certificate
         if certificate.prices:  # An absent link must offer no short cut.
             prices = dict.fromkeys(
                 {*range(len(links))} - {*kept}, sum(certificate.prices.values(), Fraction(0))

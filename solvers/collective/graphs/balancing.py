@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 from tightcut.solvers.collective.graphs.graph import Graph
 
-_TRIMMING_ROUNDS = 20
+_TRIMMING_ROUNDS = 20  # Trimming one switch can overdraw the next, and round a cycle without end.
 
 
 def balanced(graph: Graph, capacity: Sequence[int]) -> list[int]:

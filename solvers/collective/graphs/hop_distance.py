@@ -6,7 +6,7 @@ from numpy.typing import NDArray
 from tightcut.solvers.collective.graphs.graph import Graph, grouped
 from tightcut.solvers.kernel import Flags, Indices, kernel
 
-FAR = 30_000
+FAR = 30_000  # Stands for unreachable, with room to add to it in 16 bits.
 
 Hops = NDArray[np.int16]
 
@@ -50,7 +50,9 @@ def _search(
     return hops
 
 
-@kernel(compile_seconds=0, steps=lambda: 1)
+@kernel(
+    compile_seconds=1, steps=lambda starts, onward: len(starts) * len(onward), indexes_only=True
+)
 def _count_hops(
     first: Indices,
     onward: Indices,
@@ -62,7 +64,8 @@ def _count_hops(
 ) -> None:
     """Breadth first over the terminals. Each empties a stack of the switches behind it."""
     for row in range(len(starts)):
-        hops[row, starts[row]], terminals[0] = 0, starts[row]
+        own = hops[row]
+        own[starts[row]], terminals[0] = 0, starts[row]
         reached, scanned, stacked = 1, 0, 0
         while stacked or scanned < reached:
             if stacked:
@@ -73,9 +76,9 @@ def _count_hops(
                 scanned += 1
             for slot in range(first[node], first[node + 1]):
                 target = onward[slot]
-                if hops[row, target] != FAR:
+                if own[target] != FAR:
                     continue
-                hops[row, target] = hops[row, node] + is_terminal[target]
+                own[target] = own[node] + is_terminal[target]
                 if is_terminal[target]:
                     terminals[reached] = target
                     reached += 1

@@ -24,7 +24,7 @@ from tightcut.solvers.kernel import Floats, Indices, kernel
 
 # Beyond this many events the pipeline is taken to be full, and each further chunk adds a period.
 MAX_EVENTS = 400_000
-SEARCH_EVENTS = 50_000
+SEARCH_EVENTS = 50_000  # The same while chunk counts are compared, where less precision will do.
 _LEAST_CHUNKS_RUN = 2
 
 
@@ -108,7 +108,7 @@ def fastest_among(simulators: Sequence[Simulator], size: int) -> tuple[int, Timi
     return chosen, simulators[chosen].run(size, best.chunks)
 
 
-@kernel(compile_seconds=0, steps=lambda: 1)
+@kernel(compile_seconds=3, steps=lambda waiting, targets: 100 * len(waiting) * len(targets))
 def _simulate(
     leaving: Indices,
     targets: Indices,

@@ -12,14 +12,14 @@ import numpy as np
 from tightcut.instances.collective.problem import Collective, Phase, Problem
 from tightcut.schedules.collective.schedule import Schedule, Transfer, Tree
 from tightcut.solvers.clock import Clock
+from tightcut.solvers.collective.limits.fitting import ScheduleFitter
 from tightcut.solvers.collective.limits.least_height import lower_height, peers_of
 from tightcut.solvers.collective.limits.mirroring import broadcasting_half, mirrored
-from tightcut.solvers.collective.limits.rerouting import Negotiation
-from tightcut.solvers.collective.packing import combinatorial as by_cuts
-from tightcut.solvers.collective.search import Job
+from tightcut.solvers.collective.packing import combinatorial
+from tightcut.solvers.collective.search import Search
 from tightcut.solvers.kernel import Floats
 
-_WORK_PER_ROUTE = 20
+_WORK_PER_ROUTE = 20  # For each algbw that is tried, as `Rerouter` counts it.
 _BISECTIONS = 5
 _NEAR = Fraction(99, 100)
 _REROUTING_ROUNDS = 12
@@ -31,39 +31,41 @@ def in_whole_chunks(problem: Problem, schedule: Schedule, chunks: int, clock: Cl
 
     For a collective of one phase without limits, no such schedule is faster.
     """
-    job = Job(problem.with_any_trees, clock)
+    search = Search(problem.with_any_trees, clock)
     if schedule.transfers:
         return _rerouted(problem, schedule, chunks)
-    (operation,), goal = problem.operations, job.algbw_of(schedule)
+    (operation,), goal = problem.operations, search.usage_of(schedule).algbw(problem.topology)
     if not problem.has_limits:
         shards = apportioned(operation.shards_or_equal, chunks)
         fixed = replace(operation, shards=tuple(Fraction(count, chunks) for count in shards))
         counted = Problem(problem.without_branching.topology, (fixed,), math.gcd(*shards))
-        job.offer(by_cuts.schedule_by_peeling(counted, clock))
+        search.offer(combinatorial.schedule_by_peeling(counted, clock))
         is_exact = operation.collective is not Collective.ALLREDUCE
-        if job.schedule and (is_exact or _is_in_turn(counted, goal, clock)):
-            return job.schedule
-    job.offer(_negotiated(job.problem, _rounded(problem, schedule, chunks), chunks, goal, clock))
-    assert job.schedule is not None
-    return job.schedule
+        if search.best and (is_exact or _is_in_turn(counted, goal, clock)):
+            return search.best
+    search.offer(_fitted(search.problem, _rounded(problem, schedule, chunks), chunks, goal, clock))
+    assert search.best is not None
+    return search.best
 
 
 def in_turn(problem: Problem, clock: Clock) -> Schedule:
     """The best allreduce with equal shards whose phases use the same trees."""
     plain = problem.with_any_trees.without_branching
-    whole = by_cuts.schedule_by_peeling(plain, clock)
+    whole = combinatorial.schedule_by_peeling(plain, clock)
     half = broadcasting_half(plain, whole)
     lower = mirrored(made_shallow(half.problem, half.schedule, clock))
-    job = Job(plain, clock, schedule=lower)
-    job.offer(whole)  # Its halves may have filled each other's spare room.
-    return job.schedule or whole
+    search = Search(plain, clock)
+    search.offer(lower)
+    # Its halves may have filled each other's spare room.
+    return whole if search.usage_of(whole).algbw(plain.topology) > search.algbw else lower
 
 
 def made_shallow(problem: Problem, schedule: Schedule, clock: Clock) -> Schedule:
     """As fast, in the same chunks, and lower where that costs little."""
-    job = Job(problem.with_any_trees.without_branching, clock, schedule=schedule)
-    lower_height(job, thorough=not schedule.trees)  # For routes that is quick and exact.
-    return job.schedule or schedule
+    search = Search(problem.with_any_trees.without_branching, clock)
+    search.offer(schedule)
+    lower_height(search, thorough=not schedule.trees)  # For routes that is quick and exact.
+    return search.best or schedule
 
 
 def apportioned(shares: Sequence[Fraction], total: int) -> list[int]:
@@ -78,7 +80,9 @@ def apportioned(shares: Sequence[Fraction], total: int) -> list[int]:
 
 def _is_in_turn(problem: Problem, algbw: Fraction, clock: Clock) -> bool:
     """Whether reducing and then spreading, with these shards, comes near to the algbw."""
-    return problem.topology.is_duplex and by_cuts.algbw_in_turn(problem, clock) >= algbw * _NEAR
+    return (
+        problem.topology.is_duplex and combinatorial.algbw_in_turn(problem, clock) >= algbw * _NEAR
+    )
 
 
 def _rounded(problem: Problem, schedule: Schedule, chunks: int) -> Schedule:
@@ -100,30 +104,30 @@ def _rounded(problem: Problem, schedule: Schedule, chunks: int) -> Schedule:
     return Schedule(schedule.routes, trees)
 
 
-def _negotiated(
+def _fitted(
     problem: Problem, start: Schedule, chunks: int, goal: Fraction, clock: Clock
 ) -> Schedule:
     """Mend what rounding has overloaded, bisecting for the algbw."""
     peers = peers_of(problem, start) if problem.max_peers else None
     ranks = len(problem.topology.ranks)
     count = chunks * len(problem.operations[0].collective.phases)
-    negotiation = Negotiation(
+    fitter = ScheduleFitter(
         problem.without_branching, start, Fraction(1, chunks), count, peers, keep_routes=True
     )
-    if not negotiation.lower(problem.max_height or ranks, clock):
+    if not fitter.lower(problem.max_height or ranks, clock):
         return start
-    negotiation.keep()
-    reached, failed = negotiation.algbw(), goal
+    fitter.keep()
+    reached, failed = fitter.algbw(), goal
     for attempt in range(_BISECTIONS):
         aim = (reached + failed) / 2 if attempt else goal
         if reached < aim:
-            negotiation.aim_at(aim)
-            if negotiation.fit(clock, _WORK_PER_ROUTE * count * ranks):
-                negotiation.keep()
-                reached = negotiation.algbw()
+            fitter.aim_at(aim)
+            if fitter.fit(clock, _WORK_PER_ROUTE * count * ranks):
+                fitter.keep()
+                reached = fitter.algbw()
             else:
                 failed = aim
-    return negotiation.schedule() or start
+    return fitter.schedule() or start
 
 
 def _rerouted(problem: Problem, schedule: Schedule, chunks: int) -> Schedule:

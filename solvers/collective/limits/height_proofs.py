@@ -18,9 +18,9 @@ from tightcut.solvers.collective.graphs.graph import Graph, indices
 from tightcut.solvers.collective.graphs.hop_distance import FAR, Hops, hops_by_peers, hops_to
 from tightcut.solvers.kernel import Flags
 
-_SINKS_TRIED = 24
-_SINKS_OF_AN_ALLREDUCE = 12
-_RATES_TRIED = 3
+# Samples are enough, since any one sink gives a proof and on regular fabrics all are alike.
+_SINKS_TRIED, _SINKS_OF_AN_ALLREDUCE = 24, 12
+_RATES_TRIED = 3  # The commonest link rates, each of which marks the edge of a box or a rack.
 
 
 def rules_out(problem: Problem, proof: HeightProof, algbw: Fraction) -> bool:

@@ -11,11 +11,11 @@ from tightcut.instances.exact import common_scale
 from tightcut.solvers.backends.highs import WarmLp
 from tightcut.solvers.clock import Clock
 from tightcut.solvers.collective.graphs.graph import Graph
-from tightcut.solvers.collective.graphs.min_cut import Sweep
+from tightcut.solvers.collective.graphs.min_cut import MinCuts
 from tightcut.solvers.kernel import Floats, Indices, kernel
 
-_FLOW_STEPS = 1 << 30
-_DRAWS = 8
+_FLOW_STEPS = 1 << 30  # The LP's values are rounded to multiples of one over this.
+_DRAWS = 8  # Of depths, in randomised rounding.
 _UNREACHED = 1e4  # Far above the cost of any tree, in units of the dearest hop.
 
 Tolls = list[tuple[Deadlines, Fraction]]
@@ -85,7 +85,11 @@ def _rounded(model: LayeredLp, values: Floats) -> list[tuple[int, int]] | None:
     return [(int(offers[:, v].argmin()), int(v)) for v in receivers]
 
 
-@kernel(compile_seconds=0, steps=lambda: 1)
+@kernel(
+    compile_seconds=1,
+    steps=lambda depths, height: 20 * height * len(depths) ** 3,
+    indexes_only=True,
+)
 def _improve_depths(costs: Floats, depths: Indices, height: int) -> float:
     """Change one depth at a time while that lowers the tree's cost, and return the cost."""
     count, best, rank, unchanged = len(depths), np.inf, 0, 0
@@ -96,8 +100,8 @@ def _improve_depths(costs: Floats, depths: Indices, height: int) -> float:
             for v in range(count):
                 cheapest = _UNREACHED if depths[v] else 0.0
                 for u in range(count):
-                    if depths[u] < depths[v] and costs[u, v] < cheapest:
-                        cheapest = costs[u, v]
+                    if depths[u] < depths[v] and costs[u][v] < cheapest:
+                        cheapest = costs[u][v]
                 total += cheapest
             if total < best - 1e-12:
                 best, unchanged = total, 0
@@ -127,7 +131,7 @@ class _Separator:
         tail = np.concatenate([model.tail * self._layers + model.tail_depth, waiting])
         head = np.concatenate([model.head * self._layers + model.head_depth, waiting + 1])
         sinks = np.arange(model.ranks) * self._layers + model.height
-        self._sweep = Sweep(Graph(size, tail, head, sinks))
+        self._min_cuts = MinCuts(Graph(size, tail, head, sinks))
         self._capacity = np.full(len(tail), _FLOW_STEPS)
         self._supply = np.zeros(size, np.int64)
         self._supply[model.root * self._layers] = _FLOW_STEPS
@@ -136,7 +140,7 @@ class _Separator:
         # A trace on every arc favours cuts with few arcs, which converge much sooner.
         self._capacity[: len(values)] = values.clip(0) * _FLOW_STEPS + 2
         moats = []
-        for cut in self._sweep.short_cuts(self._capacity, self._supply, _FLOW_STEPS - 1000):
+        for cut in self._min_cuts.cuts_below(self._capacity, self._supply, _FLOW_STEPS - 1000):
             deadlines = np.full(len(self._model.junctions), -1)
             np.maximum.at(deadlines, *np.divmod(cut.nodes, self._layers))
             moats.append(deadlines)

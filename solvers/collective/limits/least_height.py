@@ -2,7 +2,6 @@
 
 import math
 from contextlib import suppress
-from dataclasses import replace
 
 import numpy as np
 
@@ -11,57 +10,60 @@ from tightcut.instances.collective.problem import Problem
 from tightcut.schedules.collective.schedule import Schedule
 from tightcut.schedules.collective.solution import HeightProof
 from tightcut.solvers.clock import Clock, OutOfTimeError
-from tightcut.solvers.collective.limits.height_proofs import HeightProver, rules_out
-from tightcut.solvers.collective.limits.mirroring import part_to_search
-from tightcut.solvers.collective.limits.rerouting import (
+from tightcut.solvers.collective.limits.fitting import (
     MAX_ROUTES,
-    Negotiation,
-    is_negotiable,
+    ScheduleFitter,
+    can_be_fitted,
     largest_unit,
     units_in,
 )
-from tightcut.solvers.collective.local_search.tree_set import compile_regrowth
-from tightcut.solvers.collective.search import Job
+from tightcut.solvers.collective.limits.height_proofs import HeightProver, rules_out
+from tightcut.solvers.collective.limits.mirroring import part_to_search
+from tightcut.solvers.collective.local_search.ruin_and_recreate import ruin_and_recreate
+from tightcut.solvers.collective.search import Search
 from tightcut.solvers.kernel import Flags
 
 MAX_GENERATED_RANKS = 64
 _MAX_ROUTED_RANKS = 256  # Paths are priced much faster than trees.
 
-_SECONDS_IF_SMALL, _SECONDS_IF_LARGE = 10, 40
+# The parts of the default budget for a thorough search. On few ranks, more time brings nothing.
+_BUDGET_IF_SMALL, _BUDGET_IF_LARGE = 1 / 6, 2 / 3
 _SMALL_RANKS = 32
+_GENERATION_SHARE = 0.7  # Of the time left, for each height that is tried.
 
-# What the default may add: routes to a small schedule, and work as `Negotiation` counts it.
+# What the default may add: routes to a small schedule, and work as `Rerouter` counts it.
 _FREE_ROUTES = 30_000
-_FREE_WORK = 600_000
+_FREE_WORK = 600_000  # About half a second.
 _WORK_PER_ROUTE = 50
-_FINE_ROUTES = 100_000
-_REFINEMENTS = 4
+# A thorough search cuts the trees finer by this factor, so many times, up to so many routes.
+_FINER, _REFINEMENTS, _FINE_ROUTES = 4, 4, 100_000
+_FIRST_PIECES, _MOST_PIECES = 8, 16  # For each tree of a schedule that has more routes than that.
 
 
-def lower_height(job: Job, *, thorough: bool, clock: Clock | None = None) -> None:
-    """Leave in `job` a schedule that is as fast and no higher, and a proved bound on height.
+def lower_height(search: Search, *, thorough: bool, clock: Clock | None = None) -> None:
+    """Leave in `search` a schedule that is as fast and no higher, and a proved bound on height.
 
     Unless `thorough`, the effort is a small part of what the schedule took, counted in steps and
     not in seconds, so that the result is the same on every run.
     """
-    if job.schedule is None:
+    if search.best is None:
         return
-    clock, ranks = clock or job.clock, len(job.problem.topology.ranks)
-    if thorough and math.isinf(clock.deadline):
-        compile_regrowth()
-        clock = clock.within(_SECONDS_IF_SMALL if ranks <= _SMALL_RANKS else _SECONDS_IF_LARGE)
-    search = _Search(job, job.schedule)
-    search.prove_floor()
+    clock, ranks = clock or search.clock, len(search.problem.topology.ranks)
+    if thorough:
+        ruin_and_recreate.compile_soon()
+        clock = clock.budget(_BUDGET_IF_SMALL if ranks <= _SMALL_RANKS else _BUDGET_IF_LARGE)
+    heights = _HeightSearch(search, search.best)
+    heights.prove_floor()
     with suppress(OutOfTimeError):
-        search.negotiate(clock, thorough)
-        if thorough and job.problem.whole_fabric and not job.problem.trees_per_root:
-            search.generate(clock)
+        heights.reroute(clock, thorough)
+        if thorough and search.problem.whole_fabric and not search.problem.trees_per_root:
+            heights.generate(clock)
 
 
-def bound_height(job: Job) -> None:
+def bound_height(search: Search) -> None:
     """Add the quick proof of a least height, and leave the schedule as it is."""
-    if job.schedule is not None:
-        _Search(job, job.schedule).prove_floor()
+    if search.best is not None:
+        _HeightSearch(search, search.best).prove_floor()
 
 
 def peers_of(problem: Problem, schedule: Schedule) -> Flags:
@@ -71,28 +73,26 @@ def peers_of(problem: Problem, schedule: Schedule) -> Flags:
     return peers
 
 
-class _Search:
+class _HeightSearch:
     """The least height lies from `floor`, which is proved, to `height`, which is reached."""
 
-    def __init__(self, job: Job, schedule: Schedule) -> None:
-        self.job, self.problem, self.schedule = job, job.problem, schedule
-        usage = job.usage_of(schedule)
-        self.algbw, self.height, self.floor = usage.algbw(job.problem.topology), usage.height, 1
-        self.peers = peers_of(job.problem, schedule) if job.problem.max_peers else None
-        self._others = [p for p in job.certificate.heights if p.height == job.problem.max_height]
+    def __init__(self, search: Search, schedule: Schedule) -> None:
+        self.search, self.problem, self.schedule = search, search.problem, schedule
+        usage = search.usage_of(schedule)
+        self.algbw, self.height, self.floor = usage.algbw(search.problem.topology), usage.height, 1
+        self.peers = peers_of(search.problem, schedule) if search.problem.max_peers else None
 
     def prove_floor(self) -> None:
-        """Replace any proof about an earlier schedule's height by the best quick one for this."""
-        self.job.certificate = replace(self.job.certificate, heights=self._others)
+        """Add the best quick proof that a lower schedule cannot be as fast."""
         if self.problem.whole_fabric and self.height > 1:
-            prover = HeightProver(self.problem, self.job.certificate.cut)
+            prover = HeightProver(self.problem, self.search.certificate.cut)
             for height in range(max(1, prover.reach - 1), self.height):
                 if not (proof := prover.too_low_for(self.algbw, height)):
                     break
                 self._raise_floor(proof)
 
-    def negotiate(self, clock: Clock, thorough: bool) -> None:
-        if self.floor == self.height or not is_negotiable(self.problem, self.schedule):
+    def reroute(self, clock: Clock, thorough: bool) -> None:
+        if self.floor == self.height or not can_be_fitted(self.problem, self.schedule):
             return
         part = part_to_search(self.problem, self.schedule)
         problem, schedule, _ = part
@@ -105,30 +105,30 @@ class _Search:
             if units * each > max(_FREE_ROUTES, routes):
                 return
         # Coarse trees first, since they make a smaller schedule. Finer ones fit more easily.
-        count = min(units, max(_FINE_ROUTES, min(8 * routes, room)) // each)
-        most_routes = min(room, max(_FINE_ROUTES, 16 * routes))
+        count = min(units, max(_FINE_ROUTES, min(_FIRST_PIECES * routes, room)) // each)
+        most_routes = min(room, max(_FINE_ROUTES, _MOST_PIECES * routes))
         for _ in range(_REFINEMENTS if thorough else 1):
-            negotiation = Negotiation(problem, schedule, unit, count, self.peers, keep_routes=True)
-            negotiation.aim_at(part.algbw_for(self.algbw))
+            fitter = ScheduleFitter(problem, schedule, unit, count, self.peers, keep_routes=True)
+            fitter.aim_at(part.algbw_for(self.algbw))
             try:
-                self._bisect(negotiation, clock, work)
+                self._bisect(fitter, clock, work)
             finally:
-                if lower := negotiation.schedule():
+                if lower := fitter.schedule():
                     schedule = lower
                     self._take(part.completed(lower))
-            count *= 4
+            count *= _FINER
             if self.floor == self.height or count * each > most_routes:
                 return
             if not problem.trees_per_root:
                 unit /= max(1, count // units_in(problem, unit))
 
-    def _bisect(self, negotiation: Negotiation, clock: Clock, work: float) -> None:
+    def _bisect(self, fitter: ScheduleFitter, clock: Clock, work: float) -> None:
         low, high = self.floor, self.height
-        while low < high and negotiation.work < work:
+        while low < high and fitter.work < work:
             height = (low + high - 1) // 2
-            is_lowered = negotiation.lower(height, clock)
-            if is_lowered and negotiation.fit(clock, work - negotiation.work):
-                negotiation.keep()
+            is_lowered = fitter.lower(height, clock)
+            if is_lowered and fitter.fit(clock, work - fitter.work):
+                fitter.keep()
                 high = height
             else:
                 low = height + 1
@@ -146,21 +146,20 @@ class _Search:
             clock.step("lowering the height")
             height = (low + self.height - 1) // 2
             generation = LimitedGeneration(TreeLp(self.problem), height, self.peers)
-            schedule = generation.reach(self.algbw, clock.within(0.7 * clock.seconds_left))
-            if self.job.algbw_of(schedule) >= self.algbw and self._take(schedule):
+            schedule = generation.reach(self.algbw, clock.share(_GENERATION_SHARE))
+            if self._take(schedule):
                 continue
             low = height + 1
             if generation.proof and rules_out(self.problem, generation.proof, self.algbw):
                 self._raise_floor(generation.proof)
 
     def _take(self, schedule: Schedule) -> bool:
-        """Ranks outside a group add hops that the search does not count, so look again."""
-        height = self.job.usage_of(schedule).height
-        if is_lower := height < self.height:
-            self.job.schedule = self.schedule = schedule
-            self.height = height
-        return is_lower
+        """Ranks outside a group add hops that the heights does not count, so look again."""
+        is_lower = self.search.usage_of(schedule).height < self.height
+        if is_taken := is_lower and self.search.offer(schedule):
+            self.schedule, self.height = schedule, self.search.usage_of(schedule).height
+        return is_taken
 
     def _raise_floor(self, proof: HeightProof) -> None:
         self.floor = proof.height + 1
-        self.job.certificate = replace(self.job.certificate, heights=[*self._others, proof])
+        self.search.add_height_proof(proof)

@@ -23,15 +23,15 @@ from tightcut.schedules.collective.solution import HeightProof, HopMoat
 from tightcut.solvers.clock import Clock, OutOfTimeError
 from tightcut.solvers.collective.graphs.branching_trees import branch_in_switches
 from tightcut.solvers.collective.limits.layered_pricing import ascend, solve_layered
-from tightcut.solvers.collective.local_search.ruin_and_recreate import Charges
-from tightcut.solvers.collective.local_search.tree_set import StreamGrove
+from tightcut.solvers.collective.local_search.arrays import Lagrangian
+from tightcut.solvers.collective.local_search.tree_set import StreamTreeSet
 from tightcut.solvers.collective.lp.column_generation import SMOOTHING, ColumnGeneration
 from tightcut.solvers.collective.lp.pricing import CheapestPaths, cheapest_exchanges_within
 from tightcut.solvers.kernel import Flags, Floats
 
-_FURTHER_SEARCHES = 4
-_PASSES = 2
-_SETTLED = 1e-7
+_FURTHER_SEARCHES = 4  # Local searches that must fail before the far slower layered LP is tried.
+_PASSES = 2  # Of moves over all routes, in one search.
+_SETTLED = 1e-7  # A tree that gains less than this part is within the solver's tolerance.
 
 
 class LimitedGeneration(ColumnGeneration):
@@ -42,22 +42,24 @@ class LimitedGeneration(ColumnGeneration):
         self.height, self.peers = min(height, len(self.problem.topology.ranks) - 1), peers
         self.proof: HeightProof | None = None
         self._proved: Fraction | float = np.inf
-        self.groves: list[StreamGrove] = []
+        self.tree_sets: list[StreamTreeSet] = []
         usable = [root for root in self.problem.topology.ranks if self._can_be_root(root)]
         for (_, phase), roots in self.roots.items():
             if phase is not None:
                 # One tree of each root is improved from round to round, and one grown afresh.
                 twice = [root for root in roots if root in usable] * 2
-                self.groves.append(
-                    StreamGrove(self.problem, 0, phase, twice, [1] * len(twice), peers)
+                self.tree_sets.append(
+                    StreamTreeSet(self.problem, 0, phase, twice, [1] * len(twice), peers)
                 )
 
     def _can_be_root(self, root: int) -> bool:
         operation = self.problem.operations[0]
         if operation.shards or not operation.collective.phases:
             return True
-        groves = (StreamGrove(self.problem, 0, phase, [root], [1], self.peers) for phase in Phase)
-        return all(grove.least_height <= self.height for grove in groves)
+        tree_sets = (
+            StreamTreeSet(self.problem, 0, phase, [root], [1], self.peers) for phase in Phase
+        )
+        return all(tree_set.least_height <= self.height for tree_set in tree_sets)
 
     def reach(self, goal: Fraction, clock: Clock) -> Schedule:
         """Generate until the algbw is `goal` or can rise no more. `proof` then says why."""
@@ -65,7 +67,7 @@ class LimitedGeneration(ColumnGeneration):
             self.model.add_tree(source, routes)
         unlimited, target = clock.unlimited(), float(goal / self.model.unit)
         # The search for trees is random, so it may be luckier if it is repeated.
-        searches = [*SMOOTHING, *[0.0] * _FURTHER_SEARCHES] if self.groves else SMOOTHING
+        searches = [*SMOOTHING, *[0.0] * _FURTHER_SEARCHES] if self.tree_sets else SMOOTHING
         try:
             while True:
                 self.lp.solve(unlimited)
@@ -87,25 +89,25 @@ class LimitedGeneration(ColumnGeneration):
         return self.model.decode(self.lp.exact_values(unlimited))
 
     def cheap_trees(self, prices: Floats) -> Iterator[tuple[Source, Sequence[Route]]]:
-        if not self.groves:
+        if not self.tree_sets:
             arcs, traced = self.streams[0, None], self.with_trace(prices)
             for root, routes in cheapest_exchanges_within(arcs, traced, self.height, self.peers):
                 yield Source(0, None, root), routes
         nothing = np.zeros(len(prices), np.int64)
-        for grove in self.groves:
+        for tree_set in self.tree_sets:
             # The search adds noise of a fixed size, so the scale sets how greedy it is.
             scaled = prices / (prices.max() or 1) * 10 ** self.random.uniform(0.5, 4)
-            everyone = np.arange(len(grove.trees.root))
-            grove.trees.routes[len(everyone) // 2 :] = 0
+            everyone = np.arange(len(tree_set.trees.root))
+            tree_set.trees.routes[len(everyone) // 2 :] = 0
             # With every link overloaded, a move is tried at every route.
-            charges = Charges(
-                load=nothing + (1 << 40), capacity=nothing, price=scaled, stiffness=0.0
+            lagrangian = Lagrangian(
+                load=nothing + (1 << 40), capacity=nothing, price=scaled, penalty=0.0
             )
-            grove.lower(charges, self.height, everyone)
+            tree_set.lower(lagrangian, self.height, everyone)
             for _ in range(_PASSES):
-                grove.improve(charges, self.height, everyone)
-            for root, own in zip(grove.trees.root.tolist(), grove.trees.routes, strict=True):
-                yield self._shaped(grove.phase, root, [*grove.routes_of(own)])
+                tree_set.improve(lagrangian, self.height, everyone)
+            for root, own in zip(tree_set.trees.root.tolist(), tree_set.trees.routes, strict=True):
+                yield self._shaped(tree_set.phase, root, [*tree_set.routes_of(own)])
 
     def _shaped(self, phase: Phase, root: int, routes: list[Route]) -> tuple[Source, list[Route]]:
         """Branch in the switches that can, unless that makes peers of ranks that may not be."""
@@ -126,8 +128,8 @@ class LimitedGeneration(ColumnGeneration):
         onward, _, scale = priced_links(self.problem, prices)
         values = self.lp.exact_duals()
         floats = np.array([float(prices.get(link, 0)) for link in range(len(self.bandwidth))])
-        for grove in self.groves:
-            phase = grove.phase
+        for tree_set in self.tree_sets:
+            phase = tree_set.phase
             junctions = [*ranks, *sorted(self.problem.branching_switches(phase))]
             position = {node: index for index, node in enumerate(junctions)}
             costs = {

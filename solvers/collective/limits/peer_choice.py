@@ -21,32 +21,33 @@ from tightcut.solvers.collective.graphs.limiting_cut import RateProblem, least_c
 from tightcut.solvers.collective.packing.forest import node_weights
 from tightcut.solvers.kernel import Flags, Indices
 
-_FLOW_STEPS = 1 << 30
-_WIDTHS = 8
-_RANKS_DRAWN = 2048  # Over all draws.
-_MOST_DRAWS = 48
+_FLOW_STEPS = 1 << 30  # SciPy's maximum flow takes 32-bit integers.
+_WIDTHS = 8  # Routes are told apart by at most so many rates, since each costs a search.
+_RANKS_DRAWN, _MOST_DRAWS = 2048, 48  # The first is over all draws, so large fabrics get few.
+_EVENNESS = 2, 3, 1, 4  # Each suits some fabrics, so the draws take them in turn.
+_FILLING_CHANCE = 0.75  # Filling spare places usually helps, but can undo an even choice.
 _REPAIRS_PER_RANK = 200
 
 
 def choose_peers(problem: Problem, loads: Sequence[Fraction], clock: Clock) -> Flags | None:
     """A symmetric matrix over the nodes, or None if no choice was found that will do."""
-    drawer = _Drawer(problem, loads)
+    sampler = _PeerSampler(problem, loads)
     best, best_score = None, (Fraction(0), 0, 0.0)
-    for draw in range(min(_MOST_DRAWS, max(2, _RANKS_DRAWN // len(drawer.ranks)))):
+    for draw in range(min(_MOST_DRAWS, max(2, _RANKS_DRAWN // len(sampler.ranks)))):
         clock.report("choosing peers")
         if best is not None and not clock.seconds_left:
             break
-        pairs = drawer.draw(evenness=(2, 3, 1, 4)[draw % 4])
-        if (score := drawer.score(pairs, clock.unlimited())) and score > best_score:
+        pairs = sampler.draw(evenness=_EVENNESS[draw % len(_EVENNESS)])
+        if (score := sampler.score(pairs, clock.unlimited())) and score > best_score:
             best, best_score = pairs, score
     if best is None:
         return None
     peers = np.zeros((len(problem.topology.nodes),) * 2, np.bool_)
-    peers[np.ix_(drawer.ranks, drawer.ranks)] = best
+    peers[np.ix_(sampler.ranks, sampler.ranks)] = best
     return peers
 
 
-class _Drawer:
+class _PeerSampler:
     """Works on rank numbers. A hop from u to v has the links first[u, v] and last[u, v]."""
 
     def __init__(self, problem: Problem, loads: Sequence[Fraction]) -> None:
@@ -98,7 +99,7 @@ class _Drawer:
                 pairs[u, v] = pairs[v, u] = True
                 degree[[u, v]] += 1
                 np.add.at(served, [own[chosen] for own in links], 1)
-        if self.random.random() < 0.75:
+        if self.random.random() < _FILLING_CHANCE:
             self._fill(pairs, degree)
         return pairs
 

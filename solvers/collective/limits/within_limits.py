@@ -3,143 +3,136 @@
 import math
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import replace
 from fractions import Fraction
 
 from tightcut.certificates.collective.cut import crossing
 from tightcut.certificates.collective.peers import are_too_few, peer_cut_bound
-from tightcut.certificates.collective.verdict import best_bound, check_limits
 from tightcut.instances.collective.problem import Problem
-from tightcut.instances.errors import CheckError
 from tightcut.schedules.collective.schedule import Schedule, Tree
 from tightcut.schedules.collective.solution import HeightProof
 from tightcut.schedules.status import Stop
 from tightcut.solvers.clock import Clock, OutOfTimeError
-from tightcut.solvers.collective.limits.height_proofs import HeightProver, rules_out
-from tightcut.solvers.collective.limits.least_height import MAX_GENERATED_RANKS
-from tightcut.solvers.collective.limits.mirroring import Part, part_to_search
-from tightcut.solvers.collective.limits.rerouting import (
+from tightcut.solvers.collective.limits.fitting import (
     MAX_ROUTES,
-    Negotiation,
-    is_negotiable,
+    ScheduleFitter,
+    can_be_fitted,
     largest_unit,
     units_in,
 )
-from tightcut.solvers.collective.search import Job, Method
+from tightcut.solvers.collective.limits.height_proofs import HeightProver, rules_out
+from tightcut.solvers.collective.limits.least_height import MAX_GENERATED_RANKS
+from tightcut.solvers.collective.limits.mirroring import Part, part_to_search
+from tightcut.solvers.collective.local_search.ruin_and_recreate import ruin_and_recreate
+from tightcut.solvers.collective.search import MethodName, Search
 from tightcut.solvers.kernel import Flags
 
-NEGOTIATION = "negotiation"
+REROUTING = "negotiation"  # As results name it.
 
-_SEARCH_SECONDS = 45
-_USUAL_ROUTES = 100_000
-_MOST_PIECES = 128  # Into which a tree is cut, on average.
-_POOREST_RANKS = 4
-_CLOSE_ENOUGH = Fraction(499, 500)
+_REROUTING_SHARE = 0.3  # Of the time, where column generation follows.
+_FIRST_AIM_SHARE, _LATER_AIM_SHARE = 0.6, 0.3  # The first aim is the bound, which is often met.
+_USUAL_ROUTES = 100_000  # A round over so many takes about 0.1 s.
+_LEAST_PIECES, _MOST_PIECES = 16, 128  # Into which a tree may be cut, on average.
+_MOST_REFINEMENT = 8  # Of the unit, since finer trees fit more easily.
+_POOREST_RANKS = 4  # Around which a cut is tried.
+_CLOSE_ENOUGH = Fraction(499, 500)  # Where the bisection for the algbw ends.
 
 
-def bound_within_limits(job: Job) -> bool:
-    """Add the quick proofs. Return whether a schedule may exist."""
-    problem = job.problem
+def add_quick_bounds(search: Search) -> bool:
+    """Add the proofs that need no linear program. Return whether a schedule may exist."""
+    problem = search.problem
     if problem.max_peers:
-        job.certificate = replace(job.certificate, cut=_tightest_peer_cut(job))
+        search.add_cut(_tightest_peer_cut(search))
         if are_too_few(problem):
             return False
     if problem.max_height:
-        prover = HeightProver(problem, job.certificate.cut)
-        _add_proof(job, prover.best_proof(min(problem.max_height, len(problem.topology.ranks))))
-        if problem.max_height < prover.reach:
-            return False
+        prover = HeightProver(problem, search.certificate.cut)
+        _add_proof(search, prover.best_proof(min(problem.max_height, len(problem.topology.ranks))))
+        return problem.max_height >= prover.reach
     return True
 
 
-def solve_within_limits(job: Job, method: Method, solve_freely: Callable[[Job], None]) -> None:
+def solve(search: Search, solve_freely: Callable[[Search], None]) -> None:
     """Start from the best schedule without the limits, which `solve_freely` finds."""
-    problem = job.problem
-    free = replace(job, problem=problem.without_limits)
-    if not bound_within_limits(job):
+    problem, is_auto = search.problem, search.options.method == MethodName.AUTO
+    relaxation = search.related(problem.without_limits)
+    if not add_quick_bounds(search):
         return
-    try:
-        solve_freely(free)
-    finally:
-        job.certificate, job.method, job.stop = free.certificate, free.method, free.stop
-        bound_within_limits(job)
-    if free.schedule is None:
+    with relaxation.until_out_of_time():
+        solve_freely(relaxation)
+    search.add_bounds_of(relaxation)
+    search.stop, free = relaxation.stop, relaxation.best
+    if free is None or (is_auto and search.offer(free, relaxation.method)):
         return
-    if method is Method.AUTO and _is_within(job, problem, free.schedule):
-        job.schedule = free.schedule
-        return
-    clock, peers = job.search_monitor(_SEARCH_SECONDS), None
+    clock, peers = search.budget(3 / 4), None
     if problem.max_peers and problem.max_peers < len(problem.topology.ranks) - 1:
         from tightcut.solvers.collective.limits.peer_choice import choose_peers
 
-        peers = choose_peers(problem, job.usage_of(free.schedule).loads, clock)
+        peers = choose_peers(problem, relaxation.usage_of(free).loads, clock)
         if peers is None:
-            job.stop = Stop.GAVE_UP
+            search.stop = Stop.GAVE_UP
             return
     is_small = len(problem.topology.ranks) <= MAX_GENERATED_RANKS
-    can_generate = not problem.trees_per_root and (
-        is_small or method is not Method.AUTO or not free.schedule.trees
-    )
-    if method is Method.AUTO and free.schedule.trees:
-        job.method = NEGOTIATION
-        share = 0.3 if can_generate else 1
-        own = clock.within(share * clock.seconds_left)
-        _negotiate(job, free.schedule, peers, own, is_final=not can_generate)
-    if can_generate and job.has_gap:
-        generate_within_limits(job, peers, clock)
-    if job.has_gap and not clock.seconds_left:
-        job.stop = Stop.TIME_LIMIT
+    can_generate = not problem.trees_per_root and (is_small or not is_auto or not free.trees)
+    if is_auto and free.trees:
+        own = clock.share(_REROUTING_SHARE if can_generate else 1)
+        _reroute(search, free, peers, own, is_final=not can_generate)
+    if can_generate and search.has_gap:
+        generate(search, peers, clock)
+    if search.has_gap and not clock.seconds_left:
+        search.stop = Stop.TIME_LIMIT
 
 
-def generate_within_limits(job: Job, peers: Flags | None, clock: Clock) -> None:
+def generate(search: Search, peers: Flags | None, clock: Clock) -> None:
     from tightcut.formulations.collective.tree_lp import TreeLp
     from tightcut.solvers.collective.limits.limited_generation import LimitedGeneration
     from tightcut.solvers.collective.lp.generation import record_model
 
-    problem = job.problem
-    with job.effort.timing("build"):
+    problem = search.problem
+    with search.effort.timing("build"):
         model = TreeLp(problem)
     height = problem.max_height or len(problem.topology.ranks)
     generation = LimitedGeneration(model, height, peers)
-    if job.offer(generation.reach(_goal(job), clock)):
-        job.method = Method.COLUMN_GENERATION
-    record_model(job, model.program)
-    _add_proof(job, generation.proof)
+    search.offer(generation.reach(search.bound, clock), MethodName.COLUMN_GENERATION)
+    record_model(search, model.program)
+    _add_proof(search, generation.proof)
 
 
-def _negotiate(
-    job: Job, start: Schedule, peers: Flags | None, clock: Clock, *, is_final: bool
+def _reroute(
+    search: Search, start: Schedule, peers: Flags | None, clock: Clock, *, is_final: bool
 ) -> None:
     """Aim at the bound. If that fails and nothing else will be tried, bisect for the algbw."""
-    part = part_to_search(job.problem, start)
-    if not is_negotiable(part.problem, part.schedule):
-        part = _one_tree_a_root(job.problem)
-    problem, schedule, goal = part.problem, part.schedule, part.algbw_for(_goal(job))
+    ruin_and_recreate.compile_soon()
+    part = part_to_search(search.problem, start)
+    if not can_be_fitted(part.problem, part.schedule):
+        part = _one_tree_a_root(search.problem)
+    problem, schedule, goal = part.problem, part.schedule, part.algbw_for(search.bound)
     unit, ranks = largest_unit(problem, schedule), len(problem.topology.ranks)
     # Odd rates make the unit tiny, and a tree for each unit would then take minutes.
     most = min(MAX_ROUTES // ranks, _MOST_PIECES * len(schedule.trees))
     count = min(
-        units_in(problem, unit), most, max(_USUAL_ROUTES // ranks, 16 * len(schedule.trees))
+        units_in(problem, unit),
+        most,
+        max(_USUAL_ROUTES // ranks, _LEAST_PIECES * len(schedule.trees)),
     )
     if not problem.trees_per_root and (is_final or peers is not None):
-        finer = max(1, min(8, _USUAL_ROUTES // (count * ranks)))
+        finer = max(1, min(_MOST_REFINEMENT, _USUAL_ROUTES // (count * ranks)))
         unit, count = unit / finer, count * finer
-    negotiation = Negotiation(problem, schedule, unit, count, peers, keep_routes=peers is None)
-    negotiation.aim_at(goal)
+    fitter = ScheduleFitter(problem, schedule, unit, count, peers, keep_routes=peers is None)
+    fitter.aim_at(goal)
     if peers is not None:
-        negotiation.start_prices(job.usage_of(start).loads)
-    if not negotiation.lower(problem.max_height or ranks, clock.unlimited()):
+        fitter.start_prices(search.usage_of(start).loads)
+    if not fitter.lower(problem.max_height or ranks, clock.unlimited()):
         return
-    negotiation.keep()
-    reached, failed, aim = negotiation.algbw(), goal, goal
+    fitter.keep()
+    reached, failed, aim = fitter.algbw(), goal, goal
     with suppress(OutOfTimeError):
         while reached < goal:
-            negotiation.aim_at(aim)
-            share = 0.6 if aim == goal else 0.3
+            fitter.aim_at(aim)
+            share = _FIRST_AIM_SHARE if aim == goal else _LATER_AIM_SHARE
             with suppress(OutOfTimeError):
-                negotiation.fit(clock.within(share * clock.seconds_left), math.inf)
-            if (now := negotiation.algbw()) > reached:
-                negotiation.keep()
+                fitter.fit(clock.share(share))
+            if (now := fitter.algbw()) > reached:
+                fitter.keep()
                 reached = now
             if now < aim:
                 failed = aim
@@ -147,8 +140,8 @@ def _negotiate(
                 break
             clock.step("searching for the best throughput")
             aim = Fraction(math.sqrt(reached * failed))
-    if fitted := negotiation.schedule():
-        job.offer(part.completed(fitted))
+    if fitted := fitter.schedule():
+        search.offer(part.completed(fitted), REROUTING)
 
 
 def _one_tree_a_root(problem: Problem) -> Part:
@@ -164,33 +157,19 @@ def _one_tree_a_root(problem: Problem) -> Part:
     return Part(problem, Schedule([], trees))
 
 
-def _goal(job: Job) -> Fraction:
-    bound = best_bound(job.problem, job.certificate)
-    assert bound is not None
-    return bound.value
-
-
-def _is_within(job: Job, limits: Problem, schedule: Schedule) -> bool:
-    try:
-        check_limits(limits, schedule, job.usage_of(schedule))
-    except CheckError:
-        return False
-    return True
-
-
-def _add_proof(job: Job, proof: HeightProof | None) -> None:
+def _add_proof(search: Search, proof: HeightProof | None) -> None:
     """Keep the proof if it lowers the bound."""
-    if proof is None or proof.height != job.problem.max_height:
+    if proof is None or proof.height != search.problem.max_height:
         return
-    if rules_out(job.problem, proof, _goal(job)):
-        job.certificate = replace(job.certificate, heights=[proof])
+    if rules_out(search.problem, proof, search.bound):
+        search.add_height_proof(proof)
 
 
-def _tightest_peer_cut(job: Job) -> frozenset[int] | None:
+def _tightest_peer_cut(search: Search) -> frozenset[int] | None:
     """The limiting cut, or one around a rank that has more direct links than peers."""
-    problem, topology = job.problem, job.problem.topology
+    problem, topology = search.problem, search.problem.topology
     everything = frozenset(range(len(topology.nodes)))
-    sides = [job.certificate.cut] if job.certificate.cut is not None else []
+    sides = [search.certificate.cut] if search.certificate.cut is not None else []
     sides += [frozenset([rank]) for rank in _poorest_ranks(problem, inward=False)]
     sides += [everything - {rank} for rank in _poorest_ranks(problem, inward=True)]
     crossed = [side for side in sides if crossing(problem, side)]

@@ -1,4 +1,4 @@
-"""The trees of one stream as the arrays that regrowth works on, and back as routes."""
+"""The trees of one stream as the arrays that ruin and recreate works on, and back as routes."""
 
 from collections.abc import Iterator, Sequence
 from itertools import chain, pairwise
@@ -9,21 +9,20 @@ from tightcut.instances.collective.problem import Phase, Problem
 from tightcut.schedules.collective.schedule import Route
 from tightcut.solvers.collective.graphs.graph import Graph, grouped, indices
 from tightcut.solvers.collective.graphs.hop_distance import hops_by_peers, hops_from
-from tightcut.solvers.collective.local_search.ruin_and_recreate import (
+from tightcut.solvers.collective.local_search.arrays import (
     Arcs,
-    Charges,
+    Lagrangian,
     Network,
     Trees,
-    regrow,
     scratch_for,
 )
+from tightcut.solvers.collective.local_search.ruin_and_recreate import ruin_and_recreate
 from tightcut.solvers.kernel import Flags, Indices
 
-_PRICE_STEP = 0.6  # What a price gains in a round for each unit of overload.
-_DETOUR_ARCS = 2
+_DETOUR_ARCS = 2  # Enough to go round one busy switch.
 
 
-class Grove:
+class TreeSet:
     """Trees from `roots` that carry `weights`. They start without routes."""
 
     def __init__(
@@ -41,14 +40,14 @@ class Grove:
         self._width = 1 + _longest_route(graph)
         routes = np.zeros((len(roots), graph.size, self._width), np.int32)
         self.trees = Trees(indices(roots), indices(weights), rows, hops, routes)
-        self._scratch = scratch_for(graph.size, len(graph.tail), self._width, seed=0)
+        self._scratch = scratch_for(graph.size, len(graph.tail), self._width)
 
     @property
-    def work(self) -> int:
-        """How many hops have been searched so far."""
-        return self._scratch.hops_searched
+    def scans(self) -> int:
+        """How many hops have been scanned so far."""
+        return int(self._scratch.run["scans"][0])
 
-    def plant(self, routes: Sequence[Route], trees: Sequence[Sequence[int]]) -> None:
+    def set_routes(self, routes: Sequence[Route], trees: Sequence[Sequence[int]]) -> None:
         """Give each tree the routes that it lists. One that is too long is left out."""
         table, ends = self._as_rows(routes)
         for index, listed in enumerate(trees):
@@ -61,13 +60,17 @@ class Grove:
             total += weight * np.bincount(_arcs_of(routes), minlength=len(total))
         return total
 
-    def lower(self, charges: Charges, height: int, chosen: Indices) -> bool:
+    def lower(self, lagrangian: Lagrangian, height: int, chosen: Indices) -> bool:
         """Attach all that is missing or too deep in these trees. Return whether that worked."""
-        return regrow(self._network, charges, self.trees, self._scratch, chosen, height, True)
+        return ruin_and_recreate(
+            self._network, lagrangian, self.trees, self._scratch, chosen, height, True
+        )
 
-    def improve(self, charges: Charges, height: int, chosen: Indices) -> None:
+    def improve(self, lagrangian: Lagrangian, height: int, chosen: Indices) -> None:
         """Try a move at each route of these trees that uses an overloaded link."""
-        regrow(self._network, charges, self.trees, self._scratch, chosen, height, False)
+        ruin_and_recreate(
+            self._network, lagrangian, self.trees, self._scratch, chosen, height, False
+        )
 
     def routes_of(self, routes: Arcs) -> Iterator[Route]:
         """The routes in one tree's array, in order of depth."""
@@ -99,8 +102,8 @@ class Grove:
         return table, nodes[lasts]
 
 
-class StreamGrove(Grove):
-    """A grove for one phase of one operation."""
+class StreamTreeSet(TreeSet):
+    """The trees of one phase of one operation."""
 
     def __init__(
         self,
@@ -114,19 +117,6 @@ class StreamGrove(Grove):
         graph = Graph.of(problem.topology, problem.operations[group].members, phase)
         super().__init__(graph, roots, weights, peers)
         self.group, self.phase = group, phase
-
-
-def update_prices(charges: Charges) -> None:
-    """Raise the prices of overloaded links, and lower those of underused ones."""
-    load, capacity, price, stiffness = charges
-    price += _PRICE_STEP * stiffness * (load - capacity)
-    price.clip(0, out=price)
-
-
-def compile_regrowth() -> None:
-    """Grow one tiny tree, so that compiling the kernel comes out of no search's time."""
-    pair = Grove(Graph(2, indices([0]), indices([1]), indices([0, 1])), [0], [1])
-    pair.lower(Charges(indices([0]), indices([1]), np.zeros(1), 1.0), 1, indices([0]))
 
 
 def _network(graph: Graph, peers: Flags | None) -> Network:

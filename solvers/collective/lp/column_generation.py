@@ -24,9 +24,9 @@ from tightcut.solvers.collective.lp.pricing import cheapest_exchanges, cheapest_
 from tightcut.solvers.kernel import Floats
 
 _TOLERANCE = 1e-9
-SMOOTHING = (0.9, 0.5, 0.0)
-_CUT_TRIES = 4
-_PRIMAL_SIMPLEX = 4
+SMOOTHING = (0.9, 0.5, 0.0)  # Weights of the best prices, tried in turn until a tree improves.
+_CUT_TRIES = 4  # Components of the links with room, tried as a side of a cut in each round.
+_PRIMAL_SIMPLEX = 4  # In HiGHS's numbering. A new column leaves the last basis primal feasible.
 
 
 class ColumnGeneration:

@@ -1,4 +1,4 @@
-"""Solves the cut LP, with the sweep as its separation routine.
+"""Solves the cut LP, with minimum cuts as its separation routine.
 
 The optimum of a relaxation is an extreme point, far from the cuts that will matter. So cuts are
 sought on the way to it from a point that is known to satisfy them all (in-out separation).
@@ -15,19 +15,19 @@ from tightcut.instances.exact import common_scale
 from tightcut.solvers.backends.highs import WarmLp
 from tightcut.solvers.clock import Clock
 from tightcut.solvers.collective.graphs.graph import Graph
-from tightcut.solvers.collective.graphs.min_cut import ShortCut, Sweep
+from tightcut.solvers.collective.graphs.min_cut import MinCuts, ViolatedCut
 from tightcut.solvers.kernel import Floats
 
-_RESOLUTION = 1 << 44  # Floats are swept as multiples of the whole supply over this.
+_RESOLUTION = 1 << 44  # Floats are rounded to multiples of the whole supply over this.
 _TOLERANCE = 1e-8
-_STEPS_OUT = (0.5, 0.5, 1)
+_STEPS_OUT = (0.5, 0.5, 1)  # The parts of the way to the optimum at which cuts are sought.
 
 
 class CuttingPlanes:
     def __init__(self, model: CutLp) -> None:
         self.model, self.lp = model, WarmLp(model.program)
         topology = model.problem.topology
-        self.sweeps = [Sweep(Graph.of(topology, s.sinks, s.phase)) for s in model.streams]
+        self.min_cuts = [MinCuts(Graph.of(topology, s.sinks, s.phase)) for s in model.streams]
         self.random = np.random.default_rng(0)
         # Nothing sent, with the links shared out evenly, satisfies every cut.
         self.inner = np.zeros(len(model.program.variables))
@@ -75,10 +75,10 @@ class CuttingPlanes:
             supply = np.zeros(stream.size, dtype=np.int64)
             supply[list(stream.operation.members)] = rates * scale
             need = int(supply.sum() * (1 - _TOLERANCE))
-            sweep = self.sweeps[index]
-            sinks = self.random.permutation(sweep.graph.terminals)
+            min_cuts = self.min_cuts[index]
+            sinks = self.random.permutation(min_cuts.graph.terminals)
             added |= self.add(
-                index, sweep.short_cuts(capacity.astype(np.int64), supply, need, sinks)
+                index, min_cuts.cuts_below(capacity.astype(np.int64), supply, need, sinks)
             )
         return added
 
@@ -91,8 +91,8 @@ class CuttingPlanes:
             for member, rate in zip(stream.operation.members, rates, strict=True):
                 supply[member] = whole[rate]
             capacity = [whole[variable] for variable in self.model.use[index]]
-            added |= self.add(index, self.sweeps[index].violated_cuts(capacity, supply))
+            added |= self.add(index, self.min_cuts[index].violated_cuts(capacity, supply))
         return added
 
-    def add(self, index: int, cuts: Sequence[ShortCut]) -> bool:
+    def add(self, index: int, cuts: Sequence[ViolatedCut]) -> bool:
         return sum(self.model.add_cut(index, set(cut.nodes.tolist())) for cut in cuts) > 0

@@ -1,7 +1,6 @@
 """The methods that hand a whole Pyomo or CVXPY model to any solver."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from fractions import Fraction
 from typing import Any, Protocol
 
@@ -20,7 +19,7 @@ from tightcut.solvers.backends.modellers import model_size, solve_model
 from tightcut.solvers.backends.proof_search import prove
 from tightcut.solvers.clock import Clock
 from tightcut.solvers.collective.packing.allocations import realise
-from tightcut.solvers.collective.search import Job, Method
+from tightcut.solvers.collective.search import MethodName, Search
 
 
 class Formulated(Protocol):
@@ -29,16 +28,16 @@ class Formulated(Protocol):
     def decode(self) -> Allocation: ...
 
 
-def build_model(job: Job, method: Method) -> Formulated:
-    job.clock.step("building the model")
-    build = _formulation(job.problem, method)
-    with job.effort.timing("build"):
-        return build(job.problem)
+def build_model(search: Search, method: MethodName) -> Formulated:
+    search.clock.step("building the model")
+    build = _formulation(search.problem, method)
+    with search.effort.timing("build"):
+        return build(search.problem)
 
 
-def _formulation(problem: Problem, method: Method) -> Callable[[Problem], Formulated]:
+def _formulation(problem: Problem, method: MethodName) -> Callable[[Problem], Formulated]:
     """Each modelling library is slow to import, so only the one that is needed is."""
-    if method is Method.MILP:
+    if method is MethodName.MILP:
         from tightcut.formulations.collective.tree_milp import TreeMilp
 
         return TreeMilp
@@ -51,42 +50,43 @@ def _formulation(problem: Problem, method: Method) -> Callable[[Problem], Formul
     return FlowLp
 
 
-def solve_and_decode(job: Job, formulated: Formulated, clock: Clock) -> None:
-    job.effort.variables, job.effort.constraints = model_size(formulated.model)
-    if job.model_path:
-        write_model(formulated.model, job.model_path)
-    clock.step(f"solving the model with {job.solver}")
-    job.stop, has_solution, bound = solve_model(formulated.model, job.solver, clock)
-    job.effort.solver_bound = bound and _as_algbw(job.problem, bound)
+def solve_and_decode(
+    search: Search, formulated: Formulated, method: MethodName, clock: Clock
+) -> None:
+    search.effort.variables, search.effort.constraints = model_size(formulated.model)
+    if search.options.model_path:
+        write_model(formulated.model, search.options.model_path)
+    clock.step(f"solving the model with {search.options.solver}")
+    search.stop, has_solution, bound = solve_model(formulated.model, search.options.solver, clock)
+    search.effort.solver_bound = bound and _as_algbw(search.problem, bound)
     if has_solution:
-        decode(job, formulated)
+        decode(search, formulated, method)
 
 
-def decode(job: Job, formulated: Formulated) -> None:
+def decode(search: Search, formulated: Formulated, method: MethodName) -> None:
     """A solution that the solver has found is turned into trees even if the time is up."""
-    clock = job.clock.unlimited()
+    clock = search.clock.unlimited()
     clock.step("making the solution exact")
     allocation = formulated.decode()
-    job.offer(realise(job.problem, allocation, clock))
-    if not job.problem.has_branching_switches:  # There, prices prove nothing without moats.
-        job.add_prices(allocation.prices)
+    search.offer(realise(search.problem, allocation, clock), method)
+    if not search.problem.has_branching_switches:  # There, prices prove nothing without moats.
+        search.add_prices(allocation.prices)
 
 
-def prove_tree_count_optimal(job: Job, clock: Clock, *, improve: bool = True) -> None:
+def prove_tree_count_optimal(search: Search, clock: Clock, *, improve: bool = True) -> None:
     """Show by branching that no K-tree schedule is faster, or with `improve` take one that is."""
-    problem = job.problem
-    while job.has_gap and counting_size(problem) <= MAX_COUNTING_VARIABLES:
-        ceiling = job.algbw_of(job.schedule)
-        search = prove(counting_program(problem, ceiling), None, clock)
-        if search.is_complete:
-            job.certificate = replace(
-                job.certificate, counting=CountingProof(ceiling, search.proof)
-            )
-            job.stop = Stop.FINISHED
-        elif search.better is None:
-            job.stop = Stop.GAVE_UP if clock.seconds_left else Stop.TIME_LIMIT
-        elif improve and job.offer(realise(problem, _counts(problem, search.better), job.clock)):
-            continue
+    problem = search.problem
+    while search.has_gap and counting_size(problem) <= MAX_COUNTING_VARIABLES:
+        attempt = prove(counting_program(problem, search.algbw), None, clock)
+        if attempt.is_complete:
+            search.add_counting_proof(CountingProof(search.algbw, attempt.proof))
+            search.stop = Stop.FINISHED
+        elif attempt.better is None:
+            search.stop_early(clock)
+        elif improve:
+            better = realise(problem, _counts(problem, attempt.better), search.clock)
+            if search.offer(better, "proof search"):
+                continue
         return
 
 

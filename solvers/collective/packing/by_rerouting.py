@@ -1,4 +1,4 @@
-"""Packs a few trees by negotiation, where peeling has failed and there are many switches.
+"""Packs a few trees by local search, where peeling has failed and there are many switches.
 
 A broadcast over rails is the usual case: each box must be entered once through each NIC, and
 peeling would have to learn that box by box.
@@ -8,33 +8,27 @@ import numpy as np
 
 from tightcut.solvers.clock import Clock
 from tightcut.solvers.collective.graphs.graph import PackedTree, Packing, indices
-from tightcut.solvers.collective.local_search.ruin_and_recreate import Charges
-from tightcut.solvers.collective.local_search.tree_set import Grove, update_prices
+from tightcut.solvers.collective.local_search.arrays import Lagrangian
+from tightcut.solvers.collective.local_search.rerouting import Rerouter
+from tightcut.solvers.collective.local_search.tree_set import TreeSet
 
 _MAX_NODES_IN_ALL = 1_000_000
-_MOST_ROUNDS = 2_000
-_FIRST_PRICE = 2
+_FIRST_PRICE = 2  # Of the narrowest arc, so that the first trees spare it.
+_PATIENCE = 100  # Long, since what follows a failure is far slower.
 
 
-def pack_by_negotiation(packing: Packing, clock: Clock) -> list[PackedTree] | None:
+def pack_by_rerouting(packing: Packing, clock: Clock) -> list[PackedTree] | None:
     """None if there are too many trees, or they do not come to fit."""
-    graph, count = packing.graph, sum(packing.supply)
+    graph, count, height = packing.graph, sum(packing.supply), len(packing.graph.terminals)
     if count * graph.size > _MAX_NODES_IN_ALL:
         return None
     roots = np.repeat(range(graph.size), packing.supply).tolist()
-    grove = Grove(graph, roots, [1] * count)
-    height, random = len(graph.terminals), np.random.default_rng(0)
     capacity = indices([min(amount, count * height) for amount in packing.capacity])
     scarcity = 1 / np.maximum(capacity, 1)
-    load, price = np.zeros_like(capacity), _FIRST_PRICE * scarcity / scarcity.max()
-    charges = Charges(load, capacity, price, 1.0)
-    if not grove.lower(charges, height, np.arange(count)):
+    prices = _FIRST_PRICE * scarcity / scarcity.max()
+    trees = TreeSet(graph, roots, [1] * count)
+    rerouter = Rerouter([trees], Lagrangian(np.zeros_like(capacity), capacity, prices, 1.0))
+    if not (rerouter.lower(height, clock) and rerouter.fit(clock, patience=_PATIENCE)):
         return None
-    for _ in range(_MOST_ROUNDS):
-        if (load <= capacity).all():
-            pairs = zip(roots, grove.trees.routes, strict=True)
-            return [PackedTree(root, 1, grove.routes_of(routes)) for root, routes in pairs]
-        clock.step("packing trees")
-        update_prices(charges)
-        grove.improve(charges, height, random.permutation(count))
-    return None
+    pairs = zip(roots, trees.trees.routes, strict=True)
+    return [PackedTree(root, 1, trees.routes_of(routes)) for root, routes in pairs]

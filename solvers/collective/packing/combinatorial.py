@@ -12,7 +12,7 @@ from tightcut.schedules.collective.schedule import Schedule
 from tightcut.solvers.clock import Clock
 from tightcut.solvers.collective.graphs.graph import Graph, Packing
 from tightcut.solvers.collective.graphs.limiting_cut import (
-    Limit,
+    RateCut,
     RateProblem,
     exact_tree_count,
     least_cut,
@@ -114,6 +114,6 @@ def _published_packing(rates: RateProblem, clock: Clock) -> Packing:
     return rates.in_trees(rate / count, count)
 
 
-def _sending_side(graph: Graph, limit: Limit, phase: Phase) -> frozenset[int]:
+def _sending_side(graph: Graph, limit: RateCut, phase: Phase) -> frozenset[int]:
     inside = frozenset(limit.inside.tolist())
     return inside if phase is Phase.REDUCE else frozenset(range(graph.size)) - inside

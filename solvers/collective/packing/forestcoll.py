@@ -14,7 +14,7 @@ import numpy as np
 
 from tightcut.solvers.clock import Clock
 from tightcut.solvers.collective.graphs.graph import Graph, PackedTree, Packing, grouped, indices
-from tightcut.solvers.collective.graphs.min_cut import Sweep
+from tightcut.solvers.collective.graphs.min_cut import MinCuts
 from tightcut.solvers.collective.packing.edge_splitting import remove_switches
 from tightcut.solvers.kernel import Amounts, amounts
 
@@ -27,12 +27,12 @@ class _Batch:
 
 
 def pack_by_forestcoll(packing: Packing, clock: Clock) -> list[PackedTree]:
-    direct, stock = remove_switches(packing, clock)
+    direct, routed = remove_switches(packing, clock)
     ends = list(zip(direct.graph.tail.tolist(), direct.graph.head.tolist(), strict=True))
     return [
         PackedTree(batch.nodes[0], copies, routes)
         for batch in _grow_batches(direct, clock)
-        for copies, routes in stock.draw([ends[arc] for arc in batch.arcs], batch.copies)
+        for copies, routes in routed.draw([ends[arc] for arc in batch.arcs], batch.copies)
     ]
 
 
@@ -45,7 +45,7 @@ def _grow_batches(packing: Packing, clock: Clock) -> list[_Batch]:
     done = 0
     while waiting:
         batch = waiting.pop()
-        gauge, reached = _Gauge(graph, waiting, capacity), set(batch.nodes)
+        auxiliary, reached = _AuxiliaryNetwork(graph, waiting, capacity), set(batch.nodes)
         # An arc that is refused enters a tight cut, which stays tight: one pass is enough.
         for sender in batch.nodes:
             clock.step("growing trees", done / total)
@@ -53,12 +53,12 @@ def _grow_batches(packing: Packing, clock: Clock) -> list[_Batch]:
                 receiver = int(graph.head[arc])
                 if receiver in reached or not capacity[arc]:
                     continue
-                copies = gauge.spare(sender, receiver, min(batch.copies, int(capacity[arc])))
+                copies = auxiliary.spare(sender, receiver, min(batch.copies, int(capacity[arc])))
                 if not copies:
                     continue
                 if copies < batch.copies:
                     waiting.append(_Batch(batch.copies - copies, [*batch.nodes], [*batch.arcs]))
-                    batch.copies, gauge = copies, _Gauge(graph, waiting, capacity)
+                    batch.copies, auxiliary = copies, _AuxiliaryNetwork(graph, waiting, capacity)
                 capacity[arc] -= copies
                 batch.arcs.append(arc)
                 batch.nodes.append(receiver)
@@ -68,7 +68,7 @@ def _grow_batches(packing: Packing, clock: Clock) -> list[_Batch]:
     return finished
 
 
-class _Gauge:
+class _AuxiliaryNetwork:
     """The network in which each waiting batch is a source with arcs to the nodes that it has."""
 
     def __init__(self, graph: Graph, waiting: list[_Batch], capacity: Amounts) -> None:
@@ -78,7 +78,7 @@ class _Gauge:
         ]
         tail = np.concatenate([graph.tail, indices([feed[0] for feed in feeds])])
         head = np.concatenate([graph.head, indices([feed[1] for feed in feeds])])
-        self._sweep = Sweep(Graph(graph.size + len(started), tail, head, graph.terminals))
+        self._min_cuts = MinCuts(Graph(graph.size + len(started), tail, head, graph.terminals))
         self._capacity = capacity
         self._feeds = np.array([feed[2] for feed in feeds], dtype=capacity.dtype)
         self._supply = np.array([0] * graph.size + [b.copies for b in started], capacity.dtype)
@@ -92,5 +92,5 @@ class _Gauge:
         need, supply = self._waiting_copies + most, self._supply.copy()
         supply[sender] = need
         capacity = np.concatenate([self._capacity, self._feeds])
-        short = self._sweep.short_cuts(capacity, supply, need, indices([receiver]))
+        short = self._min_cuts.cuts_below(capacity, supply, need, indices([receiver]))
         return short[0].inflow - self._waiting_copies if short else most

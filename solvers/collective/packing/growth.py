@@ -17,7 +17,8 @@ from tightcut.solvers.collective.packing.known_cuts import KnownCuts
 from tightcut.solvers.kernel import Amounts, Flags, Floats, Indices, helper, kernel
 
 _NONE = -1
-_DEAD_END = 1 << 62
+_DEAD_END = 1 << 62  # Later than any attempt.
+_EXACT_IN_FLOATS = 1 << 53
 
 
 class GrownTree(NamedTuple):
@@ -29,37 +30,14 @@ class GrownTree(NamedTuple):
     ends: Indices
 
 
-class Grower:
-    def __init__(self, graph: Graph, full_capacity: Amounts) -> None:
-        self._graph = graph
-        self._first_out, self._arcs_out = grouped(graph.tail, graph.size)
-        self._full = np.maximum(full_capacity, 1)
+class _Network(NamedTuple):
+    """The arcs out of node v are arcs_out[first_out[v] : first_out[v + 1]]."""
 
-    def grow(
-        self,
-        root: int,
-        copies: int,
-        capacity: Amounts,
-        cuts: KnownCuts,
-        noise: Floats | None = None,
-    ) -> GrownTree:
-        """A tree that can be taken `copies` times, or else as often as halving that allows."""
-        graph = self._graph
-        share_left = (capacity / self._full).astype(np.float64, copy=False)
-        if noise is not None:
-            share_left *= noise
-        budget = capacity, cuts.slack, cuts.members, cuts.entered_by, cuts.entered_count
-        network = graph.tail, graph.head, self._first_out, self._arcs_out, graph.is_terminal
-        # The order only breaks ties, so 16 bits will do, and those sort in linear time.
-        by_share = np.argsort((share_left * 65535).astype(np.uint16), kind="stable")
-        room = 8 * len(graph.terminals) + graph.size
-        while True:
-            arcs, ends = np.empty(room, np.int64), np.empty(len(graph.terminals), np.int64)
-            taken, routes = _grow(*network, *budget, share_left, by_share, root, copies, arcs, ends)
-            if taken >= 0:
-                used = ends[routes - 1] if routes else 0
-                return GrownTree(root, int(taken), arcs[:used].copy(), ends[:routes])
-            room *= 4
+    tail: Indices
+    head: Indices
+    first_out: Indices
+    arcs_out: Indices
+    is_terminal: Flags
 
 
 class _Budget(NamedTuple):
@@ -75,115 +53,105 @@ class _Budget(NamedTuple):
     free_entry: Indices  # The attempt and arc that made it; _NONE while it is still to be had.
 
 
-class _Search(NamedTuple):
-    """A turn's labels, each switch's list of usable arcs in, and the route being traced."""
+class _Turn(NamedTuple):
+    """The labels of one turn, and the route being traced. `first_` and `next_` link lists."""
 
-    tail: Indices
     share_left: Floats
-    distance: Indices
-    first_in: Indices
-    next_in: Indices
+    by_share: Indices  # The arcs, by rising share.
+    depth: Indices  # Of the terminals in the tree.
+    distance: Indices  # Of a switch from the senders.
+    first_in: Indices  # The usable arcs into a switch.
+    first_offer: Indices  # The arcs to new terminals, by the distance of their tails.
     tried_in: Indices  # For each switch, the last attempt that went through it.
-    weighed_in: Indices  # For each arc, the last attempt that tried it.
     path: Indices
+    queue: Indices
+    next_in: Indices
+    next_offer: Indices
+    offered_in: Indices  # For each arc to a new terminal, the last turn that could use it.
+    weighed_in: Indices  # For each arc, the last attempt that tried it.
 
 
-@kernel(compile_seconds=0, steps=lambda: 1)
+class Grower:
+    def __init__(self, graph: Graph, full_capacity: Amounts) -> None:
+        self._graph, self._full = graph, np.maximum(full_capacity, 1)
+        leaving = grouped(graph.tail, graph.size)
+        self._network = _Network(graph.tail, graph.head, *leaving, graph.is_terminal)
+
+    def grow(
+        self,
+        root: int,
+        copies: int,
+        capacity: Amounts,
+        cuts: KnownCuts,
+        noise: Floats | None = None,
+    ) -> GrownTree:
+        """A tree that can be taken `copies` times, or else as often as halving that allows."""
+        graph, known = self._graph, (cuts.slack, cuts.members, cuts.entered_by, cuts.entered_count)
+        share_left = (capacity / self._full).astype(np.float64, copy=False)
+        if noise is not None:
+            share_left *= noise
+        # The order only breaks ties, so 16 bits will do, and those sort in linear time.
+        by_share = np.argsort((share_left * 65535).astype(np.uint16), kind="stable")
+        room = 8 * len(graph.terminals) + graph.size
+        while True:
+            free_entry = np.where(cuts.members[: len(cuts.slack), root], 0, _NONE)
+            spent = np.zeros_like(capacity), np.zeros_like(cuts.slack)
+            budget = _Budget(capacity, *known, *spent, free_entry)
+            by_node, by_arc = np.full((7, graph.size), _NONE), np.zeros((4, len(capacity)), int)
+            turn = _Turn(share_left, by_share, *by_node, *by_arc)
+            arcs, ends = np.empty(room, np.int64), np.zeros(len(graph.terminals), np.int64)
+            taken, routes = _grow(self._network, budget, turn, root, copies, arcs, ends)
+            if taken >= 0:
+                return GrownTree(
+                    root, int(taken), arcs[: ends[routes]].copy(), ends[1 : routes + 1]
+                )
+            room *= 4
+
+
+@kernel(
+    compile_seconds=2.5,
+    steps=lambda network, ends: 15 * len(network.tail) * len(ends),  # About a tree for each root.
+    indexes_only=True,
+)
 def _grow(
-    tail: Indices,
-    head: Indices,
-    first_out: Indices,
-    arcs_out: Indices,
-    is_terminal: Flags,
-    capacity: Amounts,
-    slack: Amounts,
-    members: Flags,
-    entered_by: Indices,
-    entered_count: Indices,
-    share_left: Floats,
-    by_share: Indices,
+    network: _Network,
+    budget: _Budget,
+    turn: _Turn,
     root: int,
     copies: int,
     arcs: Indices,
     ends: Indices,
 ) -> tuple[int, int]:
-    """Fill `arcs` and `ends`. Return the copies (-1 if `arcs` is too short) and the routes."""
-    size, arc_count = len(is_terminal), len(tail)
-    free_entry = np.zeros(len(slack), np.int64)
-    for cut in range(len(slack)):
-        free_entry[cut] = 0 if members[cut, root] else _NONE
-    uses, paid = np.zeros(arc_count, capacity.dtype), np.zeros(len(slack), capacity.dtype)
-    budget = _Budget(capacity, slack, members, entered_by, entered_count, uses, paid, free_entry)
-    distance, first_in = np.zeros(size, np.int64), np.zeros(size, np.int64)
-    next_in, tried_in = np.zeros(arc_count, np.int64), np.zeros(size, np.int64)
-    path, queue = np.zeros(size, np.int64), np.zeros(size, np.int64)
-    weighed_in = np.zeros(arc_count, np.int64)
-    search = _Search(tail, share_left, distance, first_in, next_in, tried_in, weighed_in, path)
-    last_arc_of, next_last = np.zeros(size, np.int64), np.zeros(arc_count, np.int64)
-    offered_in, depth = np.zeros(arc_count, np.int64), np.zeros(size, np.int64)
-    for node in range(size):
-        depth[node] = _NONE
-    depth[root] = 0
+    """Put route i in arcs[ends[i] : ends[i + 1]]. Return the copies, and the number of routes.
 
-    routes, used, level, height, turn, attempt = 0, 0, 0, 0, 0, 0
+    The copies are 0 if the tree is stuck, and -1 if `arcs` is too short.
+    """
+    turn.depth[root] = 0
+    routes, level, height, turns, attempt = 0, 0, 0, 0, 0
     detours, grew = False, False
     while routes < len(ends) - 1:
-        # Label the switches that this level's senders reach, and mark the arcs to new terminals.
-        turn += 1
-        reached, scanned, offers = 0, 0, 0
-        for node in range(size):
-            distance[node] = first_in[node] = last_arc_of[node] = tried_in[node] = _NONE
-            if depth[node] == level:
-                distance[node], queue[reached] = 0, node
-                reached += 1
-        while scanned < reached:
-            node = queue[scanned]
-            scanned += 1
-            for slot in range(first_out[node], first_out[node + 1]):
-                arc = arcs_out[slot]
-                target = head[arc]
-                if depth[target] != _NONE or not _is_open(budget, arc, copies):
-                    continue
-                if is_terminal[target]:
-                    offered_in[arc] = turn
-                    offers += 1
-                    continue
-                if distance[target] == _NONE:
-                    distance[target], queue[reached] = distance[node] + 1, target
-                    reached += 1
-                if detours or distance[target] == distance[node] + 1:
-                    next_in[arc], first_in[target] = first_in[target], arc
-
-        routes_before, longest = routes, 0
-        for position in range(arc_count if offers else 0):
-            arc = by_share[position]
-            if offered_in[arc] == turn:
-                length = distance[tail[arc]]
-                next_last[arc], last_arc_of[length] = last_arc_of[length], arc
-                longest = max(longest, length)
+        turns += 1
+        has_offers = _label_switches(network, budget, turn, level, copies, detours, turns)
+        longest, routes_before = _list_offers(network, turn, turns) if has_offers else 0, routes
         for length in range(longest + 1):
-            arc = last_arc_of[length]
+            arc = turn.first_offer[length]
             while arc != _NONE:
-                if depth[head[arc]] == _NONE:
+                if turn.depth[network.head[arc]] == _NONE:
                     attempt += 1
-                    steps = _trace(budget, search, arc, head[arc], copies, attempt, detours)
-                    if used + steps > len(arcs):
+                    steps = _trace(network, budget, turn, arc, copies, attempt, detours)
+                    if ends[routes] + steps > len(arcs):
                         return -1, 0
                     if steps:
-                        for step in range(steps):
-                            arcs[used + step] = path[steps - 1 - step]
-                        used += steps
-                        ends[routes] = used
-                        routes += 1
-                        depth[head[arc]] = level + 1
-                        height = max(height, level + 1)
-                arc = next_last[arc]
+                        _record_route(turn.path, steps, arcs, ends, routes)
+                        routes, height = routes + 1, max(height, level + 1)
+                        turn.depth[network.head[arc]] = level + 1
+                arc = turn.next_offer[arc]
 
         # A level is done when a turn adds nothing, or had no switch whose label could go stale.
         grew = grew or routes > routes_before
         if routes == routes_before or longest == 0:
             level += 1
-        if level > height:
+        if level > height:  # Go round again: with detours while they help, then with fewer copies.
             level = 0
             if not detours or grew:
                 detours, grew = True, False
@@ -195,12 +163,68 @@ def _grow(
 
 
 @helper
+def _label_switches(
+    network: _Network,
+    budget: _Budget,
+    turn: _Turn,
+    level: int,
+    copies: int,
+    detours: bool,
+    stamp: int,
+) -> bool:
+    """Search breadth first from the senders at this depth. Say if a new terminal is in reach."""
+    depth, distance, first_in, queue = turn.depth, turn.distance, turn.first_in, turn.queue
+    reached, scanned, has_offers = 0, 0, False
+    for node in range(len(depth)):
+        distance[node] = first_in[node] = turn.first_offer[node] = turn.tried_in[node] = _NONE
+        if depth[node] == level:
+            distance[node], queue[reached] = 0, node
+            reached += 1
+    while scanned < reached:
+        node = queue[scanned]
+        scanned += 1
+        for slot in range(network.first_out[node], network.first_out[node + 1]):
+            arc = network.arcs_out[slot]
+            target = network.head[arc]
+            if depth[target] != _NONE or not _is_open(budget, arc, copies):
+                continue
+            if network.is_terminal[target]:
+                turn.offered_in[arc], has_offers = stamp, True
+                continue
+            if distance[target] == _NONE:
+                distance[target], queue[reached] = distance[node] + 1, target
+                reached += 1
+            if detours or distance[target] == distance[node] + 1:
+                turn.next_in[arc], first_in[target] = first_in[target], arc
+    return has_offers
+
+
+@helper
+def _list_offers(network: _Network, turn: _Turn, stamp: int) -> int:
+    """List the arcs to new terminals by distance, the fullest last. Return the longest."""
+    longest, offered_in = 0, turn.offered_in
+    for arc in turn.by_share:
+        if offered_in[arc] == stamp:
+            length = turn.distance[network.tail[arc]]
+            turn.next_offer[arc], turn.first_offer[length] = turn.first_offer[length], arc
+            longest = max(longest, length)
+    return longest
+
+
+@helper
+def _record_route(path: Indices, steps: int, arcs: Indices, ends: Indices, route: int) -> None:
+    for step in range(steps):
+        arcs[ends[route] + step] = path[steps - 1 - step]
+    ends[route + 1] = ends[route] + steps
+
+
+@helper
 def _is_open(budget: _Budget, arc: int, copies: int) -> bool:
     """Whether some route might still use this arc."""
     if (budget.arc_uses[arc] + 1) * copies > budget.capacity[arc]:
         return False
     for position in range(budget.entered_count[arc]):
-        cut = budget.entered_by[arc, position]
+        cut = budget.entered_by[arc][position]
         spent = (budget.paid_entries[cut] + 1) * copies
         if spent > budget.slack[cut] and budget.free_entry[cut] != _NONE:
             return False
@@ -213,8 +237,8 @@ def _spend(budget: _Budget, arc: int, receiver: int, copies: int, attempt: int) 
     budget.arc_uses[arc] += 1
     affordable: bool = budget.arc_uses[arc] * copies <= budget.capacity[arc]
     for position in range(budget.entered_count[arc]):
-        cut = budget.entered_by[arc, position]
-        if budget.free_entry[cut] == _NONE and budget.members[cut, receiver]:
+        cut = budget.entered_by[arc][position]
+        if budget.free_entry[cut] == _NONE and budget.members[cut][receiver]:
             budget.free_entry[cut] = attempt * len(budget.capacity) + arc
         else:
             budget.paid_entries[cut] += 1
@@ -226,7 +250,7 @@ def _spend(budget: _Budget, arc: int, receiver: int, copies: int, attempt: int) 
 def _refund(budget: _Budget, arc: int, attempt: int) -> None:
     budget.arc_uses[arc] -= 1
     for position in range(budget.entered_count[arc]):
-        cut = budget.entered_by[arc, position]
+        cut = budget.entered_by[arc][position]
         if budget.free_entry[cut] == attempt * len(budget.capacity) + arc:
             budget.free_entry[cut] = _NONE
         else:
@@ -235,10 +259,10 @@ def _refund(budget: _Budget, arc: int, attempt: int) -> None:
 
 @helper
 def _trace(
+    network: _Network,
     budget: _Budget,
-    search: _Search,
+    turn: _Turn,
     last_arc: int,
-    receiver: int,
     copies: int,
     attempt: int,
     detours: bool,
@@ -248,38 +272,51 @@ def _trace(
     On shortest routes a switch that leads nowhere is dropped for the rest of the turn, as in
     Dinic's algorithm. With detours it is tried afresh for each receiver.
     """
-    steps, arc = 0, last_arc
+    steps, arc, receiver = 0, last_arc, network.head[last_arc]
     while True:
         if arc == _NONE:  # The switch at the front of the route leads nowhere: step back.
             steps -= 1
-            _refund(budget, search.path[steps], attempt)
+            _refund(budget, turn.path[steps], attempt)
             if not detours:
-                search.tried_in[search.tail[search.path[steps]]] = _DEAD_END
-        elif search.tried_in[search.tail[arc]] < attempt:
-            search.weighed_in[arc] = attempt
+                turn.tried_in[network.tail[turn.path[steps]]] = _DEAD_END
+        elif turn.tried_in[network.tail[arc]] < attempt:
+            turn.weighed_in[arc] = attempt
             if _spend(budget, arc, receiver, copies, attempt):
-                search.path[steps] = arc
+                turn.path[steps] = arc
                 steps += 1
-                if search.distance[search.tail[arc]] == 0:
+                if turn.distance[network.tail[arc]] == 0:
                     return steps
-                search.tried_in[search.tail[arc]] = attempt
+                turn.tried_in[network.tail[arc]] = attempt
             else:
                 _refund(budget, arc, attempt)
         if steps == 0:
             return 0
-        arc = _best_arc_in(budget, search, search.tail[search.path[steps - 1]], copies, attempt)
+        arc = _best_arc_in(
+            network, budget, turn, network.tail[turn.path[steps - 1]], copies, attempt
+        )
 
 
 @helper
-def _best_arc_in(budget: _Budget, search: _Search, switch: int, copies: int, attempt: int) -> int:
+def _best_arc_in(
+    network: _Network, budget: _Budget, turn: _Turn, switch: int, copies: int, attempt: int
+) -> int:
+    """The untried arc from the nearest switch, and among those the one with most left."""
     best, best_score = _NONE, -np.inf
-    arc: int = search.first_in[switch]
+    arc: int = turn.first_in[switch]
     while arc != _NONE:
-        source = search.tail[arc]
-        if search.weighed_in[arc] != attempt and search.tried_in[source] < attempt:
-            kept = 1 - budget.arc_uses[arc] * copies / budget.capacity[arc]
-            score = search.share_left[arc] * kept - 2 * search.distance[source]
+        source = network.tail[arc]
+        if turn.weighed_in[arc] != attempt and turn.tried_in[source] < attempt:
+            kept = 1 - _ratio(budget.arc_uses[arc] * copies, budget.capacity[arc])
+            score = turn.share_left[arc] * kept - 2 * turn.distance[source]
             if kept > 0 and score > best_score:
                 best, best_score = arc, score
-        arc = search.next_in[arc]
+        arc = turn.next_in[arc]
     return best
+
+
+@helper
+def _ratio(part: int, whole: int) -> float:
+    """Python and Numba round the quotient of longer integers differently, so they are cut."""
+    while whole >= _EXACT_IN_FLOATS:
+        part, whole = part >> 16, whole >> 16
+    return part / whole

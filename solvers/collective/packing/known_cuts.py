@@ -3,7 +3,7 @@
 import numpy as np
 
 from tightcut.solvers.collective.graphs.graph import Graph
-from tightcut.solvers.kernel import Amounts, Flags, Indices, kernel
+from tightcut.solvers.kernel import Amounts, Flags, Indices
 
 
 class KnownCuts:
@@ -45,13 +45,9 @@ class KnownCuts:
 
     def paid_entries(self, root: int, arcs: Indices) -> Amounts:
         """The slack that one copy of a tree takes from each cut."""
-        entries = self.members[: len(self._keys), root].astype(np.int64) - 1
-        _count_entries(self.entered_by, self.entered_count, arcs, entries)
-        return entries.astype(self._slack.dtype, copy=False)
-
-
-@kernel(compile_seconds=0, steps=lambda: 1)
-def _count_entries(entered_by: Indices, count: Indices, arcs: Indices, entries: Indices) -> None:
-    for arc in arcs:
-        for position in range(count[arc]):
-            entries[entered_by[arc, position]] += 1
+        entered = self.entered_by[arcs]
+        is_listed = np.arange(entered.shape[1]) < self.entered_count[arcs, None]
+        entries = np.bincount(entered[is_listed], minlength=len(self._keys))
+        is_first_free = ~self.members[: len(self._keys), root]
+        paid: Amounts = (entries - is_first_free).astype(self._slack.dtype, copy=False)
+        return paid

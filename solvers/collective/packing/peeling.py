@@ -1,11 +1,11 @@
 """Packs trees optimistically: grow them within the cuts known, and test afterwards.
 
-Trees are taken off the instance one after another. After a batch of them, one sweep tests what
-remains. If it meets violated cuts, they become known, and trees are put back, newest first,
-until no known cut is violated. Taking trees never restores slack, so a batch whose remainder
-passes was sound at every step.
+Trees are taken off the instance one after another. After a batch of them, minimum cuts test
+Edmonds' condition on what remains. Any violated cuts become known, and trees are put back, newest
+first, until no known cut is violated. Taking trees never restores slack, so a batch whose
+remainder passes was sound at every step.
 
-What remains after a sweep has passed is an instance of the same problem. If growth keeps failing
+What remains after a test has passed is an instance of the same problem. If growth keeps failing
 it goes to ForestColl's algorithm, which keeps the whole polynomial.
 """
 
@@ -18,17 +18,17 @@ import numpy as np
 from tightcut.schedules.collective.schedule import Route
 from tightcut.solvers.clock import Clock
 from tightcut.solvers.collective.graphs.graph import Graph, PackedTree, Packing
-from tightcut.solvers.collective.graphs.min_cut import Sweep
-from tightcut.solvers.collective.packing.by_rerouting import pack_by_negotiation
+from tightcut.solvers.collective.graphs.min_cut import MinCuts
+from tightcut.solvers.collective.packing.by_rerouting import pack_by_rerouting
 from tightcut.solvers.collective.packing.forestcoll import pack_by_forestcoll
 from tightcut.solvers.collective.packing.growth import Grower, GrownTree
 from tightcut.solvers.collective.packing.known_cuts import KnownCuts
 from tightcut.solvers.kernel import Amounts, amounts
 
-MANY_SWITCHES = 32  # Splitting off more takes longer than trying negotiation first.
-MAX_BATCH = 64
-MIN_PATIENCE = 20
-STEPS_PER_ARC = 500
+MANY_SWITCHES = 32  # Splitting off more takes longer than trying fitter first.
+MAX_BATCH = 64  # Trees between two tests. A failed test may undo them all.
+MIN_PATIENCE = 20  # Failures in a row before peeling gives up, beside one for each tree left.
+STEPS_PER_ARC = 500  # Never reached in practice; it keeps the running time polynomial.
 
 log = logging.getLogger("tightcut")
 
@@ -42,8 +42,8 @@ def pack_by_peeling(packing: Packing, clock: Clock) -> list[PackedTree]:
         log.debug("peeling leaves %d trees", peeler.supply.sum())
         rest = Packing(graph, peeler.capacity.tolist(), peeler.supply.tolist())
         has_many_switches = graph.size - len(graph.terminals) > MANY_SWITCHES
-        negotiated = pack_by_negotiation(rest, clock) if has_many_switches else None
-        trees += negotiated or pack_by_forestcoll(rest, clock)
+        rerouted = pack_by_rerouting(rest, clock) if has_many_switches else None
+        trees += rerouted or pack_by_forestcoll(rest, clock)
     return trees
 
 
@@ -58,16 +58,16 @@ class _Peeler:
         self.capacity = amounts(packing.capacity, largest_amount(packing))
         self.supply = amounts(packing.supply, largest_amount(packing))
         self.cuts = KnownCuts(self.graph, self.capacity.dtype)
-        self.sweep = Sweep(self.graph)
+        self.min_cuts = MinCuts(self.graph)
         self.grower = Grower(self.graph, self.capacity)
         self.taken: list[GrownTree] = []
-        self.tested = 0  # The first trees taken, whose remainder has passed a sweep.
+        self.tested = 0  # The first trees taken, whose remainder has passed a test.
         self.random = np.random.default_rng(0)
         # In a shuffled order the roots still to be served stay spread over the fabric.
         self.turns = self.random.permutation(self.graph.terminals)
 
     def peel(self, clock: Clock) -> None:
-        """Take trees until none is left or growth gives up. What remains has passed a sweep."""
+        """Take trees until none is left or growth gives up. What remains has passed a test."""
         total = int(self.supply.sum())
         self.learn_nearly_tight_cuts()
         batch, failures, least_left, is_blind = 1, 0, total, False
@@ -100,7 +100,7 @@ class _Peeler:
         for root in np.flatnonzero(self.supply):
             self.cuts.add(np.arange(self.graph.size) != root, self.capacity, self.supply)
         total = int(self.supply.sum())
-        for cut in self.sweep.short_cuts(self.capacity, self.supply, total + total // 4 + 1):
+        for cut in self.min_cuts.cuts_below(self.capacity, self.supply, total + total // 4 + 1):
             if 1 < len(cut.nodes) < self.graph.size:
                 self.cuts.add(self.graph.flags(cut.nodes), self.capacity, self.supply)
 
@@ -121,7 +121,7 @@ class _Peeler:
         self.account(tree.root, uses, paid, self.taken[-1].copies)
 
     def test(self, stuck: GrownTree | None = None) -> bool:
-        """Sweep what remains, or would remain beside a stuck tree. Return whether cuts were learnt.
+        """Test what remains, or would remain beside a stuck tree. Return whether cuts were learnt.
 
         Trees are then put back until no known cut is violated.
         """
@@ -130,7 +130,9 @@ class _Peeler:
             capacity, supply = capacity - self.cost_of(stuck)[0], supply.copy()
             supply[stuck.root] -= 1
             reached = np.append(self.graph.head[stuck.arcs[stuck.ends - 1]], stuck.root)
-        violated = self.sweep.short_cuts(capacity, supply, self.supply.sum(), partial_tree=reached)
+        violated = self.min_cuts.cuts_below(
+            capacity, supply, self.supply.sum(), partial_tree=reached
+        )
         for cut in violated:
             self.cuts.add(self.graph.flags(cut.nodes), self.capacity, self.supply)
         if not violated:

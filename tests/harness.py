@@ -33,14 +33,10 @@ def command(*arguments):
     words, output, messages = ["tightcut", *map(str, arguments)], io.StringIO(), io.StringIO()
     logger = logging.getLogger("tightcut")
     level, thresholds = logger.level, gc.get_threshold()
-    with (
-        patch.object(sys, "argv", words),
-        redirect_stdout(output),
-        redirect_stderr(messages),
-        pytest.raises(SystemExit) as stop,
-    ):
+    with patch.object(sys, "argv", words), redirect_stdout(output), redirect_stderr(messages):
         try:
-            main()
+            with pytest.raises(SystemExit) as stop:
+                main()
         finally:  # A command takes the process for its own.
             logger.setLevel(level)
             gc.set_threshold(*thresholds)

@@ -11,7 +11,7 @@ from typer.testing import CliRunner
 import tightcut
 from tightcut.cli import app
 
-from harness import REPOSITORY, written
+from harness import REPOSITORY, cases, written
 
 PAGES = [REPOSITORY / "README.md", *sorted((REPOSITORY / "docs").glob("*.md"))]
 
@@ -26,11 +26,15 @@ def in_a_copy(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
-@pytest.mark.usefixtures("in_a_copy")
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_page(page, tmp_path):
+def test_links(page):
     for target in re.findall(r"\]\(([^)#]+)", page.read_text()):
         assert (page.parent / target).exists()
+
+
+@pytest.mark.usefixtures("in_a_copy")
+@pytest.mark.parametrize("page", cases(PAGES, quick=1), ids=lambda page: page.name)
+def test_page(page, tmp_path):
     for line in "".join(blocks(page, "sh")).splitlines():
         program, *arguments = shlex.split(line, comments=True)
         done = CliRunner().invoke(app, arguments, catch_exceptions=False)

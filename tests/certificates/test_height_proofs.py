@@ -10,7 +10,7 @@ import tightcut
 
 import oracles
 from fabrics import random_fabric, star
-from harness import saved, written
+from harness import cases, saved, written
 
 
 @pytest.fixture(scope="module")
@@ -60,7 +60,7 @@ def test_a_schedule_over_its_height_is_refused(tmp_path):
         tightcut.verify(written(tmp_path, document))
 
 
-@pytest.mark.parametrize("seed", range(10))
+@pytest.mark.parametrize("seed", cases(range(10), quick=3))
 def test_random_moats_never_prove_too_much(seed, tmp_path):
     data, rng = random_fabric(seed, duplex=True, most_gpus=4), random.Random(seed)
     gpus, truth = oracles.compute_nodes(data), oracles.best_tree_packing(data, "allgather", 2)

@@ -10,7 +10,7 @@ import tightcut
 
 import oracles
 from fabrics import fabric, random_fabric, star
-from harness import saved, written
+from harness import cases, saved, written
 
 CLAIMS = ("status", "algbw", "bound", "height", "height_bound")
 # With one tree per root its cut allows more than whole trees can carry, so a proof tree is needed.
@@ -182,7 +182,7 @@ def test_the_algbw_is_that_of_the_routes(originals, tmp_path):
         assert (result.status, result.algbw) == ("optimal", algbw)
 
 
-@pytest.mark.parametrize("seed", range(20))
+@pytest.mark.parametrize("seed", cases(range(20), quick=4))
 @pytest.mark.parametrize("collective", ["allgather", "reduce", "allreduce", "alltoall"])
 def test_no_cut_or_prices_prove_less_than_the_optimum(seed, collective, tmp_path):
     """The checker raises an error if a bound is below the schedule beside it."""

@@ -88,6 +88,7 @@ def test_the_topology_zoo_agrees_with_networkx():
     assert (ours.nodes, set(ours.links)) == (theirs.nodes, set(theirs.links))
 
 
+@pytest.mark.slow
 def test_the_ndr_fabric_with_h100_hosts_solves_to_a_proved_optimum():
     result = tightcut.solve(load(NDR, host="dgx-h100"))
     # A host with three adapters takes in 118/119 of the message over 150 GB/s.

@@ -201,6 +201,7 @@ def test_a_saved_trace_reads_back_and_holds_no_formula(tmp_path):
     assert (tmp_path / "f").read_text() == HEADER + "'=1+1,0,1,1\n"
 
 
+@pytest.mark.slow
 def test_the_public_traces():
     philly = load_trace(shared_file("traces/philly.csv.gz")).jobs
     assert (len(philly), sorted(job.duration for job in philly)[41_123]) == (82_247, 1144)

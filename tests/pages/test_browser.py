@@ -63,11 +63,13 @@ def browse(tmp_path):
     return run
 
 
+@pytest.mark.slow
 def test_an_error_in_a_script_would_be_noticed(browse):
     _, complaints = browse(["<script>missing()</script>"], "return null;")
     assert "missing is not defined" in complaints[0]
 
 
+@pytest.mark.slow
 def test_each_family_loads_and_offers_its_files(browse, awkward):
     reports = [report(source) for source in awkward.values()]
     found, complaints = browse(
@@ -94,6 +96,7 @@ def test_each_family_loads_and_offers_its_files(browse, awkward):
             assert unquote(files[f"{name}.tex"].partition(",")[2]) == made.latex(name)
 
 
+@pytest.mark.slow
 def test_stepping_through_trees(browse, awkward, names):
     results = [awkward["collective"], tightcut.solve("switch:80", "broadcast")]
     found, complaints = browse(

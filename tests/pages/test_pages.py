@@ -18,7 +18,7 @@ from tightcut.reports.pages.kit.content import Table
 from tightcut.reports.pages.kit.tables import as_latex, as_markdown
 from tightcut.reports.studies.results import StudyResults
 
-from harness import REPOSITORY, command, written
+from harness import REPOSITORY, command, slow, written
 
 TESTS = REPOSITORY / "tests"
 STORED = sorted([*TESTS.glob("*/stored*/*.json"), *TESTS.glob("schedules/stored/gnn/*.json")])
@@ -56,6 +56,7 @@ def whole_page(source):
 
 
 @pytest.mark.parametrize("path", STORED, ids=lambda path: f"{path.parent.name}-{path.stem}")
+@pytest.mark.slow
 def test_each_stored_solution_has_a_page(path):
     page = whole_page(path)
     assert page.drawings
@@ -68,7 +69,7 @@ def test_results_without_a_schedule():
     assert "bound only" in whole_page(tightcut.bound("dgx-a100:2")).texts
 
 
-@pytest.mark.parametrize("ports", [1, 2, 5, 300])
+@pytest.mark.parametrize("ports", [1, 2, 5, slow(300)])
 @pytest.mark.parametrize("middles", [1, 40])
 def test_switches_of_odd_shapes(ports, middles):
     flows = [{"inputs": sorted({0, ports - 1}), "outputs": sorted({0, ports // 2})}]
@@ -125,6 +126,7 @@ def test_a_page_says_what_it_leaves_out(monkeypatch):
     assert "Bandwidth against message size is left out" in report(result).html()
 
 
+@pytest.mark.slow
 def test_notebooks(awkward, monkeypatch):
     result = awkward["jobs"]
     assert Parsed(result._repr_html_()).tags == ["img", "pre"]

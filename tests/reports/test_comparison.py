@@ -37,6 +37,7 @@ def test_rings_across_boxes_use_every_network_link():
     assert rows["hierarchical ring"].algbw == Fraction(300 * 16, 14)
 
 
+@pytest.mark.slow
 def test_a_method_too_large_becomes_a_row():
     row = rows_of("dgx-a100:32", methods=["flow-lp"])["flow-lp"]
     assert row.status == "skipped"

@@ -5,18 +5,19 @@ import pytest
 import tightcut
 
 from fabrics import fabric
+from harness import slow
 
 
 # The table of Wang et al., for domains of 256: switches and transceivers, then percent saved.
 @pytest.mark.parametrize(
     ("gpus", "radix", "counts", "cost", "power"),
     [
-        (32768, 64, (2560, 1536, 196608, 131072), 38, 37),
+        slow(32768, 64, (2560, 1536, 196608, 131072), 38, 37),
         (32768, 128, (1280, 256, 196608, 65536), 77, 75),
-        (32768, 256, (384, 128, 131072, 65536), 62, 60),
-        (65536, 64, (5120, 3072, 393216, 262144), 38, 37),
-        (65536, 128, (2560, 1536, 393216, 262144), 38, 37),
-        (65536, 256, (1280, 256, 393216, 131072), 77, 75),
+        slow(32768, 256, (384, 128, 131072, 65536), 62, 60),
+        slow(65536, 64, (5120, 3072, 393216, 262144), 38, 37),
+        slow(65536, 128, (2560, 1536, 393216, 262144), 38, 37),
+        slow(65536, 256, (1280, 256, 393216, 131072), 77, 75),
     ],
 )
 def test_the_published_table(gpus, radix, counts, cost, power):

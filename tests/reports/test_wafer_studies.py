@@ -28,6 +28,7 @@ def test_the_placement_has_mp_fastest_and_dp_slowest():
     assert phases["pp-backward-multicast"][1] == {"inputs": [6], "outputs": [4, 5]}
 
 
+@pytest.mark.slow
 def test_three_middles_route_every_strategy_up_to_64_ports():
     survey = wafer.survey(64, middles=[3])
     assert sum("backward" not in case.phase for case in survey.cases) == 2064
@@ -35,6 +36,7 @@ def test_three_middles_route_every_strategy_up_to_64_ports():
     assert "certified: m = 3" in str(survey)
 
 
+@pytest.mark.slow
 def test_where_two_middles_fail():
     survey = wafer.survey(32, middles=[2])
     failures = [case for case in survey.unroutable if "backward" not in case.phase]
@@ -45,6 +47,7 @@ def test_where_two_middles_fail():
         assert routable(case.strategy.workers, 2, phases[case.phase]) == (case.status == "feasible")
 
 
+@pytest.mark.slow
 def test_every_strategy_fits_the_two_level_wafer():
     assert {case.status for case in wafer.survey(20, middles=[3], per_switch=4).cases} == {
         "feasible"
@@ -118,6 +121,7 @@ def test_an_iteration_by_hand():
     assert hidden["dp"] == times["dp"] / 4
 
 
+@pytest.mark.slow
 def test_the_papers_models():
     training = wafer.train()
     resnet, *_, largest = models = training.models
@@ -132,6 +136,7 @@ def test_the_papers_models():
     assert wafer.train("gpt-3", batch=4).models[0]["fabrics"]["fred-d"]["published"] is None
 
 
+@pytest.mark.slow
 def test_the_search_finds_the_best_of_all_strategies():
     model = SMALL | {"layers": 2, "tensor_parallel": False, "parameters": "4e9", "batch": None}
     best = wafer.train(model, global_batch=24).models[0]["fabrics"]

@@ -107,6 +107,7 @@ def mutate(algo, rng):
 
 
 @pytest.mark.parametrize("name", VENDORS)
+@pytest.mark.slow
 def test_mutations_are_caught(name, tmp_path):
     path = shared_file(f"programs/{name}")
     for seed in range(4 if path.stat().st_size > 200_000 else 20):

@@ -7,13 +7,14 @@ from tightcut.runtimes.collective.execution.lowering import lower
 from tightcut.runtimes.collective.execution.program import Action
 
 from fabrics import star
+from harness import slow
 
 COLLECTIVES = ["allgather", "reduce-scatter", "allreduce", "broadcast", "reduce", "alltoall"]
 INPUTS = [[1, 2, 3], [10, 20, 30], [100, 200, 300]]
 
 
 @pytest.mark.parametrize("collective", COLLECTIVES)
-@pytest.mark.parametrize("preset", ["mi250:1", "dgx-a100:2", "fred-b"])
+@pytest.mark.parametrize("preset", ["mi250:1", slow("dgx-a100:2"), "fred-b"])
 def test_any_length_and_chunk_count(preset, collective):
     result = tightcut.solve(preset, collective)
     for length, chunks in [(0, 1), (1, 3), (15, 1), (17, 4), (1009, 7)]:

@@ -14,7 +14,7 @@ import tightcut
 from tightcut.runtimes.collective import targets
 
 from fabrics import fabric, random_fabric, star
-from harness import command
+from harness import cases, command, slow
 
 DIALECTS = ("msccl", "msccl-azure", "rccl")
 COLLECTIVES = ("allgather", "reduce-scatter", "allreduce", "broadcast", "reduce", "alltoall")
@@ -141,7 +141,7 @@ def run_plan(path, collective):
 
 @pytest.mark.parametrize("in_place", [False, True])
 @pytest.mark.parametrize("collective", COLLECTIVES)
-@pytest.mark.parametrize("target", ["msccl", "rccl"])
+@pytest.mark.parametrize("target", ["msccl", slow("rccl")])
 def test_xml_on_dgx1(target, collective, in_place, tmp_path):
     result = solved("dgx1", collective)
     exported = tightcut.export(result, target, tmp_path / "a.xml", in_place=in_place)
@@ -152,7 +152,7 @@ def test_xml_on_dgx1(target, collective, in_place, tmp_path):
     assert exported.figures["chunks"].bit_count() == 1
 
 
-@pytest.mark.parametrize("collective", COLLECTIVES)
+@pytest.mark.parametrize("collective", cases(COLLECTIVES[::-1], quick=2))
 def test_two_boxes_in_every_format(collective, tmp_path):
     result, path = solved("dgx-a100:2", collective), tmp_path / "program"
     for target in [*DIALECTS, *["mscclpp"] * (collective not in ("broadcast", "reduce"))]:
@@ -164,7 +164,7 @@ def test_two_boxes_in_every_format(collective, tmp_path):
     assert exported.algbw <= audited.algbw <= result.bound
 
 
-@pytest.mark.parametrize("seed", range(8))
+@pytest.mark.parametrize("seed", cases(range(8), quick=1))
 def test_random_fabrics(seed, tmp_path):
     data, path = random_fabric(seed, duplex=seed % 2 == 0, most_gpus=6), tmp_path / "program"
     collective, in_place = (
@@ -181,6 +181,7 @@ def test_random_fabrics(seed, tmp_path):
     run_plan(path, collective)
 
 
+@pytest.mark.slow
 def test_an_allreduce_keeps_its_unequal_roots(tmp_path):
     slow = tightcut.load_topology("dgx-a100:2").with_bandwidth("gpu0", "nvswitch0", 150)
     exported = tightcut.export(tightcut.solve(slow, "allreduce"), "msccl", tmp_path / "a.xml")
@@ -188,6 +189,7 @@ def test_an_allreduce_keeps_its_unequal_roots(tmp_path):
     assert exported.gap < Fraction(1, 20)
 
 
+@pytest.mark.slow
 def test_limits_on_the_schedule_carry_over(tmp_path):
     result = tightcut.solve("dgx1", max_peers=3, max_height=4)
     exported = tightcut.export(result, "rccl", tmp_path / "a.xml")
@@ -288,6 +290,7 @@ def test_a_tree_file_has_the_algbw_that_export_reports(tmp_path):
 
 
 @pytest.mark.parametrize("collective", ["allreduce", "alltoall", "broadcast"])
+@pytest.mark.slow
 def test_chakra_traces_decode_and_finish(collective, tmp_path):
     schema = pytest.importorskip("chakra.schema.protobuf.et_def_pb2")
     from chakra.src.third_party.utils.protolib import decodeMessage

@@ -47,7 +47,7 @@ def test_the_reference_against_figures_worked_out_directly():
     assert (outputs.item(), gradients.ravel().tolist()) == (40, [2, 10])
 
 
-@pytest.mark.torch
+@pytest.mark.slow
 def test_processes_with_empty_frontiers():
     pytest.importorskip("torch")
     result = gnn.partition(nx.path_graph(9), 2, weights="unit", fanouts=[1, 1], train=[0], **QUICK)
@@ -55,7 +55,7 @@ def test_processes_with_empty_frontiers():
     assert (execution.correct, set(execution.differences)) == (True, {"sage", "gat"})
 
 
-@pytest.mark.torch
+@pytest.mark.slow
 def test_cora_trains(tmp_path):
     pytest.importorskip("torch")
     graph, features, labels = (
@@ -80,7 +80,7 @@ def work(request, arrays):
     return {"own": own.numpy(), "built_in": np.array(built_in.losses)}
 
 
-@pytest.mark.torch
+@pytest.mark.slow
 def test_whole_trainings_equal_those_of_one_process(tmp_path, monkeypatch):
     pytest.importorskip("torch")
     monkeypatch.chdir(REPOSITORY)
@@ -99,7 +99,7 @@ def test_whole_trainings_equal_those_of_one_process(tmp_path, monkeypatch):
         assert alone[-1] < 0.7 * alone[0]
 
 
-@pytest.mark.torch
+@pytest.mark.slow
 def test_training_input_is_checked_before_any_process_starts():
     pytest.importorskip("torch")
     result = gnn.partition(nx.path_graph(6), 2, **QUICK)

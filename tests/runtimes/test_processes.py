@@ -13,13 +13,13 @@ import tightcut
 from tightcut.runtimes.processes import Backend, RankFailedError, mpiexec, run_ranks
 
 from fabrics import fabric, star
-from harness import COMMAND, HANG_SECONDS, REPOSITORY
+from harness import COMMAND, HANG_SECONDS, REPOSITORY, cases
 
 HERE = Path(__file__).parent
 TRIANGLE = fabric("abc", "s", [("a", "b", 7), ("b", "c", 3), *((gpu, "s", 2) for gpu in "abc")])
 
 
-@pytest.fixture(params=["mpi", pytest.param("torch", marks=pytest.mark.torch)])
+@pytest.fixture(params=["mpi", pytest.param("torch", marks=pytest.mark.slow)])
 def backend(request):
     pytest.importorskip("mpi4py" if request.param == "mpi" else "torch")
     return request.param
@@ -49,6 +49,7 @@ def solved(folder, topology, collective, **options):
     return path
 
 
+@pytest.mark.slow
 def test_a_users_program_equals_the_library(backend, tmp_path):
     files = [solved(tmp_path, TRIANGLE, c) for c in ("allgather", "allreduce", "alltoall")]
     done = launch(backend, 3, sys.executable, HERE / "against_the_library.py", backend, *files)
@@ -61,7 +62,7 @@ def test_run_starts_its_own_processes(backend):
     assert (execution.correct, execution.backend) == (True, backend)
 
 
-@pytest.mark.parametrize("collective", ["allreduce", "reduce", "broadcast"])
+@pytest.mark.parametrize("collective", cases(["allreduce", "reduce", "broadcast"], quick=1))
 def test_ranks_stand_in_for_switches_that_copy_and_add(collective):
     pytest.importorskip("mpi4py")
     result = tightcut.solve(star(10, 10, gpus=3, smart=True), collective)
@@ -71,12 +72,14 @@ def test_ranks_stand_in_for_switches_that_copy_and_add(collective):
     assert outputs[0].tolist() == [(1 if collective == "broadcast" else 6) * i for i in range(7)]
 
 
+@pytest.mark.slow
 def test_run_under_the_users_launcher(backend, tmp_path):
     file = solved(tmp_path, TRIANGLE, "reduce-scatter", shards=[3, 0, 1])
     done = launch(backend, 3, *COMMAND, "run", file, "--backend", backend, "--json")
     assert json.loads(done.stdout)["correct"], done.stderr
 
 
+@pytest.mark.slow
 def test_the_wrong_number_of_processes(tmp_path):
     pytest.importorskip("mpi4py")
     file = solved(tmp_path, TRIANGLE, "allreduce")

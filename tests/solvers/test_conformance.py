@@ -85,6 +85,7 @@ def test_infeasible(backend):
 
 
 @pytest.mark.usefixtures("real_clock")
+@pytest.mark.slow
 @on(INTEGER_BACKENDS)
 def test_time_limit_with_an_incumbent(backend):
     costs, rows, sides, integers = market_split(slack=True)

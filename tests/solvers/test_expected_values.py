@@ -7,6 +7,7 @@ import pytest
 import tightcut
 
 from fabrics import star, triangle_with_tail
+from harness import slow
 
 COLUMNS = ("allgather", "allreduce", "alltoall", "broadcast")
 TABLE = {
@@ -41,7 +42,11 @@ MIRRORED = [(p, MIRRORS[c], v) for p, c, v in ENTRIES if c in MIRRORS and p not 
 SMALL = [entry for entry in ENTRIES + MIRRORED if entry[0] not in LARGE]
 
 
-@pytest.mark.parametrize(("preset", "collective", "algbw"), ENTRIES + MIRRORED, ids=str)
+@pytest.mark.parametrize(
+    ("preset", "collective", "algbw"),
+    SMALL + [slow(*entry) for entry in ENTRIES if entry[0] in LARGE],
+    ids=str,
+)
 def test_default_method_proves_the_optimum(preset, collective, algbw):
     result = tightcut.solve(preset, collective)
     assert (result.status, result.algbw, result.bound) == ("optimal", algbw, algbw)
@@ -64,7 +69,7 @@ def test_polynomial_method(preset, collective, algbw):
 @pytest.mark.parametrize(
     ("method", "preset", "collective", "algbw"),
     [
-        (method, *entry)
+        (method, *entry) if entry[0] in ("dgx1", "fred-b") else slow(method, *entry)
         for method in ("flow-lp", "cut-lp", "column-generation")
         for entry in ENTRIES
         if entry[0] in ("dgx1", "dgx-a100:2", "mi250:1", "fred-mesh", "fred-a", "fred-b")
@@ -77,7 +82,7 @@ def test_linear_programs(method, preset, collective, algbw):
     assert (result.status, result.algbw) == ("optimal", algbw)
 
 
-@pytest.mark.parametrize("method", ["auto", "polynomial"])
+@pytest.mark.parametrize("method", ["auto", slow("polynomial")])
 @pytest.mark.parametrize(
     ("count", "algbw"), list(enumerate(["320", "1024/3", "2400/7", "1024/3", "8000/23"], 1))
 )

@@ -13,7 +13,7 @@ import tightcut
 from tightcut import InputError, gnn
 from tightcut.solvers.gnn.partitioning import multilevel
 
-from harness import shared_file
+from harness import cases, shared_file, slow
 
 EXACT = {"weights": "unit", "imbalance": 0}
 
@@ -53,7 +53,7 @@ def least_cut(graph, parts, imbalance):
     return min(cuts[heaviest <= int(limit)].tolist(), default=None)
 
 
-@pytest.mark.parametrize("seed", range(24))
+@pytest.mark.parametrize("seed", cases(range(24), quick=6))
 def test_every_method_and_bound_against_enumeration(seed):
     graph, parts, imbalance = weighted_graph(seed)
     optimum = least_cut(graph, parts, imbalance)
@@ -130,7 +130,7 @@ def test_a_balance_that_greedy_packing_misses():
     assert result.loads[0] == result.loads[1]
 
 
-@pytest.mark.parametrize("method", ["auto", "polynomial", "random", "milp", "kahip"])
+@pytest.mark.parametrize("method", ["auto", "polynomial", "random", "milp", slow("kahip")])
 @pytest.mark.parametrize(
     ("graph", "parts", "cut"),
     [(nx.path_graph(5), 1, 0), (nx.path_graph(5), 5, 4), (nx.empty_graph(4), 2, 0)],

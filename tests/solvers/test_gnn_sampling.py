@@ -67,6 +67,7 @@ def rows_and_cut_edges(result, batches):
     return rows / batches, edges / batches
 
 
+@pytest.mark.slow
 def test_the_cut_and_the_shuffle_model_predict_fresh_mini_batches():
     graph = nx.barabasi_albert_graph(300, 4, seed=0)
     options = {"fanouts": [8, 8], "batch_size": 60, "bound": "none"}

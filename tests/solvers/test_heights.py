@@ -12,7 +12,7 @@ import tightcut
 
 import oracles
 from fabrics import fabric, random_fabric, star
-from harness import command, saved
+from harness import cases, command, saved
 
 
 def hops_of(document):
@@ -63,7 +63,7 @@ def test_an_allreduce_with_unequal_roots_gets_shallower():
     assert result.height < tightcut.solve(slow, "allreduce", shallow=False).height
 
 
-@pytest.mark.parametrize("seed", range(1, 17))
+@pytest.mark.parametrize("seed", cases(range(1, 17), quick=3))
 @pytest.mark.parametrize("collective", ["allgather", "allreduce"])
 def test_limited_height_against_every_tree(seed, collective):
     data = random_fabric(seed, balanced=seed % 3 > 0, duplex=seed % 4 == 0, most_gpus=4)
@@ -82,7 +82,7 @@ def test_limited_height_against_every_tree(seed, collective):
     assert shallow.height_bound <= shallow.height == least
 
 
-@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize("seed", cases(range(12), quick=4))
 def test_all_to_all_within_a_height_against_every_path(seed):
     data, rng = random_fabric(seed, duplex=seed % 2 == 0), random.Random(seed)
     ranks = range(len(oracles.compute_nodes(data)))
@@ -94,7 +94,7 @@ def test_all_to_all_within_a_height_against_every_path(seed):
         assert float(result.bound) == pytest.approx(expected, abs=1e-9)
 
 
-@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize("seed", cases(range(12), quick=4))
 @pytest.mark.parametrize("collective", ["broadcast", "reduce-scatter", "allreduce"])
 def test_limits_with_switches_that_copy(seed, collective):
     data = random_fabric(seed, smart=True, duplex=True, most_gpus=4)
@@ -134,7 +134,7 @@ def test_few_peers(preset, peers, algbw, tmp_path):
     assert tightcut.run(result).correct
 
 
-@pytest.mark.parametrize("seed", range(8))
+@pytest.mark.parametrize("seed", cases(range(8), quick=2))
 def test_the_bound_on_peers_against_every_choice_of_them(seed):
     rng = random.Random(seed)
     edges = [(a, b, rng.randint(1, 9)) for a, b in itertools.combinations("abcde", 2)]
@@ -176,6 +176,7 @@ def test_an_allreduce_needs_only_the_radius():
     assert tightcut.solve("mesh:5", "allreduce", max_height=2).algbw == 50
 
 
+@pytest.mark.slow
 def test_peers_that_cannot_be_found_get_a_reason():
     result = tightcut.solve(fabric("habc", [], [("h", leaf, 1) for leaf in "abc"]), max_peers=2)
     assert (result.status, result.stop) == ("unknown", "gave-up")
@@ -213,6 +214,7 @@ def test_switches_that_add_make_no_further_peers(trees_per_root):
     assert result.peers == 2
 
 
+@pytest.mark.slow
 def test_odd_rates_do_not_cut_trees_into_millions():
     data = random_fabric(
         192, False, True, most_gpus=7, rate=lambda rng: Fraction(rng.randint(1, 10**7), 10**5)

@@ -18,12 +18,12 @@ from tightcut.solvers.clock import Clock
 from tightcut.solvers.jobs.state_search import Exhaustion
 
 import job_oracles as oracle
-from harness import REPOSITORY
+from harness import REPOSITORY, cases
 
 EXAMPLE = REPOSITORY / "examples" / "jobs.csv"
 
 
-@pytest.mark.parametrize("seed", range(16))
+@pytest.mark.parametrize("seed", cases(range(16), quick=3))
 def test_against_brute_force(seed):
     count, nodes, per_node = [(5, 1, 4), (5, 2, 3), (4, 3, 3), (5, 2, 5)][seed % 4]
     jobs = oracle.random_jobs(seed, count, range(2, min(nodes * per_node, 7) + 1), 5, 7)
@@ -35,7 +35,7 @@ def test_against_brute_force(seed):
         assert result.makespan_bound <= best[1]
 
 
-@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize("seed", cases(range(12), quick=2))
 def test_exhaustion_needs_no_good_start(seed):
     jobs, objective = oracle.random_jobs(seed, 5, [1, 2, 2, 3, 4], 6, 9), [*Objective][seed % 2]
     problem, found = make_problem(tightcut.jobs.load_trace(jobs), Cluster(2, 3)), []
@@ -47,7 +47,7 @@ def test_exhaustion_needs_no_good_start(seed):
     assert verdict.value == verdict.bound == oracle.best_by_brute_force(jobs, 2, 3)[seed % 2]
 
 
-@pytest.mark.parametrize("seed", range(8))
+@pytest.mark.parametrize("seed", cases(range(8), quick=1))
 def test_the_milp_and_the_search_agree(seed):
     jobs = oracle.random_jobs(seed, 6, [2, 3, 3, 4, 5, 6], 400, 900)
     objective = ("mean-wait", "makespan")[seed % 2]
@@ -90,6 +90,7 @@ def test_prices_come_close_to_the_time_indexed_lp():
     assert 0.97 * relaxation.fun <= total <= relaxation.fun + 1
 
 
+@pytest.mark.slow
 def test_a_large_trace_gets_a_schedule_and_a_bound():
     result = solve("mixed:200@20")
     assert result.status == "feasible"
@@ -133,6 +134,7 @@ def test_a_pair_gets_the_double_link():
     assert (placing.gain, placing.to_dict()["not_rated"]) == (1, 1)
 
 
+@pytest.mark.slow
 def test_each_job_gets_the_best_free_gpus():
     def algbw(gpus):
         try:

@@ -11,6 +11,7 @@ from tightcut.solvers.collective.packing import peeling
 
 import oracles
 from fabrics import random_fabric
+from harness import cases
 
 LINEAR = ("auto", "flow-lp", "cut-lp", "column-generation")
 
@@ -28,7 +29,7 @@ def random_task(seed, data):
     return collective, options, shards, collective.startswith("reduce")
 
 
-@pytest.mark.parametrize("seed", range(200))
+@pytest.mark.parametrize("seed", cases(range(200), quick=25))
 def test_trees_reach_the_least_of_all_cuts(seed):
     data = random_fabric(seed, most_gpus=7)
     collective, options, shards, reverse = random_task(seed, data)
@@ -39,7 +40,7 @@ def test_trees_reach_the_least_of_all_cuts(seed):
     assert tightcut.run(result, length=97).correct
 
 
-@pytest.mark.parametrize("seed", range(25))
+@pytest.mark.parametrize("seed", cases(range(25), quick=4))
 @pytest.mark.parametrize(
     "rate",
     [
@@ -66,7 +67,7 @@ def test_rounding_a_large_instance_shows_its_gap(monkeypatch):
     assert 0 < result.gap < 1e-9
 
 
-@pytest.mark.parametrize("seed", range(40))
+@pytest.mark.parametrize("seed", cases(range(40), quick=8))
 def test_fallback_finishes_what_peeling_leaves(seed, monkeypatch):
     monkeypatch.setattr(peeling, "STEPS_PER_ARC", seed % 4 / 20)
     data = random_fabric(seed, most_gpus=7)
@@ -74,7 +75,7 @@ def test_fallback_finishes_what_peeling_leaves(seed, monkeypatch):
     assert tightcut.solve(data).algbw == best
 
 
-@pytest.mark.parametrize("seed", range(40))
+@pytest.mark.parametrize("seed", cases(range(40), quick=4))
 @pytest.mark.parametrize("collective", ["allgather", "allreduce"])
 def test_linear_programs_agree_with_one_over_every_tree(seed, collective):
     data = random_fabric(seed, balanced=False, duplex=seed % 4 == 0, most_gpus=4)
@@ -87,7 +88,7 @@ def test_linear_programs_agree_with_one_over_every_tree(seed, collective):
     assert tightcut.run(results[0]).correct
 
 
-@pytest.mark.parametrize("seed", range(30))
+@pytest.mark.parametrize("seed", cases(range(30), quick=6))
 def test_every_method_agrees_on_one_phase(seed):
     data = random_fabric(seed, rate=lambda rng: rng.randint(1, 9))
     collective, options, shards, reverse = random_task(seed, data)
@@ -97,7 +98,7 @@ def test_every_method_agrees_on_one_phase(seed):
         assert (result.status, result.algbw) == ("optimal", best)
 
 
-@pytest.mark.parametrize("seed", range(40))
+@pytest.mark.parametrize("seed", cases(range(40), quick=6))
 def test_trees_per_root_against_every_choice_of_trees(seed):
     collective, count = [("allgather", 1), ("allgather", 2), ("allreduce", 1)][seed % 3]
     data = random_fabric(seed, balanced=seed % 2, most_gpus=3)
@@ -109,7 +110,7 @@ def test_trees_per_root_against_every_choice_of_trees(seed):
     assert published.algbw <= best <= published.bound
 
 
-@pytest.mark.parametrize("seed", range(30))
+@pytest.mark.parametrize("seed", cases(range(30), quick=6))
 def test_all_to_all_against_an_lp_over_every_path(seed):
     data, rng = random_fabric(seed, balanced=False), random.Random(seed)
     count = len(oracles.compute_nodes(data))
@@ -124,7 +125,7 @@ def test_all_to_all_against_an_lp_over_every_path(seed):
     assert all(tightcut.run(result).correct for result in results)
 
 
-@pytest.mark.parametrize("seed", range(30))
+@pytest.mark.parametrize("seed", cases(range(30), quick=3))
 def test_concurrent_groups_agree_between_methods(seed):
     data, rng = random_fabric(seed, balanced=False, duplex=seed % 2), random.Random(seed)
     ranks = range(len(oracles.compute_nodes(data)))
@@ -142,7 +143,7 @@ def test_concurrent_groups_agree_between_methods(seed):
     assert total / sum(times) <= results[0].algbw <= total / max(times)
 
 
-@pytest.mark.parametrize("seed", range(30))
+@pytest.mark.parametrize("seed", cases(range(30), quick=3))
 @pytest.mark.parametrize("collective", ["allgather", "reduce-scatter", "allreduce"])
 def test_smart_switches_never_lose_and_run_correctly(seed, collective):
     data = random_fabric(seed, balanced=False, duplex=seed % 3 == 0, smart=True)

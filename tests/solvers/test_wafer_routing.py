@@ -9,6 +9,7 @@ import tightcut
 from tightcut import wafer
 
 import wafer_oracles as oracle
+from harness import slow
 from wafer_oracles import FOUR_CLIQUE, PENTAGON, TRIANGLE, allreduces, instance, random_flows
 
 
@@ -47,7 +48,7 @@ def test_the_exact_search_finds_what_colouring_misses():
     assert (wafer.route(stated).status, wafer.route(stated).method) == ("feasible", "sat")
 
 
-@pytest.mark.parametrize(("method", "trials"), [("auto", 500), ("sat", 200), ("milp", 30)])
+@pytest.mark.parametrize(("method", "trials"), [slow("auto", 500), ("sat", 200), ("milp", 30)])
 def test_exhaustive_search_agrees(method, trials):
     chance, seen = random.Random(method), Counter()
     for _ in range(trials):
@@ -72,6 +73,7 @@ def test_exhaustive_search_agrees(method, trials):
     assert seen[False, exact] > 0
 
 
+@pytest.mark.slow
 def test_exhaustive_search_agrees_where_the_clash_lies_deep():
     chance, levels = random.Random(5), Counter()
     for _ in range(150):
@@ -123,6 +125,7 @@ def test_sixty_four_ports_are_decided_and_the_files_verify(tmp_path):
         assert tightcut.verify(tmp_path / "saved.json").to_dict() == result.to_dict()
 
 
+@pytest.mark.slow
 def test_rounds_and_middles_are_the_least():
     chance, values = random.Random(1), set()
     for trial in range(60):
@@ -141,6 +144,7 @@ def test_rounds_and_middles_are_the_least():
     assert values >= {1, 2, 3}
 
 
+@pytest.mark.slow
 def test_the_extra_traffic_is_the_least():
     chance, values = random.Random(2), set()
     for _ in range(12):
@@ -154,6 +158,7 @@ def test_the_extra_traffic_is_the_least():
     assert len(values) > 4
 
 
+@pytest.mark.slow
 def test_any_flow_that_falls_back_still_delivers_its_sum():
     chance, fallen = random.Random(3), 0
     for _ in range(60):
@@ -168,6 +173,7 @@ def test_any_flow_that_falls_back_still_delivers_its_sum():
     assert fallen > 20
 
 
+@pytest.mark.slow
 def test_the_placement_moves_the_fewest_workers():
     chance, values = random.Random(4), Counter()
     for trial in range(16):

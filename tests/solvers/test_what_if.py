@@ -9,7 +9,7 @@ import pytest
 import tightcut
 
 from fabrics import fabric, random_fabric
-from harness import REPOSITORY
+from harness import REPOSITORY, cases
 from oracles import best_all_to_all, compute_nodes, least_cut_ratio
 
 
@@ -126,7 +126,7 @@ def plans(offers, budget):
             yield [offer[:3] for offer in chosen], cost
 
 
-@pytest.mark.parametrize("seed", range(14))
+@pytest.mark.parametrize("seed", cases(range(14), quick=5))
 def test_upgrades_against_all_plans(seed):
     data, rng = random_fabric(seed, duplex=True, most_gpus=4), random.Random(seed)
     offers, budget = random_offers(data, rng), rng.randint(0, 9)

@@ -92,6 +92,7 @@ def background(*words, **options):
             process.kill()
 
 
+@pytest.mark.slow
 def test_every_family_gives_its_known_optimum_and_a_file_that_verifies(tmp_path):
     written(tmp_path, "job_id,submit,duration,gpus\na,0,100,8\nb,0,10,8\n", "=trace.csv")
     text = """
@@ -127,6 +128,7 @@ def test_every_family_gives_its_known_optimum_and_a_file_that_verifies(tmp_path)
     assert [rows[0]["exact_value"], rows[3]["instance.trace"]] == ["1040/3", "'=trace.csv"]
 
 
+@pytest.mark.slow
 def test_a_failed_run_is_a_row_and_the_study_goes_on(tmp_path):
     limits = {"endless": "kill_after = 0.2", "greedy": 'memory_limit = "300MB"'}
     study = policy_study(tmp_path, "endless", "crashing", "greedy", "last", **limits)
@@ -140,6 +142,7 @@ def test_a_failed_run_is_a_row_and_the_study_goes_on(tmp_path):
     assert rows[2]["peak_megabytes"] > 300
 
 
+@pytest.mark.slow
 def test_retry_repeats_only_failures_and_a_higher_limit_repeats_nothing(tmp_path):
     study = policy_study(tmp_path, "first", "gated", gated="kill_after = 0.2")
     gate = written(tmp_path, "", "gate")
@@ -154,6 +157,7 @@ def test_retry_repeats_only_failures_and_a_higher_limit_repeats_nothing(tmp_path
 
 
 @pytest.mark.parametrize("blow", [signal.SIGINT, signal.SIGKILL], ids=lambda blow: blow.name)
+@pytest.mark.slow
 def test_resuming_loses_nothing_and_repeats_nothing(tmp_path, blow):
     study, out = policy_study(tmp_path, "first", "gated", "last"), tmp_path / "out"
     gate = written(tmp_path, "", "gate")
@@ -186,6 +190,7 @@ def test_a_changed_study_or_input_is_noticed(tmp_path, caplog):
     assert (results.runs[1], len(started_runs(tmp_path))) == (old, 3)
 
 
+@pytest.mark.slow
 def test_a_real_scheduler_with_a_worker_killed_midway(tmp_path):
     (home := tmp_path / "client").mkdir()
     study, out = policy_study(tmp_path, "gated", "first", "last"), tmp_path / "out"

@@ -119,7 +119,7 @@ def test_delays(text):
         ({"size": 0}, "from 1 byte"),
         ({"size": "1K", "latency": 2}, "such as 2us"),
         ({"size": "1K", "overhead": "-1us"}, "such as 2us"),
-        ({"latency": "1us"}, "give --size too"),
+        ({"latency": "1us"}, "give size= too"),
     ],
 )
 def test_bad_options(options, cause):

@@ -25,12 +25,14 @@ _SCANS_PER_ROUND, _ROUTES_PER_SCAN = 200, 30
 
 
 class Rerouter:
-    """Sets of trees whose loads add up in `lagrangian`."""
+    """Sets of trees whose loads add up in `lagrangian`, and which are known to keep to `height`."""
 
-    def __init__(self, tree_sets: Sequence[TreeSet], lagrangian: Lagrangian) -> None:
+    def __init__(
+        self, tree_sets: Sequence[TreeSet], lagrangian: Lagrangian, height: float = math.inf
+    ) -> None:
         self.tree_sets, self.lagrangian = tree_sets, lagrangian
         self._random = np.random.default_rng(0)
-        self._height, self._rounds = math.inf, 0
+        self._height, self._rounds = height, 0
 
     @property
     def work(self) -> int:
@@ -61,7 +63,7 @@ class Rerouter:
         """Reroute until all fit, or the work is spent, or it stalls. Return whether all fit."""
         load, capacity, price, penalty = self.lagrangian
         last_work, height = self.work + most_work, int(self._height)
-        least, stalled = math.inf, 0
+        least, stalled = height, 0
         while overload := penalty * (load - capacity).clip(0).sum():
             stalled = 0 if overload < least else stalled + 1
             least = min(least, overload)

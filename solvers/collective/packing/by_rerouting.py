@@ -27,8 +27,10 @@ def pack_by_rerouting(packing: Packing, clock: Clock) -> list[PackedTree] | None
     scarcity = 1 / np.maximum(capacity, 1)
     prices = _FIRST_PRICE * scarcity / scarcity.max()
     trees = TreeSet(graph, roots, [1] * count)
-    rerouter = Rerouter([trees], Lagrangian(np.zeros_like(capacity), capacity, prices, 1.0))
-    if not (rerouter.lower(height, clock) and rerouter.fit(clock, patience=_PATIENCE)):
+    lagrangian = Lagrangian(np.zeros_like(capacity), capacity, prices, 1.0)
+    if not trees.lower(lagrangian, height, np.arange(count)):
+        return None
+    if not Rerouter([trees], lagrangian, height).fit(clock, patience=_PATIENCE):
         return None
     pairs = zip(roots, trees.trees.routes, strict=True)
     return [PackedTree(root, 1, trees.routes_of(routes)) for root, routes in pairs]

@@ -54,6 +54,7 @@ def test_the_picture_in_the_docs_is_real(slowed):
     assert all(text in stored for text in texts)
 
 
+@pytest.mark.slow
 def test_the_curve_is_that_of_simulate(slowed):
     axes = report(slowed, latency="3us").figure("bandwidth").axes[0]
     assert "Simulated" in axes.get_title("left")

@@ -18,7 +18,7 @@ from tightcut.reports.pages.kit.content import Table
 from tightcut.reports.pages.kit.tables import as_latex, as_markdown
 from tightcut.reports.studies.results import StudyResults
 
-from harness import REPOSITORY, command, slow, written
+from harness import REPOSITORY, cases, command, slow, written
 
 TESTS = REPOSITORY / "tests"
 STORED = sorted([*TESTS.glob("*/stored*/*.json"), *TESTS.glob("schedules/stored/gnn/*.json")])
@@ -85,7 +85,7 @@ def test_studies(tmp_path):
     assert "unfinished" in whole_page(StudyResults("not begun", tmp_path, [], 3)).texts
 
 
-@pytest.mark.parametrize("family", ["collective", "wafer", "gnn", "jobs", "study"])
+@pytest.mark.parametrize("family", cases(["wafer", "gnn", "jobs", "collective", "study"], quick=3))
 def test_names_stay_text(family, awkward, names):
     page = whole_page(awkward[family])
     assert "b" not in page.tags
@@ -202,6 +202,7 @@ def test_the_command(tmp_path):
 
 @pytest.mark.filterwarnings("ignore:Glyph")
 @pytest.mark.parametrize("family", ["collective", "gnn", "study"])
+@pytest.mark.slow
 def test_names_stay_text_when_the_user_saves_a_figure(family, awkward, tmp_path):
     """One of the names is no valid formula, so drawing it as one would fail."""
     report(awkward[family]).figure().savefig(tmp_path / "own.pdf")

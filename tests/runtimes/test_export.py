@@ -139,7 +139,7 @@ def run_plan(path, collective):
     assert not +signals
 
 
-@pytest.mark.parametrize("in_place", [False, True])
+@pytest.mark.parametrize("in_place", [False, slow(True)])
 @pytest.mark.parametrize("collective", COLLECTIVES)
 @pytest.mark.parametrize("target", ["msccl", slow("rccl")])
 def test_xml_on_dgx1(target, collective, in_place, tmp_path):
@@ -206,11 +206,10 @@ def test_keeping_the_schedule_keeps_its_chunks(tmp_path):
     run_xml(tmp_path / "a.xml", "allgather")
 
 
-def test_the_command(tmp_path):
+def test_the_command(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
     solved("dgx1", "reduce-scatter").save(tmp_path / "s.json")
-    done = command(
-        "export", "s.json", "--to", "rccl", "-o", "rs.xml", "--max-size", "1G", cwd=tmp_path
-    )
+    done = command("export", "s.json", "--to", "rccl", "-o", "rs.xml", "--max-size", "1G")
     for words in ("below the bound", f"MSCCL_ALGO_DIR={tmp_path}", "256 elements, up to 1 GiB"):
         assert words in done.stdout
     algo = ElementTree.parse(tmp_path / "rs.xml").getroot()

@@ -42,11 +42,11 @@ MIRRORED = [(p, MIRRORS[c], v) for p, c, v in ENTRIES if c in MIRRORS and p not 
 SMALL = [entry for entry in ENTRIES + MIRRORED if entry[0] not in LARGE]
 
 
-@pytest.mark.parametrize(
-    ("preset", "collective", "algbw"),
-    SMALL + [slow(*entry) for entry in ENTRIES if entry[0] in LARGE],
-    ids=str,
-)
+def by_size(entries):
+    return [slow(*e) if e[0] in (*LARGE, "mi250:4", "dgx-h100:8") else e for e in entries]
+
+
+@pytest.mark.parametrize(("preset", "collective", "algbw"), by_size(ENTRIES + MIRRORED), ids=str)
 def test_default_method_proves_the_optimum(preset, collective, algbw):
     result = tightcut.solve(preset, collective)
     assert (result.status, result.algbw, result.bound) == ("optimal", algbw, algbw)
@@ -59,7 +59,9 @@ def test_bound_alone(preset, collective, algbw):
 
 
 @pytest.mark.parametrize(
-    ("preset", "collective", "algbw"), [e for e in SMALL if e[1] not in COLUMNS[1:3]], ids=str
+    ("preset", "collective", "algbw"),
+    by_size(e for e in SMALL if e[1] not in COLUMNS[1:3]),
+    ids=str,
 )
 def test_polynomial_method(preset, collective, algbw):
     result = tightcut.solve(preset, collective, method="polynomial")

@@ -12,7 +12,7 @@ import tightcut
 
 import oracles
 from fabrics import fabric, random_fabric, star
-from harness import cases, command, saved
+from harness import cases, command, saved, slow
 
 
 def hops_of(document):
@@ -37,7 +37,7 @@ def hops_of(document):
         ("fred-mesh", "30000/19", 7),
     ],
 )
-@pytest.mark.parametrize("collective", ["allgather", "reduce-scatter"])
+@pytest.mark.parametrize("collective", ["allgather", slow("reduce-scatter")])
 def test_least_heights(preset, algbw, height, collective, tmp_path):
     result = tightcut.solve(preset, collective, shallow=True)
     assert (result.status, result.algbw) == ("optimal", Fraction(algbw))
@@ -47,7 +47,7 @@ def test_least_heights(preset, algbw, height, collective, tmp_path):
     assert tightcut.verify(tmp_path / "saved.json").height_bound == height
 
 
-@pytest.mark.parametrize("preset", ["dgx1", "dgx-a100:2", "dgx-h100:4"])
+@pytest.mark.parametrize("preset", ["dgx1", "dgx-a100:2", slow("dgx-h100:4")])
 @pytest.mark.parametrize("collective", ["allgather", "allreduce"])
 def test_the_default_is_shallow_where_that_is_cheap(preset, collective):
     result, plain = (tightcut.solve(preset, collective, shallow=s) for s in (None, False))
@@ -58,7 +58,7 @@ def test_the_default_is_shallow_where_that_is_cheap(preset, collective):
 
 def test_an_allreduce_with_unequal_roots_gets_shallower():
     slow = tightcut.load_topology("dgx-a100:2").with_bandwidth("gpu0", "nvswitch0", 150)
-    result = tightcut.solve(slow, "allreduce", shallow=True, time_limit=3)
+    result = tightcut.solve(slow, "allreduce", shallow=True, time_limit=0.1)
     assert (result.status, result.algbw) == ("optimal", Fraction(1325, 8))
     assert result.height < tightcut.solve(slow, "allreduce", shallow=False).height
 
@@ -122,8 +122,8 @@ def test_whole_trees_within_a_height():
     [
         ("dgx1", 2, "800/7"),
         ("dgx1", 3, "1000/7"),
-        ("torus:4x4", 3, "160"),
-        ("dgx-a100:4", 4, "800/3"),
+        slow("torus:4x4", 3, "160"),
+        slow("dgx-a100:4", 4, "800/3"),
     ],
 )
 def test_few_peers(preset, peers, algbw, tmp_path):
@@ -198,6 +198,7 @@ def test_bad_limits(options, cause):
 
 
 @pytest.mark.parametrize("options", [{"shallow": True}, {"size": "1KB"}])
+@pytest.mark.slow
 def test_peers_on_one_way_links_with_a_switch_that_copies(options, tmp_path):
     """Two peers may be joined one way only, and branching in a switch can make new peers."""
     data = random_fabric(317, smart=True, most_gpus=7, rate=lambda rng: rng.choice([10, 20]))

@@ -63,7 +63,7 @@ def triangular(count):
 
 
 @pytest.fixture
-def fresh(tmp_path, monkeypatch):
+def fresh(tmp_path, monkeypatch, real_clock):
     """A new kernel with an empty cache, on a clock that the test can move."""
     monkeypatch.setenv("NUMBA_CACHE_DIR", str(tmp_path / "cache"))
     monkeypatch.setattr(Kernel, "is_eager", False)

@@ -9,7 +9,7 @@ import pytest
 import tightcut
 
 from fabrics import fabric, random_fabric
-from harness import REPOSITORY, cases
+from harness import REPOSITORY, cases, slow
 from oracles import best_all_to_all, compute_nodes, least_cut_ratio
 
 
@@ -138,7 +138,7 @@ def test_upgrades_against_all_plans(seed):
     assert tightcut.solve(plan.topology).algbw == best
 
 
-@pytest.mark.parametrize("collective", ["allreduce", "alltoall"])
+@pytest.mark.parametrize("collective", [slow("allreduce"), "alltoall"])
 @pytest.mark.parametrize("seed", range(3))
 def test_upgrades_by_link_prices(seed, collective):
     data = random_fabric(seed, duplex=True, most_gpus=4)

@@ -119,6 +119,7 @@ def test_without_the_extra_one_line_says_what_to_install():
 
 
 @pytest.mark.parametrize("path", sorted(REPOSITORY.glob("studies/*.toml")), ids=lambda p: p.stem)
+@pytest.mark.slow
 def test_shipped_study(path, tmp_path):
     assert f"studies/{path.name}" in (REPOSITORY / "docs" / "studies.md").read_text()
     if "shared/data" in (text := path.read_text()):

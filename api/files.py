@@ -11,7 +11,7 @@ from collections.abc import Sequence
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from tightcut.instances.errors import InputError, located, quoted
+from tightcut.instances.errors import InputError, located, option, quoted
 from tightcut.instances.files import FilePath, read_text
 from tightcut.reports.answer import Answer
 from tightcut.schedules.envelope import kind_of
@@ -85,6 +85,6 @@ def run(
         given["backend"] = backend
     for name in given:
         if name not in inspect.signature(execute).parameters:
-            raise InputError(f"--{name} does not apply to a {answer.kind} solution")
+            raise InputError(f"{option(name)} does not apply to a {answer.kind} solution")
     execution: AnyExecution = execute(answer, progress=progress, **given)
     return execution

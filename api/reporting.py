@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from tightcut.files import verify
-from tightcut.instances.errors import InputError
+from tightcut.instances.errors import InputError, option, spelt
 from tightcut.instances.exact import Number
 from tightcut.instances.files import FilePath
 from tightcut.reports.answer import Answer
@@ -49,7 +49,10 @@ def report(
     if isinstance(source, Answer) and source.kind == "collective":
         return Report(page_of(source, latency=latency, overhead=overhead, progress=progress))
     if latency is not None or overhead is not None:
-        raise InputError("--latency and --overhead apply only to the solution of a collective")
+        raise InputError(
+            f"{option('latency')} and {option('overhead')} apply only to the solution of a "
+            "collective"
+        )
     return Report(page_of(source) if isinstance(source, Answer) else study.page(source))
 
 
@@ -66,6 +69,7 @@ def _opened(path: FilePath) -> Answer | StudyResults:
     if is_study(path) or Path(path).is_dir():
         return load_study(path)
     if Path(path).suffix.lower() == ".toml":
-        raise InputError(f"{path}: give the folder that `tightcut study` has written for this file")
+        study = spelt("tightcut study", "tightcut.study()")
+        raise InputError(f"{path}: give the folder that `{study}` has written for this file")
     answer: Answer = verify(path)
     return answer

@@ -4,7 +4,7 @@ from typing import TypeVar
 
 import msgspec
 
-from tightcut.instances.errors import InputError, quoted
+from tightcut.instances.errors import InputError, quoted, spelt
 
 FORMAT_VERSION = 1
 FORMAT = f"tightcut/{FORMAT_VERSION}"
@@ -36,8 +36,9 @@ def kind_of(text: str) -> str:
     envelope = decode(text, _Envelope)
     product, _, version = envelope.format.partition("/")
     if product != "tightcut":
+        writer = spelt("tightcut solve -o", "Result.save()")
         raise InputError(
-            f'not a solution file: it lacks "format": "{FORMAT}"; `tightcut solve -o` writes one'
+            f'not a solution file: it lacks "format": "{FORMAT}"; `{writer}` writes one'
         )
     if version != str(FORMAT_VERSION):
         raise InputError(

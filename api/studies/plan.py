@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from tightcut.instances.collective.timing import parse_size
-from tightcut.instances.errors import InputError, located, quoted, suggestion
+from tightcut.instances.errors import InputError, located, naming_keys, quoted, suggestion
 from tightcut.instances.exact import positive, whole
 from tightcut.instances.files import MAX_FILE_BYTES, FilePath, read_text
 from tightcut.reports.studies.run import Outcome, Run, setting_text, settings
@@ -125,9 +125,9 @@ def _orders(plan: Plan, sweep: Any, outer: dict[str, Any], place: str) -> Iterat
     with located("family"):
         name = values.one_of(_FamilyName, "family")(sweep["family"])
     family, shared = family_named(name), outer | _shared(sweep)
-    with located("instances"):
+    with located("instances"), naming_keys(family.keys):
         instances = [(each, _files(plan, family, each)) for each in _instances(family, sweep)]
-    with located("methods"):
+    with located("methods"), naming_keys(family.keys):
         methods = [(each, _files(plan, family, each)) for each in _methods(family, sweep)]
     seeds, memory = shared.get("seeds", [0]), shared.get("memory_limit", _DEFAULT_MEMORY)
     values.check_count(len(instances) * len(seeds) * len(methods))

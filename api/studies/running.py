@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from pathlib import Path
 
-from tightcut.instances.errors import InputError, located
+from tightcut.instances.errors import InputError, located, option
 from tightcut.instances.exact import whole
 from tightcut.instances.files import FilePath
 from tightcut.reports.studies.results import Outcome, StudyResults
@@ -44,11 +44,14 @@ def study(
     """
     require_extra("distributed")
     if scheduler is not None and not scheduler.strip():
-        raise InputError("--scheduler is empty; give an address, or leave it out")
+        raise InputError(f"{option('scheduler')} is empty; give an address, or leave it out")
     if workers is not None:
-        workers = whole(workers, "--workers", 1, _MAX_WORKERS)
+        workers = whole(workers, option("workers"), 1, _MAX_WORKERS)
         if scheduler is not None:
-            raise InputError("--workers applies to this machine; leave it out with --scheduler")
+            raise InputError(
+                f"{option('workers')} applies to this machine; leave it out with "
+                f"{option('scheduler')}"
+            )
     clock, plan = Clock(progress=progress), read_plan(file)
     check_folder(folder := Path(f"{Path(file).stem}-results" if output is None else output))
     store = Store(folder, plan)

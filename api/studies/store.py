@@ -10,7 +10,7 @@ from pathlib import Path
 
 import msgspec
 
-from tightcut.instances.errors import InputError
+from tightcut.instances.errors import InputError, spelt
 from tightcut.instances.files import write_whole
 from tightcut.reports.studies import results
 from tightcut.reports.studies.results import FORMAT, INDEX_FILE, TABLE_FILE, Index, StudyResults
@@ -75,11 +75,12 @@ class Store:
 
 def check_folder(folder: Path) -> None:
     """Refuse a place that holds other files than a study's."""
+    remedy = f"choose another with {spelt('-o', 'output=')}"
     if folder.exists() and not folder.is_dir():
-        raise InputError(f"{folder}: is a file, but a study needs a folder; choose another with -o")
+        raise InputError(f"{folder}: is a file, but a study needs a folder; {remedy}")
     is_foreign = folder.is_dir() and not results.is_study(folder)
     if is_foreign and any(not path.name.startswith(".") for path in folder.iterdir()):
-        raise InputError(f"{folder}: holds files that are not a study's; choose another with -o")
+        raise InputError(f"{folder}: holds files that are not a study's; {remedy}")
 
 
 @contextmanager

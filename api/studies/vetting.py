@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
-from tightcut.instances.errors import InputError, located, quoted, suggestion
+from tightcut.instances.errors import InputError, located, naming_keys, quoted, suggestion
 from tightcut.solvers.backends.modellers import DEFAULT_SOLVER, solve_model
 from tightcut.solvers.clock import Clock
 from tightcut.studies.families.family import family_named
@@ -19,13 +19,14 @@ def vet(plan: Plan, orders: Sequence[Order], clock: Clock, is_local: bool) -> li
     for position, order in enumerate(orders):
         clock.step("reading the instances", position / len(orders))
         run, family = order.with_paths(paths), family_named(order.run.family)
-        with located(f"{order.place}: methods"):
+        with located(f"{order.place}: methods"), naming_keys(family.keys):
             family.check(run)
             if run.solver and run.solver not in solvers:
                 _check_solver(run.solver, is_local)
                 solvers.add(run.solver)
         if run.problem not in found:
-            with located(f"{order.place}: instances: {run.instance}".removesuffix(": ")):
+            place = f"{order.place}: instances: {run.instance}".removesuffix(": ")
+            with located(place), naming_keys(family.keys):
                 found[run.problem] = family.load(run.parameters, run.seed)[1:]
         size, objective = found[run.problem]
         vetted.append(replace(order, run=replace(order.run, size=size, objective=objective)))

@@ -122,10 +122,10 @@ def additions(
 ) -> Changes:
     """The bandwidths after adding so many of each candidate."""
     changes: dict[int, Fraction] = {}
-    for option, count in zip(candidates, counts, strict=True):
-        for index in both_ways(topology, topology.link_index[option[:2]]) if count else ():
+    for cable, count in zip(candidates, counts, strict=True):
+        for index in both_ways(topology, topology.link_index[cable[:2]]) if count else ():
             before = changes.get(index, topology.links[index].bandwidth)
-            changes[index] = before + count * option.rate
+            changes[index] = before + count * cable.rate
     return changes
 
 
@@ -138,7 +138,7 @@ def with_cables(topology: Topology, added: Sequence[tuple[Candidate, int]]) -> T
         for rate in topology.cables_of(link):
             ends = names[link.source], names[link.target]
             builder.add_link(*ends, rate, link.latency, one_way=True)
-    for option, count in added:
-        builder.add_link(names[option.a], names[option.b], option.rate, cables=count)
+    for cable, count in added:
+        builder.add_link(names[cable.a], names[cable.b], cable.rate, cables=count)
     built = builder.build()
     return replace(topology, links=built.links, cable_shares=built.cable_shares)

@@ -17,7 +17,7 @@ from tightcut.instances.collective.readers.formats import SLURM, Source, recogni
 from tightcut.instances.collective.readers.graphs.node_link import from_networkx, from_node_link
 from tightcut.instances.collective.readers.networks.slurm import check_joined
 from tightcut.instances.collective.topology import Topology
-from tightcut.instances.errors import InputError, located, suggestion
+from tightcut.instances.errors import InputError, located, option, spelt, suggestion
 from tightcut.instances.exact import Number
 from tightcut.instances.files import FilePath, read_text
 
@@ -73,12 +73,12 @@ def load_topology(
     hints = Hints(*of_host, link_rate, oversubscription, add_root or None, switches)
     assumed = []
     if host is None and _needs_host(source):
-        host, assumed = _DEFAULT_HOST, [f"each host is a {_DEFAULT_HOST} (--host)"]
+        host, assumed = _DEFAULT_HOST, [f"each host is a {_DEFAULT_HOST} ({option('host')})"]
     with located(_place(source)):
         outer = _source(source)
     title, options, machine = outer.title, outer.options, None
     if host is not None:
-        with located(f"--host {_place(host)}"):
+        with located(option("host", str(_place(host)))):
             inner = _host_source(host)
             title, options = f"{title} with hosts from {inner.title}", options + inner.options
             machine = _as_host(inner.read(hints, Nics()))
@@ -88,9 +88,8 @@ def load_topology(
         found = outer.read(hints, adapters)
         if isinstance(found, Host):
             if machine or keep_hosts is not None:
-                raise InputError(
-                    "this is one host, not a network; for several, write switch:4 --host FILE"
-                )
+                several = spelt("switch:4 --host FILE", "load_topology('switch:4', host=FILE)")
+                raise InputError(f"this is one host, not a network; for several, write {several}")
             found, ranks = found.topology(ranks), None
         if machine and isinstance(found, Topology):
             found = Network.of(found)
@@ -150,7 +149,10 @@ def _host_source(host: TopologySource) -> Source:
 
 def _as_host(found: Topology | Host | Network) -> Host:
     if isinstance(found, Network):
-        raise InputError("this is a network; give it as TOPOLOGY, and one machine as --host")
+        first = spelt("TOPOLOGY", "the topology")
+        raise InputError(
+            f"this is a network; give it as {first}, and one machine as {option('host')}"
+        )
     return found if isinstance(found, Host) else Host.of(found)
 
 
@@ -158,22 +160,24 @@ def _read(path: FilePath) -> str:
     # Unlike Path.exists, this also answers for text that is too long to be a file name.
     if str(path) != "-" and not os.path.lexists(path):
         hint = suggestion(Path(path).name.partition(":")[0], presets.PRESET_FAMILIES)
-        raise InputError(f"no such file or preset{hint}; `tightcut topology` lists the presets")
+        listing = spelt("tightcut topology", "tightcut.describe()")
+        raise InputError(f"no such file or preset{hint}; `{listing}` lists the presets")
     return read_text(path, MAX_TOPOLOGY_BYTES)
 
 
 def _with_hosts(found: Topology | Network, patterns: Patterns) -> Topology | Network:
     if isinstance(found, Network):
-        return found.with_hosts(matching(patterns, found.hosts, "--keep-hosts"))
+        return found.with_hosts(matching(patterns, found.hosts, "keep_hosts"))
     rank_of = {str(found.names[node]): rank for rank, node in enumerate(found.ranks)}
-    return found.with_ranks(rank_of[name] for name in matching(patterns, rank_of, "--keep-hosts"))
+    return found.with_ranks(rank_of[name] for name in matching(patterns, rank_of, "keep_hosts"))
 
 
 def _with_capable_switches_on(topology: Topology) -> Topology:
     if not topology.capable_switches:
         raise InputError(
-            "--in-network: no switch here is known to copy and add; NVSwitches do from the H100 "
-            "on (--gpu), and --smart-switch NAME turns on any switch"
+            f"{option('in_network', True)}: no switch here is known to copy and add; NVSwitches do "
+            f"from the H100 on ({option('gpu')}), and {option('smart_switch', 'NAME')} turns on "
+            "any switch"
         )
     nodes = tuple(
         node._replace(multicast=True, reduce=True)

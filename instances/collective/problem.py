@@ -8,7 +8,7 @@ from enum import StrEnum
 from fractions import Fraction
 
 from tightcut.instances.collective.topology import MAX_NODES, Topology
-from tightcut.instances.errors import InputError, choose, located, quoted
+from tightcut.instances.errors import InputError, choose, located, option, quoted
 from tightcut.instances.exact import Number, exact, positive, whole
 
 MAX_TREES_PER_ROOT = 10**9
@@ -174,16 +174,21 @@ def make_problem(
     total = sum(operation.size for operation in operations)
     problem = Problem(topology, tuple(replace(op, size=op.size / total) for op in operations))
     if trees_per_root is not None:
-        count = whole(trees_per_root, "--trees-per-root", 1, MAX_TREES_PER_ROOT)
+        count = whole(trees_per_root, option("trees_per_root"), 1, MAX_TREES_PER_ROOT)
         if len(operations) > 1 or not operations[0].collective.phases:
-            raise InputError("--trees-per-root applies to one collective that is made of trees")
+            raise InputError(
+                f"{option('trees_per_root')} applies to one collective that is made of trees"
+            )
         problem = replace(problem, trees_per_root=count)
     if max_height is not None:
-        problem = replace(problem, max_height=whole(max_height, "--max-height", 1, MAX_NODES))
+        problem = replace(problem, max_height=whole(max_height, option("max_height"), 1, MAX_NODES))
     if max_peers is not None:
-        problem = replace(problem, max_peers=whole(max_peers, "--max-peers", 1, MAX_NODES))
+        problem = replace(problem, max_peers=whole(max_peers, option("max_peers"), 1, MAX_NODES))
     if problem.has_limits and not problem.whole_fabric:
-        raise InputError("--max-height and --max-peers apply to one collective, not to --groups")
+        raise InputError(
+            f"{option('max_height')} and {option('max_peers')} apply to one collective, not to "
+            f"{option('groups')}"
+        )
     return problem
 
 
@@ -194,11 +199,13 @@ def _operation(topology: Topology, group: Group) -> Operation:
         raise InputError(f"a collective needs at least 2 compute nodes, not {len(members)}")
     takes_shards = collective in (Collective.ALLGATHER, Collective.REDUCE_SCATTER)
     if group.root is not None and not collective.is_rooted:
-        raise InputError(f"--root applies to broadcast and reduce, not to {collective}")
+        raise InputError(f"{option('root')} applies to broadcast and reduce, not to {collective}")
     if group.shards is not None and not takes_shards:
-        raise InputError(f"--shards applies to allgather and reduce-scatter, not to {collective}")
+        raise InputError(
+            f"{option('shards')} applies to allgather and reduce-scatter, not to {collective}"
+        )
     if group.demands is not None and collective is not Collective.ALLTOALL:
-        raise InputError(f"--demands applies to alltoall, not to {collective}")
+        raise InputError(f"{option('demands')} applies to alltoall, not to {collective}")
 
     operation = Operation(collective, members, positive(group.size, "size"))
     if collective.is_rooted:

@@ -8,7 +8,7 @@ Shakeri, Zhang and Hasani, HOTI 2024).
 from fractions import Fraction
 from typing import NamedTuple
 
-from tightcut.instances.errors import InputError
+from tightcut.instances.errors import InputError, option
 
 MAX_RAIL_GPUS = 1 << 20
 
@@ -42,7 +42,9 @@ def count_parts(cluster: RailCluster, radix: int) -> Parts:
     while radix * (radix // 2) ** (tiers - 1) < endpoints:
         tiers += 1
     if radix % 2:
-        raise InputError(f"--radix must be even, since half of the ports lead up; not {radix}")
+        raise InputError(
+            f"{option('radix')} must be even, since half of the ports lead up; not {radix}"
+        )
     return Parts(tiers, -(-(2 * tiers - 1) * cluster.gpus // radix), 2 * tiers * cluster.gpus)
 
 

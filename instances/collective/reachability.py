@@ -6,7 +6,7 @@ from typing import TypeVar
 
 from tightcut.instances.collective.problem import Operation, Phase, Problem
 from tightcut.instances.collective.topology import Topology
-from tightcut.instances.errors import InputError, quoted
+from tightcut.instances.errors import InputError, option, quoted
 
 Member = TypeVar("Member", bound=Hashable)
 
@@ -38,7 +38,7 @@ def check_reachable(problem: Problem) -> None:
             sender, receiver = (_describe(problem.topology, node) for node in missing)
             raise InputError(
                 f"{receiver} is unreachable from {sender}; "
-                "add a link, or leave one of them out with --ranks"
+                f"add a link, or leave one of them out with {option('ranks')}"
             )
 
 

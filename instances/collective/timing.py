@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from fractions import Fraction
 
 from tightcut.instances.collective.topology import Topology
-from tightcut.instances.errors import InputError, quoted
+from tightcut.instances.errors import InputError, option, quoted
 from tightcut.instances.exact import Number, exact
 
 MAX_BYTES = 1 << 50
@@ -53,12 +53,16 @@ class TimeModel:
     def of(cls, topology: Topology, latency: Number | None, overhead: Number | None) -> "TimeModel":
         assumed = []
         if latency is None and any(link.latency is None for link in topology.links):
-            assumed.append(f"{float(DEFAULT_LATENCY * 10**6):g} us of delay a link (--latency)")
+            assumed.append(
+                f"{float(DEFAULT_LATENCY * 10**6):g} us of delay a link ({option('latency')})"
+            )
         if overhead is None:
-            assumed.append(f"{float(DEFAULT_OVERHEAD * 10**6):g} us to send a message (--overhead)")
+            assumed.append(
+                f"{float(DEFAULT_OVERHEAD * 10**6):g} us to send a message ({option('overhead')})"
+            )
         return cls(
-            DEFAULT_LATENCY if latency is None else parse_delay(latency, "--latency"),
-            DEFAULT_OVERHEAD if overhead is None else parse_delay(overhead, "--overhead"),
+            DEFAULT_LATENCY if latency is None else parse_delay(latency, option("latency")),
+            DEFAULT_OVERHEAD if overhead is None else parse_delay(overhead, option("overhead")),
             tuple(assumed),
         )
 

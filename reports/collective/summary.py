@@ -7,6 +7,7 @@ from fractions import Fraction
 from typing import TYPE_CHECKING
 
 from tightcut.instances.collective.topology import Topology
+from tightcut.instances.errors import option
 from tightcut.reports.collective.fabric_text import bottleneck_text, link_lines
 from tightcut.reports.collective.figures import Figures
 from tightcut.reports.collective.limits import Bottleneck
@@ -18,13 +19,6 @@ if TYPE_CHECKING:
     from tightcut.solvers.collective.baselines.ring_figures import RingFigures
 
 _Rows = Iterator[tuple[str, str]]
-
-_STOPS = {
-    Stop.TIME_LIMIT: "the time ran out; --time-limit sets how much there is",
-    Stop.INFEASIBLE: "the solver calls the model infeasible, which is not proved",
-    Stop.GAVE_UP: "the solver gave up",
-}
-_NO_PEERS = "no way was found to join the ranks with so few peers; raise --max-peers"
 
 
 def summarise(result: Figures, rings: RingFigures | None) -> str:
@@ -72,14 +66,18 @@ def _rates(result: Figures) -> _Rows:
         yield "gap", f"{percent(result.gap)} of the bound; the optimum lies in between"
     if effort.solver_bound and result.status is not Status.OPTIMAL:
         yield "unproved", f"the solver's own bound is {decimal(effort.solver_bound)} GB/s"
-    if solution.stop in _STOPS and result.status is not Status.OPTIMAL:
+    if solution.stop is not Stop.FINISHED and result.status is not Status.OPTIMAL:
         yield "stopped", why_stopped(solution)
 
 
 def why_stopped(solution: Solution) -> str:
     if solution.problem.max_peers and solution.stop is Stop.GAVE_UP and not solution.schedule:
-        return _NO_PEERS
-    return _STOPS.get(solution.stop, "none was found")
+        return f"no way was found to join the ranks with so few peers; raise {option('max_peers')}"
+    return {
+        Stop.TIME_LIMIT: f"the time ran out; {option('time_limit')} sets how much there is",
+        Stop.INFEASIBLE: "the solver calls the model infeasible, which is not proved",
+        Stop.GAVE_UP: "the solver gave up",
+    }.get(solution.stop, "none was found")
 
 
 def _limit(limit: Bottleneck, topology: Topology) -> _Rows:

@@ -18,7 +18,7 @@ from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 
 import msgspec
 
-from tightcut.instances.errors import InputError, located, quoted
+from tightcut.instances.errors import InputError, located, quoted, spelt
 from tightcut.instances.files import FilePath, read_text, write_whole
 from tightcut.reports.answer import Printable
 from tightcut.reports.studies import tables
@@ -120,8 +120,9 @@ def run_path(folder: Path, run_id: str) -> Path:
 def read_index(folder: Path) -> Index:
     path = folder / INDEX_FILE
     if not path.is_file():
+        study = spelt("tightcut study", "tightcut.study()")
         raise InputError(
-            f"{folder}: no study is stored here; give the folder that `tightcut study` has written"
+            f"{folder}: no study is stored here; give the folder that `{study}` has written"
         )
     with located(path):
         text = read_text(path, _MAX_STORED_BYTES)

@@ -8,7 +8,7 @@ from fractions import Fraction
 from functools import partial
 
 from tightcut.instances.collective.problem import Collective, Phase
-from tightcut.instances.errors import InputError, quoted
+from tightcut.instances.errors import InputError, option, quoted, spelt
 from tightcut.instances.exact import whole
 from tightcut.instances.files import parse_json
 from tightcut.instances.markup import Element, parse_xml
@@ -45,7 +45,9 @@ class Inspection:
         if root is not None:
             collective = self.shape.collective
             if not collective.is_rooted:
-                raise InputError(f"--root applies to broadcast and reduce, not to {collective}")
+                raise InputError(
+                    f"{option('root')} applies to broadcast and reduce, not to {collective}"
+                )
             self.root = whole(root, "the root", 0, self.shape.ranks - 1)
         return self.root
 
@@ -100,9 +102,8 @@ def _msccl(text: str, element: Element, root: int | None, is_plain: bool) -> Ins
 def _plan(text: str, root: int | None) -> Inspection:
     plan = parse_json(text)
     if "gpus" not in plan:
-        raise InputError(
-            'not a program: an MSCCL++ plan has "gpus"; `tightcut verify` checks solutions'
-        )
+        verify = spelt("tightcut verify", "tightcut.verify()")
+        raise InputError(f'not a program: an MSCCL++ plan has "gpus"; `{verify}` checks solutions')
     if "inputChunks" in text:
         raise InputError(
             "the plan is in the format from before MSCCL++ 0.8, which is not interpreted"

@@ -10,7 +10,7 @@ from typing import Any
 
 from tightcut.instances.collective.problem import Collective, Problem
 from tightcut.instances.collective.timing import size_text
-from tightcut.instances.errors import CheckError, InputError, quoted
+from tightcut.instances.errors import CheckError, InputError, option, quoted
 from tightcut.runtimes.collective.chunks import (
     LimitError,
     Shape,
@@ -78,7 +78,9 @@ def check_supported(problem: Problem, schedule: Schedule, target: Target) -> Non
     if target is Target.CHAKRA:
         return
     if operation is None:
-        raise LimitError("collectives: a file holds one collective on all ranks, not --groups")
+        raise LimitError(
+            f"collectives: a file holds one collective on all ranks, not {option('groups')}"
+        )
     collective = operation.collective
     if operation.demands or (collective.is_divided and len(set(operation.shards_or_equal)) > 1):
         raise LimitError("equal parts: its collectives have no unequal shards or demands")
@@ -144,7 +146,8 @@ def _xml(
     largest = settings.max_size or (_MSCCL_MAX_BYTES if dialect.is_original else 0)
     if largest and settings.min_size > largest:
         raise InputError(
-            f"--min-size is above {size_text(largest)}, the default --max-size; give that too"
+            f"{option('min_size')} is above {size_text(largest)}, the default "
+            f"{option('max_size')}; give that too"
         )
     attributes = {
         "name": f"tightcut_{dialect.word_for(shape.collective)}",

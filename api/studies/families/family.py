@@ -48,6 +48,11 @@ class Family:
     names: Mapping[str, Collection[str]] = field(default_factory=dict)
     variant: Callable[[Any, Run], str] = lambda result, run: ""
 
+    @property
+    def keys(self) -> set[str]:
+        """All that a study file may say of an instance or a method."""
+        return {*self.instance_keys, *self.method_keys, "solver", "time_limit"}
+
 
 def family_named(name: str) -> Family:
     family: Family = import_module(f"tightcut.studies.families.{name}").FAMILY

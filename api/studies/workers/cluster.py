@@ -16,7 +16,7 @@ from dask.system import CPU_COUNT
 from distributed.system import MEMORY_LIMIT
 from msgspec.structs import replace
 
-from tightcut.instances.errors import InputError, TightcutError, quoted
+from tightcut.instances.errors import InputError, TightcutError, option, quoted
 from tightcut.reports.studies.run import Run
 from tightcut.studies.workers.order import Order
 from tightcut.studies.workers.supervision import AbandonedError, supervise
@@ -78,7 +78,7 @@ def _client_of(address: str) -> Any:
         return distributed.Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
     except (OSError, ValueError, TypeError, RuntimeError) as error:
         raise InputError(
-            f"--scheduler {quoted(address)}: no Dask scheduler answers ({error}); "
+            f"{option('scheduler')} {quoted(address)}: no Dask scheduler answers ({error}); "
             "give the address that `dask scheduler` prints, such as tcp://HOST:8786"
         ) from None
 

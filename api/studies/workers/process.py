@@ -18,7 +18,13 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
-from tightcut.instances.errors import CheckError, InputError, TightcutError
+from tightcut.instances.errors import (
+    CheckError,
+    InputError,
+    TightcutError,
+    naming_flags,
+    naming_keys,
+)
 from tightcut.instances.files import write_whole
 from tightcut.reports.studies.run import Outcome, Run
 from tightcut.schedules.status import Status
@@ -100,9 +106,10 @@ def _start_clock(order: Order) -> None:
 
 def _perform(family: Family, order: Order, called: Run) -> Run:
     _start_clock(order)
-    subject = family.load(called.parameters, called.seed).subject
-    start = time.perf_counter()
-    result = family.solve(subject, called)
+    with naming_flags(), naming_keys(family.keys):
+        subject = family.load(called.parameters, called.seed).subject
+        start = time.perf_counter()
+        result = family.solve(subject, called)
     seconds, effort = time.perf_counter() - start, result.effort
     if has_solution := result.status is not Status.UNKNOWN:
         result.save(SOLUTION)

@@ -6,7 +6,7 @@ from fractions import Fraction
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from tightcut.instances.errors import InputError, quoted
+from tightcut.instances.errors import InputError, option, quoted
 
 CATALOGUE: dict[str, Any] = tomllib.loads(Path(__file__).with_suffix(".toml").read_text("utf-8"))
 
@@ -59,7 +59,7 @@ def gpu_model(name: str) -> GpuModel:
             return GPU_MODELS[word]
     raise InputError(
         f"unknown GPU model {quoted(name)}; choose from {', '.join(GPU_MODELS)}, "
-        "or give --nvlink-rate and --pcie-rate"
+        f"or give {option('nvlink_rate')} and {option('pcie_rate')}"
     )
 
 

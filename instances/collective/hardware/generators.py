@@ -10,7 +10,7 @@ from typing import NamedTuple
 from tightcut.instances.collective.hardware.hints import Hints
 from tightcut.instances.collective.hardware.network import Cable, Network, Nics
 from tightcut.instances.collective.topology import MAX_NODES, check_size
-from tightcut.instances.errors import InputError, quoted
+from tightcut.instances.errors import InputError, option, quoted
 from tightcut.instances.exact import exact, whole
 
 DEFAULT_RATE = Fraction(50)
@@ -47,7 +47,9 @@ class _Plan:
         """The ports of a leaf that lead down and up, in exactly the wanted ratio."""
         down, up = self.ratio.as_integer_ratio()
         if not (times := radix // (down + up)):
-            raise InputError(f"{radix} ports cannot be split {down}:{up}; see --oversubscription")
+            raise InputError(
+                f"{radix} ports cannot be split {down}:{up}; see {option('oversubscription')}"
+            )
         return down * times, up * times
 
     def add_clos(self, endpoints: Sequence[_Endpoint], radix: int, prefix: str = "") -> None:
@@ -86,9 +88,11 @@ def oversubscription(hints: Hints) -> Fraction:
         return Fraction(1)
     given = hints.oversubscription
     parts = given.split(":", 1) if isinstance(given, str) else [given]
-    down, up = (exact(part, "--oversubscription") for part in [*parts, 1][:2])
+    down, up = (exact(part, option("oversubscription")) for part in [*parts, 1][:2])
     if not 0 < up <= down <= 1000 * up:
-        raise InputError(f"--oversubscription must be from 1 to 1000, not {quoted(given)}")
+        raise InputError(
+            f"{option('oversubscription')} must be from 1 to 1000, not {quoted(given)}"
+        )
     return down / up
 
 
@@ -164,7 +168,10 @@ def generate(family: str, argument: str, nics: Nics, hints: Hints) -> Network:
     plan = _Plan(hosts, nics.names, nics.rate or DEFAULT_RATE, hints)
     assumptions = plan.network.assumptions
     if nics.rate is None:
-        assumptions.append(f"a network cable carries {DEFAULT_RATE} GB/s each way (--link-rate)")
+        assumptions.append(
+            f"a network cable carries {DEFAULT_RATE} GB/s each way "
+            f"({option('load_topology.link_rate')})"
+        )
     if not generator.has_radix:
         generator.build(plan)
         return plan.network

@@ -11,7 +11,7 @@ from typing import NamedTuple
 from tightcut.instances.collective.hardware.catalogue import GpuModel, gpu_model
 from tightcut.instances.collective.hardware.hostlist import expand_hostlist
 from tightcut.instances.collective.units import parse_rate
-from tightcut.instances.errors import InputError, choose, located, quoted, suggestion
+from tightcut.instances.errors import InputError, choose, located, option, quoted, some, suggestion
 from tightcut.instances.exact import Number
 
 Patterns = str | Sequence[str]
@@ -19,7 +19,6 @@ Patterns = str | Sequence[str]
 _HOST_FILES = "nvidia-smi output, rocm-smi output and NCCL's XML"
 _SCOPES = dict.fromkeys(("gpu", "nvlink_rate", "pcie_rate", "cpu_rate"), _HOST_FILES) | {
     "nvlink": "nvidia-smi output and NCCL's XML",
-    "nics": "a --host",
     "link_rate": "networks that may lack rates",
     "oversubscription": "Slurm files and the Clos presets",
     "add_root": "Slurm files",
@@ -67,8 +66,9 @@ class Hints:
         """Refuse an option that is malformed, or that would have no effect."""
         for name, value in vars(self).items():
             if value is not None and name not in accepted:
-                option, scope = name.replace("_", "-"), _SCOPES[name]
-                raise InputError(f"--{option} applies only to {scope}, not to {source}")
+                scope = (_SCOPES | {"nics": f"a {option('host')}"})[name]
+                given = option(f"load_topology.{name}")
+                raise InputError(f"{given} applies only to {scope}, not to {source}")
         for kind in ("nvlink", "pcie", "cpu", "link"):
             self.given_rate(kind)
 
@@ -82,20 +82,23 @@ class Hints:
 
     def given_rate(self, kind: str) -> Fraction | None:
         rate = getattr(self, f"{kind}_rate")
-        return None if rate is None else parse_rate(rate, f"--{kind}-rate")
+        return None if rate is None else parse_rate(rate, option(f"load_topology.{kind}_rate"))
 
     def rate(self, kind: str, default: Fraction, what: str) -> Rate:
-        """The rate given by --KIND-rate, or else `default` as an assumption about `what`."""
+        """The rate given for "nvlink", "pcie" or "cpu", or else `default`, assumed of `what`."""
         if given := self.given_rate(kind):
             return Rate(given)
-        options = f"--gpu or --{kind}-rate" if kind in ("nvlink", "pcie") else f"--{kind}-rate"
+        options = f"{option('gpu')} or " * (kind != "cpu") + option(f"{kind}_rate")
         return Rate(default, (f"{what} carries {float(default):g} GB/s each way ({options})",))
 
 
-def matching(patterns: Patterns, names: Iterable[str], option: str) -> list[str]:
-    """The names that a list such as "dgx-[001-032],login*" picks, in their own order."""
+def matching(patterns: Patterns, names: Iterable[str], keyword: str) -> list[str]:
+    """The names that a list such as "dgx-[001-032],login*" picks, in their own order.
+
+    `keyword` is the option that gave the list.
+    """
     known, picked = dict.fromkeys(names), set[str]()
-    with located(option):
+    with located(option(keyword)):
         for text in [patterns] if isinstance(patterns, str) else patterns:
             for pattern in [text] if text in known else expand_hostlist(str(text)):
                 if pattern in known:
@@ -106,12 +109,6 @@ def matching(patterns: Patterns, names: Iterable[str], option: str) -> list[str]
                     hint = suggestion(pattern, known) or f"; there are {some(list(known))}"
                     raise InputError(f"nothing is called {quoted(pattern)}{hint}")
     return [name for name in known if name in picked]
-
-
-def some(names: Sequence[object], most: int = 3) -> str:
-    """The first few of a list, for a message."""
-    rest = f" and {len(names) - most:,} more" if len(names) > most else ""
-    return ", ".join(map(quoted, names[:most])) + rest if names else "none"
 
 
 def natural_order(name: str) -> list[tuple[str, int, str]]:

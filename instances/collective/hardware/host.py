@@ -12,7 +12,7 @@ from fractions import Fraction
 from typing import NamedTuple
 
 from tightcut.instances.collective.hardware.catalogue import GpuModel
-from tightcut.instances.collective.hardware.hints import Hints, Rate, matching, some
+from tightcut.instances.collective.hardware.hints import Hints, Rate, matching
 from tightcut.instances.collective.reachability import components
 from tightcut.instances.collective.topology import (
     MAX_BANDWIDTH,
@@ -21,7 +21,7 @@ from tightcut.instances.collective.topology import (
     TopologyBuilder,
     distinct_ranks,
 )
-from tightcut.instances.errors import InputError
+from tightcut.instances.errors import InputError, option, some
 
 CPU_INTERCONNECT = "cpu-interconnect"
 UNLIMITED = Rate(MAX_BANDWIDTH)
@@ -132,9 +132,11 @@ class Host:
             for rank, gpu in enumerate(self.gpus):
                 given = hints.given_rate("pcie")
                 self.add_nic(f"nic{rank}", None, Uplink(gpu, Rate(given) if given else UNLIMITED))
-            self.nic_assumptions.append("each GPU has a NIC of its own (--nics picks some)")
+            self.nic_assumptions.append(
+                f"each GPU has a NIC of its own ({option('nics')} picks some)"
+            )
         if hints.nics is not None:
-            return matching(hints.nics, self.nics, "--nics")
+            return matching(hints.nics, self.nics, "nics")
         below = self._gpus_below(self.gpus)
 
         def merit(nic: str) -> tuple[Fraction, int]:
@@ -144,7 +146,8 @@ class Host:
         best = max(map(merit, self.nics))
         if others := [nic for nic in self.nics if merit(nic) != best]:
             self.nic_assumptions.append(
-                f"the slower or more distant NICs {some(others)} carry no GPU traffic (--nics)"
+                f"the slower or more distant NICs {some(others)} carry no GPU traffic "
+                f"({option('nics')})"
             )
         return [nic for nic in self.nics if nic not in others]
 

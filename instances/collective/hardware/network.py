@@ -11,7 +11,7 @@ from typing import NamedTuple
 from tightcut.instances.collective.hardware.hints import Hints, natural_order
 from tightcut.instances.collective.hardware.host import Host, Layout, Port
 from tightcut.instances.collective.topology import Node, Topology, TopologyBuilder, check_size
-from tightcut.instances.errors import InputError
+from tightcut.instances.errors import InputError, option
 
 
 class Nics(NamedTuple):
@@ -27,7 +27,7 @@ class Nics(NamedTuple):
             return cls(rate=given)
         names = host.choose_nics(hints)
         if not names:
-            raise InputError("--nics names no NIC")
+            raise InputError(f"{option('nics')} names no NIC")
         speeds = [speed for name in names if (speed := host.nics[name])]
         return cls(names, given or min(speeds, default=None))
 
@@ -82,13 +82,15 @@ class Network:
         for host in self.hosts:
             builder.add_compute(host)
         self._add_cables(builder, {})
-        return builder.build([*self.assumptions, "each host is one rank (--host)"])
+        return builder.build([*self.assumptions, f"each host is one rank ({option('host')})"])
 
     def with_inside(self, host: Host, nics: Nics) -> Topology:
         """The cluster in which every host is a copy of `host`. Nodes are called HOST/NODE."""
         layout = host.layout(host.gpus, nics.names)
         if len(layout.ports) < len(nics.names):
-            raise InputError("a NIC of the host reaches none of its GPUs; leave it out with --nics")
+            raise InputError(
+                f"a NIC of the host reaches none of its GPUs; leave it out with {option('nics')}"
+            )
         check_size(len(self.hosts) * (len(host.gpus) + len(layout.switches)), 0)
         builder = TopologyBuilder()
         assumptions = [*layout.assumptions, *host.assumptions, *host.nic_assumptions]
@@ -97,7 +99,7 @@ class Network:
                 builder.add_compute(f"{name}/{gpu}")
         joined = set(host.switches) if host.model and host.model.rack_scale else set()
         if self.blocks and joined:
-            assumptions.append("each block is one NVLink domain (--gpu b200 if not)")
+            assumptions.append(f"each block is one NVLink domain ({option('gpu', 'b200')} if not)")
         self._add_insides(builder, layout, joined)
         ends = self._attach_adapters(builder, layout.ports, assumptions)
         assumptions += sorted(self._add_cables(builder, ends))
@@ -150,7 +152,7 @@ class Network:
             counts = ", ".join(f"{hosts} with {count}" for count, hosts in spread.most_common(4))
             assumptions.append(
                 f"each host's adapters (hosts: {counts}) are spread evenly, in the order of their "
-                f"names, over its {len(ports)} NICs; any other NICs are idle (--nics)"
+                f"names, over its {len(ports)} NICs; any other NICs are idle ({option('nics')})"
             )
         return ends
 
@@ -166,12 +168,10 @@ class Network:
                 nodes.append(port.node if port else end[0])
                 if port and port.limit.value < rate:
                     rate = port.limit.value
-                    assumed |= {*port.limit.assumed, _HELD_BACK.format(float(rate))}
+                    held = f"PCIe holds faster network cables to {float(rate):g} GB/s"
+                    assumed |= {*port.limit.assumed, f"{held} ({option('pcie_rate')})"}
             builder.add_link(nodes[0], nodes[1], rate, cable.latency, cables=cable.parallel)
         return assumed
-
-
-_HELD_BACK = "PCIe holds faster network cables to {:g} GB/s (--pcie-rate)"
 
 
 def _spread(adapters: Collection[str], ports: list[Port]) -> dict[str, Port]:

@@ -14,7 +14,7 @@ from tightcut.instances.collective.hardware.hints import Hints, Rate
 from tightcut.instances.collective.hardware.host import UNLIMITED, Host, Uplink, Wire
 from tightcut.instances.collective.topology import Topology, TopologyBuilder, check_size
 from tightcut.instances.collective.units import parse_rate
-from tightcut.instances.errors import InputError
+from tightcut.instances.errors import InputError, spelt
 from tightcut.instances.exact import whole
 
 GRID_BANDWIDTH = Fraction(50)
@@ -122,7 +122,8 @@ def _boxes(family: str, argument: str | None) -> Topology:
     host = machine(family, Hints())
     size = len(host.gpus)
     if argument is not None and len(host.nics) != size:
-        raise InputError(f"{family} takes no size; for several, write switch:4 --host {family}")
+        several = spelt(f"switch:4 --host {family}", f"load_topology('switch:4', host='{family}')")
+        raise InputError(f"{family} takes no size; for several, write {several}")
     if argument is not None and not re.fullmatch(r"0*[1-9][0-9]{0,17}", argument):
         raise InputError(f"give the number of boxes, 1 or more, as in {family}:4")
     boxes = int(argument or 1)

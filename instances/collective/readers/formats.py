@@ -16,7 +16,7 @@ from tightcut.instances.collective.readers.hosts.smi_host import read_nvidia_smi
 from tightcut.instances.collective.readers.nccl_tests import looks_like_log
 from tightcut.instances.collective.readers.networks import ibnetdiscover, slurm
 from tightcut.instances.collective.topology import Topology
-from tightcut.instances.errors import InputError, quoted
+from tightcut.instances.errors import InputError, quoted, spelt
 from tightcut.instances.files import parse_json
 from tightcut.instances.markup import parse_xml
 
@@ -40,9 +40,9 @@ def recognise(text: str) -> Source:
         return _xml_source(text)
     text = re.sub(r"\r\n?", "\n", text).replace("\u00a0", " ")
     if looks_like_log(text):
+        reader = spelt("tightcut efficiency TOPOLOGY --log FILE", "tightcut.efficiency()")
         raise InputError(
-            "this is an nccl-tests log, which holds no topology; "
-            "give it to `tightcut efficiency TOPOLOGY --log FILE`"
+            f"this is an nccl-tests log, which holds no topology; give it to `{reader}`"
         )
     if rocm_smi.looks_like_rocm_smi(text):
         return Source("rocm-smi output", _HOST, lambda h, _: rocm_smi.read_rocm_smi(text, h))

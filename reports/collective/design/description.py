@@ -8,6 +8,7 @@ from tightcut.instances.collective.hardware.presets import listings
 from tightcut.instances.collective.reachability import components
 from tightcut.instances.collective.topology import Topology
 from tightcut.instances.collective.writing import write_topology
+from tightcut.instances.errors import option
 from tightcut.instances.files import FilePath
 from tightcut.reports.answer import Printable, as_json
 from tightcut.reports.collective.fabric_text import link_census
@@ -39,10 +40,14 @@ class Description(Printable):
             rows.append(("in switches", f"{keys['smart_switches']:,} copy or add"))
         elif topology.capable_switches:
             count = len(topology.capable_switches)
-            rows.append(("in switches", f"{count:,} could copy and add (--in-network)"))
+            rows.append(
+                ("in switches", f"{count:,} could copy and add ({option('in_network', True)})")
+            )
         if keys["parts"] > 1:
             apart = f"the ranks form {keys['parts']} parts that no cable joins"
-            rows.append(("warning", f"{apart}; choose one with --keep-hosts or --ranks"))
+            rows.append(
+                ("warning", f"{apart}; choose one with {option('keep_hosts')} or {option('ranks')}")
+            )
         sizes = [counted(len(ranks), "rank"), counted(len(switches), "switch", "switches")]
         head = f"{plain(topology.origin)}: {', '.join(sizes)}, {counted(keys['cables'], 'cable')}"
         return "\n".join([head, *labelled(rows)])
@@ -82,11 +87,11 @@ class Catalogue(Printable):
             [
                 *table(["preset", "fabric"], presets, labels=2),
                 "",
-                *table(["--gpu", "link", "PCIe", "links"], gpus, labels=3),
+                *table([option("gpu"), "link", "PCIe", "links"], gpus, labels=3),
                 "",
                 *table(["link (PCIe: 16 lanes)", "GB/s each way"], links),
                 "",
-                "Rates are nominal. --json gives the source of each figure.",
+                f"Rates are nominal. {option('json')} gives the source of each figure.",
             ]
         )
 

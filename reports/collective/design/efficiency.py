@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from tightcut.instances.collective.problem import Problem
 from tightcut.instances.collective.readers.nccl_tests import Sample
+from tightcut.instances.errors import option
 from tightcut.reports.answer import Printable, as_json
 from tightcut.reports.collective import fabric_text as words
 from tightcut.reports.text import decimal, labelled, percent
@@ -68,6 +69,6 @@ def _rows(measurement: Measurement) -> Iterator[tuple[str, str]]:
     if sample.is_wrong:
         yield "warning", "nccl-tests found wrong results in this row"
     if measurement.share > 1:
-        cause = "switches may add and copy (--in-network), or a link is faster than stated"
-        yield "warning", f"the run beats the model: {cause}"
+        cause = f"switches may add and copy ({option('in_network', True)})"
+        yield "warning", f"the run beats the model: {cause}, or a link is faster than stated"
     yield "model", "nominal rates in steady state, with no protocol overhead and no latency"

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 from tightcut.instances.collective.changes import changed
 from tightcut.instances.collective.problem import Problem
+from tightcut.instances.errors import option
 from tightcut.reports.answer import Printable, as_json
 from tightcut.reports.collective import fabric_text as words
 from tightcut.reports.collective.limits import Bottleneck, NamedLink
@@ -80,7 +81,10 @@ class Explanation(Printable):
             rows += self._advice(improvement)
         if self.stop is Stop.TIME_LIMIT:
             rows.append(
-                ("stopped", "the time ran out before all upgrades were tried (--time-limit)")
+                (
+                    "stopped",
+                    f"the time ran out before all upgrades were tried ({option('time_limit')})",
+                )
             )
         return "\n".join([words.title(self._problem), *labelled(rows)])
 

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from tightcut.instances.collective.changes import Outage
 from tightcut.instances.collective.problem import Problem
 from tightcut.instances.collective.topology import Name
+from tightcut.instances.errors import option
 from tightcut.reports.answer import Printable, as_json
 from tightcut.reports.collective import fabric_text as words
 from tightcut.reports.text import counted, decimal, labelled, percent, table
@@ -59,7 +60,7 @@ class FailureRanking(Printable):
         unproved = sum(not failure.is_exact for failure in self.failures)
         proof = "each loss is exact, with the schedule planned anew"
         if unproved:
-            proof = f"{unproved:,} losses are only lower bounds (see --time-limit)"
+            proof = f"{unproved:,} losses are only lower bounds (see {option('time_limit')})"
         rows = [("algbw", words.throughput_text(self._base)), ("proved", proof)]
         lines = table(
             ["failure of", "such as", "count", "loss", "GB/s"],
@@ -67,7 +68,7 @@ class FailureRanking(Printable):
             labels=2,
         )
         if rest := sum(map(len, groups[_MAX_ROWS:])):
-            lines.append(f"and {rest:,} more that cost no more (--json lists all)")
+            lines.append(f"and {rest:,} more that cost no more ({option('json')} lists all)")
         head = f"{words.title(self._problem)}: {counted(len(self.failures), 'single failure')}"
         return "\n".join([head, *labelled(rows), "", *lines])
 

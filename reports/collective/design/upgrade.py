@@ -10,6 +10,7 @@ from tightcut.instances.collective.changes import Candidate, with_cables
 from tightcut.instances.collective.problem import Problem
 from tightcut.instances.collective.topology import Name, Topology
 from tightcut.instances.collective.writing import write_topology
+from tightcut.instances.errors import option
 from tightcut.instances.files import FilePath
 from tightcut.reports.answer import Printable, as_json
 from tightcut.reports.collective import fabric_text as words
@@ -92,7 +93,9 @@ class Upgrade(Printable):
         else:
             rows.append(("bound", f"no plan within the budget beats {rate(self.bound)}"))
             if self._plan.stop is not Stop.FINISHED:
-                rows.append(("stopped", "the search or its proof did not finish (--time-limit)"))
+                rows.append(
+                    ("stopped", f"the search or its proof did not finish ({option('time_limit')})")
+                )
         return "\n".join([f"{words.title(self._problem)}: {self.status}", *labelled(rows)])
 
     def to_dict(self) -> dict[str, Any]:

@@ -10,6 +10,7 @@ from matplotlib.artist import Artist
 
 from tightcut.instances.collective.problem import Problem
 from tightcut.instances.collective.timing import TimeModel, size_text
+from tightcut.instances.errors import spelt
 from tightcut.reports.collective.result import Result
 from tightcut.reports.pages.kit import drawing
 from tightcut.reports.pages.kit.content import Picture, Table
@@ -83,9 +84,9 @@ class Curves:
         if self.is_searched:
             return f"{text} Each point has the best number of chunks found."
         return (
-            f"{text} At this scale only four sizes and two numbers of chunks are tried, the"
-            " baselines have one channel, and the double binary tree is left out, so any curve"
-            " may be too low; tightcut sweep makes the full comparison."
+            f"{text} At this scale only four sizes and two numbers of chunks are tried, the "
+            "baselines have one channel, and the double binary tree is left out, so any curve may "
+            f"be too low; {spelt('tightcut sweep', 'tightcut.sweep()')} makes the full comparison."
         )
 
     def _rivals(self) -> Iterator[tuple[str, Sequence[Schedule]]]:

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from functools import partial
 
 from tightcut.instances.collective.timing import TimeModel
+from tightcut.instances.errors import spelt
 from tightcut.instances.exact import Number
 from tightcut.reports.collective.result import Result
 from tightcut.reports.pages.collective import bandwidth
@@ -37,8 +38,9 @@ def page(
             tables["bandwidth"] = partial(bandwidth.bandwidth_table, curves)
         else:
             warnings.append(
-                "Bandwidth against message size is left out, as there are too many messages to"
-                " simulate for a page; tightcut simulate does one size."
+                "Bandwidth against message size is left out, as there are too many messages to "
+                f"simulate for a page; {spelt('tightcut simulate', 'tightcut.simulate()')} does "
+                "one size."
             )
     return Page(
         "collective",

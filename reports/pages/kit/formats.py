@@ -3,7 +3,7 @@
 from importlib.util import find_spec
 from pathlib import Path
 
-from tightcut.instances.errors import InputError
+from tightcut.instances.errors import InputError, option
 from tightcut.instances.files import FilePath
 
 FIGURE_FORMATS = ("svg", "png")
@@ -24,7 +24,7 @@ def output_format(path: FilePath, figure: str | None, table: str | None) -> str:
             "or .md or .tex for tables"
         )
     if figure is not None and kind not in FIGURE_FORMATS:
-        raise InputError(f"{path}: --figure needs a name that ends in .svg or .png")
+        raise InputError(f"{path}: {option('figure')} needs a name that ends in .svg or .png")
     if table is not None and kind not in TABLE_FORMATS:
-        raise InputError(f"{path}: --table needs a name that ends in .md or .tex")
+        raise InputError(f"{path}: {option('table')} needs a name that ends in .md or .tex")
     return kind

@@ -10,6 +10,7 @@ import numpy as np
 from matplotlib.colors import to_rgb
 
 from tightcut.certificates.wafer.wiring import wire
+from tightcut.instances.errors import spelt
 from tightcut.instances.wafer.flows import Phase
 from tightcut.instances.wafer.switch import SIDES
 from tightcut.reports.pages.kit import drawing
@@ -205,6 +206,7 @@ def _settings(result: Result | WaferResult) -> Table:
     ]
     caption = "From input pin to output pin. Micro-switches that are not listed are off."
     if left_out := first_of(len(rows), len(settings), "settings"):
-        caption += f"{left_out} The option --table of tightcut wafer route writes them all."
+        writer = spelt("The option --table of tightcut wafer route", "The result's save_table()")
+        caption += f"{left_out} {writer} writes them all."
     columns = ["switch", "phase", "round", "micro-switch", "connections", "work"]
     return Table("Settings", caption, columns, rows, len(columns))

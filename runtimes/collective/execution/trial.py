@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from tightcut.instances.collective.problem import Operation, Problem
-from tightcut.instances.errors import InputError
+from tightcut.instances.errors import InputError, option
 from tightcut.instances.exact import whole
 from tightcut.runtimes.collective.execution import layout
 from tightcut.runtimes.collective.execution.distributed import execute_in_processes
@@ -64,7 +64,8 @@ class Execution:
         ]
         if self.idle:
             lines.append(
-                f"  {self.idle:,} trees or routes carry no element at this length (--length)"
+                f"  {self.idle:,} trees or routes carry no element at this length "
+                f"({option('length')})"
             )
         return "\n".join(lines)
 

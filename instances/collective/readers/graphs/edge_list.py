@@ -6,12 +6,12 @@ from collections.abc import Callable, Collection, Iterator
 from fractions import Fraction
 from typing import NamedTuple
 
-from tightcut.instances.collective.hardware.hints import Hints, natural_order, some
+from tightcut.instances.collective.hardware.hints import Hints, natural_order
 from tightcut.instances.collective.readers.graphs.node_kinds import mark_switches
 from tightcut.instances.collective.readers.graphs.node_link import node_from_fields
 from tightcut.instances.collective.topology import MAX_CABLES, Topology, TopologyBuilder, check_size
 from tightcut.instances.collective.units import delay_unit, parse_delay, parse_rate, rate_unit
-from tightcut.instances.errors import InputError, located, quoted
+from tightcut.instances.errors import InputError, located, option, quoted, some
 from tightcut.instances.exact import exact, whole
 from tightcut.instances.tables import Table, column_key, find_table
 
@@ -80,7 +80,10 @@ def read_edge_list(text: str, hints: Hints) -> Topology:
     for row in rows:
         with located(f"line {row.line}"):
             if (rate := row.rate or default) is None:
-                raise InputError("the bandwidth is missing; fill it in, or give --link-rate")
+                raise InputError(
+                    "the bandwidth is missing; fill it in, or give "
+                    f"{option('load_topology.link_rate')}"
+                )
             word = row.cells.get("duplex", str(not is_listed_twice))
             if (is_duplex := _TRUTH.get(word.lower())) is None:
                 raise InputError(f"duplex must be true or false, not {quoted(word)}")

@@ -6,12 +6,12 @@ from collections import Counter
 from fractions import Fraction
 from typing import Any
 
-from tightcut.instances.collective.hardware.hints import Hints, some
+from tightcut.instances.collective.hardware.hints import Hints
 from tightcut.instances.collective.readers.graphs.node_kinds import mark_switches
 from tightcut.instances.collective.readers.graphs.node_link import node_from_fields
 from tightcut.instances.collective.topology import Topology, TopologyBuilder, check_size
 from tightcut.instances.collective.units import parse_delay, parse_rate
-from tightcut.instances.errors import InputError, located, quoted
+from tightcut.instances.errors import InputError, located, option, quoted, some
 from tightcut.instances.markup import MAX_DEPTH, MAX_ELEMENTS, Element
 
 # The attributes that may hold an edge's rate, with the GB/s that a bare 1 stands for.
@@ -135,7 +135,7 @@ def _topology(nodes: list[_Item], edges: list[_Item], is_directed: bool, hints: 
             if rate is None:
                 raise InputError(
                     f"the edge from {quoted(a)} to {quoted(b)} has no bandwidth; "
-                    "give it one, or give --link-rate for all such edges"
+                    f"give it one, or give {option('load_topology.link_rate')} for all such edges"
                 )
             if key in ("capacity", "speed", "rate") and fields[key][-1].isdigit():
                 assumptions.append(f"an edge's {key} is in GB/s (write its unit if not)")

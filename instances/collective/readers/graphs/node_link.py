@@ -144,7 +144,7 @@ def _fields(entry: object, known: tuple[str, ...]) -> dict[str, Any]:
 def _required(fields: dict[str, Any], key: str, explanation: str = "") -> Any:
     if key not in fields:
         others = [other for other in fields if other not in _NODE_KEYS + _EDGE_KEYS]
-        hint = suggestion(key, others).replace("did you mean", "did you mean to rename")
+        hint = suggestion(key, others, "did you mean to rename")
         raise InputError(f'"{key}"{explanation} is missing{hint}')
     return fields[key]
 

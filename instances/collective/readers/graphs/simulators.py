@@ -14,7 +14,7 @@ from tightcut.instances.collective.topology import (
     check_size,
 )
 from tightcut.instances.collective.units import parse_delay, parse_rate
-from tightcut.instances.errors import InputError, located, quoted
+from tightcut.instances.errors import InputError, located, option, quoted
 from tightcut.instances.exact import whole
 from tightcut.instances.tables import column_key
 
@@ -45,7 +45,7 @@ def read_astra(text: str) -> Topology:
         delay = parse_delay(fields["latency"][axis], _NANOSECOND) if "latency" in fields else None
         check_size(0, total * (count - 1) if kind == "fullyconnected" else 0)
         if kind == "ring" and count == 2:
-            assumptions.append("a ring of two NPUs is one link (--set-link)")
+            assumptions.append(f"a ring of two NPUs is one link ({option('set_link')})")
         starts = [rank for rank in range(total) if rank // stride % count == 0 and count > 1]
         for number, start in enumerate(starts):
             group = npus[start : start + stride * count : stride]

@@ -6,9 +6,9 @@ from itertools import combinations
 from typing import NamedTuple
 
 from tightcut.instances.collective.hardware.catalogue import UNKNOWN_GPU
-from tightcut.instances.collective.hardware.hints import Hints, Rate, Wiring, some
+from tightcut.instances.collective.hardware.hints import Hints, Rate, Wiring
 from tightcut.instances.collective.hardware.host import Host, Uplink, Wire
-from tightcut.instances.errors import InputError, located
+from tightcut.instances.errors import InputError, located, option, some
 from tightcut.instances.exact import whole
 from tightcut.instances.markup import Element
 
@@ -49,12 +49,15 @@ def add_gpu_links(host: Host, gpus: list[XmlGpu], hints: Hints) -> None:
     if is_skeleton and host.model is None:
         raise InputError(
             "this is a skeleton of the PCI tree, which names no GPU model and shows no NVLinks; "
-            "give --gpu (such as a100), or --nvlink none for PCIe alone"
+            f"give {option('gpu')} (such as a100), or {option('nvlink', 'none')} for PCIe alone"
         )
     if not (is_skeleton or hints.wiring or any(gpu.links for gpu in gpus)):
         return
     if host.model is None and (hints.nvlink_rate is None or hints.wiring):
-        raise InputError("the GPU model is not in the catalogue; give --gpu or --nvlink-rate")
+        raise InputError(
+            f"the GPU model is not in the catalogue; give {option('gpu')} or "
+            f"{option('nvlink_rate')}"
+        )
     model = host.model or UNKNOWN_GPU
     rate = hints.rate("nvlink", model.link_rate, f"one GPU link of {model.name}")
     if hints.wiring or is_skeleton:
@@ -72,7 +75,8 @@ def _add_pattern(host: Host, wiring: Wiring | None, rate: Rate) -> None:
         wiring = Wiring.SWITCH if is_switched else Wiring.DIRECT
         host.assumptions.append(
             f"the GPUs are {model.name}, with {model.links} links each that the skeleton does not "
-            f"show, wired as --nvlink {wiring} (--gpu; --nvlink {', '.join(Wiring)})"
+            f"show, wired as {option('nvlink', wiring)} ({option('gpu')}; "
+            f"{option('nvlink', 'switch')}, direct, pairs, none)"
         )
     if wiring is Wiring.SWITCH:
         host.add_gpu_switch(dict.fromkeys(gpus, rate.times(model.links)))
@@ -80,7 +84,9 @@ def _add_pattern(host: Host, wiring: Wiring | None, rate: Rate) -> None:
     is_pairs = wiring is Wiring.PAIRS
     count = model.links if is_pairs else model.links // (len(gpus) - 1)
     if not count:
-        raise InputError(f"{model.name} has too few links to join {len(gpus)} GPUs; see --nvlink")
+        raise InputError(
+            f"{model.name} has too few links to join {len(gpus)} GPUs; see {option('nvlink')}"
+        )
     pairs = zip(gpus[::2], gpus[1::2], strict=False) if is_pairs else combinations(gpus, 2)
     host.wires += [Wire(a, b, rate.times(count)) for a, b in pairs]
 
@@ -104,7 +110,8 @@ def _add_listed(host: Host, gpus: list[XmlGpu], rate: Rate) -> None:
             elif peer == gpu.name:
                 raise InputError(
                     f"line {link.line}: {gpu.name} is linked to itself, so its real peer is "
-                    "unknown; give the wiring as --nvlink pairs, direct, switch or none"
+                    f"unknown; give the wiring as {option('nvlink', 'pairs')}, direct, switch or "
+                    "none"
                 )
             elif peer is None:
                 outside.add(target)
@@ -139,7 +146,7 @@ def _add_switch(host: Host, counts: Counter[str], rate: Rate) -> None:
     if over := [gpu for gpu, count in counts.items() if count > most]:
         host.assumptions.append(
             f"{some(over)} have {most} NVLinks, the most that this model can have, and not the "
-            f"{max(counts.values())} that the file lists (--gpu)"
+            f"{max(counts.values())} that the file lists ({option('gpu')})"
         )
     host.add_gpu_switch({gpu: rate.times(min(count, most)) for gpu, count in counts.items()})
 
@@ -158,11 +165,11 @@ def _add_direct(host: Host, counts: Counter[tuple[str, str]], rate: Rate) -> Non
     if disputed:
         host.assumptions.append(
             f"where two ends disagree on their links ({some(disputed)}), the lower count that is "
-            "listed holds both ways (--set-link)"
+            f"listed holds both ways ({option('set_link')})"
         )
     for gpu, count in used.items():
         if host.model and count > host.model.links:
             raise InputError(
                 f"{gpu} lists {count} links to other GPUs, but {host.model.name} has at most "
-                f"{host.model.links}; check --gpu, or give --nvlink switch"
+                f"{host.model.links}; check {option('gpu')}, or give {option('nvlink', 'switch')}"
             )

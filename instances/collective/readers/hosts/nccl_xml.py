@@ -9,11 +9,11 @@ from tightcut.instances.collective.hardware.catalogue import (
     UNKNOWN_GPU,
     GpuModel,
 )
-from tightcut.instances.collective.hardware.hints import Hints, Rate, some
+from tightcut.instances.collective.hardware.hints import Hints, Rate
 from tightcut.instances.collective.hardware.host import UNLIMITED, Host, Uplink
 from tightcut.instances.collective.readers.hosts.nccl_links import XmlGpu, add_gpu_links, number
 from tightcut.instances.collective.readers.hosts.nvidia_smi import MAX_GPUS
-from tightcut.instances.errors import InputError, quoted
+from tightcut.instances.errors import InputError, quoted, some
 from tightcut.instances.markup import Element
 
 _GPU_CLASSES = ("0x03", "0x1200")

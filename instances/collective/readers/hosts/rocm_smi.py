@@ -7,10 +7,10 @@ import re
 from itertools import combinations
 
 from tightcut.instances.collective.hardware.catalogue import UNKNOWN_GPU
-from tightcut.instances.collective.hardware.hints import Hints, some
+from tightcut.instances.collective.hardware.hints import Hints
 from tightcut.instances.collective.hardware.host import Host, Uplink, Wire
 from tightcut.instances.collective.readers.hosts.nvidia_smi import MAX_GPUS, pasted_words
-from tightcut.instances.errors import InputError, quoted
+from tightcut.instances.errors import InputError, option, quoted, some
 
 _TITLE = re.compile(r"(WEIGHT|HOPS|LINK\s+TYPE)\s+BETWEEN\s+TWO\s+GPUS", re.IGNORECASE)
 _NUMA = re.compile(r"GPU\[(\d{1,6})\].*NUMA NODE: ?(-?\d{1,6})", re.ASCII)
@@ -58,16 +58,18 @@ def _add_xgmi(host: Host, pairs: list[tuple[int, int]], hints: Hints) -> None:
     if hints.nvlink_rate is None and model is None:
         raise InputError(
             "rocm-smi gives neither the GPU model nor the rate of an xGMI link; "
-            "give --gpu (such as mi300x) or --nvlink-rate"
+            f"give {option('gpu')} (such as mi300x) or {option('nvlink_rate')}"
         )
     if hints.nvlink_rate is None and model and model.uneven:
         raise InputError(
             f"pairs of {model.name} differ in their number of links, which rocm-smi does not give; "
-            "use RCCL's topology XML, or give --nvlink-rate for every pair alike"
+            f"use RCCL's topology XML, or give {option('nvlink_rate')} for every pair alike"
         )
     rate = hints.rate("nvlink", (model or UNKNOWN_GPU).link_rate, "one xGMI link")
     host.wires = [Wire(host.gpus[a], host.gpus[b], rate) for a, b in pairs]
-    host.assumptions.append("GPUs that are one xGMI hop apart share one link (--nvlink-rate)")
+    host.assumptions.append(
+        f"GPUs that are one xGMI hop apart share one link ({option('nvlink_rate')})"
+    )
 
 
 def _sections(text: str) -> tuple[dict[str, _Matrix], dict[str, int]]:

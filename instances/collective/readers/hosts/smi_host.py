@@ -12,7 +12,7 @@ from tightcut.instances.collective.hardware.hints import Hints, Wiring
 from tightcut.instances.collective.hardware.host import CPU_INTERCONNECT, Host, Uplink, Wire
 from tightcut.instances.collective.reachability import components
 from tightcut.instances.collective.readers.hosts.nvidia_smi import GpuMatrix, parse_matrix
-from tightcut.instances.errors import InputError
+from tightcut.instances.errors import InputError, option
 
 # Host bridges of one NUMA node are joined on the die, so PHB and NODE share a level.
 _PCIE_LEVELS = {"PIX": 0, "PXB": 1, "PHB": 2, "NODE": 2, "SYS": 3}
@@ -59,10 +59,14 @@ class _Inference:
         """Whether NV<k> means each GPU's k links to a switch, or k links for each pair."""
         counts = {self.nvlinks(a, b) for a, b in combinations(island, 2)}
         if self.wiring is Wiring.PAIRS and len(island) > 2:
-            raise InputError(f"--nvlink pairs does not fit: NVLink joins {len(island)} GPUs")
+            raise InputError(
+                f"{option('nvlink', 'pairs')} does not fit: NVLink joins {len(island)} GPUs"
+            )
         if len(counts) > 1:
             if self.wiring is Wiring.SWITCH:
-                raise InputError("--nvlink switch needs the same NV number between all the GPUs")
+                raise InputError(
+                    f"{option('nvlink', 'switch')} needs the same NV number between all the GPUs"
+                )
             switched = False
         elif self.wiring:
             switched = self.wiring is Wiring.SWITCH
@@ -76,7 +80,9 @@ class _Inference:
                 if switched
                 else (f"{count} direct links for each pair of GPUs", Wiring.SWITCH)
             )
-            self.host.assumptions.append(f"NV{count} means {reading} (--nvlink {other} if not)")
+            self.host.assumptions.append(
+                f"NV{count} means {reading} ({option('nvlink', other)} if not)"
+            )
         if self.wiring is not Wiring.DIRECT or self.hints.gpu is not None:
             self.check_link_count(island, switched)
         return switched
@@ -86,7 +92,11 @@ class _Inference:
             row = [self.nvlinks(gpu, other) for other in island]
             needed = max(row) if switched else sum(row)
             if needed > self.model.links and (self.hints.gpu is not None or not switched):
-                remedy = "check --gpu and --nvlink" if self.hints.gpu else "see --nvlink direct"
+                remedy = (
+                    f"check {option('gpu')} and {option('nvlink')}"
+                    if self.hints.gpu
+                    else f"see {option('nvlink', 'direct')}"
+                )
                 raise InputError(
                     f"{self.matrix.names[gpu]} would need {needed} NVLinks, but "
                     f"{self.model.name} has at most {self.model.links}; {remedy}"

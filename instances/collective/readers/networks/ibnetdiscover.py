@@ -9,9 +9,9 @@ from dataclasses import dataclass, field
 from fractions import Fraction
 
 from tightcut.instances.collective.hardware.catalogue import INFINIBAND_LANES
-from tightcut.instances.collective.hardware.hints import natural_order, some
+from tightcut.instances.collective.hardware.hints import natural_order
 from tightcut.instances.collective.hardware.network import Cable, Network, Nics
-from tightcut.instances.errors import InputError, located, quoted
+from tightcut.instances.errors import InputError, located, option, quoted, some
 
 _FLAGS = re.IGNORECASE | re.ASCII
 _HEADER = re.compile(r'(Switch|Ca|Hca|Rt)\s+\d+\s+"([^"]+)"[^#]*(?:#\s*"(.*)")?', _FLAGS)
@@ -78,7 +78,7 @@ def read_ibnetdiscover(text: str, nics: Nics) -> Network:
     if engines:
         network.assumptions.append(
             f"aggregation nodes ({len(engines)}) are no hosts but parts of switches, which add "
-            "and copy only with --in-network"
+            f"and copy only with {option('in_network', True)}"
         )
     adapters = _adapters(listing, engines, network.assumptions)
     network.hosts = sorted({host for host, _ in adapters.values()}, key=natural_order)
@@ -175,15 +175,22 @@ def _add_cables(
             continue
         rate = min(rates, default=default)
         if rate is None:
-            raise InputError(f"the cable {quoted(label)} has no rate; give --link-rate")
+            raise InputError(
+                f"the cable {quoted(label)} has no rate; give {option('load_topology.link_rate')}"
+            )
         if not rates:
-            doubt = f"cables with no rate ({{}}) carry {float(rate):g} GB/s (--link-rate)"
+            remedy = option("load_topology.link_rate")
+            doubt = f"cables with no rate ({{}}) carry {float(rate):g} GB/s ({remedy})"
             doubts.setdefault(doubt, []).append(label)
         if len(rates) > 1:
-            doubt = "cables whose ends disagree ({}) run at the lower rate (--set-link)"
+            doubt = (
+                f"cables whose ends disagree ({{}}) run at the lower rate ({option('set_link')})"
+            )
             doubts.setdefault(doubt, []).append(label)
         if len(by_end) == 1:
-            doubt = "cables that only one end lists ({}) work both ways (--remove-link)"
+            doubt = (
+                f"cables that only one end lists ({{}}) work both ways ({option('remove_link')})"
+            )
             doubts.setdefault(doubt, []).append(label)
         network.cables.append(Cable(a, b, rate, a_adapter or near, b_adapter or far))
     network.assumptions += [doubt.format(some(labels, 2)) for doubt, labels in doubts.items()]

@@ -13,13 +13,13 @@ from graphlib import CycleError, TopologicalSorter
 from itertools import pairwise
 
 from tightcut.instances.collective.hardware.generators import oversubscription
-from tightcut.instances.collective.hardware.hints import Hints, natural_order, some
+from tightcut.instances.collective.hardware.hints import Hints, natural_order
 from tightcut.instances.collective.hardware.hostlist import expand_hostlist
 from tightcut.instances.collective.hardware.network import Cable, Network, Nics
 from tightcut.instances.collective.reachability import components
 from tightcut.instances.collective.topology import check_size
 from tightcut.instances.collective.units import parse_rate
-from tightcut.instances.errors import InputError, located, quoted, suggestion
+from tightcut.instances.errors import InputError, located, option, quoted, some, suggestion
 from tightcut.instances.exact import whole
 
 _KEYS = ("switchname", "blockname", "nodes", "switches", "linkspeed", "blocksizes")
@@ -59,8 +59,9 @@ def check_joined(network: Network) -> None:
     parts = components(network.hosts, ((cable.a, cable.b) for cable in network.cables))
     if len(parts) > 1:
         raise InputError(
-            f"no switch joins the {len(parts)} parts that hold {some([p[0] for p in parts])}; "
-            "give --add-root to put one above them, or choose a part with --keep-hosts"
+            f"no switch joins the {len(parts)} parts that hold {some([p[0] for p in parts])}; give "
+            f"{option('add_root', True)} to put one above them, or choose a part with "
+            f"{option('keep_hosts')}"
         )
 
 
@@ -171,7 +172,7 @@ def _add_hosts(network: Network, switches: dict[str, _Switch], nics: Nics, hints
     if shared := [host for host, own in leaves.items() if len(own) > 1]:
         network.assumptions.append(
             f"the hosts that stand under several leaves ({some(shared)}) have cables to each "
-            "(--remove-link)"
+            f"({option('remove_link')})"
         )
 
 
@@ -182,10 +183,14 @@ def _rate(leaf: _Switch, nics: Nics, hints: Hints, network: Network) -> Fraction
             return parse_rate(leaf.speed, "LinkSpeed")
     if nics.rate is None:
         cause = "LinkSpeed has no unit" if leaf.speed else "the file gives no rates"
-        raise InputError(f"{cause}; give the rate of a host's cable as --link-rate 400Gbps")
+        raise InputError(
+            f"{cause}; give the rate of a host's cable as "
+            f"{option('load_topology.link_rate', '400Gbps')}"
+        )
     if leaf.speed:
         network.assumptions.append(
-            f"a host's cable carries {float(nics.rate):g} GB/s, not LinkSpeed (--link-rate)"
+            f"a host's cable carries {float(nics.rate):g} GB/s, not LinkSpeed "
+            f"({option('load_topology.link_rate')})"
         )
     return nics.rate
 
@@ -209,5 +214,5 @@ def _add_uplinks(network: Network, switches: dict[str, _Switch], hints: Hints) -
             downwards[parent] += upwards / len(parents[name])
     if hints.oversubscription is None and any(parents.values()):
         network.assumptions.append(
-            "each switch has as much bandwidth upwards as downwards (--oversubscription)"
+            f"each switch has as much bandwidth upwards as downwards ({option('oversubscription')})"
         )

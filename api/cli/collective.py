@@ -2,105 +2,71 @@
 
 from typing import Annotated
 
-import typer
 from typer import Option
 
 import tightcut
-from tightcut.cli.options import AsJson, Output, Scenario, Solver, TimeLimit, with_scenario
-from tightcut.cli.terminal import check_outputs, command
-from tightcut.cli.timing import Latency, Overhead
+from tightcut.cli.commands import Commands
+from tightcut.cli.fabric_options import (
+    ScheduleOptions,
+)
+from tightcut.cli.options import (
+    Latency,
+    Output,
+    Overhead,
+    Solver,
+    TimeLimit,
+    flag,
+)
+from tightcut.cli.terminal import Terminal, check_outputs
 
-commands = typer.Typer()
+commands = Commands()
 
 _METHODS = "auto, polynomial, flow-lp, cut-lp, column-generation or milp"
 
 
-@commands.command()
-@with_scenario
+@commands.add()
 def solve(
-    scenario: Scenario,
+    terminal: Terminal,
+    problem: ScheduleOptions,
     output: Output = None,
-    method: Annotated[str, Option(metavar="M", help=f"{_METHODS}.")] = "auto",
+    *,
+    method: Annotated[str, flag("M", f"{_METHODS}.")] = "auto",
     shallow: Annotated[
         bool | None,
         Option(help="Spend bounded time, or none, on the least height.", show_default=False),
     ] = None,
-    size: Annotated[
-        str | None, Option(metavar="BYTES", help="The least simulated time for, say, 64MB.")
-    ] = None,
+    size: Annotated[str | None, flag("BYTES", "The least simulated time for, say, 64MB.")] = None,
     latency: Latency = None,
     overhead: Overhead = None,
     solver: Solver = "highs",
     time_limit: TimeLimit = None,
     write_model: Annotated[
-        str | None, Option(metavar="FILE", help="Write the method's model, as .lp or .mps.")
+        str | None, flag("FILE", "Write the method's model, as .lp or .mps.")
     ] = None,
-    as_json: AsJson = False,
 ) -> None:
     """Find the schedule with the greatest throughput, and prove it."""
-    with command(as_json) as terminal:
-        check_outputs([output, write_model], scenario.inputs())
-        result = terminal.work(
-            lambda: tightcut.solve(
-                scenario.fabric(),
-                scenario.collective,
-                method=method,
-                shallow=shallow,
-                size=size,
-                latency=latency,
-                overhead=overhead,
-                solver=solver,
-                time_limit=time_limit,
-                write_model=write_model,
-                progress=terminal.progress,
-                **scenario.options(),
-            )
-        )
-        terminal.answer(result, output)
+    check_outputs([output, write_model], problem.inputs())
+    terminal.answer(problem.call(terminal, tightcut.solve), output)
 
 
-@commands.command()
-@with_scenario
-def bound(scenario: Scenario, time_limit: TimeLimit = None, as_json: AsJson = False) -> None:
+@commands.add()
+def bound(terminal: Terminal, problem: ScheduleOptions, *, time_limit: TimeLimit = None) -> None:
     """Prove the bound and name the bottleneck, without a schedule."""
-    with command(as_json) as terminal:
-        result = terminal.work(
-            lambda: tightcut.bound(
-                scenario.fabric(),
-                scenario.collective,
-                time_limit=time_limit,
-                progress=terminal.progress,
-                **scenario.options(),
-            )
-        )
-        keys = ("bound", "ranks", "collective", "covers", "stop", "bottleneck", "assumptions")
-        terminal.show(
-            result.summary, lambda: {k: v for k, v in result.to_dict().items() if k in keys}
-        )
+    result = problem.call(terminal, tightcut.bound)
+    keys = ("bound", "ranks", "collective", "covers", "stop", "bottleneck", "assumptions")
+    terminal.write(result.summary, lambda: {k: v for k, v in result.to_dict().items() if k in keys})
 
 
-@commands.command()
-@with_scenario
+@commands.add()
 def compare(
-    scenario: Scenario,
+    terminal: Terminal,
+    problem: ScheduleOptions,
     method: Annotated[
-        list[str] | None, Option(metavar="M", help=f"Only this method; repeatable. {_METHODS}.")
+        list[str] | None, flag("M", f"Only this method; repeatable. {_METHODS}.")
     ] = None,
+    *,
     solver: Solver = "highs",
-    time_limit: Annotated[float, Option(metavar="S", help="Seconds for each method.")] = 60,
-    as_json: AsJson = False,
+    time_limit: Annotated[float, flag("S", "Seconds for each method.")] = 60,
 ) -> None:
     """Run every method that applies beside the usual baselines."""
-    with command(as_json) as terminal:
-        comparison = terminal.work(
-            lambda: tightcut.compare(
-                scenario.fabric(),
-                scenario.collective,
-                methods=method,
-                solver=solver,
-                time_limit=time_limit,
-                progress=terminal.progress,
-                **scenario.options(),
-            )
-        )
-        terminal.show(comparison.summary, comparison.to_dict)
+    terminal.show(problem.call(terminal, tightcut.compare, methods=method))

@@ -1,16 +1,24 @@
 """The commands under `tightcut jobs`. Each is a thin shell around a function of `tightcut.jobs`."""
 
 from dataclasses import dataclass
-from typing import Annotated, Any
+from typing import Annotated
 
-import typer
 from typer import Argument, Option
 
 import tightcut
-from tightcut.cli.options import AsJson, MilpSolver, Output, TimeLimit, WriteMilp, with_scenario
-from tightcut.cli.terminal import Terminal, check_outputs, command
+from tightcut.cli.commands import Commands
+from tightcut.cli.options import (
+    MilpSolver,
+    Output,
+    TimeLimit,
+    WriteMilp,
+    flag,
+    output_flag,
+)
+from tightcut.cli.terminal import Terminal, check_outputs
+from tightcut.instances.files import check_folder
 
-commands = typer.Typer(help="GPU job scheduling, against proved bounds.", no_args_is_help=True)
+commands = Commands("GPU job scheduling, against proved bounds.")
 
 _POLICIES = (
     "fifo, sjf, shortest, shortest-gpu, hps, pbs, sbs, easy or deadline, with any parameters as "
@@ -25,109 +33,88 @@ TraceName = Annotated[
         "or Alibaba 2023. Or a workload, mixed:JOBS or uniform:JOBS, with @N for N jobs an hour.",
     ),
 ]
-Seed = Annotated[int, Option(metavar="N", help="For a generated workload, and for --noise.")]
-DateOrder = Annotated[
-    str | None, Option(metavar="ORDER", help="day-first or month-first, for 01/02/2024.")
-]
+Seed = Annotated[int, flag("N", "For a generated workload, and for --noise.")]
+DateOrder = Annotated[str | None, flag("ORDER", "day-first or month-first, for 01/02/2024.")]
 RequestedTimes = Annotated[
     bool, Option("--requested-times", help="Take the time limits in sacct or SWF as estimates.")
 ]
-Policy = Annotated[str, Option(metavar="P", help=_POLICIES)]
-Placement = Annotated[str, Option(metavar="RULE", help="best-fit or first-fit.")]
-Noise = Annotated[
-    float, Option(metavar="SIGMA", help="Log-normal error of the durations that policies see.")
-]
+Policy = Annotated[str, flag("P", _POLICIES)]
+Placement = Annotated[str, flag("RULE", "best-fit or first-fit.")]
+Noise = Annotated[float, flag("SIGMA", "Log-normal error of the durations that policies see.")]
 
 
 @dataclass(frozen=True)
-class Workload:
+class TraceOptions:
     """The arguments that say which jobs run on which cluster."""
 
     trace: TraceName
-    nodes: Annotated[int | None, Option(metavar="N", help="Nodes in the cluster.")] = None
-    gpus_per_node: Annotated[int | None, Option(metavar="G", help="8 by default.")] = None
-    first: Annotated[int | None, Option(metavar="N", help="Take only the first N jobs.")] = None
-    starved_after: Annotated[str, Option(metavar="S", help="A longer wait is starving.")] = "1800"
+    nodes: Annotated[int | None, flag("N", "Nodes in the cluster.")] = None
+    gpus_per_node: Annotated[int | None, flag("G", "8 by default.")] = None
+    first: Annotated[int | None, flag("N", "Take only the first N jobs.")] = None
+    starved_after: Annotated[str, flag("S", "A longer wait is starving.")] = "1800"
     seed: Seed = 0
     date_order: DateOrder = None
     requested_times: RequestedTimes = False
 
-    def call(self, terminal: Terminal, function: str, **options: Any) -> Any:
-        """Run a function of `tightcut.jobs` on these jobs."""
-        run = getattr(tightcut.jobs, function)
-        return terminal.work(lambda: run(**vars(self), **options, progress=terminal.progress))
 
-
-@commands.command()
-@with_scenario
+@commands.add()
 def simulate(
-    jobs: Workload,
+    terminal: Terminal,
+    jobs: TraceOptions,
+    *,
     policy: Policy = "fifo",
     placement: Placement = "best-fit",
     noise: Noise = 0,
     bound: Annotated[bool, Option("--bound", help="Also prove a bound on the mean wait.")] = False,
     output: Output = None,
-    as_json: AsJson = False,
 ) -> None:
     """Run one policy on a trace, and check and measure its schedule."""
-    with command(as_json) as terminal:
-        check_outputs([output], [jobs.trace, policy.rpartition(":")[0]])
-        options = {"policy": policy, "placement": placement, "noise": noise, "bound": bound}
-        terminal.finish(jobs.call(terminal, "simulate", **options), output)
+    check_outputs([output], [jobs.trace, policy.rpartition(":")[0]])
+    terminal.finish(terminal.call(tightcut.jobs.simulate, **vars(jobs)), output)
 
 
-@commands.command()
-@with_scenario
+@commands.add()
 def compare(
-    jobs: Workload,
+    terminal: Terminal,
+    jobs: TraceOptions,
     policy: Annotated[
-        list[str] | None, Option(metavar="P", help=f"Only this policy; repeatable. {_POLICIES}")
+        list[str] | None, flag("P", f"Only this policy; repeatable. {_POLICIES}")
     ] = None,
+    *,
     placement: Placement = "best-fit",
     noise: Noise = 0,
-    seeds: Annotated[
-        int | None, Option(metavar="N", help="Runs; 5 with a generated workload or --noise.")
-    ] = None,
-    time_limit: Annotated[float | None, Option(metavar="S", help="For each bound.")] = None,
-    output: Annotated[
-        str | None, Option("--output", "-o", metavar="FOLDER", help="Save every schedule here.")
-    ] = None,
-    as_json: AsJson = False,
+    seeds: Annotated[int | None, flag("N", "Runs; 5 with a generated workload or --noise.")] = None,
+    time_limit: Annotated[float | None, flag("S", "For each bound.")] = None,
+    output: Annotated[str | None, output_flag("FOLDER", "Save every schedule here.")] = None,
 ) -> None:
     """Run every policy, and show its gap to the proved bounds."""
-    with command(as_json) as terminal:
-        if output is not None:
-            from tightcut.instances.files import check_folder
-
-            check_folder(output)
-        options = {"placement": placement, "noise": noise, "seeds": seeds, "time_limit": time_limit}
-        terminal.finish(jobs.call(terminal, "compare", policies=policy, **options), output)
+    if output is not None:
+        check_folder(output)
+    terminal.finish(terminal.call(tightcut.jobs.compare, policies=policy, **vars(jobs)), output)
 
 
-@commands.command()
-@with_scenario
+@commands.add()
 def solve(
-    jobs: Workload,
-    objective: Annotated[str, Option(metavar="O", help="mean-wait or makespan.")] = "mean-wait",
-    method: Annotated[str, Option(metavar="M", help="auto or milp.")] = "auto",
+    terminal: Terminal,
+    jobs: TraceOptions,
+    *,
+    objective: Annotated[str, flag("O", "mean-wait or makespan.")] = "mean-wait",
+    method: Annotated[str, flag("M", "auto or milp.")] = "auto",
     solver: MilpSolver = "highs",
     time_limit: TimeLimit = None,
     write_model: WriteMilp = None,
     output: Output = None,
-    as_json: AsJson = False,
 ) -> None:
     """Find and prove the best schedule, knowing all jobs in advance."""
-    with command(as_json) as terminal:
-        check_outputs([output, write_model], [jobs.trace])
-        options = {"method": method, "solver": solver, "write_model": write_model}
-        result = jobs.call(terminal, "solve", objective=objective, time_limit=time_limit, **options)
-        terminal.finish(result, output)
+    check_outputs([output, write_model], [jobs.trace])
+    terminal.finish(terminal.call(tightcut.jobs.solve, **vars(jobs)), output)
 
 
-@commands.command()
-@with_scenario
+@commands.add()
 def place(
-    jobs: Workload,
+    terminal: Terminal,
+    jobs: TraceOptions,
+    *,
     topology: Annotated[
         str,
         Option("--topology", metavar="TOPOLOGY", help="The whole cluster, or one of its nodes."),
@@ -135,32 +122,22 @@ def place(
     policy: Policy = "fifo",
     noise: Noise = 0,
     output: Output = None,
-    as_json: AsJson = False,
 ) -> None:
     """Place jobs by certified allreduce bandwidth, beside best fit."""
-    with command(as_json) as terminal:
-        check_outputs([output], [jobs.trace, topology, policy.rpartition(":")[0]])
-        placing = jobs.call(terminal, "place", topology=topology, policy=policy, noise=noise)
-        terminal.finish(placing, output)
+    check_outputs([output], [jobs.trace, topology, policy.rpartition(":")[0]])
+    terminal.finish(terminal.call(tightcut.jobs.place, **vars(jobs)), output)
 
 
-@commands.command()
+@commands.add()
 def trace(
+    terminal: Terminal,
     source: TraceName,
+    *,
     seed: Seed = 0,
     date_order: DateOrder = None,
     requested_times: RequestedTimes = False,
-    output: Annotated[
-        str | None, Option("--output", "-o", metavar="FILE", help="Save it as the plain CSV.")
-    ] = None,
-    as_json: AsJson = False,
+    output: Annotated[str | None, output_flag("FILE", "Save it as the plain CSV.")] = None,
 ) -> None:
     """Say what a trace holds, and how many GPUs it needs."""
-    with command(as_json) as terminal:
-        check_outputs([output], [source])
-        description = terminal.work(
-            lambda: tightcut.jobs.describe(
-                source, seed=seed, date_order=date_order, requested_times=requested_times
-            )
-        )
-        terminal.finish(description, output)
+    check_outputs([output], [source])
+    terminal.finish(terminal.call(tightcut.jobs.describe, source), output)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 import io
 import json
 import logging
@@ -9,7 +10,7 @@ import os
 import sys
 import threading
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import copy_context
 from typing import TYPE_CHECKING, Protocol, TypeVar
@@ -21,7 +22,7 @@ from tightcut.instances.errors import InputError, TightcutError, naming_flags
 if TYPE_CHECKING:
     from rich.progress import Progress
 
-    from tightcut.reports.answer import Answer
+    from tightcut.reports.answer import Answer, Printable
 
 Outcome = TypeVar("Outcome")
 
@@ -30,7 +31,7 @@ EXIT_BAD_INPUT = 2
 EXIT_INTERRUPTED = 130
 
 _QUIET_SECONDS = 1.0  # Work that ends sooner shows no progress.
-_LOG_EVERY_SECONDS = 5.0
+_LOG_EVERY_SECONDS = 5.0  # Between lines of progress, where standard error is no terminal.
 
 
 def note(message: str) -> None:
@@ -60,22 +61,35 @@ class _Notes(logging.Handler):
 
 
 class Terminal:
-    def __init__(self, as_json: bool) -> None:
-        self._as_json = as_json
+    """One command's line to its user. `keywords` are the options that `call` hands on."""
+
+    def __init__(self, as_json: bool, keywords: Mapping[str, object]) -> None:
+        self._as_json, self._keywords = as_json, keywords
         self._stage: tuple[str, float | None] = ("reading", None)
+        self._assumed: set[str] = set()
 
     def progress(self, stage: str, done: float | None) -> None:
         self._stage = stage, done
 
-    def show(self, text: Callable[[], str], keys: Callable[[], Mapping[str, object]]) -> None:
+    def assume(self, assumptions: Iterable[str]) -> None:
+        """Note those that have not been noted yet."""
+        for assumption in assumptions:
+            if assumption not in self._assumed:
+                self._assumed.add(assumption)
+                note(f"assuming {assumption}")
+
+    def write(self, text: Callable[[], str], keys: Callable[[], Mapping[str, object]]) -> None:
         print(json.dumps(keys()) if self._as_json else text(), flush=True)
+
+    def show(self, result: Printable) -> None:
+        self.write(result.summary, result.to_dict)
 
     def finish(self, result: _Savable, output: str | None) -> None:
         """Save a result where the user has asked, and show it."""
         if output is not None:
             result.save(output)
             note(f"saved {output}")
-        self.show(result.summary, result.to_dict)
+        self.write(result.summary, result.to_dict)
 
     def answer(self, result: Answer, output: str | None) -> None:
         """As `finish`, but with no answer there is nothing to save, and the exit status is 1."""
@@ -86,6 +100,12 @@ class Terminal:
             note(f"{output} is not written, as there is no answer")
         self.finish(result, None)
         raise typer.Exit(EXIT_NO_ANSWER)
+
+    def call(self, function: Callable[..., Outcome], /, *given: object, **named: object) -> Outcome:
+        """Work on a public function, with the command's options and its progress as keywords."""
+        if "progress" in inspect.signature(function).parameters:
+            named["progress"] = self.progress
+        return self.work(lambda: function(*given, **self._keywords, **named))
 
     def work(self, task: Callable[[], Outcome]) -> Outcome:
         """Run `task` in a thread, so that progress is drawn and Ctrl-C heard during a solver."""
@@ -142,7 +162,7 @@ def _progress_bar() -> Progress:
 
 
 @contextmanager
-def command(as_json: bool, **failure_keys: object) -> Iterator[Terminal]:
+def reporting_errors(as_json: bool, failure_keys: Mapping[str, object]) -> Iterator[None]:
     """Turn errors into messages and exit statuses. `failure_keys` go into the JSON of a failure."""
     logger, handler = logging.getLogger("tightcut"), _Notes()
     logger.setLevel(logging.INFO)
@@ -151,7 +171,7 @@ def command(as_json: bool, **failure_keys: object) -> Iterator[Terminal]:
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
         with naming_flags():
-            yield Terminal(as_json)
+            yield
     except (TightcutError, MemoryError) as error:
         status = EXIT_BAD_INPUT if isinstance(error, InputError) else EXIT_NO_ANSWER
         message = "out of memory" if isinstance(error, MemoryError) else str(error)

@@ -2,67 +2,48 @@
 
 from typing import Annotated
 
-import typer
-from typer import Option
-
 import tightcut
-from tightcut.cli.options import AsJson, Scenario, SolutionFile, with_scenario
-from tightcut.cli.terminal import command
+from tightcut.cli.commands import Commands
+from tightcut.cli.fabric_options import (
+    ScheduleOptions,
+)
+from tightcut.cli.options import (
+    Latency,
+    Overhead,
+    SolutionFile,
+    flag,
+)
+from tightcut.cli.terminal import Terminal
 
-commands = typer.Typer()
-
-Latency = Annotated[
-    str | None, Option(metavar="T", help="Delay of each link that has none given, such as 2us.")
-]
-Overhead = Annotated[str | None, Option(metavar="T", help="Time to send a message, such as 500ns.")]
+commands = Commands()
 
 
-@commands.command()
+@commands.add()
 def simulate(
+    terminal: Terminal,
     file: SolutionFile,
-    size: Annotated[str, Option(metavar="BYTES", help="The message, such as 64MB.")],
-    chunks: Annotated[int | None, Option(metavar="N", help="By default the fastest.")] = None,
+    *,
+    size: Annotated[str, flag("BYTES", "The message, such as 64MB.")],
+    chunks: Annotated[int | None, flag("N", "By default the fastest.")] = None,
     latency: Latency = None,
     overhead: Overhead = None,
-    as_json: AsJson = False,
 ) -> None:
     """Simulate a saved schedule at one message size, with latency."""
-    with command(as_json) as terminal:
-        terminal.progress("simulating", None)
-        simulation = terminal.work(
-            lambda: tightcut.simulate(file, size, chunks=chunks, latency=latency, overhead=overhead)
-        )
-        terminal.show(simulation.summary, simulation.to_dict)
+    terminal.progress("simulating", None)
+    terminal.show(terminal.call(tightcut.simulate, file))
 
 
-@commands.command()
-@with_scenario
+@commands.add()
 def sweep(
-    scenario: Scenario,
-    min_size: Annotated[str, Option(metavar="BYTES", help="The first message size.")] = "1KB",
-    max_size: Annotated[str, Option(metavar="BYTES", help="The last.")] = "16GB",
-    factor: Annotated[int, Option(metavar="N", help="From one size to the next.")] = 2,
+    terminal: Terminal,
+    problem: ScheduleOptions,
+    *,
+    min_size: Annotated[str, flag("BYTES", "The first message size.")] = "1KB",
+    max_size: Annotated[str, flag("BYTES", "The last.")] = "16GB",
+    factor: Annotated[int, flag("N", "From one size to the next.")] = 2,
     latency: Latency = None,
     overhead: Overhead = None,
-    time_limit: Annotated[
-        float | None, Option(metavar="S", help="Seconds for finding schedules.")
-    ] = None,
-    as_json: AsJson = False,
+    time_limit: Annotated[float | None, flag("S", "Seconds for finding schedules.")] = None,
 ) -> None:
     """Simulate our schedules and the baselines over message sizes."""
-    with command(as_json) as terminal:
-        swept = terminal.work(
-            lambda: tightcut.sweep(
-                scenario.fabric(),
-                scenario.collective,
-                min_size=min_size,
-                max_size=max_size,
-                factor=factor,
-                latency=latency,
-                overhead=overhead,
-                time_limit=time_limit,
-                progress=terminal.progress,
-                **scenario.options(),
-            )
-        )
-        terminal.show(swept.summary, swept.to_dict)
+    terminal.show(problem.call(terminal, tightcut.sweep))

@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING
 from tightcut.instances.errors import InputError, located, option, quoted
 from tightcut.instances.files import FilePath, read_text
 from tightcut.reports.answer import Answer
-from tightcut.schedules.envelope import kind_of
+from tightcut.schedules.envelope import Kind, kind_of
 from tightcut.solvers.clock import Progress
 
 if TYPE_CHECKING:
@@ -33,8 +33,6 @@ if TYPE_CHECKING:
     AnyResult = CollectiveResult | SwitchResult | WaferResult | GnnResult | JobsResult
     AnyExecution = CollectiveExecution | WaferExecution | GnnExecution | JobsExecution
 
-FAMILIES = ("collective", "wafer", "gnn", "jobs")
-
 
 def verify(path: FilePath) -> AnyResult:
     """Open a solution file and prove it again from its contents alone.
@@ -46,7 +44,7 @@ def verify(path: FilePath) -> AnyResult:
         raise InputError(f"expected the path of a solution file, not {type(path).__name__}")
     with located(path):
         text = read_text(path)
-        if (kind := kind_of(text)) not in FAMILIES:
+        if (kind := kind_of(text)) not in tuple(Kind):
             raise InputError(f"the kind {quoted(kind)} is unknown to this version of tightcut")
         result: AnyResult = import_module(f"tightcut.{kind}.checking").verify_text(text)
     return result

@@ -15,10 +15,10 @@ import networkx as nx
 import numpy as np
 
 import tightcut
+from tightcut.instances.gnn.generator import named_graph
 from tightcut.instances.gnn.problem import Sampling
 from tightcut.solvers.gnn.sampling.sampler import Sampler, Stream
 from tightcut.solvers.gnn.sampling.splitting import Splitter
-from tightcut.studies.families.generated import named_graph
 
 from measure import Report, command
 

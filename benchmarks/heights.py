@@ -5,7 +5,7 @@ import tempfile
 from pathlib import Path
 
 from tightcut import load_topology
-from tightcut.studies.families.generated import with_slow_links
+from tightcut.instances.collective.changes import with_slow_links
 
 from generated import opaque
 from measure import Report, command

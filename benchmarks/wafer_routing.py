@@ -10,13 +10,13 @@ from pathlib import Path
 from typing import Any
 
 from tightcut import wafer
-from tightcut.studies.families import generated
+from tightcut.instances.wafer import generator
 
 from measure import Report, command
 
 
 def random_flows(ports: int, middles: int, size: int, shape: str, seed: int) -> dict[str, Any]:
-    return generated.random_flows(ports, size, shape, seed) | {"middles": middles}
+    return generator.random_flows(ports, size, shape, seed) | {"middles": middles}
 
 
 def nearly_a_permutation(seed: int) -> dict[str, Any]:

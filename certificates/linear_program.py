@@ -28,7 +28,7 @@ class Row(NamedTuple):
 
 @dataclass
 class LinearProgram:
-    """Minimise the sum of cost * variable. Variables and rows go by the order of their adding."""
+    """Minimise the sum of cost * variable. Variables and rows are numbered as they are added."""
 
     variables: list[Variable] = field(default_factory=list)
     rows: list[Row] = field(default_factory=list)

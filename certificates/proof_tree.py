@@ -20,7 +20,14 @@ Box = Mapping[int, tuple[Exact | None, Exact | None]]
 
 
 def proved_bound(program: LinearProgram, proof: ProofTree) -> Fraction | None:
-    """The lower bound on the objective that `proof` shows, or None if it shows infeasibility."""
+    """The lower bound on the objective that `proof` shows, or None if it shows infeasibility.
+
+    >>> program = LinearProgram()
+    >>> x = program.add_variable(cost=1, integer=True)
+    >>> row = program.add_row({x: 2}, lower=3)
+    >>> proved_bound(program, [Leaf({row: Fraction(1, 2)})])  # x >= 3/2, and x is whole.
+    Fraction(2, 1)
+    """
     open_boxes: list[Box] = [{}]
     bounds = []
     for step in proof:

@@ -5,6 +5,7 @@ from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 from difflib import get_close_matches
 from enum import StrEnum
+from importlib.util import find_spec
 from typing import TypeVar
 
 Choice = TypeVar("Choice", bound=StrEnum)
@@ -136,3 +137,8 @@ def choose(options: type[Choice], word: object, what: str) -> Choice:
         if plain(member.value) == plain(word):
             return member
     raise InputError(f"unknown {what} {quoted(word)}; choose from {', '.join(options)}")
+
+
+def require_extra(library: str, extra: str) -> None:
+    if find_spec(library) is None:
+        raise InputError(f'this needs {library}; in the clone, run: pip install ".[{extra}]"')

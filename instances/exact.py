@@ -13,6 +13,7 @@ Number = int | float | str | Decimal | Fraction
 
 # Python refuses to convert integers of more than 4,300 digits to or from text.
 MAX_DIGITS = 4000
+_BITS_PER_DIGIT = 3.32
 
 _NUMBER = re.compile(r"[+-]?(\d+/0*[1-9]\d*|(\d+\.?\d*|\.\d+)([eE][+-]?0*\d{1,3})?)", re.ASCII)
 
@@ -23,7 +24,10 @@ def exact(value: object, what: str) -> Fraction:
         raise InputError(f"{what} must be a number, not {quoted(value)}")
     if isinstance(value, Fraction | Integral):
         number = value if isinstance(value, Fraction) else Fraction(int(value))
-        if max(abs(number.numerator), number.denominator).bit_length() > 3.32 * MAX_DIGITS:
+        if (
+            max(abs(number.numerator), number.denominator).bit_length()
+            > _BITS_PER_DIGIT * MAX_DIGITS
+        ):
             raise InputError(f"{what} has more than {MAX_DIGITS} digits")
         return number
     text = str(value).strip()

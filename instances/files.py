@@ -6,7 +6,6 @@ import io
 import json
 import os
 import re
-import secrets
 import shutil
 import sys
 import zlib
@@ -18,8 +17,8 @@ from tightcut.instances.errors import InputError, quoted
 
 FilePath = str | os.PathLike[str]
 
-MAX_FILE_BYTES = 1 << 30
-_BLOCK_BYTES = 1 << 24
+MAX_FILE_BYTES = 1 << 30  # After unpacking. A file is held in memory whole.
+_BLOCK_BYTES = 1 << 24  # Read at a time, so that gzip is stopped soon after the limit.
 _BYTE_ORDER_MARKS = (
     (codecs.BOM_UTF32_LE, "utf-32"),
     (codecs.BOM_UTF32_BE, "utf-32"),
@@ -142,7 +141,7 @@ def write_whole(path: FilePath, data: bytes) -> None:
     """Write a file in one step: on any failure or interrupt, the old one stays as it was."""
     check_writable(path)
     target = Path(path).resolve()
-    draft = target.with_name(f".tightcut-{secrets.token_hex(6)}.part")
+    draft = target.with_name(f".tightcut-{os.urandom(6).hex()}.part")
     if target.suffix == ".gz":
         data = gzip.compress(data, compresslevel=3, mtime=0)
     try:

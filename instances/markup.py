@@ -8,8 +8,12 @@ from xml.parsers import expat
 
 from tightcut.instances.errors import InputError
 
-MAX_DEPTH = 100
-MAX_ELEMENTS = 3_000_000
+MAX_DEPTH = 100  # Real files nest about ten deep, and their readers recurse.
+MAX_ELEMENTS = 3_000_000  # Each takes some hundred bytes of memory.
+_CUT_OFF = (
+    expat.errors.codes[expat.errors.XML_ERROR_NO_ELEMENTS],
+    expat.errors.codes[expat.errors.XML_ERROR_UNCLOSED_TOKEN],
+)
 
 
 class Element(NamedTuple):
@@ -66,7 +70,7 @@ def parse_xml(text: str) -> Element:
         parser.Parse(body.encode(errors="replace"), True)
     except expat.ExpatError as error:
         cause = f"not valid XML: {expat.ErrorString(error.code)}"
-        if any(words in cause for words in ("no element found", "unclosed token")):
+        if error.code in _CUT_OFF:
             cause = "the XML breaks off; was the file cut off?"
         raise InputError(f"line {skipped + error.lineno}: {cause}") from None
     return stack[0].children[0]

@@ -18,8 +18,8 @@ _SPREADSHEET_ERRORS = (
 _RISKY = r'(?=[ "]*[=+\-@#\t\r])'
 _NEEDS_GUARD, _HAS_GUARD = re.compile(f"(^|;){_RISKY}"), re.compile(f"(^|;)'{_RISKY}")
 _DELIMITERS = ",;\t| "
-_MAX_TITLE_LINES = 200
-_MAX_HEADER_LENGTH = 100_000
+_MAX_TITLE_LINES = 200  # How far down a header is looked for.
+_MAX_HEADER_LENGTH = 100_000  # A longer line is not tried as a header.
 
 # The same in other languages, such as "#WERT!" and "#NV".
 _LOCAL_ERROR = re.compile(r"#(NV|N/[BD]|[^\W\d_a-z]+[!?]|[\u00a1\u00bf]\S+[!?])")

@@ -19,7 +19,7 @@ def rate(number: Fraction) -> str:
     return f"{decimal(number)} GB/s" + (f" ({number})" if is_worth_showing else "")
 
 
-def percent(part: Fraction) -> str:
+def percent(part: Fraction | float) -> str:
     """Three digits, so that a small gap never reads as none."""
     return f"{float(100 * part):.3g}%"
 

@@ -15,7 +15,6 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from enum import StrEnum
 from importlib import import_module
-from importlib.util import find_spec
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -23,12 +22,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tightcut.instances.errors import InputError, TightcutError
+from tightcut.instances.errors import InputError, TightcutError, require_extra
 
 Arrays = Mapping[str, NDArray[Any]]
 
-MAX_PROCESSES = 64
-_POLL_SECONDS = 0.05
+MAX_PROCESSES = 64  # Each is a Python of its own, on this one machine.
+_POLL_SECONDS = 0.05  # Between looks at whether a rank has ended.
 
 
 class Backend(StrEnum):
@@ -43,9 +42,8 @@ class RankFailedError(TightcutError):
 
 def require(backend: Backend) -> None:
     """Say what to install if the back end's library is missing."""
-    library = "mpi4py" if backend is Backend.MPI else "torch"
-    if backend is not Backend.LOCAL and find_spec(library) is None:
-        raise InputError(f'this needs {library}; in the clone, run: pip install ".[{backend}]"')
+    if backend is not Backend.LOCAL:
+        require_extra("mpi4py" if backend is Backend.MPI else "torch", extra=backend)
 
 
 def launched_rank(backend: Backend) -> int | None:
@@ -170,7 +168,7 @@ def _supervise(commands: Mapping[str, tuple[list[str], dict[str, str]]], folder:
 
 
 def _first_cause(failed: Mapping[str, int], folder: Path) -> str:
-    """A killed process comes before the errors that it causes in its peers."""
+    """Why the run failed. A killed process is named before the errors that it caused in peers."""
     name = min(failed, key=failed.__getitem__)
     if failed[name] < 0:
         return f"{name} was killed by signal {-failed[name]}"

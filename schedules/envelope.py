@@ -1,5 +1,6 @@
 """What the solution files of all problem families share: `format` and `kind`."""
 
+from enum import StrEnum
 from typing import TypeVar
 
 import msgspec
@@ -8,6 +9,16 @@ from tightcut.instances.errors import InputError, quoted, spelt
 
 FORMAT_VERSION = 1
 FORMAT = f"tightcut/{FORMAT_VERSION}"
+
+
+class Kind(StrEnum):
+    """The problem families."""
+
+    COLLECTIVE = "collective"
+    WAFER = "wafer"
+    GNN = "gnn"
+    JOBS = "jobs"
+
 
 Document = TypeVar("Document")
 
@@ -24,7 +35,7 @@ def decode(text: str, shape: type[Document]) -> Document:
     except msgspec.ValidationError as error:
         raise InputError(f"not a valid solution file: {error}") from None
     except msgspec.DecodeError as error:
-        if "truncated" in str(error):
+        if text.lstrip().startswith("{") and text.count("{") > text.count("}"):
             raise InputError("the JSON breaks off; was the file cut off?") from None
         raise InputError(f"not a solution file: {error}") from None
     except RecursionError:

@@ -6,17 +6,8 @@ from typer import Option
 
 import tightcut
 from tightcut.cli.commands import Commands
-from tightcut.cli.fabric_options import (
-    ScheduleOptions,
-)
-from tightcut.cli.options import (
-    Latency,
-    Output,
-    Overhead,
-    Solver,
-    TimeLimit,
-    flag,
-)
+from tightcut.cli.fabric_options import ScheduleOptions
+from tightcut.cli.options import Latency, Output, Overhead, Solver, TimeLimit, flag
 from tightcut.cli.terminal import Terminal, check_outputs
 
 commands = Commands()

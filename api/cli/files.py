@@ -6,10 +6,7 @@ import typer
 
 import tightcut
 from tightcut.cli.commands import Commands
-from tightcut.cli.options import (
-    SolutionFile,
-    flag,
-)
+from tightcut.cli.options import SolutionFile, flag
 from tightcut.cli.terminal import EXIT_NO_ANSWER, Terminal
 from tightcut.instances.errors import choose
 

@@ -7,14 +7,7 @@ from typer import Argument, Option
 
 from tightcut import gnn
 from tightcut.cli.commands import Commands
-from tightcut.cli.options import (
-    MilpSolver,
-    Output,
-    TimeLimit,
-    WriteMilp,
-    flag,
-    output_flag,
-)
+from tightcut.cli.options import MilpSolver, Output, TimeLimit, WriteMilp, flag, output_flag
 from tightcut.cli.terminal import EXIT_NO_ANSWER, Terminal, check_outputs
 
 commands = Commands("Split-parallel GNN training.")

@@ -7,14 +7,7 @@ from typer import Argument, Option
 
 import tightcut
 from tightcut.cli.commands import Commands
-from tightcut.cli.options import (
-    MilpSolver,
-    Output,
-    TimeLimit,
-    WriteMilp,
-    flag,
-    output_flag,
-)
+from tightcut.cli.options import MilpSolver, Output, TimeLimit, WriteMilp, flag, output_flag
 from tightcut.cli.terminal import Terminal, check_outputs
 from tightcut.instances.files import check_folder
 

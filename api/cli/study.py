@@ -7,10 +7,7 @@ from typer import Argument, Option
 
 import tightcut
 from tightcut.cli.commands import Commands
-from tightcut.cli.options import (
-    flag,
-    output_flag,
-)
+from tightcut.cli.options import flag, output_flag
 from tightcut.cli.terminal import EXIT_NO_ANSWER, Terminal, note
 
 commands = Commands()

@@ -4,15 +4,8 @@ from typing import Annotated
 
 import tightcut
 from tightcut.cli.commands import Commands
-from tightcut.cli.fabric_options import (
-    ScheduleOptions,
-)
-from tightcut.cli.options import (
-    Latency,
-    Overhead,
-    SolutionFile,
-    flag,
-)
+from tightcut.cli.fabric_options import ScheduleOptions
+from tightcut.cli.options import Latency, Overhead, SolutionFile, flag
 from tightcut.cli.terminal import Terminal
 
 commands = Commands()

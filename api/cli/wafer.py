@@ -8,13 +8,7 @@ from typer import Argument, Option
 
 from tightcut import wafer
 from tightcut.cli.commands import Commands
-from tightcut.cli.options import (
-    MilpSolver,
-    Output,
-    TimeLimit,
-    WriteMilp,
-    flag,
-)
+from tightcut.cli.options import MilpSolver, Output, TimeLimit, WriteMilp, flag
 from tightcut.cli.terminal import EXIT_NO_ANSWER, Terminal, check_outputs, note
 from tightcut.instances.errors import InputError
 from tightcut.instances.files import write_whole

@@ -1,4 +1,7 @@
-"""From a study file to the orders for its runs."""
+"""From a study file to the specifications of its runs.
+
+Each of the file's [[sweep]] tables is a grid: its instances times its seeds times its methods.
+"""
 
 import hashlib
 import json
@@ -6,7 +9,6 @@ import re
 import tomllib
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
-from enum import StrEnum
 from itertools import product
 from pathlib import Path
 from typing import Any
@@ -16,28 +18,22 @@ from tightcut.instances.errors import InputError, located, naming_keys, quoted, 
 from tightcut.instances.exact import positive, whole
 from tightcut.instances.files import MAX_FILE_BYTES, FilePath, read_text
 from tightcut.reports.studies.run import Outcome, Run, setting_text, settings
+from tightcut.schedules.envelope import Kind
 from tightcut.studies import values
 from tightcut.studies.families.family import Family, family_named, only, require
-from tightcut.studies.workers.order import InputFile, Order
+from tightcut.studies.workers.specification import InputFile, RunSpec
 
-MAX_STUDY_BYTES = 1 << 20
+MAX_STUDY_BYTES = 1 << 20  # A study lists its files, and does not hold them.
 
-_MAX_SEED = 2**31 - 1
-_MAX_SECONDS = 30 * 24 * 3600
-_LEAST_MEMORY = 64 << 20
-_DEFAULT_MEMORY = 4 << 30
-_DEFAULT_KILL_AFTER = 3600.0
+_MAX_SEED = 2**31 - 1  # It has to fit a signed 32-bit integer.
+_MAX_SECONDS = 30 * 24 * 3600  # A month; more is taken for a slip.
+_LEAST_MEMORY = 64 << 20  # Less is taken for a missing unit.
+_DEFAULT_MEMORY = 4 << 30  # For each run; it also sets how many go at once.
+_DEFAULT_KILL_AFTER = 3600.0  # Seconds, for a run that has no time limit.
 _PASTED = {
     "\xa0": "replace the no-break spaces by plain ones",
     "\u201c": "replace the curly quotes by straight ones",
 }
-
-
-class _FamilyName(StrEnum):
-    COLLECTIVE = "collective"
-    WAFER = "wafer"
-    GNN = "gnn"
-    JOBS = "jobs"
 
 
 def _seconds(value: object) -> float:
@@ -57,18 +53,18 @@ def _seeds(value: object) -> list[int]:
     return [whole(seed, "a seed", 0, _MAX_SEED) for seed in seeds]
 
 
-# These stand at the top of the file, or in a sweep.
+# These stand at the top of the file, or in a grid.
 _SHARED = {"seeds": _seeds, "time_limit": _seconds, "kill_after": _seconds, "memory_limit": _memory}
-_SWEEP_KEYS = ("family", "instances", "methods", *_SHARED)
+_GRID_KEYS = ("family", "instances", "methods", *_SHARED)
 
 
 @dataclass
 class Plan:
-    """The orders by their ids. `contents` has the input files by digest, as they were when read."""
+    """The specs by their ids. `contents` has the input files by digest, as they were when read."""
 
     name: str
     base: Path
-    orders: dict[str, Order] = field(default_factory=dict)
+    specs: dict[str, RunSpec] = field(default_factory=dict)
     contents: dict[str, bytes] = field(default_factory=dict)
     digests: dict[str, str] = field(default_factory=dict)
 
@@ -84,18 +80,18 @@ class Plan:
 def read_plan(path: FilePath) -> Plan:
     with located(path):
         document = _parse_toml(read_text(path, MAX_STUDY_BYTES))
-        in_a_sweep = dict.fromkeys(_SWEEP_KEYS, "below a line [[sweep]]")
-        values.check_keys(document, ("name", "sweep", *_SHARED), in_a_sweep)
+        in_a_grid = dict.fromkeys(_GRID_KEYS, "below a line [[sweep]]")
+        values.check_keys(document, ("name", "sweep", *_SHARED), in_a_grid)
         with located("name"):
             plan = Plan(values.text(document.get("name", Path(path).stem)), Path(path).parent)
         if not document.get("sweep"):
             raise InputError("there is nothing to run; add a [[sweep]] with a family and instances")
         shared = _shared(document)
-        for number, sweep in enumerate(_entries(document["sweep"]), 1):
+        for number, grid in enumerate(_entries(document["sweep"]), 1):
             with located(place := f"sweep {number}"):
-                for order in _orders(plan, sweep, shared, place):
-                    plan.orders.setdefault(order.run.id, order)
-                    values.check_count(len(plan.orders))
+                for spec in _specs(plan, grid, shared, place):
+                    plan.specs.setdefault(spec.run.id, spec)
+                    values.check_count(len(plan.specs))
     return plan
 
 
@@ -119,16 +115,16 @@ def _entries(value: Any) -> list[Any]:
     return values.alternatives(value) if isinstance(value, list) else [value]
 
 
-def _orders(plan: Plan, sweep: Any, outer: dict[str, Any], place: str) -> Iterator[Order]:
-    values.check_keys(sweep, _SWEEP_KEYS, {"solver": "in methods", "name": "at the top"})
-    require(sweep, "family", "instances")
+def _specs(plan: Plan, grid: Any, outer: dict[str, Any], place: str) -> Iterator[RunSpec]:
+    values.check_keys(grid, _GRID_KEYS, {"solver": "in methods", "name": "at the top"})
+    require(grid, "family", "instances")
     with located("family"):
-        name = values.one_of(_FamilyName, "family")(sweep["family"])
-    family, shared = family_named(name), outer | _shared(sweep)
+        name = values.one_of(Kind, "family")(grid["family"])
+    family, shared = family_named(name), outer | _shared(grid)
     with located("instances"), naming_keys(family.keys):
-        instances = [(each, _files(plan, family, each)) for each in _instances(family, sweep)]
+        instances = [(each, _files(plan, family, each)) for each in _instances(family, grid)]
     with located("methods"), naming_keys(family.keys):
-        methods = [(each, _files(plan, family, each)) for each in _methods(family, sweep)]
+        methods = [(each, _files(plan, family, each)) for each in _methods(family, grid)]
     seeds, memory = shared.get("seeds", [0]), shared.get("memory_limit", _DEFAULT_MEMORY)
     values.check_count(len(instances) * len(seeds) * len(methods))
     for (parameters, inputs), seed, (method, own_files) in product(instances, seeds, methods):
@@ -152,28 +148,29 @@ def _orders(plan: Plan, sweep: Any, outer: dict[str, Any], place: str) -> Iterat
             outcome=Outcome.CRASHED,  # Until it has ended otherwise.
             is_maximised=family.is_maximised,
         )
+        # A solver may overrun its own limit, and then has to check and save its answer.
         usual = _DEFAULT_KILL_AFTER if time_limit is None else 2 * time_limit + 60
-        yield Order(run, place, shared.get("kill_after", usual), memory, inputs + own_files)
+        yield RunSpec(run, place, shared.get("kill_after", usual), memory, inputs + own_files)
 
 
-def _instances(family: Family, sweep: dict[str, Any]) -> Iterator[dict[str, Any]]:
+def _instances(family: Family, grid: dict[str, Any]) -> Iterator[dict[str, Any]]:
     elsewhere = dict.fromkeys([*family.method_keys, "solver"], "in methods")
-    elsewhere |= dict.fromkeys(_SWEEP_KEYS, "to the sweep, above its instances")
-    return _expanded(sweep["instances"], family.instance_keys, elsewhere)
+    elsewhere |= dict.fromkeys(_GRID_KEYS, "to the sweep, above its instances")
+    return _expanded(grid["instances"], family.instance_keys, elsewhere)
 
 
-def _methods(family: Family, sweep: dict[str, Any]) -> Iterator[dict[str, Any]]:
+def _methods(family: Family, grid: dict[str, Any]) -> Iterator[dict[str, Any]]:
     checks = {**family.method_keys, "time_limit": _seconds}
     checks["solver"] = lambda name: values.text(name).strip().lower()
     elsewhere = dict.fromkeys(family.instance_keys, "in instances")
-    elsewhere |= dict.fromkeys(_SWEEP_KEYS, "to the sweep, above its methods")
-    for method in _expanded(sweep.get("methods", "auto"), checks, elsewhere):
+    elsewhere |= dict.fromkeys(_GRID_KEYS, "to the sweep, above its methods")
+    for method in _expanded(grid.get("methods", "auto"), checks, elsewhere):
         require(method, "method")
         yield method
 
 
 def _expanded(entries: Any, checks: Any, elsewhere: dict[str, str]) -> Iterator[dict[str, Any]]:
-    """An entry that is only a text is the value of the first key."""
+    """The combinations of all entries. An entry that is only text gives the first key."""
     count = 0
     for entry in _entries(entries):
         table = {next(iter(checks)): entry} if isinstance(entry, str) else entry

@@ -5,18 +5,17 @@ from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from pathlib import Path
 
-from tightcut.instances.errors import InputError, located, option
+from tightcut.instances.errors import InputError, located, option, require_extra
 from tightcut.instances.exact import whole
 from tightcut.instances.files import FilePath
 from tightcut.reports.studies.results import Outcome, StudyResults
-from tightcut.reports.studies.tables import require_extra
 from tightcut.solvers.clock import Clock, Progress
 from tightcut.studies.plan import Plan, read_plan
-from tightcut.studies.store import Store, check_folder, locked
-from tightcut.studies.vetting import vet
-from tightcut.studies.workers.order import Order
+from tightcut.studies.store import Store, check_study_folder, locked
+from tightcut.studies.validation import validate
+from tightcut.studies.workers.specification import RunSpec
 
-_MAX_WORKERS = 1024
+_MAX_WORKERS = 1024  # More than one machine has cores.
 
 log = logging.getLogger("tightcut")
 
@@ -42,7 +41,7 @@ def study(
         dry_run: Only check the file and count the runs. Nothing is written.
         progress: Called now and then with the stage and the part of it done, or None.
     """
-    require_extra("distributed")
+    require_extra("distributed", "study")
     if scheduler is not None and not scheduler.strip():
         raise InputError(f"{option('scheduler')} is empty; give an address, or leave it out")
     if workers is not None:
@@ -53,35 +52,35 @@ def study(
                 f"{option('scheduler')}"
             )
     clock, plan = Clock(progress=progress), read_plan(file)
-    check_folder(folder := Path(f"{Path(file).stem}-results" if output is None else output))
+    check_study_folder(folder := Path(f"{Path(file).stem}-results" if output is None else output))
     store = Store(folder, plan)
     with located(file), _said_once():
-        orders = vet(plan, _pending(plan, store, retry), clock, is_local=scheduler is None)
+        specs = validate(plan, _pending(plan, store, retry), clock, is_local=scheduler is None)
     if dry_run:
         return store.results()
     with locked(folder):
         store = Store(folder, plan)  # Another process may have added to it meanwhile.
-        pending = {order.run.id for order in _pending(plan, store, retry)}
-        orders = [order for order in orders if order.run.id in pending]
+        pending = {spec.run.id for spec in _pending(plan, store, retry)}
+        specs = [spec for spec in specs if spec.run.id in pending]
         if store.runs:
-            log.info("%d of %d runs are stored already", len(store.runs), len(plan.orders))
+            log.info("%d of %d runs are stored already", len(store.runs), len(plan.specs))
         store.begin()
         try:
-            if orders:
-                _execute(plan, orders, store, scheduler, workers, clock)
+            if specs:
+                _execute(plan, specs, store, scheduler, workers, clock)
         finally:
             store.write_table()
     return store.results()
 
 
-def _pending(plan: Plan, store: Store, retry: bool) -> list[Order]:
+def _pending(plan: Plan, store: Store, retry: bool) -> list[RunSpec]:
     done = {run.id for run in store.runs.values() if run.outcome is Outcome.ANSWERED or not retry}
-    return [order for run_id, order in plan.orders.items() if run_id not in done]
+    return [spec for run_id, spec in plan.specs.items() if run_id not in done]
 
 
 @contextmanager
 def _said_once() -> Iterator[None]:
-    """Many instances make the same assumption."""
+    """Log each message only once, since many instances make the same assumption."""
     said = set[str]()
 
     def is_new(record: logging.LogRecord) -> bool:
@@ -98,7 +97,7 @@ def _said_once() -> Iterator[None]:
 
 def _execute(
     plan: Plan,
-    orders: Sequence[Order],
+    specs: Sequence[RunSpec],
     store: Store,
     scheduler: str | None,
     workers: int | None,
@@ -106,8 +105,8 @@ def _execute(
 ) -> None:
     from tightcut.studies.workers import cluster
 
-    total = len(plan.orders)
-    done = total - len(orders)
+    total = len(plan.specs)
+    done = total - len(specs)
 
     def report(has_workers: bool) -> None:
         stage = f"{done:,} of {total:,} runs done" if has_workers else "waiting for workers"
@@ -115,8 +114,8 @@ def _execute(
 
     clock.step("starting Dask" if scheduler is None else "reaching the scheduler")
     with (
-        cluster.connected(scheduler, workers or cluster.usual_workers(orders)) as client,
-        closing(cluster.finished_runs(client, orders, plan.contents, report)) as finished,
+        cluster.connected(scheduler, workers or cluster.usual_workers(specs)) as client,
+        closing(cluster.finished_runs(client, specs, plan.contents, report)) as finished,
     ):
         for run, solution in finished:
             store.add(run, solution)

@@ -32,20 +32,20 @@ class Store:
         self._folder, self._plan, self._table_due = folder, plan, 0.0
         self._earlier = results.read_index(folder).runs if results.is_study(folder) else []
         self.runs: dict[str, Run] = {}
-        for run_id in plan.orders:
+        for run_id in plan.specs:
             if (path := results.run_path(folder, run_id)).exists():
                 run = results.read_run(path)
                 if run.solution is None or (folder / run.solution).exists():
                     self.runs[run_id] = run
 
     def begin(self) -> None:
-        """Make the plan the folder's own."""
-        if dropped := len(set(self._earlier) - self._plan.orders.keys()):
+        """Write the plan's index into the folder, and clear away half-written files."""
+        if dropped := len(set(self._earlier) - self._plan.specs.keys()):
             log.info(
                 "the study or an input file has changed: %s dropped from the results",
                 counted(dropped, "earlier run"),
             )
-        index = Index(FORMAT, self._plan.name, list(self._plan.orders))
+        index = Index(FORMAT, self._plan.name, list(self._plan.specs))
         write_whole(self._folder / INDEX_FILE, msgspec.json.encode(index))
         for name in ("runs", "solutions"):
             (self._folder / name).mkdir(exist_ok=True)
@@ -69,11 +69,11 @@ class Store:
         self._table_due = start + (time.monotonic() - start) / _TABLE_TIME_SHARE
 
     def results(self) -> StudyResults:
-        runs = [self.runs[run_id] for run_id in self._plan.orders if run_id in self.runs]
-        return StudyResults(self._plan.name, self._folder, runs, len(self._plan.orders))
+        runs = [self.runs[run_id] for run_id in self._plan.specs if run_id in self.runs]
+        return StudyResults(self._plan.name, self._folder, runs, len(self._plan.specs))
 
 
-def check_folder(folder: Path) -> None:
+def check_study_folder(folder: Path) -> None:
     """Refuse a place that holds other files than a study's."""
     remedy = f"choose another with {spelt('-o', 'output=')}"
     if folder.exists() and not folder.is_dir():

@@ -12,7 +12,7 @@ from tightcut.instances.errors import InputError, choose, located, quoted, sugge
 # Returns the value in its one spelling, or raises an `InputError`.
 Check = Callable[[Any], Any]
 
-MAX_RUNS = 100_000
+MAX_RUNS = 100_000  # Each is a file of its own, and all are planned in memory.
 
 _PLACEHOLDER = re.compile(r"\{(\w+)\}")
 
@@ -81,7 +81,11 @@ def check_count(count: int) -> None:
 
 
 def alternatives(value: object, is_list: bool = False) -> list[Any]:
-    """The values that a list or a range stands for, or the one value."""
+    """The values that a list or a range stands for, or the one value.
+
+    >>> alternatives({"from": 2, "to": 20, "times": 3}), alternatives([0, 1], is_list=True)
+    ([2, 6, 18], [[0, 1]])
+    """
     if isinstance(value, dict):
         return _range(value)
     if value == []:

@@ -15,17 +15,17 @@ from tightcut.instances.collective.problem import Phase, Problem
 from tightcut.instances.errors import CheckError
 from tightcut.schedules.collective.solution import CountingProof
 
-MAX_COUNTING_VARIABLES = 200_000
+MAX_COUNTING_VARIABLES = 200_000  # The checker rebuilds the program, as Python objects.
 
 
 def counting_bound(problem: Problem, proof: CountingProof) -> Fraction:
-    if problem.trees_per_root is None or proof.ceiling <= 0:
+    if problem.trees_per_root is None or proof.cutoff <= 0:
         raise CheckError("a counting proof needs a number of trees per root, and a ceiling above 0")
     if counting_size(problem) > MAX_COUNTING_VARIABLES:
         raise CheckError(f"a counting proof is limited to {MAX_COUNTING_VARIABLES:,} variables")
-    if proved_bound(counting_program(problem, proof.ceiling), proof.tree) is not None:
+    if proved_bound(counting_program(problem, proof.cutoff), proof.tree) is not None:
         raise CheckError("the proof tree does not rule out a schedule above its ceiling")
-    return proof.ceiling
+    return proof.cutoff
 
 
 def counting_size(problem: Problem) -> int:
@@ -34,12 +34,12 @@ def counting_size(problem: Problem) -> int:
     return blocks * len(problem.topology.links)
 
 
-def counting_program(problem: Problem, ceiling: Fraction) -> LinearProgram:
-    """Conditions that every K-tree schedule with an algbw above `ceiling` meets.
+def counting_program(problem: Problem, cutoff: Fraction) -> LinearProgram:
+    """Conditions that every K-tree schedule with an algbw above `cutoff` meets.
 
     The first variables are n[p, e], the number of times that the trees of phase p use link e.
 
-    - Each tree then runs faster than y = ceiling * unit, so the n[p, e] of a link add up to less
+    - Each tree then runs faster than y = cutoff * unit, so the n[p, e] of a link add up to less
       than bandwidth_e / y.
     - A node that only forwards is left as often as it is entered.
     - Each tree holds a path from its root to a member t. These add up to a flow within n[p, e]
@@ -49,7 +49,7 @@ def counting_program(problem: Problem, ceiling: Fraction) -> LinearProgram:
     unit = tree_unit(operation, problem.trees_per_root or 1)
     shards = zip(operation.members, operation.shards_or_equal, strict=True)
     trees_of = {member: int(shard / unit) for member, shard in shards}
-    room = [math.ceil(link.bandwidth / (ceiling * unit)) - 1 for link in links]
+    room = [math.ceil(link.bandwidth / (cutoff * unit)) - 1 for link in links]
 
     program = LinearProgram()
     phases = operation.collective.phases

@@ -57,6 +57,9 @@ def greatest_tree_rate(bandwidths: Sequence[Fraction], trees: int) -> Fraction:
 
     Start from the rate that ignores rounding, then admit one tree at a time on the link where
     that lowers the rate least. Rounding costs under one tree a link, so the steps are few.
+
+    >>> greatest_tree_rate([Fraction(300), Fraction(25)], trees=15)
+    Fraction(150, 7)
     """
     rate = sum(bandwidths, Fraction(0)) / trees
     held = [bandwidth // rate for bandwidth in bandwidths]

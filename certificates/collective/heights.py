@@ -46,7 +46,10 @@ def height_bound(problem: Problem, proof: HeightProof) -> Fraction:
 def _tolls_by_root(
     problem: Problem, phase: Phase, backward: Onward, moats: Sequence[HopMoat], height: int
 ) -> list[Fraction]:
-    """A root pays the tolls of the moats made for it, or of those made for all if that is more."""
+    """Check the moats against every hop, and return a lower bound on the cost of each root's tree.
+
+    A root pays the tolls of the moats made for it, or of those made for all if that is more.
+    """
     ranks = set(problem.topology.ranks)
     junctions = ranks | problem.branching_switches(phase)
 
@@ -94,7 +97,10 @@ def _greatest_toll(spans: Sequence[tuple[int, int, int]]) -> int:
 
 
 def _cheapest_exchange(onward: Onward, operation: Operation, height: int) -> Fraction | None:
-    """None if some demand cannot be met. A dearer way to a node counts if it has fewer hops."""
+    """The least cost of an all-to-all within `height` hops, or None if it is impossible.
+
+    This is Dijkstra's algorithm, in which a dearer path to a node is kept if it has fewer hops.
+    """
     ranks, cost = set(operation.members), Fraction(0)
     for i, sender in enumerate(operation.members):
         cheapest: dict[int, int] = {}

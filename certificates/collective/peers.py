@@ -33,7 +33,7 @@ def peers_by_rank(topology: Topology, schedule: Schedule) -> dict[int, set[int]]
 
 
 def are_too_few(problem: Problem) -> bool:
-    """Moore's bound: H hops among P peers each reach 1 + P + P (P - 1) + ... ranks at most."""
+    """Whether the peers are too few by Moore's bound: H hops reach 1 + P + P (P - 1) + ..."""
     ranks, peers = len(problem.topology.ranks), problem.max_peers
     if peers is None or problem.operations[0].demands:  # Those need not join all ranks.
         return False

@@ -21,6 +21,7 @@ Onward = list[list[tuple[int, int]]]
 def price_bound(
     problem: Problem, prices: Mapping[int, Fraction], moats: Sequence[Moat]
 ) -> Fraction:
+    """P / C. The `moats` bound the cost of trees that may branch in switches."""
     if any(moat.toll < 0 for moat in moats):
         raise CheckError("a toll is negative")
     onward, worth, scale = priced_links(problem, prices)
@@ -47,7 +48,7 @@ def price_bound(
 def priced_links(
     problem: Problem, prices: Mapping[int, Fraction]
 ) -> tuple[dict[Phase, Onward], Fraction, int]:
-    """The graph of each phase and P, with the prices made whole by the factor that comes last."""
+    """Each phase's priced graph, P, and the factor that has made the prices in both whole."""
     links = problem.topology.links
     if any(price < 0 for price in prices.values()):
         raise CheckError("a price is negative")

@@ -61,7 +61,7 @@ def rail_algbw(
 
 
 def rail_bound(cluster: RailCluster, collective: Collective) -> Fraction:
-    """It holds for all schedules, but in an allreduce for tree schedules.
+    """An upper bound on algbw: for all schedules, but in an allreduce for tree schedules.
 
     Data must reach every other GPU, enter every other domain by the network, and without spines
     enter every other rail inside a domain. In an all-to-all that holds for each receiver's own.

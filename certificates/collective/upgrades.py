@@ -1,7 +1,7 @@
-"""Proof that no cables within a budget lift algbw above a ceiling.
+"""Proof that no cables within a budget lift algbw above a cutoff.
 
 A cut, or a set of link prices, bounds algbw by a weighted sum of the bandwidths, whatever those
-are. To beat a ceiling z, the numbers n_j of cables added must therefore satisfy
+are. To beat a cutoff z, the numbers n_j of cables added must therefore satisfy
 
     sum of gain_j * n_j > z - (the sum for the fabric as it is)     for each such certificate,
     sum of cost_j * n_j <= budget.
@@ -42,7 +42,7 @@ def link_weights(problem: Problem, certificate: Certificate) -> dict[int, Fracti
     return dict.fromkeys(leaving_links(problem.topology, certificate.cut), 1 / must_leave)
 
 
-class _Limit(NamedTuple):
+class _LinearBound(NamedTuple):
     """A certificate's bound on the fabric as it is, and what each candidate adds to it."""
 
     now: Fraction
@@ -50,11 +50,11 @@ class _Limit(NamedTuple):
 
 
 class UpgradeLimits:
-    """`problem` has a link, perhaps at zero, wherever a candidate could go."""
+    """The bounds that certificates put on any upgrade. `problem` has a link for each candidate."""
 
     def __init__(self, problem: Problem, candidates: Sequence[Candidate], budget: Fraction) -> None:
         self._problem, self._candidates, self._budget = problem, candidates, budget
-        self._limits: list[_Limit] = []
+        self._bounds: list[_LinearBound] = []
         self._widening = defaultdict(list)
         for j, (a, b, *_) in enumerate(candidates):
             for pair in ((a, b), (b, a)):
@@ -67,44 +67,44 @@ class UpgradeLimits:
             now += weight * links[link].bandwidth
             for j in self._widening[link]:
                 gains[j] += weight * self._candidates[j].rate
-        self._limits.append(_Limit(now, gains))
+        self._bounds.append(_LinearBound(now, gains))
 
     def plain_bound(self) -> Fraction:
         """No plan beats spending the whole budget on what does most for one certificate."""
 
-        def most(limit: _Limit) -> Fraction:
-            returns = (gain / self._candidates[j].cost for j, gain in limit.gains.items())
-            return limit.now + self._budget * max(returns, default=0)
+        def most(bound: _LinearBound) -> Fraction:
+            returns = (gain / self._candidates[j].cost for j, gain in bound.gains.items())
+            return bound.now + self._budget * max(returns, default=0)
 
-        return min(map(most, self._limits))
+        return min(map(most, self._bounds))
 
-    def program(self, ceiling: Fraction) -> LinearProgram:
-        """The cheapest cables that could beat `ceiling`. Variable j counts candidate j."""
+    def program(self, cutoff: Fraction) -> LinearProgram:
+        """The cheapest cables that could beat `cutoff`. Variable j counts candidate j."""
         program = LinearProgram()
-        unit = _common_divisor(option.cost for option in self._candidates)
-        costs = {j: option.cost / unit for j, option in enumerate(self._candidates)}
-        for j, option in enumerate(self._candidates):
-            most = min(option.most, self._budget // option.cost)
+        unit = _common_divisor(cable.cost for cable in self._candidates)
+        costs = {j: cable.cost / unit for j, cable in enumerate(self._candidates)}
+        for j, cable in enumerate(self._candidates):
+            most = min(cable.most, self._budget // cable.cost)
             program.add_variable(0, most, cost=costs[j], integer=True)
         program.add_row(costs, upper=self._budget // unit)
-        for now, gains in self._limits:
+        for now, gains in self._bounds:
             largest = max(gains.values(), default=Fraction(1))
             finest = max(_common_divisor(gains.values()), largest / _FINEST_STEPS)
-            for step in sorted({finest, largest}) if now <= ceiling else ():
+            for step in sorted({finest, largest}) if now <= cutoff else ():
                 terms = {j: math.ceil(gain / step) for j, gain in gains.items()}
-                program.add_row(terms, lower=(ceiling - now) // step + 1)
+                program.add_row(terms, lower=(cutoff - now) // step + 1)
         return program
 
-    def proved_ceiling(self, ceiling: Fraction, proof: ProofTree) -> Fraction:
-        if proved_bound(self.program(ceiling), proof) is not None:
+    def proved_ceiling(self, cutoff: Fraction, proof: ProofTree) -> Fraction:
+        if proved_bound(self.program(cutoff), proof) is not None:
             raise CheckError("the proof tree does not rule out every better plan")
-        return ceiling
+        return cutoff
 
     def cost(self, counts: Sequence[int]) -> Fraction:
         """What a plan costs, if it is allowed."""
         pairs = list(zip(self._candidates, counts, strict=True))
-        total = sum((option.cost * count for option, count in pairs), Fraction(0))
-        if total > self._budget or any(not 0 <= count <= option.most for option, count in pairs):
+        total = sum((cable.cost * count for cable, count in pairs), Fraction(0))
+        if total > self._budget or any(not 0 <= count <= cable.most for cable, count in pairs):
             raise CheckError("the plan exceeds the budget, or the supply of a cable")
         return total
 

@@ -14,9 +14,8 @@ from tightcut.certificates.collective.prices import price_bound
 from tightcut.certificates.collective.schedule import Usage, check_schedule
 from tightcut.instances.collective.problem import Problem
 from tightcut.instances.errors import CheckError, quoted
-from tightcut.schedules.collective.file import Claims
 from tightcut.schedules.collective.schedule import Schedule
-from tightcut.schedules.collective.solution import Certificate, HeightProof, Solution
+from tightcut.schedules.collective.solution import Certificate, Claims, HeightProof, Solution
 from tightcut.schedules.status import Status
 
 
@@ -31,7 +30,7 @@ class ProvedBound(NamedTuple):
 
 @dataclass(frozen=True)
 class Verdict:
-    """No tree schedule that is as fast as this one has a height below `height_bound`."""
+    """What is proved. No tree schedule as fast as this one has a height below `height_bound`."""
 
     status: Status
     bound: ProvedBound | None
@@ -41,7 +40,7 @@ class Verdict:
 
     @property
     def figures(self) -> dict[str, object]:
-        """What a solution file may claim, each after those that it rests on."""
+        """What a solution file may claim. The status is last, so a wrong figure is named first."""
         return {
             "algbw": self.algbw,
             "bound": self.bound and self.bound.value,
@@ -111,12 +110,8 @@ def _bounds(
         yield ProvedBound(cut_bound(problem, certificate.cut), covers, "cut")
     if certificate.prices is not None:
         value = price_bound(problem, certificate.prices, certificate.moats)
-        yield ProvedBound(
-            value,
-            "tree schedules" if uses_trees else "all routings",
-            "link prices",
-            certificate.prices,
-        )
+        covers = "tree schedules" if uses_trees else "all routings"
+        yield ProvedBound(value, covers, "link prices", certificate.prices)
     if certificate.counting is not None:
         yield ProvedBound(counting_bound(problem, certificate.counting), counted, "proof tree")
     kind = "tree schedules" if uses_trees else "routings"

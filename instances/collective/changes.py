@@ -1,5 +1,6 @@
 """Changes to a fabric's links: failures, and cables that could be added."""
 
+import random
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -41,7 +42,10 @@ class Outage(NamedTuple):
 
 
 def single_outages(topology: Topology) -> Iterator[Outage]:
-    """Equal parallel cables count once. Where directions differ, each fails by itself."""
+    """Every failure of one cable or one switch.
+
+    Equal parallel cables count once. Unless the fabric is full duplex, each direction fails alone.
+    """
     names, attached = topology.names, defaultdict(list)
     for index, link in enumerate(topology.links):
         attached[link.source].append(index)
@@ -69,7 +73,7 @@ class Candidate(NamedTuple):
 
 
 def parallel_candidates(topology: Topology) -> list[Candidate]:
-    """Beside each link, one more like its fastest cable."""
+    """For each two linked nodes, a candidate like the fastest cable between them."""
     rates: dict[tuple[int, int], Fraction] = {}
     for link in topology.links:
         pair = min(link[:2]), max(link[:2])
@@ -78,7 +82,7 @@ def parallel_candidates(topology: Topology) -> list[Candidate]:
 
 
 def candidate(topology: Topology, entry: Sequence[Number]) -> Candidate:
-    """From (source, target, bandwidth), and optionally the cost and the most that can be added."""
+    """The candidate for (source, target, bandwidth), perhaps with its cost and its supply."""
     if isinstance(entry, str) or not isinstance(entry, Sequence) or not 3 <= len(entry) <= 5:
         raise InputError(f"expected (source, target, bandwidth, cost, most), not {quoted(entry)}")
     defaults: list[Number] = [1, MAX_CABLES]
@@ -120,7 +124,7 @@ def with_room_for(problem: Problem, candidates: Sequence[Candidate]) -> Problem:
 def additions(
     topology: Topology, candidates: Sequence[Candidate], counts: Sequence[int]
 ) -> Changes:
-    """The bandwidths after adding so many of each candidate."""
+    """The new bandwidths of the links, after `counts[j]` cables of candidate j are added."""
     changes: dict[int, Fraction] = {}
     for cable, count in zip(candidates, counts, strict=True):
         for index in both_ways(topology, topology.link_index[cable[:2]]) if count else ():
@@ -130,7 +134,7 @@ def additions(
 
 
 def with_cables(topology: Topology, added: Sequence[tuple[Candidate, int]]) -> Topology:
-    """The fabric with so many of each candidate as cables of their own."""
+    """The fabric with each candidate added as many times as stands beside it, cable by cable."""
     builder, names = TopologyBuilder(), topology.names
     for node in topology.nodes:
         builder.add_node(node)
@@ -142,3 +146,11 @@ def with_cables(topology: Topology, added: Sequence[tuple[Candidate, int]]) -> T
         builder.add_link(names[cable.a], names[cable.b], cable.rate, cables=count)
     built = builder.build()
     return replace(topology, links=built.links, cable_shares=built.cable_shares)
+
+
+def with_slow_links(topology: Topology, count: int, seed: int) -> Topology:
+    """The fabric with `count` links, drawn at random, at half their rate."""
+    cables, names = [link for link in topology.links if link.source < link.target], topology.names
+    for link in random.Random(seed).sample(cables, whole(count, "slow_links", 0, len(cables))):
+        topology = topology.with_bandwidth(names[link.source], names[link.target], "50%")
+    return topology

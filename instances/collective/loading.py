@@ -13,9 +13,8 @@ from tightcut.instances.collective.hardware.generators import GENERATORS, genera
 from tightcut.instances.collective.hardware.hints import Hints, Patterns, matching
 from tightcut.instances.collective.hardware.host import Host
 from tightcut.instances.collective.hardware.network import Network, Nics
-from tightcut.instances.collective.readers.formats import SLURM, Source, recognise
 from tightcut.instances.collective.readers.graphs.node_link import from_networkx, from_node_link
-from tightcut.instances.collective.readers.networks.slurm import check_joined
+from tightcut.instances.collective.readers.source import Source
 from tightcut.instances.collective.topology import Topology
 from tightcut.instances.errors import InputError, located, option, spelt, suggestion
 from tightcut.instances.exact import Number
@@ -26,7 +25,7 @@ if TYPE_CHECKING:
 
 TopologySource: TypeAlias = "Topology | nx.Graph[Any] | Mapping[str, Any] | FilePath"
 
-MAX_TOPOLOGY_BYTES = 256 << 20
+MAX_TOPOLOGY_BYTES = 256 << 20  # Over 100 bytes for each of MAX_LINKS.
 _DEFAULT_HOST = "dgx-h100"
 
 
@@ -52,6 +51,9 @@ def load_topology(
 
     A file is recognised by its content. Rates are GB/s, or text with a unit such as "400Gbps".
     Names may be Slurm host lists with wildcards, such as "dgx-[001-032],login*".
+
+    >>> load_topology("fat-tree:4", host="dgx-h100")
+    <Topology: 32 ranks, 5 switches>
 
     Args:
         host: One machine, described in any of the same ways. Each host of `source` becomes a copy.
@@ -96,8 +98,7 @@ def load_topology(
         if keep_hosts is not None:
             found = _with_hosts(found, keep_hosts)
         if isinstance(found, Network):
-            if outer.title == SLURM:
-                check_joined(found)
+            outer.check(found)
             found.assumptions[:0] = assumed
             found = found.with_inside(machine, adapters) if machine else found.topology()
         found = found if ranks is None else found.with_ranks(ranks)
@@ -122,6 +123,8 @@ def _source(source: TopologySource) -> Source:
     if isinstance(source, str) and presets.is_preset(source):
         return _preset_source(source)
     if isinstance(source, str | os.PathLike):
+        from tightcut.instances.collective.readers.formats import recognise  # And every reader.
+
         return recognise(_read(source))
 
     import networkx as nx

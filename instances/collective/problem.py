@@ -11,7 +11,8 @@ from tightcut.instances.collective.topology import MAX_NODES, Topology
 from tightcut.instances.errors import InputError, choose, located, option, quoted
 from tightcut.instances.exact import Number, exact, positive, whole
 
-MAX_TREES_PER_ROOT = 10**9
+MAX_TREES_PER_ROOT = 10**9  # Equal trees are stored once, so K may be large.
+CONCURRENT = "concurrent"  # The name of a problem that is not one collective on all ranks.
 
 
 class Phase(StrEnum):
@@ -48,7 +49,11 @@ class Collective(StrEnum):
         return not (self.is_rooted or self is Collective.ALLREDUCE)
 
     def bus_factor(self, ranks: int) -> Fraction:
-        """busbw over algbw, as nccl-tests defines it."""
+        """busbw over algbw, as nccl-tests defines it.
+
+        >>> Collective.ALLREDUCE.bus_factor(8)
+        Fraction(7, 4)
+        """
         if self.is_rooted:
             return Fraction(1)
         return Fraction(ranks - 1, ranks) * (2 if self is Collective.ALLREDUCE else 1)
@@ -139,6 +144,10 @@ class Problem:
         """The only operation, if there is just one and every rank takes part in order."""
         first = self.operations[0]
         return first if len(self.operations) == 1 and first.members == self.topology.ranks else None
+
+    @property
+    def name(self) -> str:
+        return str(self.whole_fabric.collective) if self.whole_fabric else CONCURRENT
 
     def branching_switches(self, phase: Phase) -> set[int]:
         """The switches at which a tree of this phase may branch."""

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from tightcut.instances.errors import InputError, option
 
-MAX_RAIL_GPUS = 1 << 20
+MAX_RAIL_GPUS = 1 << 20  # The checker walks trees that span them all.
 
 
 class RailCluster(NamedTuple):

@@ -14,7 +14,11 @@ Member = TypeVar("Member", bound=Hashable)
 def components(
     members: Iterable[Member], pairs: Iterable[tuple[Member, Member]]
 ) -> list[list[Member]]:
-    """The members in groups that the pairs join, also by way of other nodes. Order is kept."""
+    """The members by connected component, in order, in the graph whose edges are `pairs`.
+
+    >>> components("abc", [("a", "x"), ("x", "c")])
+    [['a', 'c'], ['b']]
+    """
     leader: dict[Member, Member] = {}
 
     def find(node: Member) -> Member:
@@ -43,7 +47,7 @@ def check_reachable(problem: Problem) -> None:
 
 
 def closed_sets(problem: Problem) -> Iterator[frozenset[int]]:
-    """For each operation that cannot be carried out, all that one of its senders can reach."""
+    """For each impossible operation, a set of nodes that no link leaves but its data must."""
     paths = _Paths(problem.topology)
     for operation in problem.operations:
         if missing := _missing_pair(paths, operation):

@@ -8,9 +8,9 @@ from tightcut.instances.collective.topology import Topology
 from tightcut.instances.errors import InputError, option, quoted
 from tightcut.instances.exact import Number, exact
 
-MAX_BYTES = 1 << 50
-DEFAULT_LATENCY = Fraction(1, 10**6)
-DEFAULT_OVERHEAD = Fraction(1, 2 * 10**6)
+MAX_BYTES = 1 << 50  # Floats hold every size up to this exactly.
+DEFAULT_LATENCY = Fraction(1, 10**6)  # Seconds. A round figure, always stated as assumed.
+DEFAULT_OVERHEAD = Fraction(1, 2 * 10**6)  # Likewise.
 
 _PREFIXES = ("", "K", "M", "G", "T")
 _SECONDS = {"": 1, "s": 1, "ms": 10**3, "us": 10**6, "µs": 10**6, "μs": 10**6, "ns": 10**9}

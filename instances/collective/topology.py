@@ -14,11 +14,12 @@ from tightcut.instances.exact import Number, exact, positive, whole
 
 Name = str | int
 
+# Well above real fabrics, and checked before a file or a preset can fill the memory.
 MAX_NODES = 200_000
 MAX_LINKS = 2_000_000
-MAX_CABLES = 4096
-MIN_BANDWIDTH = Fraction(1, 10**9)
-MAX_BANDWIDTH = Fraction(10**7)
+MAX_CABLES = 4096  # In parallel between two nodes.
+MIN_BANDWIDTH = Fraction(1, 10**9)  # One byte a second.
+MAX_BANDWIDTH = Fraction(10**7)  # GB/s. More is taken for a rate in the wrong unit.
 
 
 class Node(NamedTuple):

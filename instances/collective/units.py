@@ -42,7 +42,11 @@ def split_quantity(value: object, what: str, delimiter: str = ",") -> tuple[Frac
 def parse_rate(
     value: object, what: str = "bandwidth", default: Fraction = Fraction(1), delimiter: str = ","
 ) -> Fraction:
-    """A rate in GB/s. A bare number counts units of `default` GB/s."""
+    """A rate in GB/s. A bare number counts units of `default` GB/s.
+
+    >>> parse_rate("400Gbps"), parse_rate(31.5)
+    (Fraction(50, 1), Fraction(63, 2))
+    """
     number, unit = split_quantity(value, what, delimiter)
     size = rate_unit(unit) if unit else default
     if size is None:
@@ -50,7 +54,7 @@ def parse_rate(
     return checked_bandwidth(number * size, what)
 
 
-def parse_delay(
+def parse_latency(
     value: object, default: Fraction = Fraction(1), delimiter: str = ","
 ) -> Fraction | None:
     """A latency in seconds, if there is one. A bare number counts units of `default` seconds."""

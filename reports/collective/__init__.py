@@ -1,1 +1,1 @@
-"""Baselines, summaries and comparisons for collectives."""
+"""The results of collectives, as objects, text and JSON."""

@@ -12,9 +12,8 @@ from tightcut.certificates.collective.verdict import check
 from tightcut.instances.collective.problem import Problem
 from tightcut.instances.collective.topology import Name, Topology
 from tightcut.instances.errors import CheckError
-from tightcut.reports.collective.limits import Bottleneck, NamedLink, find_bottleneck
+from tightcut.reports.collective.bottleneck import Bottleneck, NamedLink, find_bottleneck
 from tightcut.reports.text import counted, decimal, first_few, plain, rate
-from tightcut.schedules.collective.file import CONCURRENT
 from tightcut.schedules.collective.solution import Certificate, Solution
 from tightcut.schedules.status import Status
 
@@ -22,12 +21,8 @@ if TYPE_CHECKING:
     from tightcut.solvers.collective.design.what_if import Throughput
 
 
-def collective_name(problem: Problem) -> str:
-    return str(problem.whole_fabric.collective) if problem.whole_fabric else CONCURRENT
-
-
 def title(problem: Problem) -> str:
-    return f"{collective_name(problem)} on {counted(len(problem.topology.ranks), 'rank')}"
+    return f"{problem.name} on {counted(len(problem.topology.ranks), 'rank')}"
 
 
 def status_of(throughput: Throughput) -> Status:
@@ -49,7 +44,7 @@ def throughput_keys(problem: Problem, throughput: Throughput) -> dict[str, Any]:
         "algbw": throughput.attained,
         "bound": throughput.bound,
         "covers": throughput.covers,
-        "collective": collective_name(problem),
+        "collective": problem.name,
         "ranks": len(problem.topology.ranks),
         "assumptions": problem.topology.assumptions,
     }
@@ -75,7 +70,7 @@ def bottleneck_text(limit: Bottleneck, topology: Topology) -> str:
 
 
 def _by_host(nodes: Sequence[Name], topology: Topology) -> list[str]:
-    """A host's name stands for its nodes, if all of them are listed."""
+    """The nodes' names, with just its host's name for a host all of whose nodes are listed."""
     sizes = Counter(str(name).partition("/")[0] for name in topology.names)
     listed = Counter(str(name).partition("/")[0] for name in nodes)
     hosts = (str(name).partition("/")[0] for name in nodes)

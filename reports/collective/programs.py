@@ -72,8 +72,7 @@ class Export(Printable):
         )
 
     def to_dict(self) -> dict[str, Any]:
-        keys: dict[str, Any] = as_json(vars(self) | {"gap": self.gap})
-        return keys
+        return dict(as_json(vars(self) | {"gap": self.gap}))
 
 
 @dataclass(frozen=True)
@@ -123,5 +122,4 @@ class Audit(Printable):
         )
 
     def to_dict(self) -> dict[str, Any]:
-        keys: dict[str, Any] = as_json(vars(self) | {"gap": self.gap})
-        return keys
+        return dict(as_json(vars(self) | {"gap": self.gap}))

@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING, Any
 from tightcut.instances.errors import InputError
 from tightcut.instances.files import FilePath, write_whole
 from tightcut.reports.answer import as_json
-from tightcut.reports.collective.figures import Figures
+from tightcut.reports.collective.fabric_text import bottleneck_keys
+from tightcut.reports.collective.metrics import Metrics
 from tightcut.reports.collective.summary import summarise
-from tightcut.schedules.collective.file import CONCURRENT, encode_solution
 from tightcut.schedules.status import Status
 
 if TYPE_CHECKING:
@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class Result(Figures):
+class Result(Metrics):
     """What `solve`, `bound` and `verify` return. Every figure comes from the checker.
 
     Rates are exact fractions of GB/s in the steady-state bandwidth model. The figures of the
@@ -28,10 +28,11 @@ class Result(Figures):
 
     def save(self, path: FilePath) -> None:
         """Write the solution file, whole or not at all. A name ending in .gz is compressed."""
+        from tightcut.schedules.collective.file import encode_solution
+
         if self.status is Status.UNKNOWN:
             raise InputError(f"{path}: there is no schedule to save")
-        figures = {key: as_json(value) for key, value in self.verdict.figures.items()}
-        write_whole(path, encode_solution(self.solution, figures))
+        write_whole(path, encode_solution(self.solution, as_json(self.verdict.figures)))
 
     def summary(self) -> str:
         """What `tightcut solve` prints."""
@@ -46,13 +47,13 @@ class Result(Figures):
             "trees_per_root": problem.trees_per_root,
             "max_height": problem.max_height,
             "max_peers": problem.max_peers,
-            "bottleneck": limit and limit._asdict() | {"bandwidth": limit.bandwidth},
+            "bottleneck": limit and bottleneck_keys(limit),
             "ring_algbw": rings and rings.single,
             "ring_bound": rings and rings.ceiling,
         }
         if self.simulation:
             figures["simulation"] = self.simulation.to_dict()
-        if self.collective == CONCURRENT:
+        if not problem.whole_fabric:
             figures["group_algbw"] = [
                 self.algbw and self.algbw * op.size for op in problem.operations
             ]

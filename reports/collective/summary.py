@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING
 
 from tightcut.instances.collective.topology import Topology
 from tightcut.instances.errors import option
-from tightcut.reports.collective.fabric_text import bottleneck_text, link_lines
-from tightcut.reports.collective.figures import Figures
-from tightcut.reports.collective.limits import Bottleneck
+from tightcut.reports.collective import fabric_text as words
+from tightcut.reports.collective.bottleneck import Bottleneck
+from tightcut.reports.collective.metrics import Metrics
 from tightcut.reports.text import counted, decimal, first_few, labelled, percent, plain, rate
 from tightcut.schedules.collective.solution import Solution
 from tightcut.schedules.status import Status, Stop
@@ -21,9 +21,9 @@ if TYPE_CHECKING:
 _Rows = Iterator[tuple[str, str]]
 
 
-def summarise(result: Figures, rings: RingFigures | None) -> str:
+def summarise(result: Metrics, rings: RingFigures | None) -> str:
     solution = result.solution
-    title = f"{result.collective} on {counted(result.ranks, 'rank')}"
+    title = words.title(solution.problem)
     if result.status is not Status.UNKNOWN or solution.stop is not Stop.FINISHED:
         title += f": {result.status}"
     rows = [*_rates(result)]
@@ -37,7 +37,7 @@ def summarise(result: Figures, rings: RingFigures | None) -> str:
     return "\n".join([title, *labelled(rows)])
 
 
-def _rates(result: Figures) -> _Rows:
+def _rates(result: Metrics) -> _Rows:
     solution, verdict, effort = result.solution, result.verdict, result.effort
     if result.algbw:
         busbw = f", busbw {decimal(result.busbw)} GB/s" if result.busbw else ""
@@ -81,8 +81,8 @@ def why_stopped(solution: Solution) -> str:
 
 
 def _limit(limit: Bottleneck, topology: Topology) -> _Rows:
-    yield "limited by", bottleneck_text(limit, topology)
-    yield from (("", text) for text in link_lines(limit.links, 8))
+    yield "limited by", words.bottleneck_text(limit, topology)
+    yield from (("", text) for text in words.link_lines(limit.links, 8))
 
 
 def _against_rings(algbw: Fraction, rings: RingFigures) -> _Rows:
@@ -97,7 +97,7 @@ def _against_rings(algbw: Fraction, rings: RingFigures) -> _Rows:
         yield "", f"{times(rings.ceiling)} or more any set of parallel rings ({ceiling})"
 
 
-def _schedule(result: Figures) -> _Rows:
+def _schedule(result: Metrics) -> _Rows:
     solution = result.solution
     if (schedule := solution.schedule) is not None:
         parts = [counted(len(schedule.trees), "tree")] if schedule.trees else []

@@ -13,7 +13,7 @@ from tightcut.reports.pages.kit import drawing
 from tightcut.reports.pages.kit.content import MOST_ROWS, Fact, Page, Picture, Table, first_of
 from tightcut.reports.text import counted, decimal, percent
 
-MOST_CELLS_ACROSS = 256
+MOST_CELLS_ACROSS = 256  # More would be thinner than a pixel or two.
 
 
 def page(result: Result) -> Page:
@@ -24,15 +24,13 @@ def page(result: Result) -> Page:
     if result.cut is None:
         facts = [Fact("total weight", f"{problem.total_weight:,}")]
         facts.append(Fact("limit of a part", f"{result.limit:,}"))
-        figures, tables = (
-            {"weights": partial(_weights, result)},
-            {"vertices": partial(_vertices, result)},
-        )
+        figures = {"weights": partial(_weights, result)}
+        tables = {"vertices": partial(_vertices, result)}
     else:
         facts = [
             Fact("cut", f"{result.cut:,}"),
             Fact("proved bound", f"{result.bound:,}"),
-            Fact("gap", drawing.as_percent(float(result.gap or 0))),
+            Fact("gap", percent(float(result.gap or 0))),
             Fact("heaviest part", f"{max(result.loads):,}", f"limit {result.limit:,}"),
             Fact("weights", str(problem.weights)),
         ]
@@ -74,7 +72,7 @@ def _balance(result: Result) -> Picture:
     drawing.whole_ticks(axes.yaxis)
     key = [(limit, f"limit, {result.limit:,}"), (even, f"even share, {drawing.number(mean)}")]
     drawing.legend(figure, key)
-    excess = drawing.as_percent(max(result.loads) / mean - 1 if mean else 0)
+    excess = percent(max(result.loads) / mean - 1 if mean else 0)
     return Picture("Balance", f"The heaviest part is {excess} above an even share.", figure)
 
 

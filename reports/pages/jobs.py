@@ -19,11 +19,11 @@ from tightcut.reports.pages.kit import drawing
 from tightcut.reports.pages.kit.content import MOST_ROWS, Fact, Page, Picture, Table, first_of
 from tightcut.reports.text import percent
 
-MOST_CHARTED = 200_000
+MOST_CHARTED = 200_000  # Jobs in the Gantt chart, each of which is a polygon.
 
 _UNITS = (("days", 86_400), ("hours", 3600), ("minutes", 60))
 _WAITS = LinearSegmentedColormap.from_list("wait", ["#a9cfe0", "#f5d78e", "#e8822e", "#9c2a0c"])
-_STEPS = 600
+_STEPS = 600  # Points along a curve, about one for each pixel.
 
 Floats = NDArray[np.float64]
 
@@ -92,11 +92,8 @@ def _gantt(timeline: Timeline) -> Picture:
     job, low, high = np.array([(j, *b) for j, own in enumerate(charted) for b in blocks(own)]).T
     span = float(timeline.ends[job].max())
     (unit, scale), (wait_unit, wait_scale) = _unit(span), _unit(timeline.waits.max())
-    left, right, waits = (
-        timeline.starts[job] / scale,
-        timeline.ends[job] / scale,
-        timeline.waits[job] / wait_scale,
-    )
+    left, right = timeline.starts[job] / scale, timeline.ends[job] / scale
+    waits = timeline.waits[job] / wait_scale
     corners = np.array([(left, low), (right, low), (right, high), (left, high)]).transpose(2, 0, 1)
 
     height = float(np.clip(1.5 + 0.2 * cluster.gpus, 2.6, 6))
@@ -154,7 +151,10 @@ def _size_classes(timeline: Timeline) -> dict[str, Floats]:
 
 def _waits(timeline: Timeline) -> Picture:
     figure, (spread, over_time) = drawing.canvas(3.6, 2)
-    (unit, scale), (clock, tick) = _unit(timeline.waits.max()), _unit(timeline.submits.max())
+    (unit, scale), (submit_unit, submit_scale) = (
+        _unit(timeline.waits.max()),
+        _unit(timeline.submits.max()),
+    )
     entries: list[tuple[Artist, str]] = []
     for index, (name, waits) in enumerate(_size_classes(timeline).items()):
         ranks = np.unique(np.linspace(0, len(waits) - 1, _STEPS).round().astype(int))
@@ -163,10 +163,10 @@ def _waits(timeline: Timeline) -> Picture:
         (line,) = spread.step(*steps, where="post", color=drawing.colour(index), linewidth=1.6)
         entries.append((line, name))
     spread.set(title="Jobs started within a simulated wait", xlabel=f"wait, {unit}", ylim=(0, 1.02))
-    drawing.label_ticks(spread.yaxis, drawing.as_percent)
+    drawing.label_ticks(spread.yaxis, percent)
     is_dense = timeline.result.jobs > drawing.MOST_SHAPES // 3
     over_time.plot(
-        timeline.submits / tick,
+        timeline.submits / submit_scale,
         timeline.waits / scale,
         "o",
         color=drawing.MUTED,
@@ -175,7 +175,7 @@ def _waits(timeline: Timeline) -> Picture:
         alpha=0.7,
         rasterized=is_dense,
     )
-    over_time.set(title=f"Each job's simulated wait, {unit}", xlabel=f"submitted, {clock}")
+    over_time.set(title=f"Each job's simulated wait, {unit}", xlabel=f"submitted, {submit_unit}")
     drawing.legend(figure, entries, columns=6)
     return Picture("Waits", "From submission to start, by size of job and over time.", figure)
 

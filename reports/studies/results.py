@@ -34,7 +34,7 @@ FORMAT = "tightcut-study/1"
 INDEX_FILE = "study.json"
 TABLE_FILE = "results.csv"
 
-_MAX_STORED_BYTES = 64 << 20
+_MAX_STORED_BYTES = 64 << 20  # Far above the index of the largest study.
 
 Stored = TypeVar("Stored")
 
@@ -78,7 +78,7 @@ class StudyResults(Printable):
 
     def save_table(self, path: FilePath) -> None:
         """Write the runs as CSV."""
-        write_whole(path, tables.csv_text(self.runs).encode())
+        write_whole(path, tables.as_csv(self.runs))
 
     def summary(self) -> str:
         from tightcut.reports.studies.summary import summarise

@@ -10,7 +10,7 @@ from tightcut.reports.studies.run import Outcome, Run
 from tightcut.reports.text import counted, first_few, labelled, percent, plain, table
 from tightcut.schedules.status import Status
 
-_MAX_LISTED = 10
+_MAX_LISTED = 10  # Failures or disagreements. The results.csv has them all.
 
 
 def summarise(
@@ -21,7 +21,7 @@ def summarise(
     if not runs:
         return lines
     titles = ("family", "approach", "runs", "solved", "best", "failed", "worst gap", "median s")
-    lines += ["", *table(titles, by_approach(runs), labels=2), ""]
+    lines += ["", *table(titles, approach_rows(runs), labels=2), ""]
     outcomes = Counter(run.outcome for run in runs)
     rows = [("outcomes", ", ".join(f"{count:,} {outcome}" for outcome, count in outcomes.items()))]
     failures = [f"{r.instance}, {r.approach}: {r.outcome}: {r.error}" for r in runs if r.error]
@@ -43,7 +43,7 @@ def summarise(
     return lines + labelled(rows)
 
 
-def by_approach(runs: Sequence[Run]) -> list[list[str]]:
+def approach_rows(runs: Sequence[Run]) -> list[list[str]]:
     groups, best = defaultdict(list), dict[str, Fraction]()
     for run in runs:
         groups[run.family, run.approach].append(run)

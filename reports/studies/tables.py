@@ -2,15 +2,13 @@
 
 from __future__ import annotations
 
-import csv
-import io
 from collections.abc import Mapping, Sequence
 from enum import Enum
 from fractions import Fraction
-from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
 
-from tightcut.instances.errors import InputError
+from tightcut.instances.errors import require_extra
+from tightcut.instances.tables import csv_bytes
 from tightcut.reports.studies.run import Run, setting_text
 from tightcut.reports.text import plain
 
@@ -32,12 +30,6 @@ _PREFIXES = {
     "machine": "machine",
     "version": "versions",
 }
-_FORMULA_STARTS = ("=", "+", "-", "@")
-
-
-def require_extra(library: str) -> None:
-    if find_spec(library) is None:
-        raise InputError(f'this needs {library}; in the clone, run: pip install ".[study]"')
 
 
 def row(run: Run) -> dict[str, Any]:
@@ -48,19 +40,18 @@ def row(run: Run) -> dict[str, Any]:
 
 
 def frame(runs: Sequence[Run]) -> pd.DataFrame:
-    require_extra("pandas")
+    require_extra("pandas", "study")
     import pandas as pd
 
     rows = [row(run) for run in runs]
     return pd.DataFrame(rows, columns=_columns(rows))
 
 
-def csv_text(runs: Sequence[Run]) -> str:
-    rows, text = [row(run) for run in runs], io.StringIO()
-    columns, writer = _columns(rows), csv.writer(text, lineterminator="\n")
-    writer.writerow(map(_inert, columns))
-    writer.writerows([_inert(cells.get(name)) for name in columns] for cells in rows)
-    return text.getvalue()
+def as_csv(runs: Sequence[Run]) -> bytes:
+    rows = [row(run) for run in runs]
+    columns = _columns(rows)
+    lines: list[list[Any]] = [columns, *([cells.get(name) for name in columns] for cells in rows)]
+    return csv_bytes([plain(c) if isinstance(c, str) else c for c in line] for line in lines)
 
 
 def _columns(rows: Sequence[Mapping[str, Any]]) -> list[str]:
@@ -72,11 +63,3 @@ def _flat(value: object) -> object:
     if isinstance(value, Fraction):
         return float(value)
     return setting_text(value) if isinstance(value, Enum | list | dict) else value
-
-
-def _inert(cell: object) -> object:
-    """A cell that no spreadsheet takes for a formula, wherever it splits the line."""
-    if not isinstance(cell, str):
-        return cell
-    pieces = plain(cell).split(";")
-    return ";".join(f"'{p}" if p.lstrip(' "').startswith(_FORMULA_STARTS) else p for p in pieces)

@@ -8,23 +8,22 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import lru_cache
 
 from tightcut.instances.collective.problem import Problem
-from tightcut.runtimes.collective.chunks import LimitError, over_limit
+from tightcut.runtimes.collective.chunks import over_limit
 from tightcut.schedules.collective.messages import Messages
 from tightcut.schedules.collective.schedule import Schedule
 
-MAX_TRANSFERS = 5_000_000
-_USUAL_TRANSFERS = 200_000
+MAX_TRANSFERS = 5_000_000  # All the traces are built in memory.
+_USUAL_TRANSFERS = 200_000  # The most that the default number of chunks may make.
 
-_COMPUTE, _SEND, _RECEIVE = 4, 5, 6
+_COMPUTE, _SEND, _RECEIVE = 4, 5, 6  # Chakra's types of node.
 _INT32, _INT64, _STRING = 7, 9, 29  # The fields of an attribute's value.
 _VALUE_FIELDS = {"comm_size": _INT64, "comm_type": _INT64, "schema": _STRING}
 _SCHEMA = "1.0.2-chakra.0.0.4"
 
 
 def usual_chunks(schedule: Schedule, wanted: int) -> int:
-    """Fewer than are wanted, if those would make the traces huge."""
-    hops = sum(len(tree.routes) for tree in schedule.trees) + len(schedule.transfers)
-    return max(1, min(wanted, _USUAL_TRANSFERS // hops))
+    """The default number of chunks: `wanted`, or fewer if that would make the traces huge."""
+    return max(1, min(wanted, _USUAL_TRANSFERS // schedule.route_uses))
 
 
 def to_traces(
@@ -33,7 +32,7 @@ def to_traces(
     """For a message of `size` bytes, pipelined in `chunks`. Each transfer has its own tag."""
     messages = Messages(problem, schedule)
     if (count := len(messages.parts) * chunks) > MAX_TRANSFERS:
-        raise LimitError(over_limit("transfers in a trace", count, MAX_TRANSFERS))
+        raise over_limit("transfers in a trace", count, MAX_TRANSFERS)
     rank_of = {node: rank for rank, node in enumerate(problem.topology.ranks)}
     ends = [(rank_of[path[0]], rank_of[path[-1]]) for path in messages.distinct_paths]
     traces = [_Trace() for _ in rank_of]

@@ -12,15 +12,23 @@ from tightcut.schedules.collective.hops import HopFinder, Hops
 from tightcut.schedules.collective.schedule import Schedule, Transfer, Tree
 
 INPUT, OUTPUT, SCRATCH = "i", "o", "s"
-MAX_CHUNKS = 1 << 20  # In a buffer of a program that is read.
+MAX_BUFFER_CHUNKS = 1 << 20  # In a buffer of a program that is read.
 
 
 class LimitError(InputError):
-    """A schedule does not fit a target. The message names the limit."""
+    """A schedule does not fit a target. The message names the limit.
+
+    `fewer_peers_help` if it is a limit on a GPU's connections, or on the blocks that serve them.
+    """
+
+    def __init__(self, message: str, *, fewer_peers_help: bool = False) -> None:
+        super().__init__(message)
+        self.fewer_peers_help = fewer_peers_help
 
 
-def over_limit(limit: str, needed: int, most: int) -> str:
-    return f"{limit}: {needed:,} are needed, and the limit is {most:,}"
+def over_limit(limit: str, needed: int, most: int, *, of_peers: bool = False) -> LimitError:
+    message = f"{limit}: {needed:,} are needed, and the limit is {most:,}"
+    return LimitError(message, fewer_peers_help=of_peers)
 
 
 class Place(NamedTuple):
@@ -81,7 +89,7 @@ class Copy(NamedTuple):
 
 @dataclass
 class ChunkProgram:
-    """If `copies_come_first`, a rank must finish its copies before it sends or receives."""
+    """Moves between ranks and copies within one, which go first if `copies_come_first`."""
 
     shape: Shape
     moves: list[Move] = field(default_factory=list)
@@ -149,7 +157,7 @@ class _Builder:
                 start = end
 
     def reduce(self, hops: Hops, chunk: int, count: int, levels: int) -> None:
-        """Partial sums stay in scratch, unless the output will be overwritten anyway."""
+        """Sum chunks up a tree. Partial sums stay in scratch, except in an allreduce's output."""
         program, place = self.program, self.shape.place
         held = [place(INPUT, rank, chunk) for rank in hops.nodes]
         totals: dict[int, Place] = {}
@@ -178,7 +186,7 @@ class _Builder:
             self.program.moves.append(Move(level, chunk, *ends, count, source, result))
 
     def add_transfers(self, transfers: Sequence[Transfer]) -> None:
-        """In place, the input is first put aside, since it is overwritten while it is sent."""
+        """Add an all-to-all. In place, the input is first put aside, as it gets overwritten."""
         program, shape = self.program, self.shape
         program.copies_come_first = shape.in_place
         for rank in range(shape.ranks):

@@ -15,7 +15,7 @@ from tightcut.runtimes.collective.symbolic import ProgramFault
 from tightcut.schedules.collective.hops import HopFinder
 from tightcut.schedules.collective.schedule import Schedule
 
-_MAX_CHUNKS = 10**30
+_MAX_CHUNKS = 10**30  # They are only counted, so any that a solver could mean will do.
 _NOT_XML = re.compile("[^\t\n\r\x20-\ud7ff\ue000-\ufffd\U00010000-\U0010ffff]")
 _MARKS = re.compile(r"""'[^']*'|"[^"]*"|[,()]""")
 
@@ -35,7 +35,7 @@ class TreeFile(NamedTuple):
 
     @property
     def labels(self) -> set[str]:
-        """Those of the ranks."""
+        """The labels of the ranks, as opposed to those of switches."""
         ends = {path[end] for tree in self.trees for path in tree.paths for end in (0, -1)}
         return ends | {tree.root for tree in self.trees}
 
@@ -49,7 +49,7 @@ class TreeFile(NamedTuple):
 
 
 def to_tree_xml(problem: Problem, schedule: Schedule) -> str:
-    """The trees of the last phase. All roots must have equal shares."""
+    """The XML of the trees of the last phase. All roots must have equal shares."""
     labels = [str(name) for name in problem.topology.names]
     for label in labels:
         if _NOT_XML.search(label) or split_path(f"{label},{label}") != [label, label]:
@@ -76,7 +76,11 @@ def to_tree_xml(problem: Problem, schedule: Schedule) -> str:
 
 
 def split_path(path: str) -> list[str]:
-    """Labels may be Python's tuples, so only commas outside brackets and quotes divide them."""
+    """The labels in a path. They may be tuples, so commas in brackets or quotes do not count.
+
+    >>> split_path("(0, 1),sw,(1, 1)")
+    ['(0, 1)', 'sw', '(1, 1)']
+    """
     labels, depth, start = [], 0, 0
     for mark in _MARKS.finditer(path):
         depth += (mark[0] == "(") - (mark[0] == ")")

@@ -1,12 +1,12 @@
 """Reads a program in any of the runtimes' formats, and says what it does and who would load it."""
 
-import re
 from collections import defaultdict
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from fractions import Fraction
 from functools import partial
 
+from tightcut.instances.collective.hardware.hints import natural_order
 from tightcut.instances.collective.problem import Collective, Phase
 from tightcut.instances.errors import InputError, option, quoted, spelt
 from tightcut.instances.exact import whole
@@ -18,15 +18,15 @@ from tightcut.runtimes.collective.msccl import interpreter as msccl_interpreter
 from tightcut.runtimes.collective.msccl.loaders import refusals
 from tightcut.runtimes.collective.msccl.program import read_algorithm
 from tightcut.runtimes.collective.mscclpp import interpreter as plan_interpreter
-from tightcut.runtimes.collective.mscclpp.plan import limit_broken, shape_of
+from tightcut.runtimes.collective.mscclpp.plan import exceeded_limit, shape_of
 from tightcut.runtimes.collective.symbolic import ProgramFault
 
-MAX_PROGRAM_BYTES = 128 << 20
+MAX_PROGRAM_BYTES = 128 << 20  # The whole program is parsed into objects.
 
 
 @dataclass
 class Inspection:
-    """`traffic` is the part of the message that each rank sends to each other.
+    """What a program does. `traffic` is the part of the message that each rank sends to each other.
 
     `refusals` has, for each runtime of the format, why it would not run the file, or None.
     `labels` are the ranks' names in order, where the file has names.
@@ -65,7 +65,7 @@ def inspect_program(
     *,
     is_plain: bool = True,
 ) -> Inspection:
-    """`collective` says what a tree file is for. The root is found if it is not given."""
+    """Read and interpret a program. A tree file needs its `collective`; a root is found."""
     if text.lstrip().startswith("{"):
         inspection = _plan(text, root)
     elif not text.lstrip().startswith("<"):
@@ -110,7 +110,8 @@ def _plan(text: str, root: int | None) -> Inspection:
         )
     try:
         shape = shape_of(plan)
-        inspection = Inspection("MSCCL++ plan", shape, refusals={"mscclpp": limit_broken(plan)})
+        refusal = str(limit) if (limit := exceeded_limit(plan)) else None
+        inspection = Inspection("MSCCL++ plan", shape, refusals={"mscclpp": refusal})
         interpreter = plan_interpreter.PlanInterpreter(plan)
         inspection.attempt(partial(interpreter.run, inspection.take_root(root)))
     except InputError:
@@ -130,7 +131,7 @@ def _trees(element: Element, collective: Collective, root: int | None) -> Inspec
             f"ForestColl's trees serve allgather, reduce-scatter and allreduce, not {collective}"
         )
     file = read_trees(element)
-    labels = sorted(file.labels, key=_natural)
+    labels = sorted(file.labels, key=lambda label: (natural_order(label), label))
     rank_of = {label: rank for rank, label in enumerate(labels)}
     chunks = file.chunks_per_root * len(labels)
     traffic: dict[tuple[int, int], Fraction] = defaultdict(Fraction)
@@ -144,8 +145,3 @@ def _trees(element: Element, collective: Collective, root: int | None) -> Inspec
     inspection.take_root(root)
     inspection.attempt(partial(check_trees, file))
     return inspection
-
-
-def _natural(label: str) -> list[tuple[int, str]]:
-    """A key that puts gpu9 before gpu10."""
-    return [(len(part) * part.isdigit(), part) for part in re.split(r"([0-9]+)", label)]

@@ -18,11 +18,11 @@ from tightcut.instances.collective.problem import Collective
 from tightcut.instances.errors import InputError
 from tightcut.runtimes.collective.chunks import INPUT, OUTPUT, SCRATCH, Place, Shape
 
-MAX_THREADS = 20_000
-MAX_CHUNKS_HANDLED = 5_000_000
+MAX_THREADS = 20_000  # Each has a clock with an entry for each: 800 MB at this limit.
+MAX_CHUNKS_HANDLED = 5_000_000  # Each is interpreted in Python, so this bounds the time.
 
-Clock = NDArray[np.uint16]
-_MAX_TIME = 65_535
+VectorClock = NDArray[np.uint16]
+_MAX_TIME = 65_535  # The most that a clock's entry holds.
 
 # The sum of one input chunk over the ranks whose bits are set, or words for anything else.
 Value = tuple[int, int] | str
@@ -39,9 +39,9 @@ class ProgramFault(Exception):  # noqa: N818
 
 
 class Thread:
-    """What it does now is stamped `time`. It has seen the stamps up to `clock`, by thread."""
+    """`time` stamps its current step. `clock[t]` is the last stamp of thread t known to be past."""
 
-    def __init__(self, number: int, name: str, clock: Clock) -> None:
+    def __init__(self, number: int, name: str, clock: VectorClock) -> None:
         self.number, self.name, self.clock, self.time, self.doing = number, name, clock, 1, ""
 
     def __str__(self) -> str:
@@ -53,12 +53,13 @@ class Thread:
         if self.time > _MAX_TIME:
             raise InputError(f"{self.name} takes over {_MAX_TIME:,} steps, the limit of the check")
 
-    def seen(self) -> Clock:
+    def seen(self) -> VectorClock:
+        """The clock to send with a message or a signal."""
         clock = self.clock.copy()
         clock[self.number] = self.time - 1
         return clock
 
-    def learn(self, clock: Clock) -> None:
+    def learn(self, clock: VectorClock) -> None:
         self.clock = np.maximum(self.clock, clock)
 
 

@@ -26,8 +26,8 @@ from tightcut.runtimes.collective.mscclpp.writer import to_plan
 from tightcut.schedules.collective.schedule import Schedule
 
 _MSCCL_MAX_BYTES = 1 << 30  # MSCCL sets scratch aside for this size when it starts.
-_PLAN_OFFSET_BYTES = 1 << 32
-_PLAN_ALIGNMENT = 16
+_PLAN_OFFSET_BYTES = 1 << 32  # MSCCL++ keeps offsets in 32 bits.
+_PLAN_ALIGNMENT = 16  # Bytes; the executor's default.
 _ASTRA_NAMES = {
     Collective.ALLGATHER: "all-gather",
     Collective.REDUCE_SCATTER: "reduce-scatter",
@@ -47,7 +47,7 @@ class Target(StrEnum):
 
 @dataclass(frozen=True)
 class Settings:
-    """`hosts` gives each rank's host, for MSCCL++."""
+    """How a program is to be written. `hosts` gives each rank's host, for MSCCL++."""
 
     in_place: bool
     instances: int = 1
@@ -96,7 +96,7 @@ def write_program(
     """For MSCCL in any dialect, or MSCCL++. Raises `LimitError` if the schedule does not fit."""
     chunks = least_chunks(problem, schedule) * settings.instances
     if chunks > msccl.MAX_OFFSET:
-        raise LimitError(over_limit("chunks in a buffer", chunks, msccl.MAX_OFFSET))
+        raise over_limit("chunks in a buffer", chunks, msccl.MAX_OFFSET)
     collective, ranks = problem.operations[0].collective, len(problem.topology.ranks)
     shape = Shape(collective, ranks, chunks, settings.in_place)
     if target is Target.MSCCLPP:
@@ -158,7 +158,7 @@ def _xml(
     program = in_chunks(problem, schedule, shape, longest)
     algorithm, stages = to_msccl(program, dialect, settings.instances, attributes)
     if limit := exceeded_limit(algorithm, shape, dialect):
-        raise LimitError(limit)
+        raise limit
     figures = {
         "chunks": shape.chunks,
         "stages": stages,
@@ -208,7 +208,7 @@ def _plan(problem: Problem, schedule: Schedule, shape: Shape, settings: Settings
 
 
 def _sizes(shape: Shape, least: int, most: int, multiple: str) -> str:
-    """In words. A `least` or `most` of zero is no bound."""
+    """In words, the calls that a program is used for. A `least` or `most` of zero is no bound."""
     placement = "in-place" if shape.in_place else "out-of-place"
     text = f"{placement} calls whose whole message is a multiple of {multiple}"
     if least:

@@ -30,8 +30,8 @@ class _Moat(msgspec.Struct):
     group: int = 0
 
 
-class _Counting(msgspec.Struct):
-    ceiling: StoredExact
+class _Counting(msgspec.Struct, rename={"cutoff": "ceiling"}):
+    cutoff: StoredExact
     tree: list[StoredStep]
 
 
@@ -94,8 +94,8 @@ def store_certificate(certificate: Certificate, topology: Topology) -> dict[str,
             for nodes, toll, phase, group in certificate.moats
         ]
     if certificate.counting is not None:
-        ceiling, tree = certificate.counting
-        stored["counting"] = {"ceiling": str(ceiling), "tree": store_proof(tree)}
+        cutoff, tree = certificate.counting
+        stored["counting"] = {"ceiling": str(cutoff), "tree": store_proof(tree)}
     if certificate.heights:
         stored["heights"] = [
             {"height": height, "prices": store_prices(prices), "moats": [*map(store_moat, moats)]}
@@ -124,11 +124,8 @@ def restore_certificate(
 
     counting = None
     if stored.counting is not None:
-        ceiling, tree = (
-            stored_fraction(stored.counting.ceiling),
-            restore_proof(stored.counting.tree),
-        )
-        counting = CountingProof(ceiling, tree)
+        cutoff = stored_fraction(stored.counting.cutoff)
+        counting = CountingProof(cutoff, restore_proof(stored.counting.tree))
     return Certificate(
         None if stored.cut is None else index.set_of(stored.cut),
         None if stored.prices is None else restore_prices(stored.prices),

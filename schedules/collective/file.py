@@ -1,12 +1,12 @@
 """The solution file of a collective. docs/formats.md describes it."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Annotated, Any
 
 import msgspec
 
-from tightcut.instances.collective.problem import Phase, Problem, make_problem
+from tightcut.instances.collective.problem import CONCURRENT, Phase, Problem, make_problem
 from tightcut.instances.collective.readers.graphs.node_link import from_node_link, to_node_link
 from tightcut.instances.collective.readers.groups import group_from_json, operation_to_json
 from tightcut.instances.collective.topology import Name, Topology
@@ -21,17 +21,12 @@ from tightcut.schedules.collective.certificate_file import (
     stored_fraction,
 )
 from tightcut.schedules.collective.schedule import Schedule, Transfer, Tree
-from tightcut.schedules.collective.solution import MAX_CHUNKS, Solution
+from tightcut.schedules.collective.solution import MAX_CHUNKS, Claims, Solution
 from tightcut.schedules.document import encode_document
 from tightcut.schedules.envelope import decode
 from tightcut.schedules.status import Status, Stop
 
 KIND = "collective"
-CONCURRENT = "concurrent"
-
-# Figures stored for readers. The checker recomputes them, and refuses a file that differs.
-Claims = Mapping[str, object]
-
 _NULL = msgspec.Raw(b"null")
 
 

@@ -1,8 +1,10 @@
 """Trees and transfers as hops between the nodes that handle their data."""
 
 from collections.abc import Iterable, Set
+from fractions import Fraction
 from typing import NamedTuple
 
+from tightcut.instances.collective.problem import Problem
 from tightcut.instances.collective.topology import Topology
 from tightcut.schedules.collective.schedule import Route, Schedule, Transfer, Tree
 
@@ -21,7 +23,10 @@ class Hops(NamedTuple):
 
 
 class HopFinder:
-    """Without `in_switches`, the compute node above a switch does its copying and adding."""
+    """Finds the `Hops` of a schedule's trees and transfers.
+
+    Without `in_switches`, the compute node above a switch does its copying and adding.
+    """
 
     def __init__(self, topology: Topology, schedule: Schedule, *, in_switches: bool = True) -> None:
         self._in_switches = in_switches
@@ -53,7 +58,11 @@ class HopFinder:
 
 
 def from_compute_nodes(routes: Iterable[Route], compute: Set[int]) -> list[Route]:
-    """A tree's routes, each traced back from the switch where it starts to a compute node."""
+    """A tree's routes, each traced back from the switch where it starts to a compute node.
+
+    >>> from_compute_nodes([(0, 9, 1), (9, 2)], compute={0, 1, 2})
+    [(0, 9, 1), (0, 9, 2)]
+    """
     feeding: dict[int, Route] = {}
     whole = []
     for route in routes:
@@ -65,3 +74,16 @@ def from_compute_nodes(routes: Iterable[Route], compute: Set[int]) -> list[Route
             else:
                 feeding.setdefault(node, route[start : position + 1])
     return whole
+
+
+def traffic_spared(problem: Problem, schedule: Schedule) -> Fraction:
+    """The link traffic, per unit of message, that branching in switches spares.
+
+    The comparison is with the same trees, each route sent from the last compute node above it.
+    """
+    compute, spared = set(problem.topology.ranks), Fraction(0)
+    for tree in schedule.trees if problem.has_branching_switches else ():
+        routes = [schedule.routes[index] for index in tree.routes]
+        links = sum(map(len, from_compute_nodes(routes, compute))) - sum(map(len, routes))
+        spared += links * tree.share * problem.operations[tree.group].size
+    return spared

@@ -33,7 +33,7 @@ class Messages:
 
     @property
     def distinct_paths(self) -> list[Route]:
-        """What `paths` are positions in."""
+        """The node sequences that `paths` refers to by position."""
         return list(self._paths)
 
     def links_by_path(self) -> list[list[int]]:

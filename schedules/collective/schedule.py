@@ -40,6 +40,11 @@ class Schedule:
     trees: Sequence[Tree] = ()
     transfers: Sequence[Transfer] = ()
 
+    @property
+    def route_uses(self) -> int:
+        """How many sends one chunk takes, counting one for each route of a tree or transfer."""
+        return sum(len(tree.routes) for tree in self.trees) + len(self.transfers)
+
 
 class ScheduleBuilder:
     """Collects trees and transfers, storing each distinct route and each distinct tree once."""

@@ -10,7 +10,10 @@ from tightcut.schedules.collective.schedule import Schedule
 from tightcut.schedules.proof_tree import ProofTree
 from tightcut.schedules.status import Stop
 
-MAX_CHUNKS = 10_000
+MAX_CHUNKS = 10_000  # The deepest pipeline that is simulated or run.
+
+# Figures that a file stores for its readers. The checker recomputes them, and refuses any other.
+Claims = Mapping[str, object]
 
 
 class Moat(NamedTuple):
@@ -23,14 +26,14 @@ class Moat(NamedTuple):
 
 
 class CountingProof(NamedTuple):
-    """Evidence that with K trees per root, no schedule has an algbw above `ceiling`."""
+    """Evidence that with K trees per root, no schedule has an algbw above `cutoff`."""
 
-    ceiling: Fraction
+    cutoff: Fraction
     tree: ProofTree
 
 
 class HopMoat(NamedTuple):
-    """A moat in space and depth: a node is inside if it is reached within its deadline in hops.
+    """A moat over (node, depth) pairs: a node is inside if it is reached by its deadline in hops.
 
     It is for the trees of `root`, or for those of all roots.
     """

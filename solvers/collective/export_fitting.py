@@ -25,10 +25,9 @@ def fitted_program(
         try:
             return schedule, write_program(problem, schedule, target, settings)
         except LimitError as error:
-            refusals.append(str(error))
+            refusals.append(error)
     remedy = "; a schedule with fewer peers may fit (--max-peers)"
-    is_for_peers = "blocks per" in refusals[0] or "channels per" in refusals[0]
-    raise LimitError(refusals[0] + remedy * is_for_peers)
+    raise LimitError(f"{refusals[0]}{remedy * refusals[0].fewer_peers_help}")
 
 
 def kept_program(

@@ -12,11 +12,11 @@ import tightcut
 from tightcut import report
 from tightcut.certificates.wafer.wiring import wire
 from tightcut.reports.pages.collective.layout import MOST_FOLDED, lay_out
-from tightcut.reports.pages.collective.loads import Fabric
+from tightcut.reports.pages.collective.loads import LinkLoads
 from tightcut.reports.pages.gnn import cut_between
 from tightcut.reports.pages.jobs import mean_level
 from tightcut.reports.pages.studies.profiles import reaching_best, time_ratios
-from tightcut.reports.pages.wafer.switch import Plan, flows_on_links
+from tightcut.reports.pages.wafer.switch import Floorplan, flows_on_links
 from tightcut.reports.studies.results import Outcome
 
 from harness import REPOSITORY, saved
@@ -35,7 +35,7 @@ def test_loads_are_those_of_the_saved_trees(slowed, tmp_path):
         for route in tree["routes"]:
             for link in pairwise(file["routes"][route]):
                 carried[link] += Fraction(tree["share"]) * slowed.algbw
-    fabric, topology = Fabric(slowed), slowed.topology
+    fabric, topology = LinkLoads(slowed), slowed.topology
     ends = [(topology.names[link.source], topology.names[link.target]) for link in topology.links]
     expected = [
         carried[pair] / link.bandwidth for pair, link in zip(ends, topology.links, strict=True)
@@ -74,7 +74,7 @@ def test_no_two_nodes_share_a_place(preset):
 
 
 def test_a_thousand_gpus_fold_into_a_few_groups_that_keep_the_cut_apart():
-    fabric = Fabric(tightcut.bound("dgx-h100:128"))
+    fabric = LinkLoads(tightcut.bound("dgx-h100:128"))
     assert sorted(map(len, fabric.layout.members)) == [1, 1, 8, 127, 1016]
     assert fabric.limiting in map(set, fabric.bundles.values())
     assert len(lay_out(tightcut.load_topology("torus:16x16x16"), {0}).members) <= MOST_FOLDED
@@ -84,7 +84,7 @@ def test_each_flow_is_drawn_as_one_piece_from_its_inputs_to_its_outputs():
     solution = tightcut.wafer.route(REPOSITORY / "examples" / "flows.json", middles=3).solution
     switch, flows = solution.problem.switch, solution.problem.phases[0].flows
     circuit = wire(switch, solution.routing.phases[0][0].settings)
-    plan, carried = Plan.of(switch, circuit), flows_on_links([*enumerate(flows)], circuit)
+    plan, carried = Floorplan.of(switch, circuit), flows_on_links([*enumerate(flows)], circuit)
     assert set(plan.boxes) == set(switch.micro_switches())
     lines = nx.Graph([(plan.starts[link], plan.ends[link]) for link in carried])
     lines.add_edges_from((plan.ends[before], plan.starts[after]) for before, after in circuit)

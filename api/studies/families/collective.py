@@ -5,6 +5,7 @@ from typing import Any
 
 from tightcut.collective.solving import solve
 from tightcut.collective.stating import state_problem
+from tightcut.instances.collective.changes import with_slow_links
 from tightcut.instances.collective.hardware.presets import PRESET_FAMILIES, is_preset
 from tightcut.instances.collective.loading import load_topology
 from tightcut.instances.collective.problem import Collective
@@ -15,13 +16,12 @@ from tightcut.solvers.collective.search import Method
 from tightcut.studies.families.family import (
     Family,
     Loaded,
-    Settings,
+    Parameters,
     check_solver_applies,
     method_arguments,
     only,
     require,
 )
-from tightcut.studies.families.generated import with_slow_links
 from tightcut.studies.values import accepted_by, amount, flag, integer, one_of, several, text
 
 _FABRIC_KEYS = {
@@ -43,7 +43,7 @@ def _file_in(key: str, value: str) -> str | None:
     return value if is_fabric_file or key in ("demands", "groups") else None
 
 
-def _load(parameters: Settings, seed: int) -> Loaded:
+def _load(parameters: Parameters, seed: int) -> Loaded:
     require(parameters, "topology")
     topology = load_topology(parameters["topology"], **only(parameters, _FABRIC_KEYS))
     topology = with_slow_links(topology, parameters.get("slow_links", 0), seed)

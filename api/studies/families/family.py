@@ -9,7 +9,7 @@ from tightcut.instances.errors import InputError
 from tightcut.reports.studies.run import Run
 from tightcut.studies.values import Check
 
-Settings = Mapping[str, Any]
+Parameters = Mapping[str, Any]
 
 
 class Loaded(NamedTuple):
@@ -39,7 +39,7 @@ class Family:
     instance_keys: Mapping[str, Check]
     method_keys: Mapping[str, Check]
     file_in: Callable[[str, str], str | None]
-    load: Callable[[Settings, int], Loaded]
+    load: Callable[[Parameters, int], Loaded]
     solve: Callable[[Any, Run], Any]
     check: Callable[[Run], None]
     warm_up: Callable[[Run], dict[str, Any]]
@@ -59,11 +59,11 @@ def family_named(name: str) -> Family:
     return family
 
 
-def only(settings: Settings, keys: Collection[str]) -> dict[str, Any]:
+def only(settings: Parameters, keys: Collection[str]) -> dict[str, Any]:
     return {key: value for key, value in settings.items() if key in keys}
 
 
-def require(parameters: Settings, *keys: str) -> None:
+def require(parameters: Parameters, *keys: str) -> None:
     for key in keys:
         if key not in parameters:
             raise InputError(f"the key {key!r} is missing")

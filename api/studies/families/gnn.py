@@ -6,6 +6,7 @@ from tightcut.gnn.partitioning import partition
 from tightcut.gnn.stating import state_problem
 from tightcut.instances.errors import InputError
 from tightcut.instances.exact import whole
+from tightcut.instances.gnn.generator import GRAPH_NAMES, is_graph_name, named_graph
 from tightcut.instances.gnn.loading import Format, load_graph
 from tightcut.instances.gnn.problem import MAX_VERTICES, Weights
 from tightcut.reports.studies.run import Run
@@ -15,13 +16,12 @@ from tightcut.solvers.gnn.search import Bound, Method, Objective
 from tightcut.studies.families.family import (
     Family,
     Loaded,
-    Settings,
+    Parameters,
     check_solver_applies,
     method_arguments,
     only,
     require,
 )
-from tightcut.studies.families.generated import GRAPH_NAMES, is_graph_name, named_graph
 from tightcut.studies.values import amount, flag, integer, one_of, several, text
 
 _GRAPH_KEYS = {"directed": flag, "format": one_of(Format, "format"), "vertices": integer}
@@ -43,7 +43,7 @@ def _file_in(key: str, value: str) -> str | None:
     return value if is_training_file or key == "assignment" else None
 
 
-def _load(parameters: Settings, seed: int) -> Loaded:
+def _load(parameters: Parameters, seed: int) -> Loaded:
     require(parameters, "graph", "parts")
     name = parameters["graph"]
     source = named_graph(name, seed) if is_graph_name(name) else name

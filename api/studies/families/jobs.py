@@ -16,7 +16,7 @@ from tightcut.solvers.jobs.online.policies import PolicyName, find_policy
 from tightcut.studies.families.family import (
     Family,
     Loaded,
-    Settings,
+    Parameters,
     check_solver_applies,
     method_arguments,
     only,
@@ -52,7 +52,7 @@ def _method(value: object) -> str:
         raise InputError(f"{error}; the exact methods are auto and milp{hint}") from None
 
 
-def _load(parameters: Settings, seed: int) -> Loaded:
+def _load(parameters: Parameters, seed: int) -> Loaded:
     require(parameters, "trace", "nodes")
     trace = load_trace(parameters["trace"], seed=seed, **only(parameters, _TRACE_KEYS))
     problem = state_problem(trace, seed, **only(parameters, _PROBLEM_KEYS))

@@ -3,6 +3,7 @@
 from typing import Any
 
 from tightcut.instances.errors import InputError
+from tightcut.instances.wafer.generator import Pattern, random_flows
 from tightcut.instances.wafer.loading import load_problem
 from tightcut.reports.studies.run import Run
 from tightcut.schedules.wafer.file import problem_to_json
@@ -11,13 +12,12 @@ from tightcut.solvers.wafer.search import Method
 from tightcut.studies.families.family import (
     Family,
     Loaded,
-    Settings,
+    Parameters,
     check_solver_applies,
     method_arguments,
     only,
     require,
 )
-from tightcut.studies.families.generated import Pattern, random_flows
 from tightcut.studies.values import integer, one_of, several, text
 from tightcut.wafer.parallelism import strategy_flows
 from tightcut.wafer.routing import remedy, route
@@ -26,7 +26,7 @@ from tightcut.wafer.routing import remedy, route
 _SOURCES = {"flows": (), "strategy": ("ports",), "pattern": ("ports", "group")}
 
 
-def _flows(parameters: Settings, seed: int) -> Any:
+def _flows(parameters: Parameters, seed: int) -> Any:
     if len(given := only(parameters, _SOURCES)) != 1:
         raise InputError("give one of the keys flows, strategy and pattern")
     (source,) = given
@@ -41,7 +41,7 @@ def _flows(parameters: Settings, seed: int) -> Any:
     return parameters["flows"]
 
 
-def _load(parameters: Settings, seed: int) -> Loaded:
+def _load(parameters: Parameters, seed: int) -> Loaded:
     problem = load_problem(_flows(parameters, seed), **only(parameters, ("middles", "dead")))
     goal = parameters.get("goal", Goal.ROUTE)
     return Loaded(problem_to_json(problem), problem.switch.ports, goal * (goal != Goal.ROUTE))

@@ -18,22 +18,22 @@ from msgspec.structs import replace
 
 from tightcut.instances.errors import InputError, TightcutError, option, quoted
 from tightcut.reports.studies.run import Run
-from tightcut.studies.workers.order import Order
+from tightcut.studies.workers.specification import RunSpec
 from tightcut.studies.workers.supervision import AbandonedError, supervise
 
 _LOOPBACK = "127.0.0.1"
-_CONNECT_SECONDS = 10
-_TICK_SECONDS = 1.0
-_TASKS_PER_THREAD = 2
+_CONNECT_SECONDS = 10  # A scheduler that is up answers at once.
+_TICK_SECONDS = 1.0  # Between reports of progress while no run ends.
+_TASKS_PER_THREAD = 2  # One running and one waiting, so that no thread idles.
 
 
 class ClusterError(TightcutError):
     """The cluster cannot go on. No run is to blame, so none is stored as failed."""
 
 
-def usual_workers(orders: Sequence[Order]) -> int:
+def usual_workers(specs: Sequence[RunSpec]) -> int:
     """One for each core, as far as the memory allows each run its limit."""
-    return max(1, min(CPU_COUNT, MEMORY_LIMIT // max(order.memory_limit for order in orders)))
+    return max(1, min(CPU_COUNT, MEMORY_LIMIT // max(spec.memory_limit for spec in specs)))
 
 
 @contextmanager
@@ -85,27 +85,27 @@ def _client_of(address: str) -> Any:
 
 def finished_runs(
     client: Any,
-    orders: Sequence[Order],
+    specs: Sequence[RunSpec],
     contents: Mapping[str, bytes],
     report: Callable[[bool], None],
 ) -> Generator[tuple[Run, bytes | None], None, None]:
     """Each run and its solution file as it ends. `report` is told whether there are workers."""
     token = secrets.token_hex(4)  # The tasks of an interrupted attempt may still be winding up.
-    files = _input_files(client, orders, contents, token)
-    queue, out, ended = deque(orders), dict[Any, Order](), SimpleQueue[Any]()
+    files = _input_files(client, specs, contents, token)
+    queue, out, ended = deque(specs), dict[Any, RunSpec](), SimpleQueue[Any]()
     try:
         while queue or out:
             report((threads := _threads(client)) > 0)
             # Dask blames a worker's death on all the tasks that it held, so few are handed out.
             while queue and len(out) < _TASKS_PER_THREAD * threads:
-                order = queue.popleft()
-                inputs = (files[file.digest] for file in order.files)
-                key = f"run-{token}{order.run.id}"
+                spec = queue.popleft()
+                inputs = (files[file.digest] for file in spec.files)
+                key = f"run-{token}{spec.run.id}"
                 future = client.submit(
-                    _task, msgspec.json.encode(order), *inputs, key=key, priority=len(queue)
+                    _task, msgspec.json.encode(spec), *inputs, key=key, priority=len(queue)
                 )
                 future.add_done_callback(ended.put)
-                out[future] = order
+                out[future] = spec
             try:
                 future = ended.get(timeout=_TICK_SECONDS)
             except Empty:
@@ -118,17 +118,17 @@ def finished_runs(
 
 
 def _input_files(
-    client: Any, orders: Sequence[Order], contents: Mapping[str, bytes], token: str
+    client: Any, specs: Sequence[RunSpec], contents: Mapping[str, bytes], token: str
 ) -> dict[str, Any]:
-    """As tasks, since scattered data would be lost with the worker that holds it."""
-    needed = {file.digest for order in orders for file in order.files}
+    """A future for each input file. They are tasks, as scattered data dies with its worker."""
+    needed = {file.digest for spec in specs for file in spec.files}
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Sending large graph")
         return {d: client.submit(bytes, contents[d], key=f"input-{token}{d}") for d in needed}
 
 
-def _task(order: bytes, *contents: bytes) -> tuple[bytes, bytes | None]:
-    """On a worker. Orders and records travel as JSON, so that releases need not match exactly."""
+def _task(spec: bytes, *contents: bytes) -> tuple[bytes, bytes | None]:
+    """On a worker. The spec and the record travel as JSON, so that releases need not match."""
     worker = distributed.get_worker()
     task = worker.state.tasks[worker.get_current_task()]
 
@@ -136,7 +136,7 @@ def _task(order: bytes, *contents: bytes) -> tuple[bytes, bytes | None]:
         return task.state != "cancelled" and worker.status.name not in ("closing", "closed")
 
     try:
-        run, solution = supervise(msgspec.json.decode(order, type=Order), contents, is_wanted)
+        run, solution = supervise(msgspec.json.decode(spec, type=RunSpec), contents, is_wanted)
     except AbandonedError:
         raise distributed.Reschedule from None
     return msgspec.json.encode(run), solution
@@ -151,11 +151,11 @@ def _threads(client: Any) -> int:
         raise _lost() from None
 
 
-def _collect(future: Any, order: Order) -> tuple[Run, bytes | None]:
+def _collect(future: Any, spec: RunSpec) -> tuple[Run, bytes | None]:
     try:
         record, solution = future.result()
     except distributed.KilledWorker:
-        return replace(order.run, error="several workers died while they held this run"), None
+        return replace(spec.run, error="several workers died while they held this run"), None
     except Exception as error:
         if future.cancelled() or isinstance(error, distributed.comm.CommClosedError):
             raise _lost() from None

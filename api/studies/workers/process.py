@@ -1,4 +1,4 @@
-"""The process of one run. Its folder holds the order and the inputs, and gets the outputs."""
+"""The process of one run. Its folder holds the spec and the inputs, and gets the outputs."""
 
 import faulthandler
 import math
@@ -29,11 +29,12 @@ from tightcut.instances.files import write_whole
 from tightcut.reports.studies.run import Outcome, Run
 from tightcut.schedules.status import Status
 from tightcut.studies.families.family import Family, family_named
-from tightcut.studies.workers.order import InputFile, Order
+from tightcut.studies.workers.specification import InputFile, RunSpec
 
-ORDER, CLOCK, RECORD, SOLUTION = "order.json", "clock", "run.json", "solution.json.gz"
+# The files in the folder. STARTS grows by a byte each time that the timing starts.
+SPEC, STARTS, RECORD, SOLUTION = "spec.json", "starts", "run.json", "solution.json.gz"
 
-_WARM_UP_SECONDS = 120.0
+_WARM_UP_SECONDS = 120.0  # Ample for a tiny instance, so that every stage is reached.
 _FIELDS_OF_RUN = ("status", "stop", "value", "bound", "gap", "objective", "solver_bound")
 
 
@@ -45,24 +46,24 @@ def input_path(file: InputFile) -> str:
 def main() -> None:
     faulthandler.enable()
     threading.Thread(target=_end_with_the_worker, args=[Path.cwd()], daemon=True).start()
-    order = msgspec.json.decode(Path(ORDER).read_bytes(), type=Order)
-    family = family_named(order.run.family)
-    called = order.with_paths({file.written: input_path(file) for file in order.files})
-    if called.method == order.run.method:  # A policy from a file sees only the user's instances.
+    spec = msgspec.json.decode(Path(SPEC).read_bytes(), type=RunSpec)
+    family = family_named(spec.run.family)
+    called = spec.with_paths({file.written: input_path(file) for file in spec.files})
+    if called.method == spec.run.method:  # A policy from a file sees only the user's instances.
         _warm_up(family, called)
     try:
         with _compilations() as compiled:
-            run = _perform(family, order, called)
+            run = _perform(family, spec, called)
         if compiled:  # That has spoilt the timing, and used up some of the time limit.
-            run = _perform(family, order, called)
+            run = _perform(family, spec, called)
     except MemoryError:
-        run = replace(order.run, outcome=Outcome.OUT_OF_MEMORY, error="memory was refused")
+        run = replace(spec.run, outcome=Outcome.OUT_OF_MEMORY, error="memory was refused")
     except InputError as error:
-        run = replace(order.run, outcome=Outcome.REFUSED, error=str(error))
+        run = replace(spec.run, outcome=Outcome.REFUSED, error=str(error))
     except CheckError as error:
-        run = replace(order.run, outcome=Outcome.CHECK_FAILED, error=str(error))
+        run = replace(spec.run, outcome=Outcome.CHECK_FAILED, error=str(error))
     except TightcutError as error:
-        run = replace(order.run, outcome=Outcome.CRASHED, error=str(error))
+        run = replace(spec.run, outcome=Outcome.CRASHED, error=str(error))
     write_whole(RECORD, msgspec.json.encode(run))
     os._exit(0)  # Freeing millions of objects one by one would count against the limit.
 
@@ -75,7 +76,7 @@ def _end_with_the_worker(folder: Path) -> None:
 
 
 def _warm_up(family: Family, run: Run) -> None:
-    """Import libraries and load compiled kernels before the clock starts."""
+    """Import libraries and load compiled kernels before the timing starts."""
     options = {key: value for key, value in run.options.items() if key != "time_limit"}
     tiny = replace(
         run, parameters=family.warm_up(run), options=options, seed=0, time_limit=_WARM_UP_SECONDS
@@ -96,16 +97,16 @@ def _compilations() -> Iterator[list[object]]:
         yield recorder.buffer
 
 
-def _start_clock(order: Order) -> None:
-    """The worker counts from each time that the file grows."""
-    with Path(CLOCK).open("a") as clock:
-        clock.write(".")
+def _mark_start(spec: RunSpec) -> None:
+    """Have the worker count the time limit from now."""
+    with Path(STARTS).open("a") as marks_file:
+        marks_file.write(".")
     # Ends the run even if the worker is gone and a solver keeps every other thread waiting.
-    signal.alarm(math.ceil(order.kill_after) + 10)
+    signal.alarm(math.ceil(spec.kill_after) + 10)
 
 
-def _perform(family: Family, order: Order, called: Run) -> Run:
-    _start_clock(order)
+def _perform(family: Family, spec: RunSpec, called: Run) -> Run:
+    _mark_start(spec)
     with naming_flags(), naming_keys(family.keys):
         subject = family.load(called.parameters, called.seed).subject
         start = time.perf_counter()
@@ -114,7 +115,7 @@ def _perform(family: Family, order: Order, called: Run) -> Run:
     if has_solution := result.status is not Status.UNKNOWN:
         result.save(SOLUTION)
     return replace(
-        order.run,
+        spec.run,
         outcome=Outcome.ANSWERED,
         status=result.status,
         stop=result.stop,
@@ -127,7 +128,7 @@ def _perform(family: Family, order: Order, called: Run) -> Run:
         variables=effort.variables,
         constraints=effort.constraints,
         figures=_figures(result.to_dict()),
-        solution=f"solutions/{order.run.id}.json.gz" if has_solution else None,
+        solution=f"solutions/{spec.run.id}.json.gz" if has_solution else None,
         peak_megabytes=_peak_megabytes(),
     )
 

@@ -23,12 +23,12 @@ from msgspec.structs import replace
 from tightcut.instances.collective.timing import size_text
 from tightcut.reports.studies.run import Outcome, Run
 from tightcut.studies.workers import process
-from tightcut.studies.workers.order import Order
+from tightcut.studies.workers.specification import RunSpec
 
-_POLL_SECONDS = 0.05
+_POLL_SECONDS = 0.05  # Between readings of a run's memory and time.
 _POLLS_PER_LISTING = 10  # Finding a solver's own processes means reading all the machine's.
 _MAX_START_SECONDS = 600  # For imports, and for compiling kernels on a busy machine.
-_LOG_TAIL_BYTES = 1 << 16
+_LOG_TAIL_BYTES = 1 << 16  # Enough to hold the traceback of a crash.
 _ONE_THREAD = dict.fromkeys(
     ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "NUMBA_NUM_THREADS"), "1"
 )
@@ -51,29 +51,29 @@ class _Watch(NamedTuple):
 
 
 def supervise(
-    order: Order, contents: Sequence[bytes], is_wanted: Callable[[], bool]
+    spec: RunSpec, contents: Sequence[bytes], is_wanted: Callable[[], bool]
 ) -> tuple[Run, bytes | None]:
-    """The record of the run, and its solution file. `contents` are those of `order.files`."""
+    """The record of the run, and its solution file. `contents` are those of `spec.files`."""
     started = datetime.now(UTC).isoformat(timespec="seconds")
     with TemporaryDirectory(prefix="tightcut-run-", ignore_cleanup_errors=True) as name:
         folder = Path(name)
-        (folder / process.ORDER).write_bytes(msgspec.json.encode(order))
-        for file, data in zip(order.files, contents, strict=True):
+        (folder / process.SPEC).write_bytes(msgspec.json.encode(spec))
+        for file, data in zip(spec.files, contents, strict=True):
             (path := folder / process.input_path(file)).parent.mkdir(exist_ok=True)
             path.write_bytes(data)
-        watch, exit_status = _run_process(order, folder, is_wanted)
+        watch, exit_status = _run_process(spec, folder, is_wanted)
         if (folder / process.RECORD).exists():
             run = msgspec.json.decode((folder / process.RECORD).read_bytes(), type=Run)
         else:
             outcome, error = watch.breach or _cause(exit_status, folder / "log")
-            run = replace(order.run, outcome=outcome, error=error, seconds=watch.seconds)
+            run = replace(spec.run, outcome=outcome, error=error, seconds=watch.seconds)
         solution = (folder / process.SOLUTION).read_bytes() if run.solution else None
     peak = round(max(watch.peak_bytes / 1e6, run.peak_megabytes or 0), 1)
     origin = {"started": started, "machine": _machine(), "versions": _versions()}
     return replace(run, peak_megabytes=peak, **origin), solution
 
 
-def _run_process(order: Order, folder: Path, is_wanted: Callable[[], bool]) -> tuple[_Watch, int]:
+def _run_process(spec: RunSpec, folder: Path, is_wanted: Callable[[], bool]) -> tuple[_Watch, int]:
     # In a session of its own, the run does not take Ctrl-C for a crash, and can be ended whole.
     with (
         (folder / "log").open("wb") as log,
@@ -88,7 +88,7 @@ def _run_process(order: Order, folder: Path, is_wanted: Callable[[], bool]) -> t
         ) as child,
     ):
         try:
-            watch = _watch(child, order, folder / process.CLOCK, is_wanted)
+            watch = _watch(child, spec, folder / process.STARTS, is_wanted)
         finally:
             with suppress(ProcessLookupError, PermissionError):
                 os.killpg(child.pid, signal.SIGKILL)
@@ -96,7 +96,7 @@ def _run_process(order: Order, folder: Path, is_wanted: Callable[[], bool]) -> t
 
 
 def _watch(
-    child: subprocess.Popen[bytes], order: Order, clock: Path, is_wanted: Callable[[], bool]
+    child: subprocess.Popen[bytes], spec: RunSpec, marks_file: Path, is_wanted: Callable[[], bool]
 ) -> _Watch:
     launch, start, seconds = time.monotonic(), None, None
     peak = polls = starts = 0
@@ -108,16 +108,16 @@ def _watch(
             with suppress(psutil.Error):
                 members[1:] = members[0].children(recursive=True)
         now, peak = time.monotonic(), max(peak, sum(map(_resident_bytes, members)))
-        if clock.exists() and (marks := clock.stat().st_size) > starts:
+        if marks_file.exists() and (marks := marks_file.stat().st_size) > starts:
             start, starts = now, marks
         seconds = None if start is None else now - start
-        if peak > order.memory_limit:
-            error = f"killed above {size_text(order.memory_limit)} (memory_limit)"
+        if peak > spec.memory_limit:
+            error = f"killed above {size_text(spec.memory_limit)} (memory_limit)"
             return _Watch(seconds, peak, (Outcome.OUT_OF_MEMORY, error))
         if seconds is None and now - launch > _MAX_START_SECONDS:
             return _Watch(None, peak, (Outcome.TIMED_OUT, "the process never got ready"))
-        if seconds is not None and seconds > order.kill_after:
-            error = f"killed after {order.kill_after:g} s (kill_after)"
+        if seconds is not None and seconds > spec.kill_after:
+            error = f"killed after {spec.kill_after:g} s (kill_after)"
             return _Watch(seconds, peak, (Outcome.TIMED_OUT, error))
         time.sleep(_POLL_SECONDS)
     return _Watch(seconds, peak, None)

@@ -3,10 +3,10 @@
 from tightcut.instances.collective.topology import Topology, TopologyBuilder
 from tightcut.instances.errors import InputError
 
-ROWS, COLUMNS = 5, 4
+ROWS, COLUMNS = 5, 4  # The paper's mesh.
 NPUS = ROWS * COLUMNS
 NPUS_PER_SWITCH = 4
-IO_RATE = 128
+IO_RATE = 128  # Of one I/O controller.
 
 # The NPU of each I/O controller of the mesh and the step that leads inwards from it: one for each
 # outward side, so a corner has two. The trees have as many, dealt out to the first-level switches.

@@ -13,13 +13,13 @@ from tightcut.instances.collective.topology import MAX_NODES, check_size
 from tightcut.instances.errors import InputError, option, quoted
 from tightcut.instances.exact import exact, whole
 
-DEFAULT_RATE = Fraction(50)
-DEFAULT_RADIX = 64
+DEFAULT_RATE = Fraction(50)  # 400 Gb/s, as in NDR InfiniBand.
+DEFAULT_RADIX = 64  # The ports of an NDR switch.
 
 _Endpoint = tuple[str, str]  # A host and its NIC.
 
 
-class _Plan:
+class _NetworkBuilder:
     """A network under construction, all of whose cables have one rate."""
 
     def __init__(self, hosts: int, nics: Sequence[str], rate: Fraction, hints: Hints) -> None:
@@ -76,7 +76,7 @@ class _Plan:
             self.add_top(spines, half, radix, f"{prefix}core{plane}-")
 
     def add_top(self, lower: Sequence[str], uplinks: int, radix: int, prefix: str) -> None:
-        """The fewest switches over which each lower one can spread its uplinks evenly."""
+        """Add the fewest top switches over which each lower one spreads its uplinks evenly."""
         most = radix // len(lower)
         parallel = max(count for count in range(1, most + 1) if uplinks % count == 0)
         self.join(lower, self.add_switches(prefix, uplinks // parallel), parallel)
@@ -96,47 +96,49 @@ def oversubscription(hints: Hints) -> Fraction:
     return down / up
 
 
-def _switch(plan: _Plan) -> None:
-    plan.network.switches["network"] = False
-    plan.plug(list(product(plan.hosts, plan.nics)), ["network"], MAX_NODES)
+def _switch(builder: _NetworkBuilder) -> None:
+    builder.network.switches["network"] = False
+    builder.plug(list(product(builder.hosts, builder.nics)), ["network"], MAX_NODES)
 
 
-def _fat_tree(plan: _Plan, radix: int) -> None:
-    plan.add_clos(list(product(plan.hosts, plan.nics)), radix)
+def _fat_tree(builder: _NetworkBuilder, radix: int) -> None:
+    builder.add_clos(list(product(builder.hosts, builder.nics)), radix)
 
 
-def _rail_optimised(plan: _Plan, radix: int) -> None:
+def _rail_optimised(builder: _NetworkBuilder, radix: int) -> None:
     """A leaf serves the same NIC of as many hosts as it has room for."""
-    each, _ = plan.leaf_ports(radix)
-    groups = [plan.hosts[start : start + each] for start in range(0, len(plan.hosts), each)]
-    plan.add_clos([(host, nic) for group in groups for nic in plan.nics for host in group], radix)
+    each, _ = builder.leaf_ports(radix)
+    groups = [builder.hosts[start : start + each] for start in range(0, len(builder.hosts), each)]
+    builder.add_clos(
+        [(host, nic) for group in groups for nic in builder.nics for host in group], radix
+    )
 
 
-def _rail_only(plan: _Plan, radix: int) -> None:
-    for rail, nic in enumerate(plan.nics):
-        plan.add_clos([(host, nic) for host in plan.hosts], radix, f"rail{rail}-")
+def _rail_only(builder: _NetworkBuilder, radix: int) -> None:
+    for rail, nic in enumerate(builder.nics):
+        builder.add_clos([(host, nic) for host in builder.hosts], radix, f"rail{rail}-")
 
 
-def _dragonfly(plan: _Plan, radix: int) -> None:
+def _dragonfly(builder: _NetworkBuilder, radix: int) -> None:
     """The balanced dragonfly: p NICs and p global links a router, and 2p routers a group."""
-    endpoints, each = list(product(plan.hosts, plan.nics)), (radix + 1) // 4
+    endpoints, each = list(product(builder.hosts, builder.nics)), (radix + 1) // 4
     routers = math.ceil(len(endpoints) / each)
     size, global_ports = min(2 * each, routers), 2 * each * each
     count = math.ceil(routers / size)
     if count > global_ports + 1:
         most = (global_ports + 1) * global_ports
         raise InputError(f"a dragonfly of radix {radix} holds {most:,} NICs; give a larger radix")
-    groups = [plan.add_switches(f"router{group}-", size) for group in range(count)]
-    plan.plug(endpoints, [router for group in groups for router in group], each)
+    groups = [builder.add_switches(f"router{group}-", size) for group in range(count)]
+    builder.plug(endpoints, [router for group in groups for router in group], each)
     for group in groups:
         for a, b in combinations(group, 2):
-            plan.join([a], [b])
+            builder.join([a], [b])
     # Every two groups get the same number of cables. Each group deals its own out in turn.
     for first, second in combinations(range(count), 2):
         parallel = global_ports // (count - 1)
         for cable in range(parallel):
             out, back = (second - 1) * parallel + cable, first * parallel + cable
-            plan.join([groups[first][out % size]], [groups[second][back % size]])
+            builder.join([groups[first][out % size]], [groups[second][back % size]])
 
 
 class Generator(NamedTuple):
@@ -165,17 +167,17 @@ def generate(family: str, argument: str, nics: Nics, hints: Hints) -> Network:
         example = f" or {family}:32,radix=16" if generator.has_radix else ""
         raise InputError(f"give the number of hosts, as in {family}:32{example}")
     hosts = whole(match[1], "the number of hosts", 1, MAX_NODES)
-    plan = _Plan(hosts, nics.names, nics.rate or DEFAULT_RATE, hints)
-    assumptions = plan.network.assumptions
+    builder = _NetworkBuilder(hosts, nics.names, nics.rate or DEFAULT_RATE, hints)
+    assumptions = builder.network.assumptions
     if nics.rate is None:
         assumptions.append(
             f"a network cable carries {DEFAULT_RATE} GB/s each way "
             f"({option('load_topology.link_rate')})"
         )
     if not generator.has_radix:
-        generator.build(plan)
-        return plan.network
+        generator.build(builder)
+        return builder.network
     if not match[2]:
         assumptions.append(f"a switch has {DEFAULT_RADIX} ports ({family}:{hosts},radix=K)")
-    generator.build(plan, whole(match[2] or DEFAULT_RADIX, "the radix", 4, 4096))
-    return plan.network
+    generator.build(builder, whole(match[2] or DEFAULT_RADIX, "the radix", 4, 4096))
+    return builder.network

@@ -112,6 +112,10 @@ def matching(patterns: Patterns, names: Iterable[str], keyword: str) -> list[str
 
 
 def natural_order(name: str) -> list[tuple[str, int, str]]:
-    """A sort key that puts mlx5_2 before mlx5_10."""
+    """A sort key that compares the numbers within names by their value.
+
+    >>> sorted(["mlx5_10", "mlx5_2"], key=natural_order)
+    ['mlx5_2', 'mlx5_10']
+    """
     runs = re.findall(r"([^0-9]*)0*([0-9]*)", name)
     return [(text, len(digits), digits) for text, digits in runs]

@@ -48,7 +48,7 @@ class Port(NamedTuple):
 
 
 @dataclass
-class Layout:
+class UsedPart:
     """The part of a host that carries traffic. A switch is marked if it can copy and add."""
 
     switches: dict[str, bool]
@@ -62,9 +62,10 @@ class Layout:
 
 @dataclass
 class Host:
-    """`wires` and `switches` join the GPUs. `uplinks` is the PCIe tree, with the NICs as leaves.
+    """One machine. `wires` and `switches` join its GPUs, and `uplinks` is its PCIe tree.
 
-    `stated` keeps the abilities and latencies of nodes that came from a `Topology`.
+    `nics` are leaves of that tree, with their rates if known. `nic_assumptions` are reported only
+    if the host joins a network. `stated` has the nodes as a `Topology` gave them, if one did.
     """
 
     gpus: list[str]
@@ -117,14 +118,14 @@ class Host:
         gpus = [
             self.gpus[r] for r in distinct_ranks(range(count) if ranks is None else ranks, count)
         ]
-        layout, builder = self.layout(gpus, []), TopologyBuilder()
+        used, builder = self.used_part(gpus, []), TopologyBuilder()
         for gpu in gpus:
             builder.add_compute(gpu)
-        for switch, is_capable in layout.switches.items():
+        for switch, is_capable in used.switches.items():
             builder.add_switch(switch, capable=is_capable)
-        for wire in layout.wires:
+        for wire in used.wires:
             builder.add_link(wire.a, wire.b, wire.rate.value, wire.latency)
-        return builder.build(layout.assumptions + self.assumptions)
+        return builder.build(used.assumptions + self.assumptions)
 
     def choose_nics(self, hints: Hints) -> list[str]:
         """The NICs for the network: the fastest, and of those the nearest to GPUs."""
@@ -151,12 +152,13 @@ class Host:
             )
         return [nic for nic in self.nics if nic not in others]
 
-    def layout(self, gpus: Sequence[str], nics: Sequence[str]) -> Layout:
+    def used_part(self, gpus: Sequence[str], nics: Sequence[str]) -> UsedPart:
+        """What carries traffic when only these GPUs and NICs are in use."""
         present = {*gpus, *self.switches}
         wires = [wire for wire in self.wires if {wire.a, wire.b} <= present]
         degree = Counter(end for wire in wires for end in wire[:2])
         idle = {switch for switch in self.switches if degree[switch] < 2}
-        layout = Layout(
+        used = UsedPart(
             {name: is_capable for name, is_capable in self.switches.items() if name not in idle},
             [wire for wire in wires if idle.isdisjoint(wire[:2])],
         )
@@ -167,11 +169,11 @@ class Host:
             ways.append(way := self._way_to_gpus(nic, below))
             ways += [up[: up.index(way[-1]) + 1] for up in map(self._ancestry, below[way[-1]])]
         kept = dict.fromkeys(node for way in ways for node in way[:-1])
-        tree = _UsedTree(self, kept, layout)
+        tree = _UsedTree(self, kept, used)
         for top in [node for node in tree.children if node not in kept]:
             tree.add_top(top, may_pair=is_joined)
-        layout.ports.sort(key=lambda port: nics.index(port.name))
-        return layout
+        used.ports.sort(key=lambda port: nics.index(port.name))
+        return used
 
     def _ancestry(self, node: str) -> list[str]:
         way = [node]
@@ -192,10 +194,10 @@ class Host:
 
 
 class _UsedTree:
-    """Copies the used part of a PCIe tree into a layout, merging links that are in series."""
+    """Copies the `kept` nodes of a PCIe tree into `used`, merging links that are in series."""
 
-    def __init__(self, host: Host, kept: Iterable[str], layout: Layout) -> None:
-        self.host, self.layout = host, layout
+    def __init__(self, host: Host, kept: Iterable[str], used: UsedPart) -> None:
+        self.host, self.used = host, used
         self.children: dict[str, list[str]] = {}
         for node in kept:
             self.children.setdefault(host.uplinks[node].parent, []).append(node)
@@ -219,16 +221,16 @@ class _UsedTree:
         nics = [branch for branch in branches if branch[0] in self.host.nics]
         if may_pair and 2 * len(gpus) == 2 * len(nics) == len(branches):
             for (gpu, down), (nic, up) in zip(gpus, nics, strict=True):
-                self.layout.ports.append(Port(nic, gpu, down.then(up)))
+                self.used.ports.append(Port(nic, gpu, down.then(up)))
         else:
             self.add(top)
 
     def add(self, node: str) -> None:
         if node not in self.host.gpus:
-            self.layout.switches[node] = False
+            self.used.switches[node] = False
         for child, rate in self.branches(node):
             if child in self.host.nics:
-                self.layout.ports.append(Port(child, node, rate))
+                self.used.ports.append(Port(child, node, rate))
             else:
-                self.layout.wires.append(Wire(child, node, rate))
+                self.used.wires.append(Wire(child, node, rate))
                 self.add(child)

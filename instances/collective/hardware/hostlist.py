@@ -7,11 +7,15 @@ from itertools import product
 from tightcut.instances.collective.topology import MAX_NODES
 from tightcut.instances.errors import InputError, quoted
 
-MAX_NAME_LENGTH = 255
+MAX_NAME_LENGTH = 255  # As for a host name in DNS.
 
 
 def expand_hostlist(text: str) -> list[str]:
-    """The names in order. Leading zeros fix the width, and several brackets multiply out."""
+    """The names in order. Leading zeros fix the width, and several brackets multiply out.
+
+    >>> expand_hostlist("n[08-10],login")
+    ['n08', 'n09', 'n10', 'login']
+    """
     if re.search(r"[\[\]]", re.sub(r"\[[^\[\]]*\]", "", text)):
         raise InputError(f"the brackets of {quoted(text)} do not match")
     names: list[str] = []

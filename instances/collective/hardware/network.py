@@ -9,7 +9,7 @@ from fractions import Fraction
 from typing import NamedTuple
 
 from tightcut.instances.collective.hardware.hints import Hints, natural_order
-from tightcut.instances.collective.hardware.host import Host, Layout, Port
+from tightcut.instances.collective.hardware.host import Host, Port, UsedPart
 from tightcut.instances.collective.topology import Node, Topology, TopologyBuilder, check_size
 from tightcut.instances.errors import InputError, option
 
@@ -46,9 +46,9 @@ class Cable(NamedTuple):
 
 @dataclass
 class Network:
-    """A switch is marked if it can copy and add. `blocks` group the hosts that stand together.
+    """Hosts, switches and cables. A switch is marked if it can copy and add.
 
-    `stated` is as in `Host`.
+    `blocks` gives each host's Slurm block, if it has one. `stated` is as in `Host`.
     """
 
     hosts: list[str] = field(default_factory=list)
@@ -86,22 +86,22 @@ class Network:
 
     def with_inside(self, host: Host, nics: Nics) -> Topology:
         """The cluster in which every host is a copy of `host`. Nodes are called HOST/NODE."""
-        layout = host.layout(host.gpus, nics.names)
-        if len(layout.ports) < len(nics.names):
+        used = host.used_part(host.gpus, nics.names)
+        if len(used.ports) < len(nics.names):
             raise InputError(
                 f"a NIC of the host reaches none of its GPUs; leave it out with {option('nics')}"
             )
-        check_size(len(self.hosts) * (len(host.gpus) + len(layout.switches)), 0)
+        check_size(len(self.hosts) * (len(host.gpus) + len(used.switches)), 0)
         builder = TopologyBuilder()
-        assumptions = [*layout.assumptions, *host.assumptions, *host.nic_assumptions]
+        assumptions = [*used.assumptions, *host.assumptions, *host.nic_assumptions]
         for name in self.hosts:
             for gpu in host.gpus:
                 builder.add_compute(f"{name}/{gpu}")
         joined = set(host.switches) if host.model and host.model.rack_scale else set()
         if self.blocks and joined:
             assumptions.append(f"each block is one NVLink domain ({option('gpu', 'b200')} if not)")
-        self._add_insides(builder, layout, joined)
-        ends = self._attach_adapters(builder, layout.ports, assumptions)
+        self._add_insides(builder, used, joined)
+        ends = self._attach_adapters(builder, used.ports, assumptions)
         assumptions += sorted(self._add_cables(builder, ends))
         cluster = builder.build(assumptions + self.assumptions)
         stated = self.stated | {
@@ -112,15 +112,15 @@ class Network:
         )
         return replace(cluster, nodes=tuple(nodes))
 
-    def _add_insides(self, builder: TopologyBuilder, layout: Layout, joined: set[str]) -> None:
-        """The switches in `joined` are shared by the hosts of a block."""
+    def _add_insides(self, builder: TopologyBuilder, used: UsedPart, joined: set[str]) -> None:
+        """Add a copy of `used` for each host. The hosts of a block share the switches `joined`."""
         added = set()
         for host in self.hosts:
             shared = {switch: f"{self.blocks.get(host, host)}/{switch}" for switch in joined}
-            for switch, is_capable in layout.switches.items():
+            for switch, is_capable in used.switches.items():
                 if (name := shared.get(switch, f"{host}/{switch}")) not in added:
                     added.add(builder.add_switch(name, capable=is_capable))
-            for a, b, rate, latency in layout.wires:
+            for a, b, rate, latency in used.wires:
                 ends = shared.get(a, f"{host}/{a}"), shared.get(b, f"{host}/{b}")
                 builder.add_link(*ends, rate.value, latency)
 
@@ -157,7 +157,7 @@ class Network:
         return ends
 
     def _add_cables(self, builder: TopologyBuilder, ends: dict[tuple[str, str], Port]) -> set[str]:
-        """Return the assumptions behind any PCIe link that holds a cable back."""
+        """Add the switches and cables. Return what was assumed of PCIe links that slow them."""
         for switch, is_capable in self.switches.items():
             builder.add_switch(switch, capable=is_capable)
         assumed = set()

@@ -17,7 +17,7 @@ from tightcut.instances.collective.units import parse_rate
 from tightcut.instances.errors import InputError, spelt
 from tightcut.instances.exact import whole
 
-GRID_BANDWIDTH = Fraction(50)
+GRID_BANDWIDTH = Fraction(50)  # A round figure; "torus:8x8@45" sets another.
 
 MACHINES, _TPUS = CATALOGUE["machines"], CATALOGUE["tpus"]
 _GRIDS = {

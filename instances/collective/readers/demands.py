@@ -7,7 +7,7 @@ from tightcut.instances.errors import InputError, located
 from tightcut.instances.exact import exact
 from tightcut.instances.files import FilePath, parse_json, read_text
 
-_MAX_BYTES = 256 << 20
+_MAX_BYTES = 256 << 20  # Sixteen bytes for each pair of 4,096 ranks.
 _TOTALS = ("total", "totals", "sum", "grand total")
 
 
@@ -77,6 +77,7 @@ def _has_labels(rows: list[list[str]]) -> bool:
 
 
 def _counts(cells: list[str], count: int) -> bool:
+    """Whether the cells count upwards from 0 or 1."""
     return any(cells == [str(start + i) for i in range(count)] for start in (0, 1))
 
 

@@ -1,12 +1,7 @@
 """Which reader a file needs, judged by its content."""
 
 import re
-from collections.abc import Callable
-from typing import NamedTuple
 
-from tightcut.instances.collective.hardware.hints import Hints
-from tightcut.instances.collective.hardware.host import Host
-from tightcut.instances.collective.hardware.network import Network, Nics
 from tightcut.instances.collective.readers.graphs import edge_list, graph_files, simulators
 from tightcut.instances.collective.readers.graphs.node_link import from_node_link
 from tightcut.instances.collective.readers.hosts import rocm_smi
@@ -15,6 +10,7 @@ from tightcut.instances.collective.readers.hosts.nvidia_smi import looks_like_ma
 from tightcut.instances.collective.readers.hosts.smi_host import read_nvidia_smi
 from tightcut.instances.collective.readers.nccl_tests import looks_like_log
 from tightcut.instances.collective.readers.networks import ibnetdiscover, slurm
+from tightcut.instances.collective.readers.source import Source
 from tightcut.instances.collective.topology import Topology
 from tightcut.instances.errors import InputError, quoted, spelt
 from tightcut.instances.files import parse_json
@@ -22,15 +18,6 @@ from tightcut.instances.markup import parse_xml
 
 _HOST = ("gpu", "nvlink_rate", "pcie_rate", "cpu_rate")
 _GRAPH = ("link_rate", "switches")
-SLURM = "a Slurm topology.conf"
-
-
-class Source(NamedTuple):
-    """What a description is, the options that apply to it, and how to read it."""
-
-    title: str
-    options: tuple[str, ...]
-    read: Callable[[Hints, Nics], Topology | Host | Network]
 
 
 def recognise(text: str) -> Source:
@@ -51,7 +38,8 @@ def recognise(text: str) -> Source:
         return Source("ibnetdiscover output", ("link_rate",), lambda _, nics: read(text, nics))
     if slurm.looks_like_slurm(text):
         options = ("link_rate", "oversubscription", "add_root")
-        return Source(SLURM, options, lambda h, nics: slurm.read_slurm(text, nics, h))
+        title, check = "a Slurm topology.conf", slurm.check_joined
+        return Source(title, options, lambda h, nics: slurm.read_slurm(text, nics, h), check)
     if graph_files.looks_like_gml(text):
         return Source("GML", _GRAPH, lambda h, _: graph_files.read_gml(text, h))
     if simulators.looks_like_astra(text):

@@ -47,6 +47,7 @@ class LoggedRun:
     def fits(self, collective: Collective, ranks: int) -> bool:
         """Whether busbw over algbw is this collective's factor, to the two decimals printed."""
         factor, sample = collective.bus_factor(ranks), self.largest
+        # Rounding moves each figure by up to 0.005.
         return abs(sample.busbw - factor * sample.algbw) <= (1 + factor) * Fraction(6, 1000)
 
     def named_collective(self) -> Collective | None:

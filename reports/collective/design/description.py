@@ -11,8 +11,8 @@ from tightcut.instances.collective.writing import write_topology
 from tightcut.instances.errors import option
 from tightcut.instances.files import FilePath
 from tightcut.reports.answer import Printable, as_json
+from tightcut.reports.collective.bottleneck import NamedLink
 from tightcut.reports.collective.fabric_text import link_census
-from tightcut.reports.collective.limits import NamedLink
 from tightcut.reports.text import counted, decimal, first_few, labelled, plain, table
 
 

@@ -13,7 +13,7 @@ from tightcut.instances.collective.problem import Problem
 from tightcut.instances.errors import option
 from tightcut.reports.answer import Printable, as_json
 from tightcut.reports.collective import fabric_text as words
-from tightcut.reports.collective.limits import Bottleneck, NamedLink
+from tightcut.reports.collective.bottleneck import Bottleneck, NamedLink, named_links
 from tightcut.reports.text import counted, decimal, labelled, rate
 from tightcut.schedules.status import Status, Stop
 from tightcut.solvers.collective.design.what_if import Throughput
@@ -60,11 +60,10 @@ class Explanation(Printable):
 
     def _improvement(self, widening: Widening) -> Improvement:
         factor, changes, after, next_limit = widening
-        topology, names = self._problem.topology, self._problem.topology.names
-        links = tuple(
-            NamedLink(names[link.source], names[link.target], link.bandwidth)
-            for link in map(topology.links.__getitem__, changes)
-            if link.source < link.target or not topology.is_duplex
+        topology = self._problem.topology
+        ends = {index: topology.links[index][:2] for index in changes}
+        links = named_links(
+            topology, (i for i, (a, b) in ends.items() if a < b or not topology.is_duplex)
         )
         widened = changed(self._problem, changes)
         limit = words.bottleneck_of(widened, next_limit) if next_limit else None
@@ -112,4 +111,4 @@ class Explanation(Printable):
             "improvements": improvements,
             "stop": self.stop,
         }
-        return {key: as_json(value) for key, value in keys.items()}
+        return dict(as_json(keys))

@@ -14,7 +14,7 @@ from tightcut.reports.collective import fabric_text as words
 from tightcut.reports.text import counted, decimal, labelled, percent, table
 from tightcut.solvers.collective.design.what_if import Throughput
 
-_MAX_ROWS = 25
+_MAX_ROWS = 25  # About a screen. The JSON has them all.
 
 
 class Failure(NamedTuple):
@@ -45,7 +45,7 @@ class Failure(NamedTuple):
 
 @dataclass(frozen=True, repr=False, eq=False)
 class FailureRanking(Printable):
-    """`failures` has the greatest loss first."""
+    """What `failures` returns. The greatest loss comes first."""
 
     _problem: Problem
     _base: Throughput
@@ -86,4 +86,4 @@ class FailureRanking(Printable):
     def to_dict(self) -> dict[str, Any]:
         keys = words.throughput_keys(self._problem, self._base)
         keys["failures"] = [failure._asdict() for failure in self.failures]
-        return {key: as_json(value) for key, value in keys.items()}
+        return dict(as_json(keys))

@@ -143,4 +143,4 @@ class RailComparison(Printable):
             "slowdowns": [slowdown._asdict() for slowdown in self.slowdowns],
             "assumptions": self.assumptions,
         }
-        return {key: as_json(value) for key, value in keys.items()}
+        return dict(as_json(keys))

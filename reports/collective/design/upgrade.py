@@ -107,4 +107,4 @@ class Upgrade(Printable):
             "purchases": [purchase._asdict() for purchase in self.purchases],
             "stop": self._plan.stop,
         }
-        return {key: as_json(value) for key, value in keys.items()}
+        return dict(as_json(keys))

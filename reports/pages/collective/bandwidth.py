@@ -24,18 +24,17 @@ from tightcut.solvers.collective.latency.simulation import Simulator, fastest_am
 OURS = "this schedule"
 
 # Limits on the messages in one chunk. They are counts, so that a page is the same on any machine.
-MOST_FOR_ALL_SIZES = 10_000
-MOST_FOR_SEARCH = 40_000
-MOST_SIMULATED = 2_500_000
+MOST_FOR_ALL_SIZES = 10_000  # Above this, every other size is skipped.
+MOST_FOR_SEARCH = 40_000  # Above this, the number of chunks is guessed.
+MOST_SIMULATED = 2_500_000  # Above this, the figure is left out.
 
 
 def message_count(problem: Problem, schedule: Schedule) -> int:
-    """In a chunk of a baseline with one channel, or a quarter of the schedule's if that is more.
+    """A measure of the work of simulating: the messages in one chunk of a one-channel baseline.
 
-    The baselines, which are several and have several channels, are most of the work.
+    The schedule's own count a quarter, since there are several baselines with several channels.
     """
-    own = sum(len(tree.routes) for tree in schedule.trees) + len(schedule.transfers)
-    return max(own // 4, _baseline_messages(problem))
+    return max(schedule.route_uses // 4, _baseline_messages(problem))
 
 
 def _baseline_messages(problem: Problem) -> int:
@@ -113,13 +112,10 @@ class Curves:
 
 def _guessed_seconds(simulator: Simulator, size: int) -> float:
     """With one chunk, or with as many as hide their overhead behind the transfers."""
-    seconds, transfers, overhead = (
-        simulator.run(size, 1).seconds,
-        simulator.floor(size, 0),
-        simulator.floor(0),
-    )
+    seconds = simulator.run(size, 1).seconds
+    transfers, overhead = simulator.floor(size, 0), simulator.floor(0)
     chunks = int(min(MAX_CHUNKS, transfers / overhead if overhead else size))
-    if chunks < 2 or seconds < 1.02 * transfers:
+    if chunks < 2 or seconds < 1.02 * transfers:  # A gain of under 2% would not show.
         return seconds
     return min(seconds, simulator.run(size, chunks).seconds)
 

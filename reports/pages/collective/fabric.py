@@ -15,16 +15,16 @@ from matplotlib.patches import Patch
 from numpy.typing import NDArray
 
 from tightcut.reports.pages.collective.layout import WIDTH, Layout, Pair
-from tightcut.reports.pages.collective.loads import Fabric
+from tightcut.reports.pages.collective.loads import LinkLoads
 from tightcut.reports.pages.kit import drawing
 from tightcut.reports.pages.kit.content import Picture
 from tightcut.reports.pages.kit.drawing import ALERT, INK, MUTED, SCALE, short
-from tightcut.reports.text import counted, decimal
+from tightcut.reports.text import counted, decimal, percent
 
-_MOST_NOTES = 4
+_MOST_NOTES = 4  # Limiting cables that get their rate written on them.
 
 
-def fabric_picture(fabric: Fabric) -> Picture:
+def fabric_picture(fabric: LinkLoads) -> Picture:
     result, layout = fabric.result, fabric.layout
     figure, (axes,) = drawing.canvas(layout.height + 0.75)
     axes.set(xlim=(-0.1, WIDTH + 0.1), ylim=(-0.05, layout.height + 0.1))
@@ -40,7 +40,7 @@ def fabric_picture(fabric: Fabric) -> Picture:
         )
         shades = ScalarMappable(Normalize(0, 1), SCALE)
         ticks = drawing.colour_bar(axes, shades, "link load", shrink=0.7, aspect=28, pad=0.005)
-        drawing.label_ticks(ticks, drawing.as_percent)
+        drawing.label_ticks(ticks, percent)
     axes.set_title(heading, fontweight="bold")
     drawing.legend(figure, _key(fabric))
     if is_numbered:
@@ -65,7 +65,7 @@ def _curve(layout: Layout, start: int, end: int) -> NDArray[np.float64]:
     return np.array((1 - t) ** 2 * a + 2 * t * (1 - t) * np.array(bend) + t**2 * b + loop)
 
 
-def _draw_links(axes: Axes, fabric: Fabric) -> None:
+def _draw_links(axes: Axes, fabric: LinkLoads) -> None:
     layout, bundles, fastest = fabric.layout, fabric.bundles, max(fabric.rates, default=1)
     thickest = float(np.clip(9 * layout.spacing, 1.3, 4.2))
     limited = [pair for pair, links in bundles.items() if not fabric.limiting.isdisjoint(links)]
@@ -76,10 +76,8 @@ def _draw_links(axes: Axes, fabric: Fabric) -> None:
             return
         pieces, widths = [], []
         for start, end in pairs:
-            points, rate = (
-                _curve(layout, start, end),
-                max(fabric.rates[k] for k in bundles[start, end]),
-            )
+            points = _curve(layout, start, end)
+            rate = max(fabric.rates[k] for k in bundles[start, end])
             is_shared = start != end and (end, start) in bundles
             pieces.append(points[len(points) // 2 :] if is_shared else points)
             widths.append(outline + thickest * (0.3 + 0.7 * (rate / fastest) ** 0.75))
@@ -102,7 +100,7 @@ def _draw_links(axes: Axes, fabric: Fabric) -> None:
     _note_links(axes, fabric, noted, set(limited))
 
 
-def _note_links(axes: Axes, fabric: Fabric, pairs: Sequence[Pair], limited: Set[Pair]) -> None:
+def _note_links(axes: Axes, fabric: LinkLoads, pairs: Sequence[Pair], limited: Set[Pair]) -> None:
     """Write the rate on each cable, unless an earlier note is in the way."""
     taken: list[tuple[float, float, float]] = []
     for pair in pairs:
@@ -128,7 +126,7 @@ def _note_links(axes: Axes, fabric: Fabric, pairs: Sequence[Pair], limited: Set[
         )
 
 
-def _draw_nodes(axes: Axes, fabric: Fabric) -> bool:
+def _draw_nodes(axes: Axes, fabric: LinkLoads) -> bool:
     """Names where they fit, or else ranks, or else dots. Returns whether ranks stand for names."""
     topology, layout = fabric.result.topology, fabric.layout
     rank_of = {node: rank for rank, node in enumerate(topology.ranks)}
@@ -158,14 +156,8 @@ def _draw_nodes(axes: Axes, fabric: Fabric) -> bool:
                     x, y, f"{rank_of[node]}{text}", size=6.5, ha="center", va="center", zorder=4
                 )
                 is_numbered = True
-        area = (
-            float(
-                np.clip(0.86 * room, 3, 19)
-                if is_rank and len(row) <= 256
-                else np.clip(room / 2.5, 3, 11)
-            )
-            ** 2
-        )
+        is_large = is_rank and len(row) <= 256
+        area = float(np.clip(0.86 * room, 3, 19) if is_large else np.clip(room / 2.5, 3, 11)) ** 2
         for is_inside, points in dots.items():
             across, up = np.transpose(points)
             look = _look(is_rank, is_inside)
@@ -179,7 +171,7 @@ def _look(is_rank: bool, is_inside: bool) -> dict[str, Any]:
     return {"fc": "white" if is_rank else drawing.FAINT, "ec": INK if is_rank else MUTED, "lw": 0.8}
 
 
-def _key(fabric: Fabric) -> list[tuple[Artist, str]]:
+def _key(fabric: LinkLoads) -> list[tuple[Artist, str]]:
     entries: list[tuple[Artist, str]] = []
     if (limit := fabric.result.bottleneck) and limit.links:
         links = f"{counted(len(limit.links), 'link')}, {decimal(limit.bandwidth)} GB/s in all"

@@ -17,11 +17,11 @@ from tightcut.instances.collective.topology import Topology
 Point = tuple[float, float]
 Pair = tuple[int, int]
 
-WIDTH = 9.0
-MOST_IN_A_ROW = 64
+WIDTH = 9.0  # Inches. The limits below are what stays legible in that width.
+MOST_IN_A_ROW = 64  # Ranks side by side, or on a circle.
 MOST_ON_A_GRID = 1024
 MOST_CABLES = 4200
-MOST_FOLDED = 24
+MOST_FOLDED = 24  # Groups of alike nodes in a folded fabric.
 
 
 @dataclass(frozen=True)

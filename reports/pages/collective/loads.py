@@ -11,11 +11,11 @@ from tightcut.reports.collective.result import Result
 from tightcut.reports.pages.collective.layout import Layout, Pair, lay_out
 from tightcut.reports.pages.kit import drawing
 from tightcut.reports.pages.kit.content import Picture
-from tightcut.reports.text import counted, decimal
+from tightcut.reports.text import counted, decimal, percent
 
 
 @dataclass(frozen=True)
-class Fabric:
+class LinkLoads:
     """What the figures and tables of a result's links need. Links go by position."""
 
     result: Result
@@ -36,12 +36,8 @@ class Fabric:
     @cached_property
     def limiting(self) -> set[int]:
         topology, limit = self.result.topology, self.result.bottleneck
-        ends = (
-            ((topology.find(k.source), topology.find(k.target)) for k in limit.links)
-            if limit
-            else ()
-        )
-        return {topology.link_index[pair] for pair in ends}
+        links = limit.links if limit else ()
+        return {topology.link_index[topology.find(a), topology.find(b)] for a, b, _ in links}
 
     @cached_property
     def inside(self) -> set[int]:
@@ -66,7 +62,7 @@ class Fabric:
         return sum(self.busy[k] * self.rates[k] for k in links) / sum(self.rates[k] for k in links)
 
 
-def load_picture(fabric: Fabric) -> Picture:
+def load_picture(fabric: LinkLoads) -> Picture:
     """Every link, however many there are: those of each rate, from the busiest down."""
     by_rate = defaultdict(list)
     for rate, busy in zip(fabric.rates, fabric.busy, strict=True):
@@ -84,7 +80,7 @@ def load_picture(fabric: Fabric) -> Picture:
         axes.set(title=title, xlim=(0, len(loads)), ylim=(0, 1.03))
         axes.locator_params(axis="y", nbins=5)
         drawing.whole_ticks(axes.xaxis)
-        drawing.label_ticks(axes.yaxis, drawing.as_percent)
+        drawing.label_ticks(axes.yaxis, percent)
     panels[0].set_ylabel("load")
     caption = (
         "Every link in each direction, from the busiest down. What is blank is spare bandwidth."

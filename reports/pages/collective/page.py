@@ -10,10 +10,9 @@ from tightcut.instances.exact import Number
 from tightcut.reports.collective.result import Result
 from tightcut.reports.pages.collective import bandwidth
 from tightcut.reports.pages.collective.fabric import fabric_picture
-from tightcut.reports.pages.collective.loads import Fabric, load_picture
+from tightcut.reports.pages.collective.loads import LinkLoads, load_picture
 from tightcut.reports.pages.collective.trees import tree_data
 from tightcut.reports.pages.kit.content import MOST_ROWS, Fact, Page, Picture, Table, first_of
-from tightcut.reports.pages.kit.drawing import as_percent
 from tightcut.reports.text import counted, decimal, percent
 from tightcut.solvers.clock import Clock, Progress
 
@@ -25,7 +24,7 @@ def page(
     overhead: Number | None = None,
     progress: Progress | None = None,
 ) -> Page:
-    problem, schedule, fabric = result.solution.problem, result.solution.schedule, Fabric(result)
+    problem, schedule, fabric = result.solution.problem, result.solution.schedule, LinkLoads(result)
     model = TimeModel.of(result.topology, latency, overhead)
     figures: dict[str, Callable[[], Picture]] = {"fabric": partial(fabric_picture, fabric)}
     tables: dict[str, Callable[[], Table]] = {"links": partial(_links, fabric)}
@@ -68,7 +67,7 @@ def _facts(result: Result) -> list[Fact]:
     return facts + [Fact(name, f"{count:,}") for name, count in counts.items() if count]
 
 
-def _links(fabric: Fabric) -> Table:
+def _links(fabric: LinkLoads) -> Table:
     topology, busy = fabric.result.topology, fabric.busy
     shown = heapq.nsmallest(
         MOST_ROWS,
@@ -80,10 +79,7 @@ def _links(fabric: Fabric) -> Table:
             *(str(topology.names[node]) for node in topology.links[k][:2]),
             "yes" if k in fabric.limiting else "",
             decimal(fabric.rates[k]),
-            *(
-                [decimal(busy[k] * fabric.rates[k]), as_percent(busy[k])]
-                * bool(fabric.result.algbw)
-            ),
+            *([decimal(busy[k] * fabric.rates[k]), percent(busy[k])] * bool(fabric.result.algbw)),
         ]
         for k in shown
     ]

@@ -14,10 +14,10 @@ from tightcut.reports.text import percent
 from tightcut.schedules.collective.hops import HopFinder, Hops
 from tightcut.schedules.collective.schedule import Route, Schedule, Transfer, Tree
 
-MOST_TREES = 256
-MOST_HOPS = 33_000
+MOST_TREES = 256  # In the menu, taken evenly from all.
+MOST_HOPS = 33_000  # Over all the trees shown, which keeps the file small.
 
-_PIXELS = 1000
+_PIXELS = 1000  # Across the drawing.
 
 
 def tree_data(problem: Problem, schedule: Schedule, layout: Layout) -> dict[str, Any]:

@@ -55,9 +55,9 @@ class Page:
     warnings: Sequence[str] = ()
 
 
-MOST_ROWS = 40
+MOST_ROWS = 40  # Of a table that could be of any length.
 
 
 def first_of(shown: int, total: int, noun: str) -> str:
-    """The sentence that owns up to what a part leaves out, if anything."""
+    """A sentence that says how much is left out, if anything is."""
     return f" Only {shown:,} of the {total:,} {noun} are shown." if shown < total else ""

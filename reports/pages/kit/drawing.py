@@ -17,7 +17,7 @@ from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullFormat
 
 from tightcut.reports.text import plain
 
-WIDTH = 10.0
+WIDTH = 10.0  # Inches.
 INK, MUTED, RULE, FAINT = "#1c2733", "#5b6875", "#c9d1d9", "#eef1f4"
 BLUE, FILL, PALE = "#1f5fa8", "#2f7fb8", "#8ec5d6"
 ALERT, WASH = "#e8590c", "#fde3d6"
@@ -137,7 +137,3 @@ def log_axis(axes: Axes, which: str) -> None:
 def whole_ticks(axis: Axis) -> None:
     axis.set_major_locator(MaxNLocator(8, steps=[1, 2, 5, 10], integer=True, min_n_ticks=1))
     label_ticks(axis, lambda value: f"{value:,.0f}")
-
-
-def as_percent(part: float) -> str:
-    return f"{100 * part:.3g}%"

@@ -9,12 +9,11 @@ from tightcut.reports.pages.kit.content import Fact, Page, Picture, Table, first
 from tightcut.reports.pages.kit.drawing import number
 from tightcut.reports.pages.studies.profiles import gap_picture, profile_picture, scaling_picture
 from tightcut.reports.studies.results import Outcome, Run, StudyResults
-from tightcut.reports.studies.summary import by_approach
+from tightcut.reports.studies.summary import approach_rows
 from tightcut.reports.text import counted, decimal, percent
+from tightcut.schedules.envelope import Kind
 
-MOST_RUNS = 1000
-
-_FAMILIES = ("collective", "wafer", "gnn", "jobs")
+MOST_RUNS = 1000  # Rows in a table. The results.csv has them all.
 
 
 def page(study: StudyResults) -> Page:
@@ -47,7 +46,7 @@ def page(study: StudyResults) -> Page:
 
 def _figures(runs: Sequence[Run]) -> dict[str, Callable[[], Picture]]:
     """Each family has its own, since their times and sizes do not compare."""
-    families = {name: own for name in _FAMILIES if (own := [r for r in runs if r.family == name])}
+    families = {name: own for name in Kind if (own := [r for r in runs if r.family == name])}
     kinds: dict[str, tuple[Callable[[Sequence[Run]], Picture], Callable[[Run], object]]] = {
         "profile": (profile_picture, lambda run: True),
         "scaling": (scaling_picture, lambda run: run.size and run.seconds),
@@ -77,7 +76,7 @@ def _approaches(runs: Sequence[Run]) -> Table:
         "Solved means proved optimal or infeasible, or routed where that is all that was asked."
         " Best also counts the runs that no other has beaten. Times are measured."
     )
-    return Table("Approaches", caption, columns, by_approach(runs), 2)
+    return Table("Approaches", caption, columns, approach_rows(runs), 2)
 
 
 def _failures(failed: Sequence[Run]) -> Table:

@@ -11,11 +11,11 @@ from matplotlib.axes import Axes
 from tightcut.reports.pages.kit import drawing
 from tightcut.reports.pages.kit.content import Picture, first_of
 from tightcut.reports.studies.run import Outcome, Run
-from tightcut.reports.text import counted
+from tightcut.reports.text import counted, percent
 
 MOST_APPROACHES = len(drawing.COLOURS)
 
-_SHORTEST_SECONDS = 1e-6
+_SHORTEST_SECONDS = 1e-6  # Times are divided by the least, which must not be zero.
 _DASHES = ("-", "--", "-.", ":")
 
 
@@ -85,7 +85,7 @@ def profile_picture(runs: Sequence[Run]) -> Picture:
             ylim=(-0.02, 1.03),
         )
         drawing.log_axis(axes, "x")
-        drawing.label_ticks(axes.yaxis, drawing.as_percent)
+        drawing.label_ticks(axes.yaxis, percent)
     panels[0].set_ylabel(f"of {counted(problems, 'problem')}")
     drawing.legend(figure, entries, columns=_key_columns(shown))
     caption = (
@@ -158,7 +158,7 @@ def gap_picture(runs: Sequence[Run]) -> Picture:
     widest = max(float(run.gap or 0) for run in runs) or 0.01
     axes.set_yticks(range(len(shown)), [drawing.short(name, 40) for name in shown])
     axes.set(xlim=(-0.03 * widest, 1.05 * widest), ylim=(len(shown) - 0.5, -0.5), xlabel="gap")
-    drawing.label_ticks(axes.xaxis, drawing.as_percent)
+    drawing.label_ticks(axes.xaxis, percent)
     caption = (
         "One mark for each run that has both a value and a proved bound: the distance between"
         " them, as a part of the larger."

@@ -15,14 +15,14 @@ from tightcut.instances.wafer.flows import Phase
 from tightcut.instances.wafer.switch import SIDES
 from tightcut.reports.pages.kit import drawing
 from tightcut.reports.pages.kit.content import MOST_ROWS, Fact, Page, Picture, Table, first_of
-from tightcut.reports.pages.wafer.switch import MOST_PORTS, Plan, switch_figure
+from tightcut.reports.pages.wafer.switch import MOST_PORTS, Floorplan, switch_figure
 from tightcut.reports.text import counted, first_few
 from tightcut.reports.wafer.result import Result, WaferResult
 from tightcut.schedules.wafer.solution import Goal, Round
 
-MOST_VIEWS = 36
-MOST_PORTS_IN_ALL_VIEWS = 1024
-MOST_IN_CLASH = 32
+MOST_VIEWS = 36  # Drawings of a switch, each of one setting.
+MOST_PORTS_IN_ALL_VIEWS = 1024  # So a larger switch gets fewer of them.
+MOST_IN_CLASH = 32  # Flows that fit round the circle of the conflict graph.
 
 
 class _View(NamedTuple):
@@ -116,7 +116,7 @@ def _switch(view: _View, note: str) -> Picture:
     else:
         numbered, caption = [*enumerate(flows)], "There is no routing, so only ports are coloured."
     circuit = wire(switch, one.settings) if one else []
-    plan = Plan.of(switch, circuit)
+    plan = Floorplan.of(switch, circuit)
     remarks = {
         " Dead micro-switches are red, and dead links dotted.": bool(switch.dead),
         " Inner networks are drawn as closed boxes.": plan.depth < switch.depth,

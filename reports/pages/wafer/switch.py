@@ -18,15 +18,15 @@ from tightcut.reports.pages.collective.layout import Point
 from tightcut.reports.pages.kit import drawing
 from tightcut.reports.text import first_few
 
-MOST_ROWS = 100
-MOST_PORTS = 1024
+MOST_ROWS = 100  # Of links down the figure. Beyond it, inner levels become closed boxes.
+MOST_PORTS = 1024  # A larger switch is not drawn.
 
-_HALF_WIDTH = 0.17
-_MOST_IDLE_MIDDLES = 8
+_HALF_WIDTH = 0.17  # Of a box, in stages.
+_MOST_IDLE_MIDDLES = 8  # With more middles, only those in use are drawn.
 
 
 @dataclass
-class Plan:
+class Floorplan:
     """Where things are. x counts stages, and y runs from 0 at the top to 1.
 
     A link runs from `starts[link]` to `ends[link]`. Networks at the level `depth` are closed boxes,
@@ -41,7 +41,7 @@ class Plan:
     ends: dict[Part, Point] = field(default_factory=dict)
 
     @classmethod
-    def of(cls, switch: Switch, circuit: Circuit) -> "Plan":
+    def of(cls, switch: Switch, circuit: Circuit) -> "Floorplan":
         """As many levels as stay legible. Of many middles, only those in use are drawn."""
         middles = list(range(switch.middles))
         if switch.middles > _MOST_IDLE_MIDDLES:
@@ -106,7 +106,7 @@ def flows_on_links(flows: Sequence[tuple[int, Flow]], circuit: Circuit) -> dict[
     return carried
 
 
-def switch_figure(plan: Plan, flows: Sequence[tuple[int, Flow]], circuit: Circuit) -> Figure:
+def switch_figure(plan: Floorplan, flows: Sequence[tuple[int, Flow]], circuit: Circuit) -> Figure:
     """`flows` come with their numbers. Without a circuit, only their ports are coloured."""
     named = dict(flows)
     key_rows = -(-min(len(named), len(drawing.COLOURS)) // 3)
@@ -160,7 +160,7 @@ def _lines(axes: Axes, wires: Sequence[tuple[Point, Point]], **look: Any) -> Non
 
 
 def _inside_boxes(
-    plan: Plan, circuit: Circuit, carried: Mapping[Part, int]
+    plan: Floorplan, circuit: Circuit, carried: Mapping[Part, int]
 ) -> list[tuple[tuple[Point, Point], int]]:
     """The connections of each micro-switch. In a closed box, a flow's links meet at one point."""
     wires = [
@@ -180,7 +180,7 @@ def _inside_boxes(
     return wires
 
 
-def _draw_boxes(axes: Axes, plan: Plan) -> None:
+def _draw_boxes(axes: Axes, plan: Floorplan) -> None:
     corners = [
         [(x + dx * _HALF_WIDTH, y + dy * reach) for dx, dy in ((-1, -1), (1, -1), (1, 1), (-1, 1))]
         for x, y, reach in plan.boxes.values()
@@ -191,7 +191,7 @@ def _draw_boxes(axes: Axes, plan: Plan) -> None:
     axes.add_collection(PolyCollection(corners, fc=faces, ec=edges, linewidths=0.7, zorder=2))
 
 
-def _label(axes: Axes, plan: Plan, height: float) -> None:
+def _label(axes: Axes, plan: Floorplan, height: float) -> None:
     look: dict[str, Any] = {"color": drawing.MUTED, "size": 8, "va": "center"}
     every = 1 << max(0, (int(plan.switch.ports * 0.17 / height)).bit_length())
     for port in range(0, plan.switch.ports, every):

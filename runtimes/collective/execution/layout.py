@@ -17,7 +17,11 @@ def message_lengths(problem: Problem, length: int) -> list[int]:
 
 
 def divide(span: Span, weights: Sequence[int], total: int | None = None) -> list[Span]:
-    """Consecutive parts in proportion to `weights`. Each boundary is rounded down."""
+    """Consecutive parts in proportion to `weights`. Each boundary is rounded down.
+
+    >>> divide(Span(0, 10), [1, 2])
+    [Span(offset=0, length=3), Span(offset=3, length=7)]
+    """
     total = total or sum(weights)
     bounds = (span.offset + span.length * done // total for done in accumulate(weights, initial=0))
     return [Span(start, end - start) for start, end in pairwise(bounds)]

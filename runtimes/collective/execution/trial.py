@@ -23,9 +23,9 @@ from tightcut.runtimes.processes import Backend
 from tightcut.schedules.collective.schedule import Schedule, Transfer, Tree
 from tightcut.schedules.collective.solution import MAX_CHUNKS
 
-MAX_MESSAGES = 30_000_000
+MAX_MESSAGES = 30_000_000  # Each takes about 100 bytes in the programs.
 _USUAL_ELEMENTS = 1 << 24  # Over all ranks, when the user gives no length.
-_USUAL_MESSAGES = 1_000_000
+_USUAL_MESSAGES = 1_000_000  # The most that the default number of chunks may make.
 _PLACES = {
     Backend.LOCAL: "all ranks in one process",
     Backend.MPI: "a process for each rank, over MPI",
@@ -86,8 +86,8 @@ def run_trial(
     usual_chunks: int | None = None,
     on_step: Callable[[float], None] | None = None,
 ) -> Execution:
-    """Without `chunks` it takes `usual_chunks` or 4, or fewer if that is too many messages."""
-    hops = sum(len(tree.routes) for tree in schedule.trees) + len(schedule.transfers)
+    """Run a schedule, by default in `usual_chunks` or 4, or fewer if that is too many messages."""
+    hops = schedule.route_uses
     if chunks is None:
         chunks = max(1, min(usual_chunks or 4, _USUAL_MESSAGES // hops))
     chunks = whole(chunks, "the number of chunks", 1, max(1, min(MAX_CHUNKS, MAX_MESSAGES // hops)))

@@ -8,31 +8,31 @@ from dataclasses import dataclass, field
 from tightcut.instances.collective.problem import Collective
 from tightcut.instances.errors import InputError, choose, quoted
 from tightcut.instances.exact import whole
-from tightcut.runtimes.collective.chunks import MAX_CHUNKS, Shape
+from tightcut.runtimes.collective.chunks import MAX_BUFFER_CHUNKS, Shape
 from tightcut.runtimes.collective.msccl import program as msccl
 from tightcut.runtimes.collective.msccl.program import Algorithm, Block, Step
 from tightcut.runtimes.collective.symbolic import (
-    Clock,
     Machine,
     Memory,
     ProgramFault,
     Thread,
     Value,
+    VectorClock,
     Wait,
     added,
 )
 
-_MSCCL_DEFAULT_MAX_BYTES = 1 << 27
+_MSCCL_DEFAULT_MAX_BYTES = 1 << 27  # What MSCCL takes for a file without maxBytes.
 _MAX_STEPS = 900  # With up to 71 messages in each, a block's time then fits its clock.
 
 _StepKey = tuple[int, int, int]  # A rank, a block and a position in it.
 
 
 def shapes_of(algorithm: Algorithm) -> list[Shape]:
-    """One for each placement that the file allows."""
+    """The shape of the collective in place, out of place or both, as the file allows."""
     collective = choose(Collective, algorithm.attributes["coll"], "collective")
     ranks = len(algorithm.gpus)
-    chunks = whole(algorithm.number("nchunksperloop"), "nchunksperloop", 1, MAX_CHUNKS)
+    chunks = whole(algorithm.number("nchunksperloop"), "nchunksperloop", 1, MAX_BUFFER_CHUNKS)
     placements = [bool(algorithm.number("inplace"))]
     if placements[0] and algorithm.number("outofplace"):
         placements.append(False)
@@ -93,7 +93,7 @@ class _Connection:
 
     sender: Thread | None = None
     receiver: Thread | None = None
-    messages: deque[tuple[int, list[Value], Clock]] = field(default_factory=deque)
+    messages: deque[tuple[int, list[Value], VectorClock]] = field(default_factory=deque)
 
 
 class _Interpreter:
@@ -114,7 +114,7 @@ class _Interpreter:
         ]
         # How many will wait for a step, and its clock while any still will.
         self.waiters: Counter[_StepKey] = Counter()
-        self.flags: dict[_StepKey, Clock] = {}
+        self.flags: dict[_StepKey, VectorClock] = {}
 
     def run(self) -> None:
         programs = {}

@@ -7,7 +7,14 @@ from itertools import chain, pairwise
 
 from tightcut.instances.errors import quoted
 from tightcut.instances.markup import Element
-from tightcut.runtimes.collective.chunks import INPUT, OUTPUT, SCRATCH, Shape, over_limit
+from tightcut.runtimes.collective.chunks import (
+    INPUT,
+    OUTPUT,
+    SCRATCH,
+    LimitError,
+    Shape,
+    over_limit,
+)
 from tightcut.runtimes.collective.msccl import program as msccl
 from tightcut.runtimes.collective.msccl.program import DIALECTS, Algorithm, Dialect, Gpu
 
@@ -22,8 +29,10 @@ _TAG_SYNTAX = {
     r"\n[^=\n]*=": "a line break between attributes",
     r"\s=|=\s": "a space around =",
 }
-_MOST_ATTRIBUTES = 16
-_LONGEST_VALUE = 254
+_MOST_ATTRIBUTES = 16  # The runtimes' reader has arrays of fixed size for these.
+_LONGEST_VALUE = 254  # Likewise.
+
+_Reasons = Iterator[str | LimitError]
 
 
 def refusals(
@@ -34,24 +43,26 @@ def refusals(
     A file `is_plain` unless it is compressed, has a byte-order mark or is not in UTF-8.
     """
     shared = next(_syntax(text, root, is_plain), None) or next(_any_dialect(algorithm, shape), None)
-    return {
+    reasons = {
         name: shared or next(_one_dialect(algorithm, shape, dialect), None)
         for name, dialect in DIALECTS.items()
     }
+    return {name: str(reason) if reason else None for name, reason in reasons.items()}
 
 
-def exceeded_limit(algorithm: Algorithm, shape: Shape, dialect: Dialect) -> str | None:
+def exceeded_limit(algorithm: Algorithm, shape: Shape, dialect: Dialect) -> LimitError | None:
     """The first reason why one runtime would not run the algorithm, however it is written."""
     reasons = chain(_one_dialect(algorithm, shape, dialect), _any_dialect(algorithm, shape))
-    return next(reasons, None)
+    first = next(reasons, None)
+    return LimitError(first) if isinstance(first, str) else first
 
 
-def _over(limit: str, needed: int, most: int) -> Iterator[str]:
+def _over(limit: str, needed: int, most: int, *, of_peers: bool = False) -> _Reasons:
     if needed > most:
-        yield over_limit(limit, needed, most)
+        yield over_limit(limit, needed, most, of_peers=of_peers)
 
 
-def _syntax(text: str, root: Element, is_plain: bool) -> Iterator[str]:
+def _syntax(text: str, root: Element, is_plain: bool) -> _Reasons:
     if not is_plain:
         yield "its reader takes plain text only, without a byte-order mark"
     for found in _NOT_ELEMENT.finditer(text):
@@ -76,14 +87,16 @@ def _syntax(text: str, root: Element, is_plain: bool) -> Iterator[str]:
     yield from _over("characters in a value", longest, _LONGEST_VALUE)
 
 
-def _any_dialect(algorithm: Algorithm, shape: Shape) -> Iterator[str]:
+def _any_dialect(algorithm: Algorithm, shape: Shape) -> _Reasons:
     for rank, gpu in enumerate(algorithm.gpus):
         elements = 1 + shape.ranks + sum(1 + len(block.steps) for block in gpu.blocks)
         yield from _over("XML elements per GPU", elements, msccl.MAX_ELEMENTS)
         for peers in ([b.send for b in gpu.blocks], [b.receive for b in gpu.blocks]):
             pairs = zip(gpu.blocks, peers, strict=True)
             most = max(Counter(b.channel for b, peer in pairs if peer >= 0).values(), default=0)
-            yield from _over("blocks per channel", most, msccl.MAX_BLOCKS_PER_CHANNEL)
+            yield from _over(
+                "blocks per channel", most, msccl.MAX_BLOCKS_PER_CHANNEL, of_peers=True
+            )
         yield from _order_of_steps(rank, gpu)
     for where, gpu, _, step in algorithm.steps():
         yield from _over("chunks in a step", step.length, msccl.MAX_COUNT)
@@ -97,7 +110,7 @@ def _any_dialect(algorithm: Algorithm, shape: Shape) -> Iterator[str]:
                     yield f"{where}: an offset lies outside the size that its gpu declares"
 
 
-def _order_of_steps(rank: int, gpu: Gpu) -> Iterator[str]:
+def _order_of_steps(rank: int, gpu: Gpu) -> _Reasons:
     for number, block in enumerate(gpu.blocks):
         run = 1
         for position, (before, step) in enumerate(pairwise(block.steps), 1):
@@ -116,7 +129,7 @@ def _order_of_steps(rank: int, gpu: Gpu) -> Iterator[str]:
             yield from _over("reductions fused in a row", run, msccl.MAX_FUSED_REDUCTIONS)
 
 
-def _one_dialect(algorithm: Algorithm, shape: Shape, dialect: Dialect) -> Iterator[str]:
+def _one_dialect(algorithm: Algorithm, shape: Shape, dialect: Dialect) -> _Reasons:
     attributes = algorithm.attributes
     for name in ("name",) if dialect.is_original else ("outofplace", "minBytes", "maxBytes"):
         if name not in attributes:
@@ -127,7 +140,7 @@ def _one_dialect(algorithm: Algorithm, shape: Shape, dialect: Dialect) -> Iterat
     most_steps = max((len(block.steps) for block in blocks), default=0)
     most_blocks = max(len(gpu.blocks) for gpu in algorithm.gpus)
     yield from _over("steps per block", most_steps, dialect.steps)
-    yield from _over("blocks per GPU", most_blocks, dialect.blocks)
+    yield from _over("blocks per GPU", most_blocks, dialect.blocks, of_peers=True)
     yield from _over("channels", algorithm.number("nchannels"), dialect.channels)
     fused = {step.operation for block in blocks for step in block.steps} & {*msccl.FUSED}
     if fused and not dialect.has_fused:

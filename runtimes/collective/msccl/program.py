@@ -10,14 +10,16 @@ from tightcut.instances.exact import whole
 from tightcut.instances.markup import Element
 from tightcut.runtimes.collective.chunks import Place
 
-MAX_COUNT = 71
-MAX_OFFSET = 32_767
-MAX_DEPENDED_BLOCK = 127
+# The limits that all three runtimes have in their source.
+MAX_COUNT = 71  # Chunks in one step.
+MAX_OFFSET = 32_767  # A signed 16-bit field.
+MAX_DEPENDED_BLOCK = 127  # A signed byte.
 MAX_BLOCKS_PER_CHANNEL = 32
-MAX_ELEMENTS = 4095
-MAX_CHILDREN = 1024
-MAX_FUSED_REDUCTIONS = 16
+MAX_ELEMENTS = 4095  # Of the XML, as one rank keeps them.
+MAX_CHILDREN = 1024  # Of one element, and so also the most GPUs.
+MAX_FUSED_REDUCTIONS = 16  # In a row, into one place.
 
+# The types of step by what they do. r is receive, s send, c copy, and a second r reduce.
 SENDING = ("s", "rcs", "rrs", "rrcs")
 RECEIVING = ("r", "rcs", "rrs", "rrc", "rrcs")
 READING = ("s", "rrs", "rrc", "rrcs", "cpy", "re")
@@ -65,7 +67,7 @@ DIALECTS = {
 
 
 class Step(NamedTuple):
-    """It starts after the step `after` (block, position), and `is_awaited` if it sets its flag."""
+    """A step waits for `after` (block, position). If it `is_awaited`, it sets its block's flag."""
 
     operation: str
     source: Place

@@ -16,7 +16,6 @@ from tightcut.runtimes.collective.chunks import (
     OUTPUT,
     SCRATCH,
     ChunkProgram,
-    LimitError,
     Move,
     Place,
     over_limit,
@@ -64,10 +63,8 @@ def _connect(program: ChunkProgram, dialect: Dialect, lanes: int) -> tuple[list[
         "resident blocks per GPU": MAX_RESIDENT_BLOCKS,
         "blocks per GPU that the check can follow": MAX_THREADS // program.shape.ranks,
     }
-    levels, (kind, most) = (
-        program.moves[-1].level + 1,
-        min(limits.items(), key=lambda item: item[1]),
-    )
+    kind, most = min(limits.items(), key=lambda item: item[1])
+    levels = program.moves[-1].level + 1
     copying = Counter(copy.rank for copy in program.copies)
     for stages in range(min(levels, dialect.channels), 0, -1):
         by_key: dict[tuple[int, ...], list[list[Move]]] = defaultdict(list)
@@ -86,7 +83,7 @@ def _connect(program: ChunkProgram, dialect: Dialect, lanes: int) -> tuple[list[
         has_channels = max(pairs.values()) <= dialect.channels
         if max(blocks.values()) <= most and (has_channels or stages == 1):
             return connections, stages
-    raise LimitError(over_limit(kind, max(blocks.values()), most))
+    raise over_limit(kind, max(blocks.values()), most, of_peers=True)
 
 
 class _Writer:

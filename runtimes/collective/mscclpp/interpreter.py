@@ -12,20 +12,20 @@ from functools import reduce
 
 from tightcut.instances.errors import InputError, quoted
 from tightcut.instances.exact import whole
-from tightcut.runtimes.collective.chunks import MAX_CHUNKS, Place
+from tightcut.runtimes.collective.chunks import MAX_BUFFER_CHUNKS, Place
 from tightcut.runtimes.collective.mscclpp.plan import MEMORY, PORT, Json, operations_of, shape_of
 from tightcut.runtimes.collective.symbolic import (
     Cell,
-    Clock,
     Machine,
     Memory,
     ProgramFault,
     Thread,
+    VectorClock,
     Wait,
     added,
 )
 
-SLICES = 2
+SLICES = 2  # The fewest with which one turn of a pipeline can race with the next.
 
 _SUMS = ("copy", "re", "res", "rre", "rres")
 _PUTS = ("put", "pws", "pwsf")
@@ -51,11 +51,11 @@ class PlanInterpreter:
         }
         scratch = {rank: gpu["scratch_chunks"] for rank, gpu in enumerate(self.gpus)}
         self.memory = Memory(shape, scratch, SLICES, self.callers)
-        self.signals: dict[Hashable, deque[Clock]] = defaultdict(deque)
+        self.signals: dict[Hashable, deque[VectorClock]] = defaultdict(deque)
         self.traffic: Counter[tuple[int, int]] = Counter()  # In slices.
         self.owners: dict[Hashable, Thread] = {}
         self.proxies: dict[Hashable, Thread] = {}
-        self.arrivals: dict[Hashable, list[Clock]] = defaultdict(list)
+        self.arrivals: dict[Hashable, list[VectorClock]] = defaultdict(list)
 
     def run(self, root: int | None) -> int | None:
         """Raise `ProgramFault` unless the plan is right. Return its root."""
@@ -77,7 +77,7 @@ class PlanInterpreter:
 
 
 def _channel_ends(rank: int, gpu: Json) -> dict[str, list[_End]]:
-    """By type and id."""
+    """A GPU's ends of its channels, by type and then by id."""
     ends: dict[str, list[_End]] = defaultdict(list)
     counts: Counter[tuple[int, str]] = Counter()
     for entry in gpu["channels"]:
@@ -94,9 +94,9 @@ class _Block:
         self.plan, self.rank, self.operations = plan, rank, block["ops"]
         self.thread = plan.machine.new_thread(f"gpu {rank} block {block['id']}")
         self.thread.learn(plan.callers[rank].seen())
-        self.heard: list[Clock] = []
+        self.heard: list[VectorClock] = []
         # Different threads queue a port's puts and its signal, so only a nop orders the two.
-        self.before_puts: dict[Hashable, Clock] = {}
+        self.before_puts: dict[Hashable, VectorClock] = {}
         self.barriers: Counter[int] = Counter()
         self.channels = {
             own["channel_type"]: [
@@ -173,7 +173,7 @@ class _Block:
                 self.plan.memory.store(self.thread, cell, total)
 
     def proxy(self, end: Hashable) -> Thread:
-        """The proxy of a port, having been asked just now."""
+        """A port's proxy thread, ordered after all that this block has done so far."""
         if end not in self.plan.proxies:
             self.plan.proxies[end] = self.plan.machine.new_thread(
                 f"the proxy of {self.thread.name}"
@@ -189,7 +189,7 @@ class _Block:
         self.plan.signals[end].append(published)
         self.plan.machine.wake(end)
 
-    def started(self) -> Clock:
+    def started(self) -> VectorClock:
         """All that a relaxed signal tells: that its rank has begun."""
         clock = 0 * self.thread.clock
         clock[self.plan.callers[self.rank].number] = 1
@@ -234,8 +234,10 @@ class _Block:
         remote = self.buffers[kind][entry["buffer_id"]] if "buffer_id" in entry else None
         rank, buffer = (remote["rank"], remote["type"]) if remote else (self.rank, entry["type"])
         size = entry["size"]
-        if not 0 <= size <= MAX_CHUNKS:
-            raise InputError(f"a size must be from 0 to {MAX_CHUNKS:,} chunks, not {quoted(size)}")
+        if not 0 <= size <= MAX_BUFFER_CHUNKS:
+            raise InputError(
+                f"a size must be from 0 to {MAX_BUFFER_CHUNKS:,} chunks, not {quoted(size)}"
+            )
         turns = range(size * SLICES) if turn is None else [turn]
         if remote:
             self.plan.traffic[(rank, self.rank) if is_read else (self.rank, rank)] += len(turns)

@@ -15,7 +15,6 @@ from tightcut.runtimes.collective.chunks import (
     OUTPUT,
     SCRATCH,
     ChunkProgram,
-    LimitError,
     Move,
     Place,
     over_limit,
@@ -27,37 +26,37 @@ from tightcut.runtimes.collective.mscclpp.plan import (
     MAX_ENTRIES,
     MEMORY,
     PORT,
-    limit_broken,
+    exceeded_limit,
 )
 
 Item = TypeVar("Item")
 Json = dict[str, Any]
 
 _USUAL_BLOCKS = 32  # One block cannot fill a GPU's links.
-_SLICE_BYTES = 1 << 19
+_SLICE_BYTES = 1 << 19  # What a pipeline moves of each chunk in one turn.
 _NOP = {"name": "nop"}
 
 
 def to_plan(program: ChunkProgram, hosts: Sequence[int], lanes: int, header: Json) -> Json:
-    """`program` moves single chunks. Ranks on different `hosts` use ports, and others memory."""
+    """The plan for moves of single chunks. Ranks on different `hosts` use ports, others memory."""
     fans = Counter(
         (move.level, move.flow, rank, hosts[move.sender] == hosts[move.receiver], is_sender)
         for move in program.moves
         for is_sender, rank in enumerate((move.receiver, move.sender))
     )
     if (widest := max(fans.values())) > MAX_CHANNELS_IN_BLOCK:  # No lane can divide one chunk.
-        raise LimitError(over_limit("channels per block", widest, MAX_CHANNELS_IN_BLOCK))
+        raise over_limit("channels per block", widest, MAX_CHANNELS_IN_BLOCK, of_peers=True)
     usual = _USUAL_BLOCKS // (program.moves[-1].level + 2)
     lanes = max(lanes, 1 << max(0, min(usual, program.shape.chunks).bit_length() - 1))
     while True:
         plan = header | {"gpus": _Planner(program, hosts, lanes).gpus()}
         blocks = max(len(gpu["threadblocks"]) for gpu in plan["gpus"])
         if blocks > MAX_RESIDENT_BLOCKS:
-            raise LimitError(over_limit("resident blocks per GPU", blocks, MAX_RESIDENT_BLOCKS))
-        if not (broken := limit_broken(plan)):
+            raise over_limit("resident blocks per GPU", blocks, MAX_RESIDENT_BLOCKS, of_peers=True)
+        if not (broken := exceeded_limit(plan)):
             return plan
         if lanes >= program.shape.chunks:
-            raise LimitError(broken)
+            raise broken
         lanes *= 2
 
 
@@ -147,7 +146,7 @@ class _Block:
         return kind, len(self.channel_ids[kind]) - 1
 
     def written(self, number: int, blocks: int, remote: dict[tuple[int, str], int]) -> Json:
-        """Nothing is put before its receiver is ready, and a port's puts are seen to arrive."""
+        """The block as JSON. No put precedes its receiver's signal, and a port's are confirmed."""
         program, inward, outward = self.planner.program, self.inward, self.outward
         operations: list[Json] = [
             {

@@ -10,7 +10,7 @@ from tightcut.instances.collective.hardware.hints import Hints, natural_order
 from tightcut.instances.collective.readers.graphs.node_kinds import mark_switches
 from tightcut.instances.collective.readers.graphs.node_link import node_from_fields
 from tightcut.instances.collective.topology import MAX_CABLES, Topology, TopologyBuilder, check_size
-from tightcut.instances.collective.units import delay_unit, parse_delay, parse_rate, rate_unit
+from tightcut.instances.collective.units import delay_unit, parse_latency, parse_rate, rate_unit
 from tightcut.instances.errors import InputError, located, option, quoted, some
 from tightcut.instances.exact import exact, whole
 from tightcut.instances.tables import Table, column_key, find_table
@@ -117,7 +117,7 @@ def edge_rows(text: str) -> tuple[list[EdgeRow], list[str]]:
             if "bandwidth" in cells:
                 bare = rate_size or Fraction(1)
                 rate = parse_rate(cells["bandwidth"], "bandwidth", bare, table.delimiter)
-            delay = parse_delay(cells.get("latency"), delay_size or Fraction(1), table.delimiter)
+            delay = parse_latency(cells.get("latency"), delay_size or Fraction(1), table.delimiter)
         for column, size, unit in (("bandwidth", rate_size, "GB/s"), ("latency", delay_size, "s")):
             if size is None and cells.get(column, "-")[-1].isdigit():
                 assumptions.append(f"a bare {column} is in {unit} (write the unit if not)")

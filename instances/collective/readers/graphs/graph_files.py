@@ -10,7 +10,7 @@ from tightcut.instances.collective.hardware.hints import Hints
 from tightcut.instances.collective.readers.graphs.node_kinds import mark_switches
 from tightcut.instances.collective.readers.graphs.node_link import node_from_fields
 from tightcut.instances.collective.topology import Topology, TopologyBuilder, check_size
-from tightcut.instances.collective.units import parse_delay, parse_rate
+from tightcut.instances.collective.units import parse_latency, parse_rate
 from tightcut.instances.errors import InputError, located, option, quoted, some
 from tightcut.instances.markup import MAX_DEPTH, MAX_ELEMENTS, Element
 
@@ -67,11 +67,8 @@ def read_gml(text: str, hints: Hints) -> Topology:
     stack: list[dict[str, str]] = []
     found: dict[str, list[_Item]] = {"graph": [], "node": [], "edge": []}
     for token in _GML_TOKEN.finditer(text, position):
-        line, position, word = (
-            line + text.count("\n", position, token.start()),
-            token.start(),
-            token[0],
-        )
+        line += text.count("\n", position, token.start())
+        position, word = token.start(), token[0]
         if word.startswith("#"):
             continue
         if word == "]" and key is None and stack:
@@ -96,7 +93,7 @@ def read_gml(text: str, hints: Hints) -> Topology:
 
 
 def _names(nodes: list[_Item]) -> list[str]:
-    """Labels stand in for ids that are mere numbers. A repeated label gets its id too."""
+    """The nodes' ids, or their labels if the ids are mere numbers. A repeated one gets its id."""
     for line, fields in nodes:
         if not fields.get("id"):
             raise InputError(f"line {line}: the node has no id")
@@ -118,7 +115,11 @@ def _topology(nodes: list[_Item], edges: list[_Item], is_directed: bool, hints: 
             if by_id.setdefault(fields["id"], name) is not name:
                 raise InputError(f"the id {quoted(fields['id'])} stands twice")
             known: dict[str, Any] = {key: value for key, value in fields.items() if value}
-            known |= {"id": name, "kind": kinds[name], "latency": parse_delay(known.get("latency"))}
+            known |= {
+                "id": name,
+                "kind": kinds[name],
+                "latency": parse_latency(known.get("latency")),
+            }
             builder.add_node(node_from_fields(known))
     default, loops = hints.given_rate("link"), []
     for line, fields in edges:
@@ -140,7 +141,7 @@ def _topology(nodes: list[_Item], edges: list[_Item], is_directed: bool, hints: 
             if key in ("capacity", "speed", "rate") and fields[key][-1].isdigit():
                 assumptions.append(f"an edge's {key} is in GB/s (write its unit if not)")
             one_way = fields.get("directed", str(is_directed)).lower() in ("true", "1")
-            builder.add_link(a, b, rate, parse_delay(fields.get("latency")), one_way=one_way)
+            builder.add_link(a, b, rate, parse_latency(fields.get("latency")), one_way=one_way)
     if loops:
         assumptions.append(f"the links from {some(loops)} to themselves carry nothing")
     return builder.build(assumptions)

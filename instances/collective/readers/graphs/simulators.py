@@ -13,12 +13,12 @@ from tightcut.instances.collective.topology import (
     TopologyBuilder,
     check_size,
 )
-from tightcut.instances.collective.units import parse_delay, parse_rate
+from tightcut.instances.collective.units import parse_latency, parse_rate
 from tightcut.instances.errors import InputError, located, option, quoted
 from tightcut.instances.exact import whole
 from tightcut.instances.tables import column_key
 
-MAX_YAML_CHARACTERS = 100_000
+MAX_YAML_CHARACTERS = 100_000  # Real files have a few lines, and the parser is slow.
 
 _ASTRA_KINDS = ("ring", "switch", "fullyconnected")
 _NANOSECOND = Fraction(1, 10**9)
@@ -42,7 +42,7 @@ def read_astra(text: str) -> Topology:
             found = quoted(fields["topology"][axis])
             raise InputError(f"unknown topology {found}; choose from Ring, Switch, FullyConnected")
         rate = parse_rate(fields["bandwidth"][axis])
-        delay = parse_delay(fields["latency"][axis], _NANOSECOND) if "latency" in fields else None
+        delay = parse_latency(fields["latency"][axis], _NANOSECOND) if "latency" in fields else None
         check_size(0, total * (count - 1) if kind == "fullyconnected" else 0)
         if kind == "ring" and count == 2:
             assumptions.append(f"a ring of two NPUs is one link ({option('set_link')})")
@@ -130,7 +130,7 @@ def read_simai(text: str) -> Topology:
             if len(words) < 4 or not words[2][-1].isalpha():
                 raise InputError("a link is two ids, a rate and a delay: 0 8 400Gbps 0.0005ms 0")
             a, b = (names[whole(word, "a node id", 0, nodes - 1)] for word in words[:2])
-            builder.add_link(a, b, parse_rate(words[2]), parse_delay(words[3], delimiter=";"))
+            builder.add_link(a, b, parse_rate(words[2]), parse_latency(words[3], delimiter=";"))
     return builder.build()
 
 

@@ -13,7 +13,7 @@ from tightcut.instances.exact import whole
 from tightcut.instances.markup import Element
 
 _SWITCH_CLASS, _CPU_CLASS = "0x068000", "0x068001"
-_MOST_GPUS_WITHOUT_SWITCH = 4
+_MOST_GPUS_WITHOUT_SWITCH = 4  # NVIDIA's boards of four are cabled directly.
 
 
 class XmlGpu(NamedTuple):
@@ -97,10 +97,8 @@ def _add_listed(host: Host, gpus: list[XmlGpu], rate: Rate) -> None:
     for gpu in gpus:
         to_cpu = Fraction(0)
         for link in gpu.links:
-            count, kind = (
-                max(0, number(link, "count", 1)),
-                link.attributes.get("tclass", "").lower(),
-            )
+            count = max(0, number(link, "count", 1))
+            kind = link.attributes.get("tclass", "").lower()
             target = link.attributes.get("target", "").strip().lower()
             peer = by_address.get((gpu.address[0], target))
             if kind == _SWITCH_CLASS:
@@ -152,7 +150,7 @@ def _add_switch(host: Host, counts: Counter[str], rate: Rate) -> None:
 
 
 def _add_direct(host: Host, counts: Counter[tuple[str, str]], rate: Rate) -> None:
-    """Each GPU lists its own end of a link."""
+    """Add the links between GPUs. Each GPU lists its own end, and the two may disagree."""
     used, disputed = Counter[str](), []
     for (a, b), count in counts.items():
         if counts[b, a] and host.gpus.index(b) < host.gpus.index(a):

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from tightcut.instances.errors import InputError, quoted
 
-MAX_GPUS = 1024
+MAX_GPUS = 1024  # In one host. The readers look at every pair.
 
 _CELL = r"NV\d{1,3}|PIX|PXB|PHB|NODE|SYS|SOC|X"
 _CELLS = re.compile(rf"(?:{_CELL})+", re.ASCII)

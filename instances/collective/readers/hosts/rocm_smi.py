@@ -14,7 +14,7 @@ from tightcut.instances.errors import InputError, option, quoted, some
 
 _TITLE = re.compile(r"(WEIGHT|HOPS|LINK\s+TYPE)\s+BETWEEN\s+TWO\s+GPUS", re.IGNORECASE)
 _NUMA = re.compile(r"GPU\[(\d{1,6})\].*NUMA NODE: ?(-?\d{1,6})", re.ASCII)
-_ONE_HOP_WEIGHT = 15
+_ONE_HOP_WEIGHT = 15  # What rocm-smi prints for a direct xGMI link.
 
 # For each GPU, the line of its row and the cells.
 _Matrix = dict[str, tuple[int, list[str]]]

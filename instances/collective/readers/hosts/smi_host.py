@@ -74,6 +74,7 @@ class _Inference:
             switched = False  # Both readings give the same capacity.
         else:
             count = max(counts)
+            # Direct links must fit the GPU, and 8 or more a pair are taken for a switch.
             switched = count * (len(island) - 1) > self.model.links or count >= 8
             reading, other = (
                 (f"{count} links from each GPU to a switch", Wiring.DIRECT)

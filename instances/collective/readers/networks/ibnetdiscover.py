@@ -35,7 +35,7 @@ class _Node:
 
 @dataclass
 class _Listing:
-    """Nodes by their id, and for each cable what each end that lists it gives as its rate.
+    """The file's records: `nodes` by id, the far end of each port, and each end's rate.
 
     `mentions` has the line and the comment of the first port that leads to each node.
     """

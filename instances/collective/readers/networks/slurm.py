@@ -146,7 +146,7 @@ def _add_root(switches: dict[str, _Switch]) -> None:
 
 
 def _add_block_levels(switches: dict[str, _Switch], sizes: list[int]) -> None:
-    """Each further size joins consecutive blocks of the size before."""
+    """For each of BlockSizes after the first, add switches that join runs of smaller blocks."""
     for smaller, size in pairwise(sizes):
         if size <= smaller or size % smaller:
             raise InputError(f"BlockSizes: {size} is no multiple of the {smaller} before it")

@@ -1,4 +1,4 @@
-"""The figures of a collective's result, each read from the checker's verdict."""
+"""The metrics of a collective's result, each read from the checker's verdict."""
 
 from dataclasses import dataclass
 from fractions import Fraction
@@ -9,15 +9,15 @@ from tightcut.certificates.collective.peers import peers_by_rank
 from tightcut.certificates.collective.verdict import Verdict
 from tightcut.instances.collective.topology import Topology
 from tightcut.reports.checked import Checked
-from tightcut.reports.collective.limits import Bottleneck, find_bottleneck, traffic_saved
+from tightcut.reports.collective.bottleneck import Bottleneck, find_bottleneck
 from tightcut.reports.collective.timings import Simulation
-from tightcut.schedules.collective.file import CONCURRENT, KIND
+from tightcut.schedules.collective.hops import traffic_spared
 from tightcut.schedules.collective.solution import Solution
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class Figures(Checked[Solution, Verdict]):
-    kind: ClassVar[str] = KIND
+class Metrics(Checked[Solution, Verdict]):
+    kind: ClassVar[str] = "collective"
     simulation: Simulation | None = None
 
     def __repr__(self) -> str:
@@ -34,8 +34,7 @@ class Figures(Checked[Solution, Verdict]):
     @property
     def collective(self) -> str:
         """The collective's name, or "concurrent" for collectives on groups of ranks."""
-        operation = self.solution.problem.whole_fabric
-        return str(operation.collective) if operation else CONCURRENT
+        return self.solution.problem.name
 
     @property
     def ranks(self) -> int:
@@ -95,4 +94,7 @@ class Figures(Checked[Solution, Verdict]):
     @cached_property
     def traffic_saved(self) -> Fraction:
         """The part of the link traffic that switches save by copying and adding."""
-        return traffic_saved(self.solution, self.verdict)
+        if self.solution.schedule is None or self.verdict.usage is None:
+            return Fraction(0)
+        spared = traffic_spared(self.solution.problem, self.solution.schedule)
+        return spared and spared / (spared + sum(self.verdict.usage.loads))

@@ -9,28 +9,28 @@ from tightcut.solvers.backends.modellers import DEFAULT_SOLVER, solve_model
 from tightcut.solvers.clock import Clock
 from tightcut.studies.families.family import family_named
 from tightcut.studies.plan import Plan
-from tightcut.studies.workers.order import Order
+from tightcut.studies.workers.specification import RunSpec
 
 
-def vet(plan: Plan, orders: Sequence[Order], clock: Clock, is_local: bool) -> list[Order]:
-    """Read every instance once, and return the orders with their sizes and objectives."""
+def validate(plan: Plan, specs: Sequence[RunSpec], clock: Clock, is_local: bool) -> list[RunSpec]:
+    """Read every instance once, and return the specs with their sizes and objectives."""
     found: dict[str, tuple[int, str]] = {}
-    solvers, paths, vetted = {None, DEFAULT_SOLVER}, plan.paths, []
-    for position, order in enumerate(orders):
-        clock.step("reading the instances", position / len(orders))
-        run, family = order.with_paths(paths), family_named(order.run.family)
-        with located(f"{order.place}: methods"), naming_keys(family.keys):
+    solvers, paths, validated = {None, DEFAULT_SOLVER}, plan.paths, []
+    for position, spec in enumerate(specs):
+        clock.step("reading the instances", position / len(specs))
+        run, family = spec.with_paths(paths), family_named(spec.run.family)
+        with located(f"{spec.place}: methods"), naming_keys(family.keys):
             family.check(run)
             if run.solver and run.solver not in solvers:
                 _check_solver(run.solver, is_local)
                 solvers.add(run.solver)
         if run.problem not in found:
-            place = f"{order.place}: instances: {run.instance}".removesuffix(": ")
+            place = f"{spec.place}: instances: {run.instance}".removesuffix(": ")
             with located(place), naming_keys(family.keys):
                 found[run.problem] = family.load(run.parameters, run.seed)[1:]
         size, objective = found[run.problem]
-        vetted.append(replace(order, run=replace(order.run, size=size, objective=objective)))
-    return vetted
+        validated.append(replace(spec, run=replace(spec.run, size=size, objective=objective)))
+    return validated
 
 
 def _check_solver(solver: str, is_local: bool) -> None:

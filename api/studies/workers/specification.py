@@ -17,8 +17,8 @@ class InputFile(msgspec.Struct, frozen=True):
     digest: str
 
 
-class Order(msgspec.Struct, frozen=True):
-    """A `run` whose figures are still to be filled in. `place` is its sweep, for messages."""
+class RunSpec(msgspec.Struct, frozen=True):
+    """A `run` whose figures are still to be filled in. `place` names its grid, for messages."""
 
     run: Run
     place: str

@@ -32,7 +32,7 @@ def peers_by_rank(topology: Topology, schedule: Schedule) -> dict[int, set[int]]
     return peers
 
 
-def are_too_few(problem: Problem) -> bool:
+def has_too_few_peers(problem: Problem) -> bool:
     """Whether the peers are too few by Moore's bound: H hops reach 1 + P + P (P - 1) + ..."""
     ranks, peers = len(problem.topology.ranks), problem.max_peers
     if peers is None or problem.operations[0].demands:  # Those need not join all ranks.

@@ -49,7 +49,7 @@ class _LinearBound(NamedTuple):
     gains: dict[int, Fraction]
 
 
-class UpgradeLimits:
+class UpgradeBounds:
     """The bounds that certificates put on any upgrade. `problem` has a link for each candidate."""
 
     def __init__(self, problem: Problem, candidates: Sequence[Candidate], budget: Fraction) -> None:
@@ -95,7 +95,7 @@ class UpgradeLimits:
                 program.add_row(terms, lower=(cutoff - now) // step + 1)
         return program
 
-    def proved_ceiling(self, cutoff: Fraction, proof: ProofTree) -> Fraction:
+    def proved_cutoff(self, cutoff: Fraction, proof: ProofTree) -> Fraction:
         if proved_bound(self.program(cutoff), proof) is not None:
             raise CheckError("the proof tree does not rule out every better plan")
         return cutoff

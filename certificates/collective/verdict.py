@@ -9,7 +9,7 @@ from tightcut.certificates.claims import check_claims
 from tightcut.certificates.collective.counting import counting_bound
 from tightcut.certificates.collective.cut import cut_bound
 from tightcut.certificates.collective.heights import height_bound
-from tightcut.certificates.collective.peers import are_too_few, peer_cut_bound, peers_by_rank
+from tightcut.certificates.collective.peers import has_too_few_peers, peer_cut_bound, peers_by_rank
 from tightcut.certificates.collective.prices import price_bound
 from tightcut.certificates.collective.schedule import Usage, check_schedule
 from tightcut.instances.collective.problem import Problem
@@ -125,6 +125,6 @@ def _bounds(
         covers = f"schedules with at most {problem.max_peers} peer{'s' * (problem.max_peers > 1)}"
         if certificate.cut is not None:
             yield ProvedBound(peer_cut_bound(problem, certificate.cut), f"{covers} a rank", "cut")
-        if are_too_few(problem):
+        if has_too_few_peers(problem):
             within = f" and height at most {problem.max_height}" if problem.max_height else ""
             yield ProvedBound(Fraction(0), f"{covers} a rank{within}", "count of ranks in reach")

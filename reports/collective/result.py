@@ -49,7 +49,7 @@ class Result(Metrics):
             "max_peers": problem.max_peers,
             "bottleneck": limit and bottleneck_keys(limit),
             "ring_algbw": rings and rings.single,
-            "ring_bound": rings and rings.ceiling,
+            "ring_bound": rings and rings.bound,
         }
         if self.simulation:
             figures["simulation"] = self.simulation.to_dict()

@@ -90,11 +90,11 @@ def _against_rings(algbw: Fraction, rings: RingFigures) -> _Rows:
         return f"{float(algbw / other):.2f}x"
 
     yield "vs rings", f"{times(rings.single)} one ring ({decimal(rings.single)} GB/s)"
-    if rings.ceiling and rings.single < algbw <= rings.ceiling:
+    if rings.bound and rings.single < algbw <= rings.bound:
         yield "", "several rings side by side might match it"
-    elif rings.ceiling and rings.single < rings.ceiling < algbw:
-        ceiling = f"at most {decimal(rings.ceiling)} GB/s"
-        yield "", f"{times(rings.ceiling)} or more any set of parallel rings ({ceiling})"
+    elif rings.bound and rings.single < rings.bound < algbw:
+        bound = f"at most {decimal(rings.bound)} GB/s"
+        yield "", f"{times(rings.bound)} or more any set of parallel rings ({bound})"
 
 
 def _schedule(result: Metrics) -> _Rows:

@@ -27,7 +27,7 @@ def fitted_program(
             return schedule, write_program(problem, schedule, target, settings)
         except LimitError as error:
             refusals.append(error)
-    remedy = "; a schedule with fewer peers may fit (--max-peers)"
+    remedy = f"; a schedule with fewer peers may fit ({option('max_peers')})"
     raise LimitError(f"{refusals[0]}{remedy * refusals[0].fewer_peers_help}")
 
 

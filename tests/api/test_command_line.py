@@ -136,6 +136,13 @@ def test_help_and_verify_load_no_solver(tmp_path):
         assert not loaded & {"numba", "numpy", "scipy", "pyomo", "cvxpy", "highspy"}
 
 
+def test_a_preset_loads_no_file_reader():
+    words = [sys.executable, "-X", "importtime", *COMMAND[1:], "topology", "dgx-a100:2"]
+    loaded = subprocess.run(words, capture_output=True, text=True, check=True).stderr
+    assert "tightcut.instances.collective.hardware.presets" in loaded
+    assert "readers.hosts" not in loaded
+
+
 @pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals")
 def test_progress_and_ctrl_c(tmp_path):
     path = written(tmp_path, "old")

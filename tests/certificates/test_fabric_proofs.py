@@ -7,7 +7,7 @@ import pytest
 import tightcut
 from tightcut.certificates.collective.flows import FlowProof, RankFlow
 from tightcut.certificates.collective.rails import SharedHops, rail_algbw
-from tightcut.certificates.collective.upgrades import UpgradeLimits
+from tightcut.certificates.collective.upgrades import UpgradeBounds
 from tightcut.collective.stating import state_problem
 from tightcut.instances.collective.changes import Candidate
 from tightcut.instances.collective.problem import Collective
@@ -58,13 +58,13 @@ def test_flows_must_fit_the_changed_fabric(changes, replacements, cause):
         FlowProof(PAIR, [TO_A, TO_B]).attained_after(changes, replacements)
 
 
-def test_a_proof_holds_only_for_its_ceiling():
-    limits = UpgradeLimits(PAIR, [Candidate(0, 2, Fraction(1), Fraction(2))], Fraction(3))
+def test_a_proof_holds_only_for_its_cutoff():
+    limits = UpgradeBounds(PAIR, [Candidate(0, 2, Fraction(1), Fraction(2))], Fraction(3))
     limits.add(Certificate(frozenset([0])))
     proof = prove(limits.program(Fraction(10)), None, Clock()).proof
-    assert limits.proved_ceiling(Fraction(10), proof) == 10
+    assert limits.proved_cutoff(Fraction(10), proof) == 10
     with pytest.raises(tightcut.CheckError):
-        limits.proved_ceiling(Fraction(9), proof)
+        limits.proved_cutoff(Fraction(9), proof)
     with pytest.raises(tightcut.CheckError, match="budget"):
         limits.cost([2])
 

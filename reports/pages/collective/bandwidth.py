@@ -16,7 +16,6 @@ from tightcut.reports.pages.kit import drawing
 from tightcut.reports.pages.kit.content import Picture, Table
 from tightcut.reports.text import decimal
 from tightcut.schedules.collective.schedule import Schedule
-from tightcut.schedules.collective.solution import MAX_CHUNKS
 from tightcut.solvers.clock import Clock
 from tightcut.solvers.collective.baselines.schedules import baseline_variants, baselines
 from tightcut.solvers.collective.latency.simulation import Simulator, fastest_among
@@ -105,19 +104,9 @@ class Curves:
             if self.is_searched:
                 seconds = fastest_among(simulators, size)[1].seconds
             else:
-                seconds = _guessed_seconds(simulators[0], size)
+                seconds = simulators[0].guessed(size).seconds
             rates.append(size / seconds / 1e9)
         return rates
-
-
-def _guessed_seconds(simulator: Simulator, size: int) -> float:
-    """With one chunk, or with as many as hide their overhead behind the transfers."""
-    seconds = simulator.run(size, 1).seconds
-    transfers, overhead = simulator.floor(size, 0), simulator.floor(0)
-    chunks = int(min(MAX_CHUNKS, transfers / overhead if overhead else size))
-    if chunks < 2 or seconds < 1.02 * transfers:  # A gain of under 2% would not show.
-        return seconds
-    return min(seconds, simulator.run(size, chunks).seconds)
 
 
 def bandwidth_picture(curves: Curves) -> Picture:

@@ -12,10 +12,10 @@ from tightcut.solvers.collective.packing.combinatorial import narrowest_cuts
 
 
 class RingFigures(NamedTuple):
-    """The algbw of one well-routed ring, and a ceiling for any number of rings side by side."""
+    """The algbw of one well-routed ring, and a bound for any number of rings side by side."""
 
     single: Fraction
-    ceiling: Fraction | None
+    bound: Fraction | None
 
 
 def ring_figures(problem: Problem) -> RingFigures | None:

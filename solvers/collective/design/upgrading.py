@@ -12,7 +12,7 @@ from typing import NamedTuple
 import highspy
 import numpy as np
 
-from tightcut.certificates.collective.upgrades import UpgradeLimits
+from tightcut.certificates.collective.upgrades import UpgradeBounds
 from tightcut.certificates.linear_program import LinearProgram
 from tightcut.instances.collective.changes import Candidate, additions
 from tightcut.schedules.collective.solution import Certificate
@@ -54,7 +54,7 @@ def best_plan(what_if: WhatIf, candidates: Sequence[Candidate], budget: Fraction
     for cutoff in sorted(cutoff for cutoff in search.out_of_reach if cutoff < bound):
         attempt = prove(limits.program(cutoff), None, clock.within(clock.seconds_left / 2))
         if attempt.is_complete:
-            bound = limits.proved_ceiling(cutoff, attempt.proof)
+            bound = limits.proved_cutoff(cutoff, attempt.proof)
             break
         stop = Stop.GAVE_UP if stop is Stop.FINISHED else stop
     cost, program = limits.cost(search.counts), limits.program(search.beaten)
@@ -64,7 +64,7 @@ def best_plan(what_if: WhatIf, candidates: Sequence[Candidate], budget: Fraction
 class _ThresholdSearch:
     def __init__(self, what_if: WhatIf, candidates: Sequence[Candidate], budget: Fraction) -> None:
         self.what_if, self.candidates = what_if, candidates
-        self.limits = UpgradeLimits(what_if.problem, candidates, budget)
+        self.limits = UpgradeBounds(what_if.problem, candidates, budget)
         self.known: set[object] = set()
         self.covers = what_if.base.covers
         self.learn([what_if.base.certificate])

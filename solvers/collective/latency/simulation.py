@@ -73,6 +73,15 @@ class Simulator:
         seconds = _simulate(*routing, self._parts * (size / chunks), *links, period, waiting)
         return Timing(size, seconds + (chunks - count) * period, chunks)
 
+    def guessed(self, size: int) -> Timing:
+        """The better of one chunk and as many as hide their overhead behind the transfers."""
+        whole, transfers = self.run(size, 1), self.floor(size, 0)
+        hidden = transfers / self._overhead_time if self._overhead_time else size
+        chunks = int(min(MAX_CHUNKS, hidden))
+        if chunks < 2 or whole.seconds < 1.02 * transfers:  # Under 2% is not worth a second run.
+            return whole
+        return min(whole, self.run(size, chunks), key=lambda timing: timing.seconds)
+
     def fastest(self, size: int) -> Timing:
         """The best number of chunks among the powers of two, by climbing from a guess."""
         most = _power_of_two(min(MAX_CHUNKS, size))

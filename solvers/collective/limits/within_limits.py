@@ -6,7 +6,7 @@ from contextlib import suppress
 from fractions import Fraction
 
 from tightcut.certificates.collective.cut import crossing
-from tightcut.certificates.collective.peers import are_too_few, peer_cut_bound
+from tightcut.certificates.collective.peers import has_too_few_peers, peer_cut_bound
 from tightcut.instances.collective.problem import Problem
 from tightcut.schedules.collective.schedule import Schedule, Tree
 from tightcut.schedules.collective.solution import HeightProof
@@ -42,7 +42,7 @@ def add_quick_bounds(search: Search) -> bool:
     problem = search.problem
     if problem.max_peers:
         search.add_cut(_tightest_peer_cut(search))
-        if are_too_few(problem):
+        if has_too_few_peers(problem):
             return False
     if problem.max_height:
         prover = HeightProver(problem, search.certificate.cut)

@@ -97,8 +97,8 @@ def test_bridged_pairs_share_the_link_between_cpus(tmp_path):
     path = written(tmp_path, smi_matrix(rows, ["0-15", "0-15", "16-31", "16-31"]))
     topology = tightcut.load_topology(path, cpu_rate=10)
     assert tightcut.solve(topology).algbw == 20  # Half of the message crosses each way.
-    assert not any("--cpu-rate" in assumption for assumption in topology.assumptions)
-    assert any("--pcie-rate" in assumption for assumption in topology.assumptions)
+    assert not any("cpu_rate=" in assumption for assumption in topology.assumptions)
+    assert any("pcie_rate=" in assumption for assumption in topology.assumptions)
 
 
 @pytest.mark.parametrize(

@@ -227,7 +227,7 @@ def test_a_damaged_log_gives_only_rates_that_it_holds():
     [
         (nccl_xml()[:-40], {}, "cut off"),
         (nccl_xml(lambda gpu: nvlink(f"g{gpu ^ 1}", 13)), {}, "13 links .* at most 12"),
-        (nccl_xml(lambda gpu: nvlink(f"g{gpu ^ 1}", 1), sm=999), {}, "--gpu or --nvlink-rate"),
+        (nccl_xml(lambda gpu: nvlink(f"g{gpu ^ 1}", 1), sm=999), {}, "gpu=.*nvlink_rate="),
         (nccl_xml().replace('"g1"', '"g0"'), {}, "two GPUs have the bus id"),
         ('<!DOCTYPE a [<!ENTITY b "c">]><system/>', {}, "entities"),
         ("<graphs/>", {}, "NCCL_TOPO_DUMP_FILE"),
@@ -243,7 +243,7 @@ def test_a_damaged_log_gives_only_rates_that_it_holds():
         (
             samples.SLURM,
             {"link_rate": 1, "gpu": "h100"},
-            "--gpu applies only to .*, not to a Slurm",
+            "gpu=.* applies only to .*, not to a Slurm",
         ),
         (samples.ASTRA.replace("25, ", ""), {}, "2 entries for 3 dimensions"),
         (samples.ASTRA.replace("3, 2, 3", "9999, 9999, 9"), {}, "limit of 200,000"),
@@ -251,7 +251,7 @@ def test_a_damaged_log_gives_only_rates_that_it_holds():
         (samples.SIMAI[: samples.SIMAI.index("1 3 ")], {}, "promises 4 links, but 3"),
         (samples.GML[:-3], {}, "cut off"),
         ("graph [" + "a [" * 200, {}, "too deeply"),
-        (samples.GML.replace("bandwidth", "colour"), {}, "line 7: .*--link-rate"),
+        (samples.GML.replace("bandwidth", "colour"), {}, "line 7: .*link_rate="),
         (samples.CABLES.replace("node2,leaf1", "node2,node2"), {}, "line 3: .*itself"),
         ("a,b,1\nb,c,x\n", {}, "line 2: bandwidth"),
         ("source,target,bandwidth (gb/s)\na,b,1\n", {}, "bits or bytes"),

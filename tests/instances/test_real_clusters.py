@@ -63,13 +63,13 @@ def test_sample(name, options, ranks, algbw, noticed):
 @pytest.mark.parametrize(
     ("name", "options", "remedy"),
     [
-        ("nccl-xml/azure_ndv4_skeleton.xml", {}, "skeleton.*--gpu"),
-        ("nccl-xml/azure_ncv4_a100_pcie_self_links.xml", {}, "line 5: .*itself.*--nvlink pairs"),
-        ("rocm-smi/mi350x_8gpu_showtopo.txt", {}, "--gpu"),
-        ("ibnetdiscover/ibsim_2sw_4hca.net", {}, "--link-rate"),
-        ("slurm/doc_linkspeed_four_spines.conf", {}, "no unit.*--link-rate"),
-        ("slurm/disconnected_trunks.conf", {"link_rate": 1}, "3 parts.*--add-root"),
-        ("nccl-tests/allreduce_gb200_nvl72.log", {}, "tightcut efficiency"),
+        ("nccl-xml/azure_ndv4_skeleton.xml", {}, "skeleton.*gpu="),
+        ("nccl-xml/azure_ncv4_a100_pcie_self_links.xml", {}, "line 5: .*itself.*nvlink='pairs'"),
+        ("rocm-smi/mi350x_8gpu_showtopo.txt", {}, "gpu="),
+        ("ibnetdiscover/ibsim_2sw_4hca.net", {}, "link_rate="),
+        ("slurm/doc_linkspeed_four_spines.conf", {}, "no unit.*link_rate="),
+        ("slurm/disconnected_trunks.conf", {"link_rate": 1}, "3 parts.*add_root=True"),
+        ("nccl-tests/allreduce_gb200_nvl72.log", {}, "tightcut.efficiency"),
     ],
 )
 def test_what_is_missing_is_named(name, options, remedy):

@@ -56,7 +56,7 @@ def test_the_columns_tell_the_collectives_of_several_runs_apart(tmp_path):
 
 
 def test_a_run_that_beats_the_model_says_so(tmp_path):
-    assert "--in-network" in tightcut.efficiency("dgx-a100", written(tmp_path, LOG)).summary()
+    assert "in_network=" in tightcut.efficiency("dgx-a100", written(tmp_path, LOG)).summary()
 
 
 @pytest.mark.parametrize(

@@ -62,7 +62,7 @@ def test_a_clos_is_as_good_as_one_switch(family):
 
 @pytest.mark.parametrize(
     ("sizes", "cause"),
-    [((100, 8, 64), "no multiple"), ((64, 8, 63), "even"), ((10**9, 8, 64), "--gpus")],
+    [((100, 8, 64), "no multiple"), ((64, 8, 63), "even"), ((10**9, 8, 64), "gpus=")],
 )
 def test_clusters_that_cannot_be(sizes, cause):
     with pytest.raises(tightcut.InputError, match=cause):

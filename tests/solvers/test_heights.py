@@ -179,16 +179,16 @@ def test_an_allreduce_needs_only_the_radius():
 def test_peers_that_cannot_be_found_get_a_reason():
     result = tightcut.solve(fabric("habc", [], [("h", leaf, 1) for leaf in "abc"]), max_peers=2)
     assert (result.status, result.stop) == ("unknown", "gave-up")
-    assert "raise --max-peers" in result.summary()
+    assert "raise max_peers=" in result.summary()
 
 
 @pytest.mark.parametrize(
     ("options", "cause"),
     [
-        ({"max_height": 0}, "--max-height must be from 1"),
-        ({"max_peers": -2}, "--max-peers must be from 1"),
+        ({"max_height": 0}, "max_height= must be from 1"),
+        ({"max_peers": -2}, "max_peers= must be from 1"),
         ({"max_height": 2, "method": "flow-lp"}, "use auto or column-generation"),
-        ({"max_height": 2, "groups": [tightcut.Group("allgather", [0, 1])]}, "not to --groups"),
+        ({"max_height": 2, "groups": [tightcut.Group("allgather", [0, 1])]}, "not to groups="),
     ],
 )
 def test_bad_limits(options, cause):

@@ -18,7 +18,7 @@ WAFER = '[[sweep]]\nfamily = "wafer"\n'
 
 
 def planned(folder, text):
-    return [order.run for order in read_plan(written(folder, text, "s.toml")).orders.values()]
+    return [spec.run for spec in read_plan(written(folder, text, "s.toml")).specs.values()]
 
 
 def test_lists_ranges_templates_and_seeds_multiply(tmp_path):

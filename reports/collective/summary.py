@@ -7,9 +7,10 @@ from fractions import Fraction
 from typing import TYPE_CHECKING
 
 from tightcut.instances.collective.topology import Topology
-from tightcut.reports.collective.fabric_text import bottleneck_text, link_lines
-from tightcut.reports.collective.figures import Figures
-from tightcut.reports.collective.limits import Bottleneck
+from tightcut.instances.errors import option
+from tightcut.reports.collective import fabric_text as words
+from tightcut.reports.collective.bottleneck import Bottleneck
+from tightcut.reports.collective.metrics import Metrics
 from tightcut.reports.text import counted, decimal, first_few, labelled, percent, plain, rate
 from tightcut.schedules.collective.solution import Solution
 from tightcut.schedules.status import Status, Stop
@@ -19,17 +20,10 @@ if TYPE_CHECKING:
 
 _Rows = Iterator[tuple[str, str]]
 
-_STOPS = {
-    Stop.TIME_LIMIT: "the time ran out; --time-limit sets how much there is",
-    Stop.INFEASIBLE: "the solver calls the model infeasible, which is not proved",
-    Stop.GAVE_UP: "the solver gave up",
-}
-_NO_PEERS = "no way was found to join the ranks with so few peers; raise --max-peers"
 
-
-def summarise(result: Figures, rings: RingFigures | None) -> str:
+def summarise(result: Metrics, rings: RingFigures | None) -> str:
     solution = result.solution
-    title = f"{result.collective} on {counted(result.ranks, 'rank')}"
+    title = words.title(solution.problem)
     if result.status is not Status.UNKNOWN or solution.stop is not Stop.FINISHED:
         title += f": {result.status}"
     rows = [*_rates(result)]
@@ -43,7 +37,7 @@ def summarise(result: Figures, rings: RingFigures | None) -> str:
     return "\n".join([title, *labelled(rows)])
 
 
-def _rates(result: Figures) -> _Rows:
+def _rates(result: Metrics) -> _Rows:
     solution, verdict, effort = result.solution, result.verdict, result.effort
     if result.algbw:
         busbw = f", busbw {decimal(result.busbw)} GB/s" if result.busbw else ""
@@ -72,19 +66,23 @@ def _rates(result: Figures) -> _Rows:
         yield "gap", f"{percent(result.gap)} of the bound; the optimum lies in between"
     if effort.solver_bound and result.status is not Status.OPTIMAL:
         yield "unproved", f"the solver's own bound is {decimal(effort.solver_bound)} GB/s"
-    if solution.stop in _STOPS and result.status is not Status.OPTIMAL:
+    if solution.stop is not Stop.FINISHED and result.status is not Status.OPTIMAL:
         yield "stopped", why_stopped(solution)
 
 
 def why_stopped(solution: Solution) -> str:
     if solution.problem.max_peers and solution.stop is Stop.GAVE_UP and not solution.schedule:
-        return _NO_PEERS
-    return _STOPS.get(solution.stop, "none was found")
+        return f"no way was found to join the ranks with so few peers; raise {option('max_peers')}"
+    return {
+        Stop.TIME_LIMIT: f"the time ran out; {option('time_limit')} sets how much there is",
+        Stop.INFEASIBLE: "the solver calls the model infeasible, which is not proved",
+        Stop.GAVE_UP: "the solver gave up",
+    }.get(solution.stop, "none was found")
 
 
 def _limit(limit: Bottleneck, topology: Topology) -> _Rows:
-    yield "limited by", bottleneck_text(limit, topology)
-    yield from (("", text) for text in link_lines(limit.links, 8))
+    yield "limited by", words.bottleneck_text(limit, topology)
+    yield from (("", text) for text in words.link_lines(limit.links, 8))
 
 
 def _against_rings(algbw: Fraction, rings: RingFigures) -> _Rows:
@@ -92,14 +90,14 @@ def _against_rings(algbw: Fraction, rings: RingFigures) -> _Rows:
         return f"{float(algbw / other):.2f}x"
 
     yield "vs rings", f"{times(rings.single)} one ring ({decimal(rings.single)} GB/s)"
-    if rings.ceiling and rings.single < algbw <= rings.ceiling:
+    if rings.bound and rings.single < algbw <= rings.bound:
         yield "", "several rings side by side might match it"
-    elif rings.ceiling and rings.single < rings.ceiling < algbw:
-        ceiling = f"at most {decimal(rings.ceiling)} GB/s"
-        yield "", f"{times(rings.ceiling)} or more any set of parallel rings ({ceiling})"
+    elif rings.bound and rings.single < rings.bound < algbw:
+        bound = f"at most {decimal(rings.bound)} GB/s"
+        yield "", f"{times(rings.bound)} or more any set of parallel rings ({bound})"
 
 
-def _schedule(result: Figures) -> _Rows:
+def _schedule(result: Metrics) -> _Rows:
     solution = result.solution
     if (schedule := solution.schedule) is not None:
         parts = [counted(len(schedule.trees), "tree")] if schedule.trees else []

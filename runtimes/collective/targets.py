@@ -10,7 +10,7 @@ from typing import Any
 
 from tightcut.instances.collective.problem import Collective, Problem
 from tightcut.instances.collective.timing import size_text
-from tightcut.instances.errors import CheckError, InputError, quoted
+from tightcut.instances.errors import CheckError, InputError, option, quoted
 from tightcut.runtimes.collective.chunks import (
     LimitError,
     Shape,
@@ -26,8 +26,8 @@ from tightcut.runtimes.collective.mscclpp.writer import to_plan
 from tightcut.schedules.collective.schedule import Schedule
 
 _MSCCL_MAX_BYTES = 1 << 30  # MSCCL sets scratch aside for this size when it starts.
-_PLAN_OFFSET_BYTES = 1 << 32
-_PLAN_ALIGNMENT = 16
+_PLAN_OFFSET_BYTES = 1 << 32  # MSCCL++ keeps offsets in 32 bits.
+_PLAN_ALIGNMENT = 16  # Bytes; the executor's default.
 _ASTRA_NAMES = {
     Collective.ALLGATHER: "all-gather",
     Collective.REDUCE_SCATTER: "reduce-scatter",
@@ -47,7 +47,7 @@ class Target(StrEnum):
 
 @dataclass(frozen=True)
 class Settings:
-    """`hosts` gives each rank's host, for MSCCL++."""
+    """How a program is to be written. `hosts` gives each rank's host, for MSCCL++."""
 
     in_place: bool
     instances: int = 1
@@ -78,7 +78,9 @@ def check_supported(problem: Problem, schedule: Schedule, target: Target) -> Non
     if target is Target.CHAKRA:
         return
     if operation is None:
-        raise LimitError("collectives: a file holds one collective on all ranks, not --groups")
+        raise LimitError(
+            f"collectives: a file holds one collective on all ranks, not {option('groups')}"
+        )
     collective = operation.collective
     if operation.demands or (collective.is_divided and len(set(operation.shards_or_equal)) > 1):
         raise LimitError("equal parts: its collectives have no unequal shards or demands")
@@ -94,7 +96,7 @@ def write_program(
     """For MSCCL in any dialect, or MSCCL++. Raises `LimitError` if the schedule does not fit."""
     chunks = least_chunks(problem, schedule) * settings.instances
     if chunks > msccl.MAX_OFFSET:
-        raise LimitError(over_limit("chunks in a buffer", chunks, msccl.MAX_OFFSET))
+        raise over_limit("chunks in a buffer", chunks, msccl.MAX_OFFSET)
     collective, ranks = problem.operations[0].collective, len(problem.topology.ranks)
     shape = Shape(collective, ranks, chunks, settings.in_place)
     if target is Target.MSCCLPP:
@@ -144,7 +146,8 @@ def _xml(
     largest = settings.max_size or (_MSCCL_MAX_BYTES if dialect.is_original else 0)
     if largest and settings.min_size > largest:
         raise InputError(
-            f"--min-size is above {size_text(largest)}, the default --max-size; give that too"
+            f"{option('min_size')} is above {size_text(largest)}, the default "
+            f"{option('max_size')}; give that too"
         )
     attributes = {
         "name": f"tightcut_{dialect.word_for(shape.collective)}",
@@ -155,7 +158,7 @@ def _xml(
     program = in_chunks(problem, schedule, shape, longest)
     algorithm, stages = to_msccl(program, dialect, settings.instances, attributes)
     if limit := exceeded_limit(algorithm, shape, dialect):
-        raise LimitError(limit)
+        raise limit
     figures = {
         "chunks": shape.chunks,
         "stages": stages,
@@ -205,7 +208,7 @@ def _plan(problem: Problem, schedule: Schedule, shape: Shape, settings: Settings
 
 
 def _sizes(shape: Shape, least: int, most: int, multiple: str) -> str:
-    """In words. A `least` or `most` of zero is no bound."""
+    """In words, the calls that a program is used for. A `least` or `most` of zero is no bound."""
     placement = "in-place" if shape.in_place else "out-of-place"
     text = f"{placement} calls whose whole message is a multiple of {multiple}"
     if least:

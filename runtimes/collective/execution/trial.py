@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from tightcut.instances.collective.problem import Operation, Problem
-from tightcut.instances.errors import InputError
+from tightcut.instances.errors import InputError, option
 from tightcut.instances.exact import whole
 from tightcut.runtimes.collective.execution import layout
 from tightcut.runtimes.collective.execution.distributed import execute_in_processes
@@ -23,9 +23,9 @@ from tightcut.runtimes.processes import Backend
 from tightcut.schedules.collective.schedule import Schedule, Transfer, Tree
 from tightcut.schedules.collective.solution import MAX_CHUNKS
 
-MAX_MESSAGES = 30_000_000
+MAX_MESSAGES = 30_000_000  # Each takes about 100 bytes in the programs.
 _USUAL_ELEMENTS = 1 << 24  # Over all ranks, when the user gives no length.
-_USUAL_MESSAGES = 1_000_000
+_USUAL_MESSAGES = 1_000_000  # The most that the default number of chunks may make.
 _PLACES = {
     Backend.LOCAL: "all ranks in one process",
     Backend.MPI: "a process for each rank, over MPI",
@@ -64,7 +64,8 @@ class Execution:
         ]
         if self.idle:
             lines.append(
-                f"  {self.idle:,} trees or routes carry no element at this length (--length)"
+                f"  {self.idle:,} trees or routes carry no element at this length "
+                f"({option('length')})"
             )
         return "\n".join(lines)
 
@@ -85,8 +86,8 @@ def run_trial(
     usual_chunks: int | None = None,
     on_step: Callable[[float], None] | None = None,
 ) -> Execution:
-    """Without `chunks` it takes `usual_chunks` or 4, or fewer if that is too many messages."""
-    hops = sum(len(tree.routes) for tree in schedule.trees) + len(schedule.transfers)
+    """Run a schedule, by default in `usual_chunks` or 4, or fewer if that is too many messages."""
+    hops = schedule.route_uses
     if chunks is None:
         chunks = max(1, min(usual_chunks or 4, _USUAL_MESSAGES // hops))
     chunks = whole(chunks, "the number of chunks", 1, max(1, min(MAX_CHUNKS, MAX_MESSAGES // hops)))

@@ -40,15 +40,20 @@ class CountingClock:
 
     Every time limit and default budget is then a number of readings, so a search stops at the same
     step on any machine, under any load, whether its kernels are compiled or not.
+
+    An LP or MILP solver takes the time left for real seconds. So a test that needs an answer within
+    a limit sets `tick` to a whole second, and the limit to hundreds.
     """
 
-    TICK = 2**-10  # About what a small step of a search takes, and exact in binary.
-
     def __init__(self):
+        self.reset()
+
+    def reset(self):
         self.seconds = 0.0
+        self.tick = 2**-10  # About what a small step of a search takes, and exact in binary.
 
     def monotonic(self):
-        self.seconds += self.TICK
+        self.seconds += self.tick
         return self.seconds
 
     def advance(self, seconds):
@@ -70,7 +75,7 @@ def _counting_clock():
 def clock(_counting_clock, monkeypatch):
     """The solvers' clock, at zero. To end a search at some step, `advance` it in `progress`."""
     monkeypatch.setattr("tightcut.solvers.clock._uncounted_seconds", 0.0)
-    _counting_clock.seconds = 0.0
+    _counting_clock.reset()
     return _counting_clock
 
 

@@ -56,9 +56,10 @@ def test_the_default_is_shallow_where_that_is_cheap(preset, collective):
     assert tightcut.run(result).correct
 
 
-def test_an_allreduce_with_unequal_roots_gets_shallower():
+def test_an_allreduce_with_unequal_roots_gets_shallower(clock):
+    clock.tick = 1
     slow = tightcut.load_topology("dgx-a100:2").with_bandwidth("gpu0", "nvswitch0", 150)
-    result = tightcut.solve(slow, "allreduce", shallow=True, time_limit=0.1)
+    result = tightcut.solve(slow, "allreduce", shallow=True, time_limit=100)
     assert (result.status, result.algbw) == ("optimal", Fraction(1325, 8))
     assert result.height < tightcut.solve(slow, "allreduce", shallow=False).height
 
@@ -96,9 +97,10 @@ def test_all_to_all_within_a_height_against_every_path(seed):
 
 @pytest.mark.parametrize("seed", cases(range(12), quick=4))
 @pytest.mark.parametrize("collective", ["broadcast", "reduce-scatter", "allreduce"])
-def test_limits_with_switches_that_copy(seed, collective):
+def test_limits_with_switches_that_copy(seed, collective, clock):
+    clock.tick = 1
     data = random_fabric(seed, smart=True, duplex=True, most_gpus=4)
-    result = tightcut.solve(data, collective, max_height=2, time_limit=2)
+    result = tightcut.solve(data, collective, max_height=2, time_limit=2000)
     if result.status != "infeasible":
         assert result.height <= 2
         assert tightcut.run(result).correct

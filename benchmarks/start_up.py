@@ -8,10 +8,11 @@ from measure import Report, command, compile_kernels
 
 EXAMPLE = Path(__file__).parent.parent / "examples" / "topo.txt"
 # Of each kind of preset, the sizes up to 64 GPUs that take longest.
-PRESETS = """dgx1 dgx2 dgx-a100:2 dgx-a100:8 dgx-h100:2 dgx-h100:8 dgx-b200:2 dgx-b200:8 mi250 mi250:2
-mi250:3 mi250:4 mi300x:2 mi300x:3 mi300x:8 tpu-v3:8x8 tpu-v4:4x4x4 tpu-v5e:8x8 tpu-v5p:4x4x4
-tpu-v6e:8x8 torus:64 torus:7x9 torus:8x8 mesh:4x4x4 hypercube:6 switch:64 fat-tree:64,radix=8
-rail-optimised:8 rail-only:8 dragonfly:64,radix=8 fred-mesh fred-a fred-b fred-c fred-d"""
+PRESETS = """dgx1 dgx2 dgx-a100:2 dgx-a100:8 dgx-h100:2 dgx-h100:8 dgx-b200:2 dgx-b200:8 mi250
+mi250:2 mi250:3 mi250:4 mi300x:2 mi300x:3 mi300x:8 tpu-v3:8x8 tpu-v4:4x4x4 tpu-v5e:8x8
+tpu-v5p:4x4x4 tpu-v6e:8x8 torus:64 torus:7x9 torus:8x8 mesh:4x4x4 hypercube:6 switch:64
+fat-tree:64,radix=8 rail-optimised:8 rail-only:8 dragonfly:64,radix=8 fred-mesh fred-a fred-b
+fred-c fred-d"""
 
 
 def cold(*words: object) -> float:

@@ -91,6 +91,7 @@ def always_compiling() -> Iterator[None]:
 class Kernel(Generic[Arguments, Returned]):
     is_eager: ClassVar[bool] = os.environ.get("TIGHTCUT_ALWAYS_COMPILE", "0") != "0"
     is_disabled: ClassVar[bool] = os.environ.get("NUMBA_DISABLE_JIT", "0") != "0"
+    compilations: ClassVar[int] = 0
     _is_numba_started: ClassVar[bool] = False
     _all_interpreted_seconds: ClassVar[float] = 0.0
 
@@ -147,6 +148,7 @@ class Kernel(Generic[Arguments, Returned]):
         import numba
 
         if not self._is_cached:
+            Kernel.compilations += 1
             _announce_compiling()
         for own in _reached_from(self._function)[1:]:
             _register(own)

@@ -22,8 +22,10 @@ from tightcut.solvers.backends.modellers import DEFAULT_SOLVER
 from tightcut.solvers.clock import Clock, Progress
 from tightcut.solvers.collective.methods import METHODS, solve, start
 from tightcut.solvers.collective.search import MethodName, Options, Search
+from tightcut.solvers.kernel import always_compiling
 
 
+@always_compiling()
 def compare(
     topology: TopologySource,
     collective: str | None = None,
@@ -68,7 +70,7 @@ def compare(
 
 
 def _warm_up(problem: Problem, method: MethodName, clock: Clock) -> None:
-    """Run the method on two ranks, so that its times leave out loading libraries."""
+    """Run the method on two ranks, so that its times leave out loading libraries and kernels."""
     pair = state_problem("mesh:2", problem.operations[0].collective)
     if not METHODS[method].obstacle(pair):
         solve(Search(pair, clock, Options(method)))

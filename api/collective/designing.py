@@ -11,12 +11,12 @@ from tightcut.reports.collective.design.rails import Design, RailComparison, Uni
 # For each option, its default and what that is. The prices are those of Wang et al. for 400 Gb/s.
 # The watts are not confirmed from the paper, but their ratio gives its savings.
 _DEFAULTS = {
-    "domain-rate": (450, "a GPU has {} GB/s within its domain"),
-    "link-rate": (50, "a GPU has {} GB/s to the network"),
-    "port-price": (694, "a switch port costs ${}"),
-    "transceiver-price": (199, "a transceiver costs ${}"),
-    "port-watts": (18, "a switch port draws {} W"),
-    "transceiver-watts": (9, "a transceiver draws {} W"),
+    "domain_rate": (450, "a GPU has {} GB/s within its domain"),
+    "link_rate": (50, "a GPU has {} GB/s to the network"),
+    "port_price": (694, "a switch port costs ${}"),
+    "transceiver_price": (199, "a transceiver costs ${}"),
+    "port_watts": (18, "a switch port draws {} W"),
+    "transceiver_watts": (9, "a transceiver draws {} W"),
 }
 _MAX_UNIT_COST = 10**9
 
@@ -50,23 +50,25 @@ def rails(
     if count % size:
         raise InputError(f"{option('gpus', count)} is no multiple of {option('domain', size)}")
 
-    def figure(option: str, given: Number | None) -> Fraction:
-        default, meaning = _DEFAULTS[option]
+    def figure(keyword: str, given: Number | None) -> Fraction:
+        default, meaning = _DEFAULTS[keyword]
         if given is None:
-            assumptions.append(f"{meaning.format(default)} (--{option})")
+            assumptions.append(f"{meaning.format(default)} ({option(keyword)})")
             return Fraction(default)
-        if option.endswith("rate"):
-            return parse_rate(given, f"--{option}")
-        if (value := positive(given, f"--{option}")) > _MAX_UNIT_COST:
-            raise InputError(f"--{option} must be at most {_MAX_UNIT_COST:,}, not {quoted(given)}")
+        if keyword.endswith("rate"):
+            return parse_rate(given, option(keyword))
+        if (value := positive(given, option(keyword))) > _MAX_UNIT_COST:
+            raise InputError(
+                f"{option(keyword)} must be at most {_MAX_UNIT_COST:,}, not {quoted(given)}"
+            )
         return value
 
-    rates = figure("domain-rate", domain_rate), figure("link-rate", link_rate)
+    rates = figure("domain_rate", domain_rate), figure("link_rate", link_rate)
     prices = UnitCosts(
-        figure("port-price", port_price), figure("transceiver-price", transceiver_price)
+        figure("port_price", port_price), figure("transceiver_price", transceiver_price)
     )
     power = UnitCosts(
-        figure("port-watts", port_watts), figure("transceiver-watts", transceiver_watts)
+        figure("port_watts", port_watts), figure("transceiver_watts", transceiver_watts)
     )
     clusters = [
         RailCluster(count // size, size, *rates, has_spines) for has_spines in (True, False)

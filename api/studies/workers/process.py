@@ -6,11 +6,9 @@ import os
 import re
 import shutil
 import signal
-import sys
 import threading
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from fractions import Fraction
 from pathlib import Path
 from typing import Any
@@ -28,6 +26,7 @@ from tightcut.instances.errors import (
 from tightcut.instances.files import write_whole
 from tightcut.reports.studies.run import Outcome, Run
 from tightcut.schedules.status import Status
+from tightcut.solvers.kernel import Kernel
 from tightcut.studies.families.family import Family, family_named
 from tightcut.studies.workers.specification import InputFile, RunSpec
 
@@ -49,12 +48,12 @@ def main() -> None:
     spec = msgspec.json.decode(Path(SPEC).read_bytes(), type=RunSpec)
     family = family_named(spec.run.family)
     called = spec.with_paths({file.written: input_path(file) for file in spec.files})
+    Kernel.is_eager = True  # Methods are timed as they run on large instances.
     if called.method == spec.run.method:  # A policy from a file sees only the user's instances.
         _warm_up(family, called)
     try:
-        with _compilations() as compiled:
-            run = _perform(family, spec, called)
-        if compiled:  # That has spoilt the timing, and used up some of the time limit.
+        compiled, run = Kernel.compilations, _perform(family, spec, called)
+        if Kernel.compilations > compiled:  # The tiny instance missed one, so the timing is spoilt.
             run = _perform(family, spec, called)
     except MemoryError:
         run = replace(spec.run, outcome=Outcome.OUT_OF_MEMORY, error="memory was refused")
@@ -83,18 +82,6 @@ def _warm_up(family: Family, run: Run) -> None:
     )
     with suppress(TightcutError):
         family.solve(family.load(tiny.parameters, tiny.seed).subject, tiny)
-
-
-@contextmanager
-def _compilations() -> Iterator[list[object]]:
-    """The kernels that are compiled meanwhile, which the tiny instance has not reached."""
-    if "numba" not in sys.modules:
-        yield []
-        return
-    from numba.core import event
-
-    with event.install_recorder("numba:compile") as recorder:
-        yield recorder.buffer
 
 
 def _mark_start(spec: RunSpec) -> None:

@@ -6,7 +6,7 @@ import json
 import logging
 import subprocess
 import sys
-from contextlib import redirect_stderr, redirect_stdout
+from contextlib import chdir, redirect_stderr, redirect_stdout
 from pathlib import Path
 from unittest.mock import patch
 
@@ -26,7 +26,7 @@ def shared_file(name):
     return path
 
 
-def command(*arguments):
+def command(*arguments, cwd="."):
     """Run a command line in this process, which spares the imports of a new one."""
     from tightcut.cli import main
 
@@ -35,7 +35,7 @@ def command(*arguments):
     level, thresholds = logger.level, gc.get_threshold()
     with patch.object(sys, "argv", words), redirect_stdout(output), redirect_stderr(messages):
         try:
-            with pytest.raises(SystemExit) as stop:
+            with chdir(cwd), pytest.raises(SystemExit) as stop:
                 main()
         finally:  # A command takes the process for its own.
             logger.setLevel(level)

@@ -63,7 +63,7 @@ class Search(ABC, Generic[Problem, Candidate]):
     ) -> None:
         self.problem: Final = problem
         self.clock: Final = clock
-        self.options: Final = options or Options()
+        self.options = options or Options()  # A family narrows its type to its own options.
         self.effort: Final = effort or Effort()
         self.stop = Stop.FINISHED
         self._incumbent: Incumbent[Candidate] | None = None

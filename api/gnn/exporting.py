@@ -3,7 +3,7 @@
 import logging
 
 from tightcut.gnn.opening import opened
-from tightcut.instances.errors import choose
+from tightcut.instances.errors import choose, option
 from tightcut.instances.files import FilePath
 from tightcut.reports.gnn.execution import Export
 from tightcut.reports.gnn.result import Result
@@ -20,6 +20,7 @@ def export(partition: Result | FilePath, to: str, path: FilePath) -> Export:
     target, result = choose(Target, to, "format"), opened(partition)
     ids, first = result.ids, int(target is Target.METIS and result.ids[0] == 1)
     if target is not Target.CSV and list(ids) != list(range(first, first + len(ids))):
-        log.info("the ids are not 0, 1, 2..., so rows follow their order; --to csv keeps the ids")
+        as_csv = option("to", Target.CSV)
+        log.info("the ids are not 0, 1, 2..., so rows follow their order; %s keeps the ids", as_csv)
     write_partition(target, path, ids, result.parts or [], result.part_count)
     return Export(str(target), str(path), len(ids), result.part_count)

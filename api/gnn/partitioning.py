@@ -1,31 +1,33 @@
 """`partition` and `formulate`."""
 
-import math
 from dataclasses import replace
-from fractions import Fraction
 from typing import Any, Unpack
 
 from tightcut.certificates.gnn.verdict import check
-from tightcut.gnn.stating import ProblemOptions, Stated, state_problem
-from tightcut.instances.errors import InputError, choose
+from tightcut.gnn.stating import ProblemOptions, state_problem
+from tightcut.instances.errors import InputError, choose, option
 from tightcut.instances.exact import whole
 from tightcut.instances.files import FilePath
-from tightcut.instances.gnn.graph import integers
+from tightcut.instances.gnn.graph import integers, packed
 from tightcut.instances.gnn.loading import GraphSource
 from tightcut.instances.gnn.problem import MAX_SEED, MAX_VERTICES
-from tightcut.instances.gnn.vertex_data import load_assignment
 from tightcut.reports.gnn.result import Findings, Result
 from tightcut.solvers.backends.model_files import write_model
 from tightcut.solvers.backends.modellers import DEFAULT_SOLVER
 from tightcut.solvers.clock import Clock, Progress
 from tightcut.solvers.effort import Effort
 from tightcut.solvers.gnn import methods
-from tightcut.solvers.gnn.bounds import proving as bounds
-from tightcut.solvers.gnn.partitioning.partitioners import require_kahip
+from tightcut.solvers.gnn.bounds.proving import check_bound_size, oversized_program, prove_bounds
 from tightcut.solvers.gnn.partitioning.shuffle_refinement import ShuffleModel, check_shuffle_size
-from tightcut.solvers.gnn.search import Bound, Job, Method, Objective
-from tightcut.solvers.kernel import Indices
-from tightcut.solvers.milp_options import check_milp_options
+from tightcut.solvers.gnn.partitioning.weighted import WeightedGraph
+from tightcut.solvers.gnn.search import (
+    Bound,
+    MethodName,
+    Objective,
+    PartitionOptions,
+    PartitionSearch,
+)
+from tightcut.solvers.search import find_method
 
 
 def partition(
@@ -68,65 +70,41 @@ def partition(
         progress: Called now and then with the stage and the part of it done, or None.
     """
     clock, effort = Clock.start(time_limit, progress), Effort()
-    chosen, proof = choose(Method, method, "method"), choose(Bound, bound, "bound")
+    chosen, proof = choose(MethodName, method, "method"), choose(Bound, bound, "bound")
     refines = choose(Objective, objective, "objective") is Objective.SHUFFLE
     seed = whole(seed, "the seed", 0, MAX_SEED)
-    roots = None if roots is None else whole(roots, "--roots", 1, MAX_VERTICES)
-    if assignment is not None and chosen is Method.AUTO:
-        chosen = Method.GIVEN
-    if (assignment is not None) != (chosen is Method.GIVEN):
-        raise InputError("--assignment goes with --method given, and with no other")
-    if chosen is Method.KAHIP:
-        require_kahip()
-    check_milp_options(chosen, solver, write_model)
+    roots = None if roots is None else whole(roots, option("roots"), 1, MAX_VERTICES)
+    if assignment is not None and chosen is MethodName.AUTO:
+        chosen = MethodName.GIVEN
+    if (assignment is not None) != (chosen is MethodName.GIVEN):
+        given = option("method", MethodName.GIVEN)
+        raise InputError(f"{option('assignment')} goes with {given}, and with no other")
+    how = PartitionOptions(chosen, solver, write_model, seed, proof, roots, assignment)
+    find_method(methods.METHODS, None, how)  # Reading a graph can take minutes, so refuse first.
     with effort.timing("build"):
-        stated = state_problem(graph, parts, seed, clock, refines, **options)
-    job = Job(stated.weighted, clock, chosen, seed, solver, write_model, effort)
-    bounds.check_sizes(job.problem, chosen, proof, roots)
+        weighted, sampler, counts = state_problem(graph, parts, seed, clock, refines, **options)
+    search, findings = PartitionSearch(weighted, clock, how, effort), Findings()
+    check_bound_size(search.problem, how)
     if refines:
-        check_shuffle_size(
-            len(job.problem.ids), job.problem.part_count, len(stated.sampler.fanouts)
-        )
-    findings = Findings()
+        check_shuffle_size(search.problem)
     with effort.timing("solve"):
-        if assignment is None:
-            methods.find_partition(job)
-        else:
-            _adopt(job, load_assignment(job.weighted.graph, assignment, job.problem.part_count))
-        if refines:
-            findings = Findings(shuffled_rows=_refine(job, stated))
+        methods.find_partition(search)
+        if refines and counts is not None and search.best is not None:
+            model = ShuffleModel(weighted, sampler, counts)
+            before, refined = search.best, model.refined(search.best, seed, clock)
+            findings = Findings(shuffled_rows=(model.rows(before), model.rows(refined)))
+            search = search.restarted_from(refined)
         # A baseline must stay what it is, even if the proof comes upon something better.
-        improve = chosen in (Method.AUTO, Method.MILP) and not refines
-        bounds.prove_bounds(job, proof, roots, improve=improve)
-    return _checked(job, findings)
+        prove_bounds(search, improve=chosen in (MethodName.AUTO, MethodName.MILP) and not refines)
+    return _checked(search, findings)
 
 
-def _adopt(job: Job, parts: Indices) -> None:
-    if not job.offer(parts):
-        heaviest = int(job.weighted.part_loads(parts).max())
-        share = -(-job.problem.total_weight // job.problem.part_count)
-        needed = math.ceil(Fraction(1000 * (heaviest - share), share)) / 1000
-        raise InputError(
-            f"a part of the assignment weighs {heaviest:,}, above the limit of "
-            f"{job.problem.limit:,}; give --imbalance {needed}"
-        )
-
-
-def _refine(job: Job, stated: Stated) -> tuple[float, float] | None:
-    if job.parts is None or stated.counts is None:
-        return None
-    model = ShuffleModel(job.weighted, stated.sampler, stated.counts)
-    before = model.rows(job.parts)
-    job.parts = model.refined(job.parts, job.seed, job.clock)
-    return before, model.rows(job.parts)
-
-
-def _checked(job: Job, findings: Findings) -> Result:
-    """The one way from a solver's work to a result."""
-    job.clock.report("checking")
-    with job.effort.timing("check"):
-        solution = job.solution
-        return Result(solution, check(solution), job.effort, findings)
+def _checked(search: PartitionSearch, findings: Findings) -> Result:
+    """The one way from a search to a result."""
+    search.clock.report("checking")
+    with search.effort.timing("check"):
+        solution = search.solution
+        return Result(solution, check(solution), search.effort, findings)
 
 
 class Formulation:
@@ -136,9 +114,9 @@ class Formulation:
     they cost.
     """
 
-    def __init__(self, stated: Stated) -> None:
-        self._stated = stated
-        self._milp = methods.build_milp(self._job(None))
+    def __init__(self, weighted: WeightedGraph) -> None:
+        self._weighted = weighted
+        self._milp = methods.build_milp(self._search())
 
     @property
     def model(self) -> Any:
@@ -150,22 +128,28 @@ class Formulation:
 
     def solve(self, solver: str = DEFAULT_SOLVER, *, time_limit: float | None = None) -> Result:
         """Solve the model as it now stands, decode it and check the partition."""
-        job = replace(self._job(time_limit), solver=solver)
-        with job.effort.timing("solve"):
-            methods.solve_milp(job, self._milp)
-        return self._certified(job)
+        search = self._search(solver, time_limit)
+        with search.effort.timing("solve"):
+            methods.solve_milp(search, self._milp)
+        return self._certified(search)
 
     def decode(self) -> Result:
         """The checked partition in a model that you have solved yourself."""
-        return self._certified(replace(self._job(None), parts=integers(self._milp.decode())))
+        search, parts = self._search(), integers(self._milp.decode())
+        if not search.offer(parts):  # The checker says which part is too heavy.
+            check(replace(search.solution, parts=packed(parts)))
+        return self._certified(search)
 
-    def _job(self, time_limit: float | None) -> Job:
-        return Job(self._stated.weighted, Clock.start(time_limit), Method.MILP)
+    def _search(
+        self, solver: str = DEFAULT_SOLVER, time_limit: float | None = None
+    ) -> PartitionSearch:
+        options = PartitionOptions(MethodName.MILP, solver)
+        return PartitionSearch(self._weighted, Clock.start(time_limit), options)
 
-    def _certified(self, job: Job) -> Result:
-        with job.effort.timing("solve"):
-            bounds.prove_bounds(job, Bound.AUTO, improve=False)
-        return _checked(job, Findings())
+    def _certified(self, search: PartitionSearch) -> Result:
+        with search.effort.timing("solve"):
+            prove_bounds(search, improve=False)
+        return _checked(search, Findings())
 
 
 def formulate(
@@ -173,5 +157,6 @@ def formulate(
 ) -> Formulation:
     """The integer program, unsolved. The arguments are as for `partition`."""
     stated = state_problem(graph, parts, whole(seed, "the seed", 0, MAX_SEED), Clock(), **options)
-    bounds.check_sizes(stated.weighted.problem, Method.MILP, Bound.AUTO, None)
-    return Formulation(stated)
+    if reason := oversized_program(stated.weighted.problem):
+        raise InputError(f"the integer program is too large: {reason}")
+    return Formulation(stated.weighted)

@@ -11,14 +11,13 @@ from tightcut.collective.solving import solve
 from tightcut.gnn.opening import opened
 from tightcut.gnn.planning import plans
 from tightcut.instances.collective.loading import TopologySource, load_topology
-from tightcut.instances.errors import InputError, TightcutError
+from tightcut.instances.errors import InputError, TightcutError, option
 from tightcut.instances.exact import whole
 from tightcut.instances.files import FilePath
 from tightcut.reports.gnn.result import Result
 from tightcut.schedules.collective.solution import Certificate
 from tightcut.schedules.gnn.solution import Placement
 from tightcut.solvers.clock import Clock, Progress
-from tightcut.solvers.gnn.methods import SEARCH_SECONDS
 from tightcut.solvers.gnn.placing import best_placement
 from tightcut.solvers.gnn.sampling.splitting import traffic
 
@@ -41,9 +40,10 @@ def place(
     The traffic between parts is counted on fresh mini-batches, with `row_bytes` in each row. The
     time of a placement is that of its best all-to-all schedule, which the checker verifies.
     """
-    clock = Clock.start(SEARCH_SECONDS if time_limit is None else time_limit, progress)
+    clock = Clock.start(time_limit, progress)
+    clock = clock.budget(0.5) if time_limit is None else clock
     result, fabric = opened(partition), load_topology(topology)
-    row_bytes = whole(row_bytes, "--row-bytes", 1, _MAX_ROW_BYTES)
+    row_bytes = whole(row_bytes, option("row_bytes"), 1, _MAX_ROW_BYTES)
     if not result.part_count <= len(fabric.ranks) <= MAX_RANKS:
         raise InputError(
             f"the fabric has {len(fabric.ranks):,} ranks; {result.part_count} parts need at least "
@@ -53,21 +53,21 @@ def place(
     rows = np.sum([traffic(each).sum(axis=0) for each in plans(result, batches, seed=seed)], axis=0)
     if not rows.any():
         raise InputError("the parts send each other nothing, so any placement will do")
-    judged: dict[tuple[int, ...], Placement] = {}
+    tried: dict[tuple[int, ...], Placement] = {}
 
-    def judge(ranks: Sequence[int]) -> tuple[Fraction, Certificate]:
+    def evaluate(ranks: Sequence[int]) -> tuple[Fraction, Certificate]:
         demands = rank_demands(rows.tolist(), ranks, len(fabric.ranks))
         shuffle = solve(fabric, "alltoall", demands=demands)
         if not shuffle.algbw:
             raise TightcutError("no schedule was found for the shuffle")
-        judged[tuple(ranks)] = Placement(ranks, rows.tolist(), batches, row_bytes, shuffle.solution)
+        tried[tuple(ranks)] = Placement(ranks, rows.tolist(), batches, row_bytes, shuffle.solution)
         return max(map(sum, demands)) / shuffle.algbw, shuffle.solution.certificate
 
-    ranks, is_exhaustive = best_placement(rows, fabric, judge, seed, clock)
-    in_order = check_placement(judged[tuple(range(result.part_count))], result.part_count)
+    ranks, is_exhaustive = best_placement(rows, fabric, evaluate, seed, clock)
+    in_order = check_placement(tried[tuple(range(result.part_count))], result.part_count)
     return Result(
-        replace(result.solution, placement=judged[ranks]),
-        replace(result.verdict, shuffle=check_placement(judged[ranks], result.part_count)),
+        replace(result.solution, placement=tried[ranks]),
+        replace(result.verdict, shuffle=check_placement(tried[ranks], result.part_count)),
         result.effort,
         replace(
             result.findings, seconds_in_order=in_order.seconds, is_best_placement=is_exhaustive

@@ -6,7 +6,7 @@ from itertools import islice
 import numpy as np
 
 from tightcut.gnn.opening import opened
-from tightcut.instances.errors import InputError, quoted
+from tightcut.instances.errors import InputError, option, quoted
 from tightcut.instances.exact import Number, exact, whole
 from tightcut.instances.files import FilePath
 from tightcut.instances.gnn.graph import Graph, integers
@@ -34,9 +34,11 @@ def parts_of(result: Result) -> Indices:
 
 def cache_rows(cache: Number, vertices: int) -> int:
     """The rows that each GPU caches, from their share of all vertices."""
-    share = exact(cache, "--cache")
+    share = exact(cache, option("cache"))
     if not 0 <= share <= 1:
-        raise InputError(f"--cache is a share of the vertices from 0 to 1, not {quoted(cache)}")
+        raise InputError(
+            f"{option('cache')} is a share of the vertices from 0 to 1, not {quoted(cache)}"
+        )
     return int(share * vertices)
 
 
@@ -54,6 +56,6 @@ def plans(
 
     `cache` is the share of all vertices whose features each part keeps on its GPU.
     """
-    result, count = opened(partition), whole(batches, "--batches", 1, MAX_BATCHES)
+    result, count = opened(partition), whole(batches, option("batches"), 1, MAX_BATCHES)
     splitter = splitter_of(sampler_of(result, seed), parts_of(result), result.part_count, cache)
     return map(splitter.plans, islice(splitter.sampler.batches(Stream.FRESH), count))

@@ -7,7 +7,7 @@ import numpy as np
 from tightcut.certificates.gnn.plan import check_plans
 from tightcut.gnn.planning import DEFAULT_CACHE, parts_of, sampler_of, splitter_of
 from tightcut.gnn.training import Model, in_processes
-from tightcut.instances.errors import InputError, choose
+from tightcut.instances.errors import InputError, choose, option
 from tightcut.reports.gnn.execution import Execution
 from tightcut.reports.gnn.result import Result
 from tightcut.runtimes import processes
@@ -17,15 +17,15 @@ from tightcut.solvers.clock import Clock, Progress
 from tightcut.solvers.gnn.sampling.sampler import Stream
 from tightcut.solvers.gnn.sampling.splitting import Splitter, traffic
 
-_BATCHES = 3
-_WIDTH = 8
+# A fault in a plan shows in any mini-batch and at any width, so both are small.
+_BATCHES, _WIDTH = 3, 8
 
 
 def run_partition(result: Result, backend: str, seed: int, progress: Progress | None) -> Execution:
     """Plan some fresh mini-batches, have the checker pass the plans, and execute them."""
     chosen, clock = choose(Backend, backend, "back end"), Clock(progress=progress)
     if chosen is Backend.MPI:
-        raise InputError("a partition runs with --backend local or torch")
+        raise InputError(f"a partition runs with {option('backend', 'local')} or torch")
     processes.require(chosen)
     sampler, parts = sampler_of(result, seed), parts_of(result)
     splitter = splitter_of(sampler, parts, result.part_count, DEFAULT_CACHE)

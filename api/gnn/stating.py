@@ -2,10 +2,9 @@
 
 import logging
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any, TypedDict, Unpack
+from typing import Any, NamedTuple, TypedDict, Unpack
 
-from tightcut.instances.errors import choose
+from tightcut.instances.errors import choose, option
 from tightcut.instances.exact import Number, whole
 from tightcut.instances.gnn.graph import packed
 from tightcut.instances.gnn.loading import GraphSource, load_graph
@@ -20,11 +19,11 @@ from tightcut.instances.gnn.vertex_data import load_training_set
 from tightcut.solvers.clock import Clock
 from tightcut.solvers.gnn.partitioning.weighted import WeightedGraph
 from tightcut.solvers.gnn.sampling.presampling import (
+    SAMPLED_WEIGHTS,
     Counts,
     Load,
-    fixed_weights,
     presample,
-    sampled_weights,
+    weights_of,
 )
 from tightcut.solvers.gnn.sampling.sampler import Sampler
 
@@ -57,8 +56,9 @@ _DEFAULTS: dict[str, Any] = {
 }
 
 
-@dataclass(frozen=True)
-class Stated:
+class Stated(NamedTuple):
+    """`counts` are those of pre-sampling, if there was any."""
+
     weighted: WeightedGraph
     sampler: Sampler
     counts: Counts | None
@@ -80,35 +80,35 @@ def state_problem(
     weights = choose(Weights, chosen["weights"], "weights")
     load = choose(Load, chosen["load"], "load")
     imbalance = checked_imbalance(chosen["imbalance"])
-    epochs = whole(given["epochs"], "--epochs", 1, _MAX_EPOCHS) if "epochs" in given else None
+    epochs = whole(given["epochs"], option("epochs"), 1, _MAX_EPOCHS) if "epochs" in given else None
     reading = {name: given[name] for name in ("directed", "format", "vertices") if name in given}
     graph = load_graph(source, **reading)
     part_count = checked_part_count(parts, len(graph.ids))
     train = packed(load_training_set(graph, given["train"], seed)) if "train" in given else None
     sampling = checked_sampling(chosen["fanouts"], chosen["batch_size"], train)
 
-    is_sampled = weights in (Weights.NODE, Weights.GSPLIT)
+    is_sampled = weights in SAMPLED_WEIGHTS
     assumptions = list(graph.assumptions)
     has_own = graph.edge_weights is not None or graph.vertex_weights is not None
     if has_own and "weights" not in given:
-        assumptions.append("that the graph's own weights do not count (--weights given)")
+        own = option("weights", Weights.GIVEN)
+        assumptions.append(f"that the graph's own weights do not count ({own})")
     if is_sampled or needs_counts:
         usual = {
-            "train": "that every vertex is a training target (--train)",
-            "fanouts": f"fan-outs of {','.join(map(str, sampling.fanouts))} (--fanouts)",
-            "batch_size": f"mini-batches of {sampling.batch_size} targets (--batch-size)",
+            "train": "that every vertex is a training target",
+            "fanouts": f"fan-outs of {','.join(map(str, sampling.fanouts))}",
+            "batch_size": f"mini-batches of {sampling.batch_size} targets",
         }
-        assumptions += [text for name, text in usual.items() if name not in given]
+        assumptions += [
+            f"{text} ({option(name)})" for name, text in usual.items() if name not in given
+        ]
     for assumption in assumptions:
         log.info("assuming %s", assumption)
 
     sampler, counts = Sampler(graph, sampling, seed), None
     if is_sampled or needs_counts:
-        counts = presample(sampler, clock.within(clock.seconds_left / 3), epochs)
-    if counts is not None and is_sampled:
-        loads, costs = sampled_weights(sampler, counts, weights, load)
-    else:
-        loads, costs = fixed_weights(graph, weights)
+        counts = presample(sampler, clock.share(1 / 3), epochs)
+    loads, costs = weights_of(sampler, counts, weights, load)
     problem = Problem(
         graph.ids,
         packed(graph.tails),

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from tightcut.gnn.opening import opened
 from tightcut.gnn.planning import DEFAULT_CACHE, parts_of, sampler_of, splitter_of
-from tightcut.instances.errors import InputError, choose, quoted
+from tightcut.instances.errors import InputError, choose, option, quoted
 from tightcut.instances.exact import Number, exact, positive, whole
 from tightcut.instances.files import FilePath
 from tightcut.instances.gnn.features import load_features
@@ -62,11 +62,11 @@ def train(
     processes.require(Backend.TORCH)
     request = {
         "models": [chosen := choose(Model, model, "model")],
-        "epochs": whole(epochs, "--epochs", 1, _MAX_EPOCHS),
-        "hidden": whole(hidden, "--hidden", 1, _MAX_WIDTH),
-        "learning_rate": float(positive(learning_rate, "--learning-rate")),
-        "weight_decay": _below_one(weight_decay, "--weight-decay"),
-        "dropout": _below_one(dropout, "--dropout"),
+        "epochs": whole(epochs, option("epochs"), 1, _MAX_EPOCHS),
+        "hidden": whole(hidden, option("hidden"), 1, _MAX_WIDTH),
+        "learning_rate": float(positive(learning_rate, option("learning_rate"))),
+        "weight_decay": _below_one(weight_decay, option("weight_decay")),
+        "dropout": _below_one(dropout, option("dropout")),
     }
     result = opened(partition)
     sampler = sampler_of(result, seed)

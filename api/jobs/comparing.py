@@ -4,11 +4,10 @@ from collections.abc import Iterable
 from typing import Any, Unpack
 
 from tightcut.certificates.jobs.verdict import judge, proved_bounds
-from tightcut.instances.errors import InputError, choose, quoted
+from tightcut.instances.errors import InputError, choose, option, quoted
 from tightcut.instances.exact import Number, whole
 from tightcut.instances.jobs.generator import is_workload
 from tightcut.instances.jobs.loading import MAX_SEED, TraceSource
-from tightcut.instances.jobs.problem import Objective, Problem
 from tightcut.instances.jobs.trace import left_out_text
 from tightcut.jobs.stating import (
     ProblemOptions,
@@ -20,10 +19,10 @@ from tightcut.jobs.stating import (
 )
 from tightcut.reports.jobs.comparison import Comparison
 from tightcut.reports.jobs.result import Result
-from tightcut.schedules.jobs.solution import Certificate, Schedule, Solution
+from tightcut.schedules.jobs.solution import Solution
 from tightcut.solvers.clock import Clock, Progress
 from tightcut.solvers.effort import Effort
-from tightcut.solvers.jobs.offline import Offline, search_monitor
+from tightcut.solvers.jobs.methods import certify_mean_wait
 from tightcut.solvers.jobs.online.placement import Placement, placer
 from tightcut.solvers.jobs.online.policies import Policy, PolicyName, PolicySource, find_policy
 from tightcut.solvers.jobs.online.simulator import simulate
@@ -31,7 +30,6 @@ from tightcut.solvers.jobs.online.simulator import simulate
 DEFAULT_SEEDS = 5
 MAX_SEEDS = 1000
 MAX_JOBS_HELD = 20_000_000
-MAX_JOBS_TO_PROVE = 12
 
 
 def compare(
@@ -65,7 +63,10 @@ def compare(
     if count * len(chosen) * len(problem.jobs) > MAX_JOBS_HELD:
         raise InputError(f"jobs x policies x seeds is above the limit of {MAX_JOBS_HELD:,}")
     if count > 1 and not is_random:
-        log.info("every seed gives the same schedules of this trace; --noise makes them differ")
+        log.info(
+            "every seed gives the same schedules of this trace; %s makes them differ",
+            option("noise"),
+        )
     Clock.start(time_limit)  # A bad limit is refused before the work.
     clock, place = Clock(progress=progress), placer(problem.cluster, rule)
     results: dict[str, list[Result]] = {policy.name: [] for policy in chosen}
@@ -82,7 +83,7 @@ def compare(
             runs.append((name, schedule, effort))
         if run == first or is_workload(trace):
             schedules = [schedule for _, schedule, _ in runs]
-            certificate = _certify(problem, schedules, Clock.start(time_limit, progress))
+            certificate = certify_mean_wait(problem, schedules, Clock.start(time_limit, progress))
             clock.step("checking")
             bounds = proved_bounds(problem, certificate)
         for name, schedule, effort in runs:
@@ -100,13 +101,3 @@ def _distinct(sources: Iterable[PolicySource] | None) -> list[Policy]:
     if repeated := [name for name in names if names.count(name) > 1]:
         raise InputError(f"two policies are called {quoted(repeated[0])}; give each its own name")
     return policies
-
-
-def _certify(problem: Problem, schedules: list[Schedule], clock: Clock) -> Certificate:
-    offline = Offline(problem, Objective.MEAN_WAIT)
-    for schedule in schedules:
-        offline.offer(schedule, "policy")
-    offline.price(clock)
-    if len(problem.jobs) <= MAX_JOBS_TO_PROVE:
-        offline.prove(search_monitor(clock))
-    return offline.certificate

@@ -11,8 +11,9 @@ from tightcut.jobs.stating import ProblemOptions, announce, state_problem
 from tightcut.reports.jobs.result import Result
 from tightcut.solvers.backends.modellers import DEFAULT_SOLVER
 from tightcut.solvers.clock import Clock, Progress
-from tightcut.solvers.jobs.offline import Method, Offline, search_monitor
-from tightcut.solvers.milp_options import check_milp_options
+from tightcut.solvers.jobs.methods import METHODS
+from tightcut.solvers.jobs.search import MethodName, ScheduleOptions, ScheduleSearch
+from tightcut.solvers.search import find_method
 
 
 def solve(
@@ -42,18 +43,11 @@ def solve(
     The other arguments are as for `simulate`.
     """
     clock = Clock.start(time_limit, progress)
-    goal, chosen = choose(Objective, objective, "objective"), choose(Method, method, "method")
-    check_milp_options(chosen, solver, write_model)
-    offline = Offline(announce(state_problem(trace, seed, **options)), goal)
-    if chosen is Method.MILP:
-        from tightcut.formulations.jobs.milp import check_milp_size
-
-        check_milp_size(offline.problem)
-    with offline.effort.timing("solve"):
-        offline.try_policies(clock)
-        offline.price(clock)
-        limited = search_monitor(clock)
-        if chosen is Method.MILP:
-            offline.solve_milp(solver, write_model, limited)
-        offline.prove(limited)
-    return checked(offline.solution, clock, offline.effort)
+    goal, chosen = choose(Objective, objective, "objective"), choose(MethodName, method, "method")
+    how = ScheduleOptions(chosen, solver, write_model, objective=goal)
+    problem = state_problem(trace, seed, **options)
+    run, search = find_method(METHODS, problem, how).run, ScheduleSearch(problem, clock, how)
+    announce(problem)
+    with search.effort.timing("solve"):
+        run(search)
+    return checked(search.solution, clock, search.effort)

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 from typing import TypedDict, Unpack
 
-from tightcut.instances.errors import InputError
+from tightcut.instances.errors import InputError, option
 from tightcut.instances.exact import Number, exact, whole
 from tightcut.instances.jobs.generator import is_workload
 from tightcut.instances.jobs.loading import MAX_SEED, TraceSource, load_trace
@@ -43,12 +43,13 @@ def state_problem(
     nodes, per_node, assumed = options.get("nodes"), options.get("gpus_per_node"), []
     if nodes is None:
         if not is_workload(source):
-            raise InputError("say how large the cluster is, with --nodes and --gpus-per-node")
+            size = f"{option('nodes')} and {option('gpus_per_node')}"
+            raise InputError(f"say how large the cluster is, with {size}")
         nodes = _WORKLOAD_NODES
-        assumed.append(f"{nodes} nodes (--nodes)")
+        assumed.append(f"{nodes} nodes ({option('nodes')})")
     if per_node is None:
         per_node = USUAL_GPUS_PER_NODE
-        assumed.append(f"{per_node} GPUs per node (--gpus-per-node)")
+        assumed.append(f"{per_node} GPUs per node ({option('gpus_per_node')})")
     cluster = make_cluster(nodes, per_node)
     trace = load_trace(
         source,
@@ -57,7 +58,7 @@ def state_problem(
         requested_times=options.get("requested_times", False),
     )
     if (first := options.get("first")) is not None:
-        count = whole(first, "--first", 1, MAX_JOBS)
+        count = whole(first, option("first"), 1, MAX_JOBS)
         later = {AFTER_FIRST: len(trace.jobs) - count} if count < len(trace.jobs) else {}
         trace = replace(trace, jobs=trace.jobs[:count], left_out={**trace.left_out, **later})
     problem = make_problem(trace, cluster, options.get("starved_after", STARVED_AFTER))

@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from tightcut.certificates.wafer.verdict import check_wafer
+from tightcut.instances.errors import choose
 from tightcut.instances.exact import whole
 from tightcut.instances.wafer.flows import Problem
 from tightcut.instances.wafer.strategy import StrategySource, make_strategy, strategies
@@ -14,12 +15,13 @@ from tightcut.reports.wafer.result import Result, WaferResult
 from tightcut.reports.wafer.survey import Case, Survey
 from tightcut.schedules.status import Status
 from tightcut.schedules.wafer.file import problem_to_json
-from tightcut.schedules.wafer.solution import Goal, WaferSolution
+from tightcut.schedules.wafer.solution import WaferSolution
 from tightcut.solvers.backends.modellers import DEFAULT_SOLVER
-from tightcut.solvers.clock import Progress
+from tightcut.solvers.clock import Clock, Progress
+from tightcut.solvers.effort import Effort
 from tightcut.solvers.wafer import routing
-from tightcut.solvers.wafer.search import Job
-from tightcut.wafer.routing import make_job, solve, start_clock
+from tightcut.solvers.wafer.search import MethodName, RoutingOptions
+from tightcut.wafer.routing import solve, start_clock
 
 MAX_SURVEYED_PORTS = 1024
 
@@ -56,7 +58,8 @@ def route_strategy(
     switch = make_switch(degrees.workers if ports is None else ports, middles)
     degrees.check_fits(switch.ports, "ports" if per_switch is None else "NPUs on the wafer")
     problem, clock = Problem(switch, degrees.phases()), start_clock(time_limit, progress)
-    return _route(make_job(problem, Goal.ROUTE, method, solver, clock), per_switch)
+    options = RoutingOptions(choose(MethodName, method, "method"), solver)
+    return _route(problem, clock, options, per_switch)
 
 
 def survey(
@@ -74,7 +77,7 @@ def survey(
     ports = whole(ports, "ports", 2, MAX_SURVEYED_PORTS)
     sizes = middles if isinstance(middles, Iterable) else [middles]
     distinct = dict.fromkeys(make_switch(ports, m).middles for m in sizes)
-    cases = []
+    cases, options = [], RoutingOptions(wants_minimal=False)
     for m in distinct:
         for workers in range(2, ports + 1):
             if progress:
@@ -82,22 +85,23 @@ def survey(
             for strategy in strategies(workers):
                 for phase in strategy.phases():
                     problem = Problem(make_switch(workers, m), (phase,))
-                    job = Job(problem, clock=start_clock(time_limit, None), wants_minimal=False)
-                    result = _route(job, per_switch)
+                    result = _route(problem, start_clock(time_limit, None), options, per_switch)
                     is_missed = result.status is Status.FEASIBLE and result.method != "polynomial"
                     cases.append(Case(m, strategy, phase.name, result.status, is_missed))
     return Survey(ports, per_switch, cases)
 
 
-def _route(template: Job, per_switch: int | None) -> Result | WaferResult:
-    """The job's own problem, or with `per_switch` the same phases on a two-level wafer."""
+def _route(
+    problem: Problem, clock: Clock, options: RoutingOptions, per_switch: int | None
+) -> Result | WaferResult:
+    """The problem's own switch, or with `per_switch` the same phases on a two-level wafer."""
     if per_switch is None:
-        return solve(template)
-    switch, effort = template.problem.switch, template.effort
+        return solve(problem, clock, options)
+    switch, effort = problem.switch, Effort()
     wafer = make_wafer(switch.ports, per_switch, switch.middles)
-    wafer = replace(wafer, phases=template.problem.phases)
+    wafer = replace(wafer, phases=problem.phases)
     with effort.timing("solve"):
-        switches = [routing.route(replace(template, problem=own)) for own in wafer.problems()]
+        switches = [routing.route(own, clock, options, effort) for own in wafer.problems()]
     solution = WaferSolution(wafer, switches)
     with effort.timing("check"):
         return WaferResult(solution, check_wafer(solution), effort)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from enum import StrEnum
 
 from tightcut.certificates.wafer.verdict import check
-from tightcut.instances.errors import InputError, choose
+from tightcut.instances.errors import choose
 from tightcut.instances.exact import whole
 from tightcut.instances.files import FilePath
 from tightcut.instances.wafer.documents import Source
@@ -16,9 +16,9 @@ from tightcut.reports.wafer.result import Result
 from tightcut.schedules.wafer.solution import Goal
 from tightcut.solvers.backends.modellers import DEFAULT_SOLVER
 from tightcut.solvers.clock import Clock, Progress
-from tightcut.solvers.milp_options import check_milp_options
-from tightcut.solvers.wafer import remedies, routing
-from tightcut.solvers.wafer.search import DEFAULT_SECONDS, Job, Method
+from tightcut.solvers.effort import Effort
+from tightcut.solvers.wafer import routing
+from tightcut.solvers.wafer.search import MethodName, RoutingOptions
 
 
 class _Remedy(StrEnum):
@@ -52,13 +52,8 @@ def route(
         progress: Called now and then with the stage and the part of it done, or None.
     """
     problem = load_problem(flows, middles, dead)
-    job = make_job(problem, Goal.ROUTE, method, solver, start_clock(time_limit, progress))
-    if write_model is not None:
-        check_milp_options(job.method, solver, write_model)
-        if len(problem.phases) != 1 or not problem.phases[0].flows:
-            raise InputError("--write-model needs just one phase, with flows in it")
-        job.model_path = write_model
-    return solve(job)
+    options = RoutingOptions(choose(MethodName, method, "method"), solver, write_model)
+    return solve(problem, start_clock(time_limit, progress), options)
 
 
 def remedy(
@@ -82,11 +77,9 @@ def remedy(
     """
     goal = Goal(choose(_Remedy, by, "remedy"))
     problem = load_problem(flows, middles, dead)
-    job = make_job(problem, goal, method, solver, start_clock(time_limit, progress))
-    if job.method is Method.MILP and goal in (Goal.UNICAST, Goal.PLACEMENT):
-        raise InputError(f"the milp covers rounds and middles; for {goal}, use --method auto")
-    job.seed = whole(seed, "the seed", 0, 2**63)
-    return solve(job)
+    chosen, seed = choose(MethodName, method, "method"), whole(seed, "the seed", 0, 2**63)
+    options = RoutingOptions(chosen, solver, seed=seed, goal=goal)
+    return solve(problem, start_clock(time_limit, progress), options)
 
 
 def switch(ports: int, middles: int = 3) -> Network:
@@ -95,19 +88,15 @@ def switch(ports: int, middles: int = 3) -> Network:
 
 
 def start_clock(time_limit: float | None, progress: Progress | None) -> Clock:
-    return Clock.start(DEFAULT_SECONDS if time_limit is None else time_limit, progress)
+    clock = Clock.start(time_limit, progress)
+    return clock.budget(0.5) if time_limit is None else clock
 
 
-def make_job(problem: Problem, goal: Goal, method: str, solver: str, clock: Clock) -> Job:
-    job = Job(problem, goal, choose(Method, method, "method"), clock, solver)
-    check_milp_options(job.method, solver)
-    return job
-
-
-def solve(job: Job) -> Result:
-    """The one way from a job to a result."""
-    with job.effort.timing("solve"):
-        solution = routing.route(job) if job.goal is Goal.ROUTE else remedies.remedy(job)
-    job.clock.report("checking")
-    with job.effort.timing("check"):
-        return Result(solution, check(solution), job.effort)
+def solve(problem: Problem, clock: Clock, options: RoutingOptions) -> Result:
+    """The one way from a problem to a result."""
+    effort = Effort()
+    with effort.timing("solve"):
+        solution = routing.route(problem, clock, options, effort)
+    clock.report("checking")
+    with effort.timing("check"):
+        return Result(solution, check(solution), effort)

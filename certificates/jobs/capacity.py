@@ -11,7 +11,7 @@ from fractions import Fraction
 
 from tightcut.instances.jobs.problem import Cluster, Problem
 
-MAX_BLOCK_SIZES_TRIED = 64
+MAX_BLOCK_SIZES_TRIED = 64  # The sizes of the jobs that take the most GPU time.
 
 
 def blocks(cluster: Cluster, gpus: int, block: int) -> int:
@@ -22,8 +22,8 @@ def blocks(cluster: Cluster, gpus: int, block: int) -> int:
     return whole_nodes * (cluster.gpus_per_node // block) + rest // block
 
 
-def telling_blocks(problem: Problem, most: int) -> list[int]:
-    """1, and those sizes of block that say something more, the most heavily loaded first."""
+def useful_blocks(problem: Problem, most: int) -> list[int]:
+    """1, and the sizes of block that limit some job more than 1 does, the most loaded first."""
     cluster, time_by_size = problem.cluster, Counter[int]()
     for size, duration in zip(problem.sizes, problem.durations, strict=True):
         time_by_size[size] += duration
@@ -46,7 +46,7 @@ def makespan_bound(problem: Problem) -> int:
     cluster = problem.cluster
     jobs = list(zip(problem.submits, problem.durations, problem.sizes, strict=True))
     bound = max(submit + duration for submit, duration, _ in jobs)
-    for block in telling_blocks(problem, most=4):
+    for block in useful_blocks(problem, most=4):
         held = {size: blocks(cluster, size, block) for size in set(problem.sizes)}
         changes: defaultdict[int, int] = defaultdict(int)
         for submit, duration, size in jobs:

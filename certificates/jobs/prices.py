@@ -1,4 +1,4 @@
-"""The bound on total wait that prices on time give.
+"""The Lagrangian bound on total wait, which puts prices on capacity over time.
 
 Let each job pay rent for its blocks while it runs. No schedule pays more in all than the rent of
 the whole cluster for all time, so

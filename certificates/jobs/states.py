@@ -25,7 +25,7 @@ from tightcut.schedules.jobs.solution import Prices, State, StateProof
 
 MAX_PROOF_JOBS = 64
 MAX_PROOF_GPUS = 1024
-_REMEMBERED = 1 << 17
+_CACHE_SIZE = 1 << 17
 
 Node = tuple[int, ...]  # When each of its GPUs is ready, in order.
 
@@ -46,12 +46,12 @@ class StateSpace:
         self._per_node = problem.cluster.gpus_per_node
         self.empty = State(0, 0, (0,) * problem.cluster.gpus)
         self._market = market = prices and Market(problem, prices)
-        self._charge = market and lru_cache(_REMEMBERED)(market.least_charge)
+        self._charge = market and lru_cache(_CACHE_SIZE)(market.least_charge)
         self._rent_from = {
-            block: lru_cache(_REMEMBERED)(lambda moment, rent=rent: rent.total - rent.until(moment))
+            block: lru_cache(_CACHE_SIZE)(lambda moment, rent=rent: rent.total - rent.until(moment))
             for block, rent in (market.block_rents.items() if market else ())
         }
-        self.waiting = lru_cache(_REMEMBERED)(self._waiting)
+        self.waiting = lru_cache(_CACHE_SIZE)(self._waiting)
 
     def nodes(self, state: State) -> list[Node]:
         ready, size = state.ready, self._per_node

@@ -19,7 +19,7 @@ from tightcut.instances.wafer.switch import SIDES, Switch
 from tightcut.schedules.wafer.solution import Claim, Goal
 
 MAX_CLAUSES = 2_000_000
-_ORDERED_FLOWS = 16
+_ORDERED_FLOWS = 16  # Symmetry is broken among so many flows, with quadratically many clauses.
 
 # The link positions that a flow may need at a level, each with literals that excuse it from that.
 Needs = Callable[[int], Iterable[tuple[Position, tuple[int, ...]]]]

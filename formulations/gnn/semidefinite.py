@@ -25,8 +25,9 @@ Triangle = tuple[int, int, int]  # The apex u, then a < b.
 
 # The factor's entries are whole multiples of 1 / _GRID, with the heaviest edge weighing 1.
 _GRID = 10**6
-_VIOLATED = 0.02
-_IDLE = 1e-4
+# A triangle is added if violated by more than SCS's rough solutions err, and is dropped again once
+# its multiplier is next to nothing.
+_VIOLATED, _IDLE = 0.02, 1e-4
 
 
 class SplittingSdp:
@@ -55,7 +56,7 @@ class SplittingSdp:
         self.model = cp.Problem(cp.Minimize(cut), rows)
 
     def next_triangles(self, most_new: int) -> list[Triangle] | None:
-        """Those that the solution leans on, and the most violated others; None if none is."""
+        """The triangles with a multiplier, and the most violated others. None if none is."""
         together, found = self._together.value, []
         per_apex = max(1, most_new // len(together))
         for apex, row in enumerate(together):

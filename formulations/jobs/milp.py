@@ -11,31 +11,18 @@ from typing import Any
 import pyomo.environ as pyo
 
 from tightcut.formulations.jobs.sequence import Step, schedule_in_order
-from tightcut.instances.errors import InputError
 from tightcut.instances.jobs.problem import Objective, Problem
 from tightcut.schedules.jobs.solution import Schedule
 
-MAX_MILP_JOBS = 40
-MAX_MILP_LOADS = 50_000
-
-
-def check_milp_size(problem: Problem) -> None:
-    count = len(problem.jobs)
-    if count > MAX_MILP_JOBS or count**2 * problem.cluster.nodes > MAX_MILP_LOADS:
-        raise InputError(
-            f"the MILP takes at most {MAX_MILP_JOBS} jobs, and jobs^2 x nodes up to "
-            f"{MAX_MILP_LOADS:,}; use --first to take fewer jobs, or --method auto"
-        )
-
 
 class OfflineMilp:
-    """`model` has the best schedules among those that cost at most `ceiling` ticks.
+    """`model` has the best schedules among those that cost at most `cutoff` ticks.
 
     The cost is the total wait or the makespan. A known schedule's cost keeps the big-M rows tight.
     The model's objective, times `seconds`, is the mean wait or the makespan.
     """
 
-    def __init__(self, problem: Problem, objective: Objective, ceiling: int) -> None:
+    def __init__(self, problem: Problem, objective: Objective, cutoff: int) -> None:
         self._problem = problem
         unit = sum(problem.durations) / len(problem.jobs)
         self.seconds = unit / problem.ticks_per_second
@@ -43,7 +30,7 @@ class OfflineMilp:
         duration = [ticks / unit for ticks in problem.durations]
         is_wait = objective is Objective.MEAN_WAIT
         latest = [
-            (r + ceiling if is_wait else ceiling - p) / unit
+            (r + cutoff if is_wait else cutoff - p) / unit
             for r, p in zip(problem.submits, problem.durations, strict=True)
         ]
         self.model = m = pyo.ConcreteModel("jobs")

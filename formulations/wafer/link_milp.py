@@ -22,7 +22,7 @@ import pyomo.environ as pyo
 
 from tightcut.formulations.pyomo_reading import require_solved
 from tightcut.formulations.wafer.plan import Word
-from tightcut.instances.errors import InputError
+from tightcut.instances.errors import InputError, option
 from tightcut.instances.wafer.flows import Flow
 from tightcut.instances.wafer.switch import Part, Switch
 
@@ -45,7 +45,7 @@ class LinkMilp:
         if size > MAX_VARIABLES:
             raise InputError(
                 f"the milp would have {size:,} variables, above its limit of {MAX_VARIABLES:,}; "
-                "use --method auto"
+                f"use {option('method', 'auto')}"
             )
         networks = [
             (f, word)

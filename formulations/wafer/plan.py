@@ -16,8 +16,11 @@ from tightcut.schedules.wafer.solution import Claim, Goal, Round
 Word = tuple[int, ...]
 
 
-class Plan(NamedTuple):
-    """A word for each flow that is `carried` to serve the flows `numbers` of one phase."""
+class PhasePlan(NamedTuple):
+    """A routing of the flows `numbers` of one phase, as a word for each flow in `carried`.
+
+    Those are the same flows, except that each one in `unicast` is replaced by its unicasts.
+    """
 
     numbers: tuple[int, ...]
     carried: Sequence[Flow]
@@ -35,16 +38,16 @@ class Plan(NamedTuple):
         return [Round(own, settings_for(switch, flows, paths)) for own, flows, paths in columns]
 
 
-class Found(NamedTuple):
+class RoutingPlan(NamedTuple):
     """A plan for each phase that was asked about, and the workers that move."""
 
-    plans: Sequence[Plan]
+    phases: Sequence[PhasePlan]
     moves: Mapping[int, int] = {}
 
 
 def decode_assignment(
     problem: Problem, goal: Goal, claim: Claim, formula: Formula, true: Collection[int]
-) -> Found:
+) -> RoutingPlan:
     """What the `true` variables of a claim's formula say. The words end at the claim's level."""
 
     def holds(*key: Hashable) -> bool:
@@ -64,8 +67,8 @@ def decode_assignment(
         for index, (_, flows) in enumerate(problem.phases):
             numbers = tuple(range(len(flows)))
             placed = [flow.placed(moves) for flow in flows]
-            plans.append(Plan(numbers, placed, [word((index, number)) for number in numbers]))
-        return Found(plans, moves)
+            plans.append(PhasePlan(numbers, placed, [word((index, number)) for number in numbers]))
+        return RoutingPlan(plans, moves)
     unicast = frozenset(number for number in claim.flows if holds("unicast", number))
     carried: dict[Hashable, Flow] = {}
     for number in claim.flows:
@@ -74,4 +77,6 @@ def decode_assignment(
             carried |= {(number, hop): part for hop, part in enumerate(unicasts(flow))}
         else:
             carried[number] = flow
-    return Found([Plan(claim.flows, [*carried.values()], [*map(word, carried)], unicast)])
+    return RoutingPlan(
+        [PhasePlan(claim.flows, [*carried.values()], [*map(word, carried)], unicast)]
+    )

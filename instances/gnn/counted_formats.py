@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from tightcut.instances.errors import InputError, quoted
+from tightcut.instances.errors import InputError, option, quoted
 from tightcut.instances.gnn.graph import Graph, check_size, from_arcs, integers
 from tightcut.instances.gnn.rows import COMMENT_MARKS, as_float, as_integer, content_lines
 from tightcut.instances.tables import is_comment
@@ -41,7 +41,7 @@ def parse_metis(text: str, *, directed: bool) -> Graph:
     if start is None or not 2 <= len(header) <= 4:
         raise InputError(
             f"line {1 if start is None else lines[start][0]}: a METIS file starts with "
-            "'vertices edges'; for a list of edges give --format edges"
+            f"'vertices edges'; for a list of edges give {option('format', 'edges')}"
         )
     count, edge_count, flags, constraints = header + [0, 1][len(header) - 2 :]
     check_size(count, edge_count)

@@ -9,7 +9,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from tightcut.instances.errors import InputError, choose, located, quoted
+from tightcut.instances.errors import InputError, choose, located, option, quoted
 from tightcut.instances.exact import whole
 from tightcut.instances.files import FilePath, read_text
 from tightcut.instances.gnn import counted_formats
@@ -53,7 +53,7 @@ def load_graph(
         held = read_array(source) if is_path else source
         is_text, is_networkx = is_path and held is None, hasattr(held, "is_multigraph")
         if vertices is not None and (is_text or is_networkx or hasattr(held, "tocoo")):
-            raise InputError("--vertices applies only to an edge_index array")
+            raise InputError(f"{option('vertices')} applies only to an edge_index array")
         if is_text:
             return _read(source, format, directed)
         if is_networkx:
@@ -94,7 +94,7 @@ def _read_unmarked(text: str, directed: bool) -> Graph:
             return parse_edge_list(text, directed=directed)
         except InputError as as_edges:
             raise InputError(f"as an edge list, {as_edges}. As METIS, {as_metis}") from None
-    return graph.assuming("that the file is in METIS format (--format)")
+    return graph.assuming(f"that the file is in METIS format ({option('format')})")
 
 
 def _from_edge_index(source: Any, directed: bool, vertices: int | None) -> Graph:
@@ -111,7 +111,7 @@ def _from_edge_index(source: Any, directed: bool, vertices: int | None) -> Graph
         raise InputError("an edge_index numbers its vertices from 0, but this one goes below")
     count = int(ends.max()) + 1 if ends.size else 0
     if vertices is not None:
-        count = whole(vertices, "--vertices", count, MAX_VERTICES)
+        count = whole(vertices, option("vertices"), count, MAX_VERTICES)
     check_size(count, ends.size // 2)
     sources, targets = integers(ends if len(ends) == 2 else ends.T)
     graph = from_arcs(range(count), sources, targets, directed=directed)

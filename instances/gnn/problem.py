@@ -7,7 +7,7 @@ from enum import StrEnum
 from fractions import Fraction
 from functools import cached_property
 
-from tightcut.instances.errors import InputError, quoted
+from tightcut.instances.errors import InputError, option, quoted
 from tightcut.instances.exact import exact, whole
 
 MAX_VERTICES = 50_000_000
@@ -76,22 +76,23 @@ class Problem:
 
 
 def checked_part_count(parts: object, vertex_count: int) -> int:
-    count = whole(parts, "--parts", 1, MAX_PARTS)
+    count = whole(parts, option("parts"), 1, MAX_PARTS)
     if count > vertex_count:
-        raise InputError(
-            f"there are more parts ({count}) than vertices ({vertex_count}); lower --parts"
-        )
+        remedy = f"lower {option('parts')}"
+        raise InputError(f"there are more parts ({count}) than vertices ({vertex_count}); {remedy}")
     return count
 
 
 def checked_imbalance(imbalance: object) -> Fraction:
     """A share such as 0.03, or "3%"."""
     if isinstance(imbalance, str) and imbalance.strip().endswith("%"):
-        share = exact(imbalance.strip()[:-1], "--imbalance") / 100
+        share = exact(imbalance.strip()[:-1], option("imbalance")) / 100
     else:
-        share = exact(imbalance, "--imbalance")
+        share = exact(imbalance, option("imbalance"))
     if not 0 <= share <= MAX_PARTS:
-        raise InputError(f"--imbalance must be from 0 to {MAX_PARTS}, not {quoted(imbalance)}")
+        raise InputError(
+            f"{option('imbalance')} must be from 0 to {MAX_PARTS}, not {quoted(imbalance)}"
+        )
     return share
 
 
@@ -101,10 +102,12 @@ def checked_sampling(
     if isinstance(fanouts, str):
         fanouts = re.split(r"\s*,\s*|\s+", fanouts.strip("[] "))
     if not isinstance(fanouts, Sized) or not 1 <= len(fanouts) <= MAX_LAYERS:
-        raise InputError(f"--fanouts must list 1 to {MAX_LAYERS} layers, as in 15,10,5")
+        raise InputError(f"{option('fanouts')} must list 1 to {MAX_LAYERS} layers, as in 15,10,5")
     counts = tuple(whole(fanout, "a fan-out", ALL_NEIGHBOURS, MAX_VERTICES) for fanout in fanouts)
     if 0 in counts:
         raise InputError(f"a fan-out must be above zero, or {ALL_NEIGHBOURS} for all neighbours")
     if train is not None and not len(train):
-        raise InputError("the training set is empty; without --train, every vertex is a target")
-    return Sampling(counts, whole(batch_size, "--batch-size", 1, MAX_VERTICES), train)
+        raise InputError(
+            f"the training set is empty; without {option('train')}, every vertex is a target"
+        )
+    return Sampling(counts, whole(batch_size, option("batch_size"), 1, MAX_VERTICES), train)

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from tightcut.instances.errors import InputError, located, quoted
+from tightcut.instances.errors import InputError, located, option, quoted
 from tightcut.instances.exact import exact, whole
 from tightcut.instances.files import FilePath, read_text
 from tightcut.instances.gnn.arrays import read_array
@@ -39,9 +39,9 @@ class Labels(NamedTuple):
 def load_training_set(graph: Graph, source: Any, seed: int) -> Integers:
     """Positions, from ids, a mask, a file of either, a table of splits, or a share like "10%"."""
     if isinstance(source, str) and source.strip().endswith("%"):
-        share = exact(source.strip()[:-1], "--train") / 100
+        share = exact(source.strip()[:-1], option("train")) / 100
         if not 0 <= share <= 1:
-            raise InputError(f"--train must be from 0% to 100%, not {quoted(source)}")
+            raise InputError(f"{option('train')} must be from 0% to 100%, not {quoted(source)}")
         order = np.random.default_rng(seed).permutation(len(graph.ids))
         return np.sort(order[: int(np.ceil(float(share * len(order))))])
     is_path = isinstance(source, str | os.PathLike)
@@ -49,7 +49,9 @@ def load_training_set(graph: Graph, source: Any, seed: int) -> Integers:
         listed = read_array(source) if is_path else source
         chosen = _read_training_set(graph, source) if listed is None else _listed(graph, listed)
         if not len(chosen):
-            raise InputError("no vertex is for training; without --train, every vertex is")
+            raise InputError(
+                f"no vertex is for training; without {option('train')}, every vertex is"
+            )
         return np.unique(chosen)
 
 

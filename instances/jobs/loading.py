@@ -7,7 +7,7 @@ from dataclasses import replace
 from decimal import Decimal
 from typing import Any, TypeAlias
 
-from tightcut.instances.errors import InputError, choose, located, quoted
+from tightcut.instances.errors import InputError, choose, located, option, quoted
 from tightcut.instances.exact import whole
 from tightcut.instances.files import FilePath, read_text, write_whole
 from tightcut.instances.jobs.generator import MIXES, generate, is_workload
@@ -43,18 +43,20 @@ def load_trace(
     order = None if date_order is None else choose(DateOrder, date_order, "date order")
     if not isinstance(source, str | os.PathLike):
         if order or requested_times:
-            raise InputError("--date-order and --requested-times apply only to a file")
+            raise InputError(
+                f"{option('date_order')} and {option('requested_times')} apply only to a file"
+            )
         return source if isinstance(source, Trace) else _from_rows(source)
     with located(source):
         if is_workload(source):
             if order:
-                raise InputError("--date-order applies only to a file")
+                raise InputError(f"{option('date_order')} applies only to a file")
             trace = generate(str(source), whole(seed, "the seed", 0, MAX_SEED))
         else:
             trace = _read(source, order, requested_times)
         unknown = sum(job.estimate is None for job in trace.jobs) if requested_times else 0
         if unknown == len(trace.jobs):
-            raise InputError("--requested-times needs the time limits of sacct or SWF")
+            raise InputError(f"{option('requested_times')} needs the time limits of sacct or SWF")
     if unknown:
         exact = f"that the {unknown:,} jobs without a time limit have exact estimates"
         return replace(trace, assumptions=(*trace.assumptions, exact))

@@ -6,7 +6,7 @@ from datetime import UTC, datetime, timedelta
 from enum import StrEnum
 from fractions import Fraction
 
-from tightcut.instances.errors import InputError, quoted
+from tightcut.instances.errors import InputError, option, quoted
 from tightcut.instances.exact import exact
 from tightcut.instances.jobs.trace import MICROSECONDS, Seconds, simplest
 from tightcut.instances.tables import number_text
@@ -33,7 +33,7 @@ class DateOrder(StrEnum):
 
 
 def date_order_of(cells: Iterable[str]) -> DateOrder | None:
-    """The order that the first telling date shows: 13/01/2024, 01/13/2024 or 01.02.2024."""
+    """The order that the first unambiguous date shows: 13/01/2024, 01/13/2024 or 01.02.2024."""
     for cell in cells:
         if match := re.match(r"(\d{1,2})([-/.]) ?(\d{1,2})\2", cell):
             if int(match[3]) > 12:
@@ -138,8 +138,8 @@ class Cells:
     def _is_day_first(self, a: str, b: str) -> bool:
         if self._order is None and int(a) != int(b):
             raise InputError(
-                "may have the day or the month first; say which with --date-order day-first "
-                "or month-first"
+                "may have the day or the month first; say which with "
+                f"{option('date_order', DateOrder.DAY_FIRST)} or month-first"
             )
         return self._order is DateOrder.DAY_FIRST
 

@@ -7,7 +7,7 @@ from fractions import Fraction
 from operator import attrgetter
 from typing import NamedTuple
 
-from tightcut.instances.errors import InputError, quoted
+from tightcut.instances.errors import InputError, option, quoted
 from tightcut.instances.exact import Number, exact, whole
 
 Seconds = int | Fraction
@@ -137,7 +137,8 @@ def no_jobs(left_out: Mapping[str, int]) -> InputError:
 
 
 def left_out_text(left_out: Mapping[str, int]) -> str:
-    return ", ".join(f"{count:,} {reason}" for reason, count in sorted(left_out.items()))
+    shown = {AFTER_FIRST: f"after {option('first')}"}
+    return ", ".join(f"{n:,} {shown.get(reason, reason)}" for reason, n in sorted(left_out.items()))
 
 
 def _shown(number: Seconds) -> str:

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from tightcut.instances.errors import InputError, choose, located
+from tightcut.instances.errors import InputError, choose, located, option
 from tightcut.instances.exact import whole
 from tightcut.instances.wafer.documents import Source, keyed, listed, load_document
 from tightcut.instances.wafer.flows import (
@@ -34,7 +34,7 @@ def problem_from_json(
         raise InputError("this is a solution file; give it to `tightcut verify` or `tightcut run`")
     given = keyed(document, ["ports"], ["middles", "flows", "phases", "dead"])
     if middles is None and "middles" not in given:
-        raise InputError('"middles" is missing; add it, or give --middles')
+        raise InputError(f'"middles" is missing; add it, or give {option("middles")}')
     dead = [*listed(given.get("dead", []), '"dead"'), *more_dead]
     switch = make_switch(given["ports"], given["middles"] if middles is None else middles, dead)
     if ("flows" in given) == ("phases" in given):

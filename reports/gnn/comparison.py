@@ -1,39 +1,13 @@
 """Split parallelism beside the other ways to share a mini-batch, and beside other partitions."""
 
-from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
-
-import numpy as np
+from typing import Any
 
 from tightcut.reports.answer import Printable
 from tightcut.reports.text import counted, table
-from tightcut.solvers.clock import Clock
-from tightcut.solvers.gnn.sampling import strategies
-from tightcut.solvers.gnn.sampling.sampler import Batch, Sampler
-from tightcut.solvers.gnn.sampling.splitting import Splitter, choose_caches
-from tightcut.solvers.gnn.sampling.strategies import Machine
-from tightcut.solvers.kernel import Indices
+from tightcut.solvers.gnn.sampling.trial import Row
 
 OWN = "split, this partition"
-_RIVALS = {
-    "data parallel (DGL style)": strategies.data_parallel,
-    "distributed cache (Quiver style)": strategies.distributed_cache,
-    "push-pull (P3 style)": strategies.push_pull,
-}
-
-
-class Row(NamedTuple):
-    """Means over the mini-batches. `cross_share` is the part of the edges that is cut."""
-
-    name: str
-    rows_loaded: float
-    host_rows: float
-    edges: float
-    bytes_shuffled: float
-    imbalance: float
-    modelled_seconds: float
-    cross_share: float | None = None
 
 
 @dataclass(frozen=True)
@@ -45,7 +19,7 @@ class Comparison(Printable):
     @property
     def loses_to(self) -> list[str]:
         """The rows whose modelled time is below that of the partition."""
-        own = self._own.modelled_seconds
+        own = next(row.modelled_seconds for row in self.rows if row.name == OWN)
         return [row.name for row in self.rows if row.modelled_seconds < own]
 
     def summary(self) -> str:
@@ -75,51 +49,3 @@ class Comparison(Printable):
             "batches": self.batches,
             "assumptions": list(self.assumptions),
         }
-
-    @property
-    def _own(self) -> Row:
-        return next(row for row in self.rows if row.name == OWN)
-
-
-@dataclass(frozen=True)
-class Trial:
-    """Mini-batches to compare on. `uses` says how often pre-sampling loaded each vertex."""
-
-    sampler: Sampler
-    batches: Sequence[Batch]
-    gpus: int
-    uses: Indices
-    cache_rows: int
-    machine: Machine
-
-    def rows(self, partitions: Mapping[str, Indices], clock: Clock) -> tuple[Row, ...]:
-        rows: list[Row] = []
-        for name, parts in partitions.items():
-            clock.step("splitting mini-batches", len(rows) / (len(partitions) + 1))
-            rows.append(self._split_row(name, parts))
-        return (*rows, *self._rival_rows())
-
-    def _split_row(self, name: str, parts: Indices) -> Row:
-        caches = choose_caches(parts, self.gpus, self.uses, self.cache_rows)
-        splitter, costs, crossing = Splitter(self.sampler, parts, caches), [], 0
-        for plans in map(splitter.plans, self.batches):
-            costs.append(strategies.split_parallel(self.machine, plans))
-            for part, plan in enumerate(plans):
-                for _, block in plan.layers:
-                    crossing += int(np.sum((parts[block.mixed] != part)[block.sources]))
-        row = Row(name, *np.mean(costs, axis=0).tolist())
-        return row._replace(cross_share=crossing / max(sum(cost.edges for cost in costs), 1))
-
-    def _rival_rows(self) -> list[Row]:
-        """Each vertex draws the same neighbours as in the split, which favours no one's luck."""
-        heat = np.argsort(np.argsort(-self.uses, kind="stable"))
-        costs = []
-        for targets, keys in self.batches:
-            samples = [
-                self.sampler.sample(Batch(t, keys)) for t in np.array_split(targets, self.gpus)
-            ]
-            costs.append(
-                [f(self.machine, samples, heat, self.cache_rows) for f in _RIVALS.values()]
-            )
-        means = np.mean(costs, axis=0).tolist()
-        return [Row(name, *mean) for name, mean in zip(_RIVALS, means, strict=True)]

@@ -6,7 +6,7 @@ from fractions import Fraction
 from typing import Any, ClassVar
 
 from tightcut.certificates.gnn.verdict import Verdict
-from tightcut.instances.errors import InputError
+from tightcut.instances.errors import InputError, option
 from tightcut.instances.files import FilePath, write_whole
 from tightcut.reports.checked import Checked
 from tightcut.reports.text import counted, decimal, first_few, labelled, percent, plain
@@ -136,11 +136,11 @@ class Result(Checked[Solution, Verdict]):
             weights += f", counted over {counted(problem.batches, 'mini-batch', 'mini-batches')}"
         rows = [("weights", weights)]
         if self.verdict.obstacle:
-            rows.append(("cause", f"{self.verdict.obstacle}; raise --imbalance or lower --parts"))
+            remedy = f"raise {option('imbalance')} or lower {option('parts')}"
+            rows.append(("cause", f"{self.verdict.obstacle}; {remedy}"))
         if self.status is Status.UNKNOWN:
-            rows.append(
-                ("cause", "no partition was found in time; raise --imbalance or --time-limit")
-            )
+            remedy = f"raise {option('imbalance')} or {option('time_limit')}"
+            rows.append(("cause", f"no partition was found in time; {remedy}"))
         rows += self._cut_rows() + self._shuffle_rows()
         rows.append(("method", f"{plain(self.method)}, {self.stop}"))
         return "\n".join([f"{self.status}: {size}", *labelled(rows)])

@@ -55,7 +55,7 @@ class Network(Printable):
         if size <= _MOST_PRINTED:
             lines += ["", *table(["part", "links in", "links out"], self._rows(), labels=3)]
         elif size <= MAX_LISTED:
-            lines.append("--json lists them")
+            lines.append("the JSON lists them, as does wiring() in Python")
         return "\n".join(lines)
 
     def to_dict(self) -> dict[str, Any]:

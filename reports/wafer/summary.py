@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from tightcut.certificates.wafer.verdict import Verdict
+from tightcut.instances.errors import option
 from tightcut.instances.wafer.flows import Flow, Problem
 from tightcut.reports.text import counted, first_few, labelled, plain
 from tightcut.schedules.status import Status, Stop
@@ -105,10 +106,12 @@ def _clash_rows(solution: Solution) -> Rows:
 
 def _advice(solution: Solution, verdict: Verdict) -> Rows:
     if verdict.status is Status.INFEASIBLE and solution.goal is Goal.ROUTE:
-        yield "next", "tightcut wafer remedy --by rounds, middles, unicast or placement"
+        by_rounds = option("by", Goal.ROUNDS)
+        yield "next", f"tightcut wafer remedy {by_rounds}, middles, unicast or placement"
     elif solution.stop is Stop.TIME_LIMIT:
-        yield "next", "a longer --time-limit may settle it"
+        yield "next", f"a longer {option('time_limit')} may settle it"
     elif solution.stop is Stop.GAVE_UP and solution.method == "polynomial":
-        yield "next", "a conflict in the colouring proves nothing; --method auto decides"
+        auto = option("method", "auto")
+        yield "next", f"a conflict in the colouring proves nothing; {auto} decides"
     elif solution.stop is Stop.GAVE_UP:
         yield "next", "the exact search is too large or has failed; try fewer flows at a time"

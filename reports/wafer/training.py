@@ -4,38 +4,16 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 from itertools import groupby
-from typing import Any, NamedTuple
+from typing import Any
 
-from tightcut.instances.wafer.strategy import Strategy
+from tightcut.instances.errors import option
 from tightcut.instances.wafer.workloads import Machine, Workload
 from tightcut.reports.answer import Printable, as_json
 from tightcut.reports.text import decimal, plain, table
-from tightcut.schedules.wafer.iteration import Iteration
+from tightcut.schedules.wafer.iteration import Estimate, Iteration
+from tightcut.solvers.wafer.strategy_search import OPTIMAL_MESH
 
-MESH, OPTIMAL_MESH, FRED = "fred-mesh", "fred-mesh, optimal", "fred-d"
-
-
-class Estimate(NamedTuple):
-    workload: Workload
-    fabric: str
-    strategy: Strategy
-    times: Iteration
-
-    @property
-    def samples(self) -> int:
-        return self.workload.replica_batch(self.strategy) * self.strategy.dp
-
-    @property
-    def throughput(self) -> Fraction:
-        """Samples a second."""
-        return self.samples / self.times.seconds
-
-    @property
-    def communication(self) -> Fraction:
-        """Seconds a sample on the network, with the network's part of the bubble."""
-        idle = Fraction(self.strategy.pp - 1, self.workload.pipeline_parts(self.strategy))
-        seconds = self.times.seconds - self.times.compute * (1 + idle)
-        return seconds / self.samples
+MESH, FRED = "fred-mesh", "fred-d"
 
 
 @dataclass(frozen=True, repr=False)
@@ -62,11 +40,13 @@ class Training(Printable):
             "proved optimal among tree schedules" if self._is_proved else "the best found in time"
         )
         return [
-            f"an NPU sustains {decimal(machine.tflops)} TFLOP/s (--tflops) and has "
-            f"{decimal(machine.memory)} GB (--memory); activations are not counted against that",
+            f"an NPU sustains {decimal(machine.tflops)} TFLOP/s ({option('tflops')}) and has "
+            f"{decimal(machine.memory)} GB ({option('memory')}); activations are not counted "
+            "against that",
             f"up to {float(machine.overlap):.0%} of the DP or streaming time hides behind compute "
-            "(--overlap); MP and PP time never does",
-            "batch is the samples of a replica (--batch) / its microbatches (--microbatches)",
+            f"({option('overlap')}); MP and PP time never does",
+            f"batch is the samples of a replica ({option('batch')}) / its microbatches "
+            f"({option('microbatches')})",
             "numbers take two bytes; a transformer's sample is a whole sequence; the backward pass "
             "computes twice as much as the forward one",
             "MP has four all-reduces a layer; PP multicasts between stages; streaming reads the "
@@ -137,7 +117,8 @@ def _model_table(model: dict[str, Any]) -> list[str]:
     titles = ["fabric", "MP,DP,PP", "batch", *times[:-1], "total"]
     titles += ["speed-up", "network only", "published"]
     return [
-        f"{plain(model['name'])}: {model['mode']} weights (--mode); ms an iteration, modelled",
+        f"{plain(model['name'])}: {model['mode']} weights ({option('mode')}); "
+        "ms an iteration, modelled",
         *table(titles, rows, labels=2),
     ]
 

@@ -19,7 +19,8 @@ Rows = NDArray[np.int64]
 class Network(NamedTuple):
     """`weights[layer]` holds the matrices for a vertex itself and for its neighbours' sum.
 
-    The loss is the sum over the targets of their outputs times their rows of `slopes`.
+    The loss is the sum over the targets of their outputs times their rows of `slopes`, which
+    are therefore its gradient.
     """
 
     features: Rows

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from tightcut.runtimes.gnn.shuffle import shuffle
 from tightcut.schedules.gnn.plan import Block, IndexArray, ShuffleIndex
 
-_HEADS = 4
+_HEADS = 4  # Of GAT's attention.
 
 
 class Network(nn.Module):  # type: ignore[misc]

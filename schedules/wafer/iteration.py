@@ -6,7 +6,7 @@ from fractions import Fraction
 from typing import NamedTuple
 
 from tightcut.instances.collective.hardware.fred_presets import NPUS
-from tightcut.instances.errors import InputError
+from tightcut.instances.errors import InputError, option
 from tightcut.instances.wafer.flows import Flow
 from tightcut.instances.wafer.strategy import Strategy
 from tightcut.instances.wafer.workloads import BYTES_PER_NUMBER, Machine, Mode, Workload
@@ -59,6 +59,29 @@ class Iteration(NamedTuple):
         return sum(self, Fraction(0))
 
 
+class Estimate(NamedTuple):
+    workload: Workload
+    fabric: str
+    strategy: Strategy
+    times: Iteration
+
+    @property
+    def samples(self) -> int:
+        return self.workload.replica_batch(self.strategy) * self.strategy.dp
+
+    @property
+    def throughput(self) -> Fraction:
+        """Samples a second."""
+        return self.samples / self.times.seconds
+
+    @property
+    def communication(self) -> Fraction:
+        """Seconds a sample on the network, with the network's part of the bubble."""
+        idle = Fraction(self.strategy.pp - 1, self.workload.pipeline_parts(self.strategy))
+        seconds = self.times.seconds - self.times.compute * (1 + idle)
+        return seconds / self.samples
+
+
 def iteration(workload: Workload, strategy: Strategy, cost: Cost, machine: Machine) -> Iteration:
     """The stage with the most layers sets the pace."""
     layers, share = _largest_stage(workload, strategy)
@@ -93,7 +116,8 @@ def check_strategy(workload: Workload, strategy: Strategy, machine: Machine) -> 
     if workload.mode is Mode.STATIONARY and needed > machine.memory:
         raise InputError(
             f"with the strategy {strategy} an NPU needs {float(needed):,.1f} GB and has "
-            f"{float(machine.memory):g}; raise MP, PP or --memory, or use --mode streaming"
+            f"{float(machine.memory):g}; raise MP, PP or {option('memory')}, or use "
+            f"{option('mode', Mode.STREAMING)}"
         )
 
 

@@ -1,7 +1,9 @@
-"""The ways to find a partition."""
+"""The table of the methods that find a partition, and what each of them does."""
 
-from collections.abc import Callable
-from dataclasses import replace
+import math
+from fractions import Fraction
+from functools import partial
+from importlib.util import find_spec
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -12,103 +14,156 @@ from tightcut.certificates.gnn.programs import (
     packing_program,
     weight_classes,
 )
+from tightcut.instances.errors import InputError, option
 from tightcut.instances.gnn.graph import integers
+from tightcut.instances.gnn.problem import MAX_SEED
+from tightcut.instances.gnn.vertex_data import load_assignment
+from tightcut.schedules.gnn.solution import Certificate
 from tightcut.schedules.status import Stop
 from tightcut.solvers.backends.model_files import write_model
 from tightcut.solvers.backends.modellers import model_size, solve_model
-from tightcut.solvers.gnn.partitioning import partitioners
-from tightcut.solvers.gnn.partitioning.annealing import anneal
+from tightcut.solvers.gnn.bounds.proving import oversized_program
+from tightcut.solvers.gnn.partitioning.annealing import MOST_STARTS, anneal
 from tightcut.solvers.gnn.partitioning.balancing import enforce_balance, from_packing
-from tightcut.solvers.gnn.partitioning.weighted import WeightedGraph
-from tightcut.solvers.gnn.search import Job, Method
+from tightcut.solvers.gnn.partitioning.partitioners import multilevel_partition
+from tightcut.solvers.gnn.search import MethodName, PartitionSearch
 from tightcut.solvers.kernel import Indices
+from tightcut.solvers.search import Method, find_method
 
 if TYPE_CHECKING:
     from tightcut.formulations.gnn.splitting_milp import SplittingMilp
 
-SEARCH_SECONDS = 30
 # Work is counted in visits to a vertex or a neighbour, so that a seed always gives one result.
-_STARTS_WORK, _MOST_STARTS = 3_000_000, 8
-_ANNEALING_WORK, _LEAST_SWEEPS, _MOST_SWEEPS = 300_000_000, 20, 2000
-_HEAT, _SWEEPS_FOR_FULL_HEAT = 2.0, 200
+# These are for all the starts together: a few seconds of partitioning, and as many of annealing.
+_PARTITIONING_WORK, _ANNEALING_WORK = 3_000_000, 300_000_000
+_LEAST_PASSES, _MOST_PASSES = 20, 2000
+# A short annealing could not repair what a high temperature undoes, so it starts cooler.
+_HOTTEST, _PASSES_FOR_HOTTEST = 2.0, 200
 
 
-def find_partition(job: Job) -> None:
-    """Leaves the job without a partition only if there is none, or the time ran out."""
-    problem = job.problem
-    if job.method is Method.MILP:
-        milp = build_milp(job)
-        if job.model_path:
-            write_model(milp.model, job.model_path)
-    if obstacle_to_balance(problem):
-        job.stop = Stop.INFEASIBLE
-    elif job.method is Method.RANDOM:
-        drawn = np.random.default_rng(job.seed).integers(problem.part_count, size=len(problem.ids))
-        job.offer(enforce_balance(job.weighted, drawn, job.seed))
-    elif job.method in (Method.POLYNOMIAL, Method.METIS):
-        job.clock.report("partitioning")
-        job.offer(
-            enforce_balance(job.weighted, partitioners.metis(job.weighted, job.seed), job.seed)
-        )
-    else:
-        if job.method is Method.MILP:
-            solve_milp(job, milp)
-        if job.parts is None or job.stop is not Stop.FINISHED:
-            _search(job, partitioners.kahip if job.method is Method.KAHIP else partitioners.metis)
-    if job.parts is None and job.stop is not Stop.INFEASIBLE:
-        _settle_balance(job)
+def find_partition(search: PartitionSearch) -> None:
+    """Leaves the search without a partition only if there is none, or the time ran out."""
+    find_method(METHODS, search.problem, search.options).run(search)
+    if search.best is None and search.stop is not Stop.INFEASIBLE:
+        _decide_balance(search)
 
 
-def build_milp(job: Job) -> "SplittingMilp":
+def build_milp(search: PartitionSearch) -> "SplittingMilp":
     from tightcut.formulations.gnn.splitting_milp import SplittingMilp
 
-    job.clock.report("building the model")
-    with job.effort.timing("build"):
-        return SplittingMilp(job.problem)
+    search.clock.report("building the model")
+    with search.effort.timing("build"):
+        return SplittingMilp(search.problem)
 
 
-def solve_milp(job: Job, milp: "SplittingMilp") -> None:
+def solve_milp(search: PartitionSearch, milp: "SplittingMilp") -> None:
     """The solver gets half of the time; the proof needs the rest."""
-    job.effort.variables, job.effort.constraints = model_size(milp.model)
-    job.clock.report(f"solving the model with {job.solver}")
-    clock = job.clock.within(job.search_time(2 * SEARCH_SECONDS).seconds_left / 2)
-    stop, has_solution, job.effort.solver_bound = solve_model(milp.model, job.solver, clock)
-    job.stop = Stop.GAVE_UP if stop is Stop.INFEASIBLE else stop  # Until that is proved.
+    effort, solver, clock = search.effort, search.options.solver, search.clock.budget().share(0.5)
+    effort.variables, effort.constraints = model_size(milp.model)
+    clock.report(f"solving the model with {solver}")
+    stop, has_solution, effort.solver_bound = solve_model(milp.model, solver, clock)
+    search.stop = Stop.GAVE_UP if stop is Stop.INFEASIBLE else stop  # Until that is proved.
     if has_solution:
-        job.offer(enforce_balance(job.weighted, integers(milp.decode()), job.seed))
+        _offer_balanced(search, integers(milp.decode()))
 
 
-def _search(job: Job, partitioner: Callable[[WeightedGraph, int], Indices]) -> None:
+def _by_multistart(library: str, search: PartitionSearch) -> None:
     """Several multilevel partitions, each balanced and annealed."""
-    size = len(job.problem.ids) + 2 * len(job.problem.tails)
-    starts = min(max(_STARTS_WORK // size, 1), _MOST_STARTS)
-    sweeps = min(max(_ANNEALING_WORK // (starts * size), _LEAST_SWEEPS), _MOST_SWEEPS)
-    heat = _HEAT * min(1, sweeps / _SWEEPS_FOR_FULL_HEAT)
+    if not _may_balance(search):
+        return
+    weighted, size = search.weighted, len(search.problem.ids) + 2 * len(search.problem.tails)
+    starts = min(max(_PARTITIONING_WORK // size, 1), MOST_STARTS)
+    passes = min(max(_ANNEALING_WORK // (starts * size), _LEAST_PASSES), _MOST_PASSES)
+    temperature = _HOTTEST * min(1, passes / _PASSES_FOR_HOTTEST)
     for start in range(starts):
-        job.clock.report("partitioning", start / starts if starts > 1 else None)
-        seed = (job.seed + start) % 2**31
-        parts = enforce_balance(job.weighted, partitioner(job.weighted, seed), seed)
-        job.offer(parts)
-        if not job.clock.seconds_left:
-            job.stop = Stop.TIME_LIMIT
+        search.clock.report("partitioning", start / starts if starts > 1 else None)
+        seed = (search.options.seed + start) % (MAX_SEED + 1)
+        parts = enforce_balance(weighted, multilevel_partition(library, weighted, seed), seed)
+        search.offer(parts)
+        if not search.clock.seconds_left:
+            search.stop = Stop.TIME_LIMIT
             return
         if parts is not None:
-            job.offer(anneal(job.weighted, parts, heat, sweeps, seed))
+            search.offer(anneal(weighted, parts, temperature, passes, seed))
 
 
-def _settle_balance(job: Job) -> None:
-    """No heuristic has met the balance, so decide by branching whether anything can."""
+def _by_metis(search: PartitionSearch) -> None:
+    if _may_balance(search):
+        search.clock.report("partitioning")
+        _offer_balanced(search, multilevel_partition("metis", search.weighted, search.options.seed))
+
+
+def _at_random(search: PartitionSearch) -> None:
+    problem, rng = search.problem, np.random.default_rng(search.options.seed)
+    if _may_balance(search):
+        _offer_balanced(search, rng.integers(problem.part_count, size=len(problem.ids)))
+
+
+def _by_milp(search: PartitionSearch) -> None:
+    """If the solver does not finish, the default method tries to do better."""
+    milp = build_milp(search)
+    if search.options.model_path:
+        write_model(milp.model, search.options.model_path)
+    if _may_balance(search):
+        solve_milp(search, milp)
+        if search.best is None or search.stop is not Stop.FINISHED:
+            _by_multistart("metis", search)
+
+
+def _as_given(search: PartitionSearch) -> None:
+    problem, weighted = search.problem, search.weighted
+    parts = load_assignment(weighted.graph, search.options.assignment, problem.part_count)
+    if not search.offer(parts):
+        heaviest = int(weighted.part_loads(parts).max())
+        share = -(-problem.total_weight // problem.part_count)
+        needed = math.ceil(Fraction(1000 * (heaviest - share), share)) / 1000
+        raise InputError(
+            f"a part of the assignment weighs {heaviest:,}, above the limit of "
+            f"{problem.limit:,}; give {option('imbalance', needed)}"
+        )
+
+
+def _missing_kahip(_: object) -> str | None:
+    advice = 'it needs KaHIP; in the clone, run: pip install ".[kahip]"'
+    return None if find_spec("kahip") else advice
+
+
+# An obstacle is given the problem, or None before the graph has been read.
+METHODS: dict[str, Method[PartitionSearch]] = {
+    MethodName.AUTO: Method(partial(_by_multistart, "metis")),
+    MethodName.POLYNOMIAL: Method(_by_metis),
+    MethodName.METIS: Method(_by_metis),
+    MethodName.KAHIP: Method(partial(_by_multistart, "kahip"), _missing_kahip),
+    MethodName.RANDOM: Method(_at_random),
+    MethodName.MILP: Method(_by_milp, oversized_program, takes_solver=True, writes_model=True),
+    MethodName.GIVEN: Method(_as_given),
+}
+
+
+def _may_balance(search: PartitionSearch) -> bool:
+    """False if counting shows that no partition is balanced, which ends the search."""
+    if obstacle_to_balance(search.problem):
+        search.stop = Stop.INFEASIBLE
+    return search.stop is not Stop.INFEASIBLE
+
+
+def _offer_balanced(search: PartitionSearch, parts: Indices) -> None:
+    search.offer(enforce_balance(search.weighted, parts, search.options.seed))
+
+
+def _decide_balance(search: PartitionSearch) -> None:
+    """No heuristic has met the balance, so decide this bin packing by branch and bound."""
     from tightcut.solvers.backends.proof_search import prove
 
-    problem, clock = job.problem, job.search_time(SEARCH_SECONDS)
-    if len(weight_classes(problem)) * problem.part_count > MAX_PROGRAM_VARIABLES:
-        job.stop = Stop.GAVE_UP
-        return
-    program = packing_program(problem)
-    # The heaviest vertices decide a packing, so they are placed first.
+    problem, clock = search.problem, search.clock.budget(0.5)
     weights = [float(weight) for weight, _ in weight_classes(problem)]
-    search = prove(program, None, clock, priorities=np.repeat(weights, problem.part_count).tolist())
-    if search.is_complete:
-        job.certificate, job.stop = replace(job.certificate, packing=search.proof), Stop.INFEASIBLE
-    elif search.better is None or not job.offer(from_packing(job.weighted, search.better)):
-        job.stop = Stop.GAVE_UP if clock.seconds_left else Stop.TIME_LIMIT
+    if len(weights) * problem.part_count > MAX_PROGRAM_VARIABLES:
+        search.stop = Stop.GAVE_UP
+        return
+    priorities = np.repeat(weights, problem.part_count).tolist()  # The heaviest are placed first.
+    tree = prove(packing_program(problem), None, clock, priorities=priorities)
+    if tree.is_complete:
+        search.offer_proof(Certificate(packing=tree.proof))
+        search.stop = Stop.INFEASIBLE
+    elif tree.better is None or not search.offer(from_packing(search.weighted, tree.better)):
+        search.stop_early(clock)

@@ -1,21 +1,22 @@
-"""One splitting problem on its way to a solution."""
+"""The search for a partition: its options, the least cut so far, and the strongest proof."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from enum import StrEnum
+from functools import cached_property
+from typing import Any
 
-from tightcut.instances.files import FilePath
+from tightcut.certificates.gnn.verdict import proved_bounds
 from tightcut.instances.gnn.graph import packed
 from tightcut.instances.gnn.problem import Problem
 from tightcut.schedules.gnn.solution import Certificate, Solution
-from tightcut.schedules.status import Stop
-from tightcut.solvers.backends.modellers import DEFAULT_SOLVER
 from tightcut.solvers.clock import Clock
 from tightcut.solvers.effort import Effort
 from tightcut.solvers.gnn.partitioning.weighted import WeightedGraph
 from tightcut.solvers.kernel import Indices
+from tightcut.solvers.search import Options, Search
 
 
-class Method(StrEnum):
+class MethodName(StrEnum):
     AUTO = "auto"
     POLYNOMIAL = "polynomial"
     METIS = "metis"  # Another name for the polynomial method.
@@ -38,38 +39,71 @@ class Objective(StrEnum):
     SHUFFLE = "shuffle"
 
 
+@dataclass(frozen=True)
+class PartitionOptions(Options):
+    """`roots` is the number of flows in the bound. `assignment` is for the method "given"."""
+
+    bound: Bound = Bound.AUTO
+    roots: int | None = None
+    assignment: Any = None
+
+
 @dataclass
-class Job:
-    weighted: WeightedGraph
-    clock: Clock
-    method: Method
-    seed: int = 0
-    solver: str = DEFAULT_SOLVER
-    model_path: FilePath | None = None
-    effort: Effort = field(default_factory=Effort)
-    parts: Indices | None = None
-    certificate: Certificate = field(default_factory=Certificate)
-    stop: Stop = Stop.FINISHED
+class _Proof:
+    """Checking takes long on a large graph, so it waits until the bound is asked for."""
+
+    problem: Problem
+    certificate: Certificate
+
+    @cached_property
+    def strength(self) -> tuple[int, bool, bool]:
+        """The bound. A tie goes to the proof that is simpler to check: flows, then squares."""
+        bounds = proved_bounds(self.problem, self.certificate)
+        return max(bounds.values(), default=0), "flow" in bounds, "sdp" in bounds
+
+
+class PartitionSearch(Search[Problem, Indices]):
+    """A candidate is the part of each vertex. If it is balanced, its cost is the cut."""
+
+    options: PartitionOptions
+
+    def __init__(
+        self,
+        weighted: WeightedGraph,
+        clock: Clock,
+        options: PartitionOptions,
+        effort: Effort | None = None,
+    ) -> None:
+        super().__init__(weighted.problem, clock, options, effort)
+        self.weighted = weighted
+        self._proof = _Proof(self.problem, Certificate())
+
+    def cost_of(self, candidate: Indices) -> int | None:
+        return self.weighted.cut(candidate) if self.weighted.is_balanced(candidate) else None
 
     @property
-    def problem(self) -> Problem:
-        return self.weighted.problem
+    def cut(self) -> int:
+        """The incumbent's cut, or 0 if there is none."""
+        return 0 if self.incumbent is None else int(self.incumbent.cost)
+
+    @property
+    def has_gap(self) -> bool:
+        return self._proof.strength[0] < self.cut
 
     @property
     def solution(self) -> Solution:
-        parts = None if self.parts is None else packed(self.parts)
-        return Solution(self.problem, parts, self.certificate, self.method, self.stop)
+        parts = None if self.best is None else packed(self.best)
+        return Solution(self.problem, parts, self._proof.certificate, self.method, self.stop)
 
-    def offer(self, parts: Indices | None) -> bool:
-        """Keep a partition if it is balanced and the best so far, and say whether it was."""
-        if parts is None or not self.weighted.is_balanced(parts):
-            return False
-        if self.parts is not None and self.weighted.cut(parts) >= self.weighted.cut(self.parts):
-            return False
-        self.parts = parts
-        return True
+    def restarted_from(self, parts: Indices) -> "PartitionSearch":
+        """A new search, for a partition that is preferred on other grounds than its cut."""
+        search = PartitionSearch(self.weighted, self.clock, self.options, self.effort)
+        search.offer(parts)
+        search.stop = self.stop
+        return search
 
-    def search_time(self, usual_seconds: float) -> Clock:
-        """For a search that may never end: the user's time limit, or else the usual time."""
-        has_limit = self.clock.deadline < float("inf")
-        return self.clock if has_limit else self.clock.within(usual_seconds)
+    def offer_proof(self, certificate: Certificate) -> None:
+        """Keep the stronger proof only. The other would make the file slower to verify."""
+        proof = _Proof(self.problem, certificate)
+        if self._proof.certificate == Certificate() or proof.strength >= self._proof.strength:
+            self._proof = proof

@@ -8,7 +8,9 @@ from tightcut.formulations.jobs.sequence import Step, schedule_in_order
 from tightcut.schedules.jobs.solution import Schedule, State
 from tightcut.solvers.clock import Clock, OutOfTimeError
 
-_MAX_TIMES_HELD = 50_000_000  # Each state holds a time for each GPU.
+# The search stops before its states fill the memory. Each holds a time for each GPU, and takes as
+# much room again as 20 times.
+_MAX_TIMES_HELD, _STATE_OVERHEAD = 50_000_000, 20
 
 
 def beam_search(space: StateSpace, target: int, width: int, clock: Clock) -> Schedule | None:
@@ -30,12 +32,12 @@ def beam_search(space: StateSpace, target: int, width: int, clock: Clock) -> Sch
     return _schedule(space, next(iter(layer.values()))) if layer else None
 
 
-class Exhaustion:
-    """A depth-first search that refutes every state, lowering `target` to each better schedule.
+class BranchAndBound:
+    """Depth-first branch and bound with dominance. Each better schedule lowers `target`.
 
     A state is refuted once all of its moves are. That stays true when the target falls, so the
-    refuted states are the proof. Most fall already when their GPUs are pooled, which spares the
-    search nearly all choices of nodes.
+    refuted states are the proof. Most are refuted already in the relaxation that pools all GPUs
+    in one node, which spares the search nearly all choices of nodes.
     """
 
     def __init__(
@@ -43,13 +45,13 @@ class Exhaustion:
         space: StateSpace,
         relaxed: StateSpace,
         target: int,
-        on_better: Callable[[Schedule], None],
+        on_better: Callable[[Schedule], object],
         clock: Clock,
     ) -> None:
-        self.target, self._on_better, self._monitor = target, on_better, clock
+        self.target, self._on_better, self._clock = target, on_better, clock
         self._real, self._pooled = _Refuted(space), _Refuted(relaxed)
-        self._pooled_ends: dict[State, int] = {}  # A cost that a pooled state is known to reach.
-        self._visits_left = _MAX_TIMES_HELD // (space.problem.cluster.gpus + 20)
+        self._pooled_costs: dict[State, int] = {}  # What each pooled state is known to reach.
+        self._visits_left = _MAX_TIMES_HELD // (space.problem.cluster.gpus + _STATE_OVERHEAD)
         self._done = 0.0
 
     def run(self) -> tuple[list[State], list[State]]:
@@ -77,27 +79,29 @@ class Exhaustion:
         if self._real.space.problem.cluster.nodes == 1:
             return True
         state = pooled(state)
-        return self._pooled.space.bound(state) < self.target and self._pooled_end(state) is not None
+        return (
+            self._pooled.space.bound(state) < self.target and self._pooled_cost(state) is not None
+        )
 
-    def _pooled_end(self, state: State) -> int | None:
-        """A cost below the target that a hopeful pooled state reaches, or None: it is refuted."""
+    def _pooled_cost(self, state: State) -> int | None:
+        """A cost below the target that a pooled state can reach, or None if it is refuted."""
         space = self._pooled.space
         if not space.waiting(state.started):
             return state.cost
-        if self._pooled_ends.get(state, self.target) < self.target:
-            return self._pooled_ends[state]
+        if self._pooled_costs.get(state, self.target) < self.target:
+            return self._pooled_costs[state]
         if self._pooled.covers(state):
             return None
         for _, child, _ in self._children(space, state):
-            if (end := self._pooled_end(child)) is not None:
-                self._pooled_ends[state] = end
-                return end
+            if (cost := self._pooled_cost(child)) is not None:
+                self._pooled_costs[state] = cost
+                return cost
         self._pooled.add(state)
         return None
 
     def _children(self, space: StateSpace, state: State) -> list[tuple[int, State, Move]]:
-        """The hopeful states after each move, the most hopeful first."""
-        self._monitor.step("proving", self._done)
+        """The states after each move whose bound is below the target, the least bound first."""
+        self._clock.step("proving", self._done)
         self._visits_left -= 1
         if self._visits_left < 0:
             raise OutOfTimeError

@@ -12,11 +12,15 @@ from tightcut.instances.wafer.flows import Flow, Position
 # Flows that take the same links at the level, and so belong to the same largest cliques.
 Twins = frozenset[Position]
 
-_MOST_STARTS = 64
+_MOST_STARTS = 64  # A missed clique costs only time, since SAT then finds the proof.
 
 
 def find_clique(flows: Sequence[Flow], numbers: Sequence[int], level: int) -> tuple[int, ...]:
-    """The largest of the cliques that grow greedily from the best connected flows."""
+    """The largest of the cliques that grow greedily from the best connected flows.
+
+    >>> find_clique([Flow((0,), (2,)), Flow((1,), (4,)), Flow((6,), (6,))], range(3), level=1)
+    (0, 1)
+    """
     members: dict[Twins, list[int]] = defaultdict(list)
     for number in numbers:
         members[frozenset(flows[number].positions(level))].append(number)

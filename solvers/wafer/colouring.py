@@ -31,9 +31,13 @@ def conflict_graph(flows: Sequence[Flow], members: Collection[int], level: int) 
 def colour(
     switch: Switch, flows: Sequence[Flow], begun: Sequence[Word] | None = None
 ) -> dict[int, Word]:
-    """Whole words for as many flows as it can, continuing those `begun`. The others are left out.
+    """The round and the middles of each flow that it can route, continuing the words `begun`.
 
-    Unless no flow has a way round the dead parts, at least one is routed.
+    Unless no flow has a way round the dead parts, at least one is routed. These two flows enter at
+    one micro-switch, so they take different middles:
+
+    >>> colour(Switch(ports=4, middles=2), [Flow((0,), (0,)), Flow((1,), (2,))])
+    {1: (0, 1), 0: (0, 0)}
     """
     faults = _Faults(switch)
     networks: dict[Word, list[int]] = defaultdict(list)

@@ -12,8 +12,10 @@ from tightcut.certificates.wafer.verdict import check_wafer
 from tightcut.instances.wafer.loading import phases_from_json
 from tightcut.instances.wafer.two_level import make_wafer
 from tightcut.schedules.wafer.solution import WaferSolution
+from tightcut.solvers.clock import Clock
+from tightcut.solvers.effort import Effort
 from tightcut.solvers.wafer.routing import route
-from tightcut.solvers.wafer.search import Job
+from tightcut.solvers.wafer.search import RoutingOptions
 
 from wafer_oracles import random_flows, routable
 
@@ -62,7 +64,8 @@ def test_any_flows_split_over_two_levels_into_the_right_sums():
         npus = chance.randint(2, 20)
         phases = phases_from_json([{"flows": random_flows(chance, npus, 4)}], npus)
         fabric = replace(make_wafer(npus, chance.randint(1, 5), 6), phases=phases)
-        solution = WaferSolution(fabric, [route(Job(problem)) for problem in fabric.problems()])
+        switches = [route(own, Clock(), RoutingOptions(), Effort()) for own in fabric.problems()]
+        solution = WaferSolution(fabric, switches)
         assert check_wafer(solution).status == "feasible"
 
 

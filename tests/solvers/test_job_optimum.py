@@ -15,7 +15,7 @@ from tightcut.instances.jobs.problem import Cluster, Objective, make_problem
 from tightcut.jobs import compare, place, simulate, solve
 from tightcut.schedules.jobs.solution import Certificate, Solution, StateProof
 from tightcut.solvers.clock import Clock
-from tightcut.solvers.jobs.state_search import Exhaustion
+from tightcut.solvers.jobs.state_search import BranchAndBound
 
 import job_oracles as oracle
 from harness import REPOSITORY
@@ -36,11 +36,11 @@ def test_against_brute_force(seed):
 
 
 @pytest.mark.parametrize("seed", range(12))
-def test_exhaustion_needs_no_good_start(seed):
+def test_branch_and_bound_needs_no_good_start(seed):
     jobs, objective = oracle.random_jobs(seed, 5, [1, 2, 2, 3, 4], 6, 9), [*Objective][seed % 2]
     problem, found = make_problem(tightcut.jobs.load_trace(jobs), Cluster(2, 3)), []
     real, pooled = (StateSpace(p, objective, None) for p in (problem, problem.pooled()))
-    search = Exhaustion(real, pooled, 10**6, found.append, Clock())
+    search = BranchAndBound(real, pooled, 10**6, found.append, Clock())
     states = search.run()
     proof = StateProof(objective, search.target, *states)
     verdict = check(Solution(problem, found[-1], "", Certificate(None, proof), objective))

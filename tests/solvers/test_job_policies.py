@@ -73,7 +73,7 @@ def test_decimal_times_are_exact():
     ],
 )
 def test_hps_scores(seconds, gpus, wait, score):
-    assert round(Hps().score(Hps().bulk(seconds, gpus), wait), 4) == score
+    assert round(Hps().score(Hps().divisor(seconds, gpus), wait), 4) == score
 
 
 @pytest.mark.parametrize("policy", oracle.PICKS)

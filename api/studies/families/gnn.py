@@ -11,7 +11,7 @@ from tightcut.instances.gnn.problem import MAX_VERTICES, Weights
 from tightcut.reports.studies.run import Run
 from tightcut.solvers.clock import Clock
 from tightcut.solvers.gnn.sampling.presampling import Load
-from tightcut.solvers.gnn.search import Bound, Method, Objective
+from tightcut.solvers.gnn.search import Bound, MethodName, Objective
 from tightcut.studies.families.family import (
     Family,
     Loaded,
@@ -60,8 +60,8 @@ def _solve(graph: Any, run: Run) -> Any:
 
 
 def _check(run: Run) -> None:
-    check_solver_applies(run, Method.MILP)
-    if ("assignment" in run.options) != (run.method == Method.GIVEN):
+    check_solver_applies(run, MethodName.MILP)
+    if ("assignment" in run.options) != (run.method == MethodName.GIVEN):
         raise InputError('assignment goes with method = "given", and with no other')
 
 
@@ -74,7 +74,7 @@ def _variant(result: Any, run: Run) -> str:
 FAMILY = Family(
     instance_keys={"graph": text, "parts": integer, **_PROBLEM_KEYS, **_GRAPH_KEYS},
     method_keys={
-        "method": one_of(Method, "method"),
+        "method": one_of(MethodName, "method"),
         "bound": one_of(Bound, "bound"),
         "objective": one_of(Objective, "objective"),
         "roots": lambda value: whole(integer(value), "roots", 1, MAX_VERTICES),

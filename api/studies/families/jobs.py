@@ -10,9 +10,9 @@ from tightcut.jobs.simulating import simulate
 from tightcut.jobs.solving import solve
 from tightcut.jobs.stating import checked_noise, state_problem
 from tightcut.reports.studies.run import Run
-from tightcut.solvers.jobs.offline import Method
 from tightcut.solvers.jobs.online.placement import Placement
 from tightcut.solvers.jobs.online.policies import PolicyName, find_policy
+from tightcut.solvers.jobs.search import MethodName
 from tightcut.studies.families.family import (
     Family,
     Loaded,
@@ -29,7 +29,7 @@ _PROBLEM_KEYS = {
     **dict.fromkeys(("nodes", "gpus_per_node", "first"), integer),
     "starved_after": amount,
 }
-_EXACT_METHODS = [str(method) for method in Method]
+_EXACT_METHODS = [str(method) for method in MethodName]
 
 
 def _file_in(key: str, value: str) -> str | None:
@@ -68,7 +68,7 @@ def _solve(trace: Any, run: Run) -> Any:
 
 
 def _check(run: Run) -> None:
-    check_solver_applies(run, Method.MILP)
+    check_solver_applies(run, MethodName.MILP)
     if run.method in _EXACT_METHODS:
         for key in run.options:
             raise InputError(f"{key} applies to a policy, and not to {run.method}")

@@ -7,7 +7,7 @@ from tightcut.instances.wafer.loading import load_problem
 from tightcut.reports.studies.run import Run
 from tightcut.schedules.wafer.file import problem_to_json
 from tightcut.schedules.wafer.solution import Goal
-from tightcut.solvers.wafer.search import Method
+from tightcut.solvers.wafer.search import MethodName
 from tightcut.studies.families.family import (
     Family,
     Loaded,
@@ -62,11 +62,11 @@ FAMILY = Family(
         "dead": several,
         "goal": one_of(Goal, "goal"),
     },
-    method_keys={"method": one_of(Method, "method")},
+    method_keys={"method": one_of(MethodName, "method")},
     file_in=lambda key, value: value if key == "flows" else None,
     load=_load,
     solve=_solve,
-    check=lambda run: check_solver_applies(run, Method.MILP),
+    check=lambda run: check_solver_applies(run, MethodName.MILP),
     # Colouring fails on this one, so the exact methods are loaded too.
     warm_up=lambda run: {"pattern": "separate", "ports": 8, "group": 2, "middles": 2},
     size_unit="ports",

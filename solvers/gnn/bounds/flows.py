@@ -23,19 +23,21 @@ from tightcut.solvers.kernel import Floats, Indices, kernel
 Singles = NDArray[np.float32]
 
 MAX_AMOUNTS = 200_000_000
-# By default: the numbers in the certificate, unless one flow has more, and their updates in all.
-_AMOUNTS, _UPDATES, _MOST_ROOTS = 3_500_000, 350_000_000, 256
-_STEPS_PER_ROUND, _LEAST_ROUNDS, _MOST_ROUNDS = 20, 3, 50
-# The flows' step size against that of x, for one root, and the prices' part in the latter.
+# By default there are as many roots as keep the certificate to some megabytes, and as many rounds
+# as take a second or two. The bound is worked out once a round.
+_USUAL_AMOUNTS, _MOST_ROOTS = 3_500_000, 256
+_UPDATES, _STEPS_PER_ROUND, _LEAST_ROUNDS, _MOST_ROUNDS = 350_000_000, 20, 3, 50
+# Diagonal preconditioning (Pock and Chambolle, 2011) leaves two ratios free, which affect only the
+# speed: the flows' step size against that of x, for one root, and the prices' part in the latter.
 _FLOW_STEP, _PRICE_SHARE = 3.0, 0.1
 
 
 def find_flows(weighted: WeightedGraph, root_count: int | None, clock: Clock) -> FlowProof:
-    """A flow is worth no more than its root's edges, so the strongest vertices are the roots."""
+    """A flow is worth no more than its root's edges, so the roots have the heaviest edges."""
     if not weighted.costs.any() or weighted.problem.limit == weighted.problem.total_weight:
         return FlowProof(1, [])
     edge_count = len(weighted.costs)
-    usual_count = min(max(_AMOUNTS // edge_count, 1), _MOST_ROOTS)
+    usual_count = min(max(_USUAL_AMOUNTS // edge_count, 1), _MOST_ROOTS)
     rounds = _UPDATES // (usual_count * edge_count * _STEPS_PER_ROUND)
     rounds = min(max(rounds, _LEAST_ROUNDS), _MOST_ROUNDS)
     iterate = _Iterate(weighted, root_count or usual_count)
@@ -52,7 +54,10 @@ def find_flows(weighted: WeightedGraph, root_count: int | None, clock: Clock) ->
 
 
 class _Iterate:
-    """Arrays have a column for each root. Flows are in units of the mean edge weight."""
+    """Arrays have a column for each root. Flows are in units of the mean edge weight.
+
+    `outside` is x, and `ahead` its extrapolation. `left` is what the flows leave at each vertex.
+    """
 
     def __init__(self, weighted: WeightedGraph, root_count: int) -> None:
         graph, problem, size = weighted.graph, weighted.problem, len(weighted.loads)
@@ -76,6 +81,7 @@ class _Iterate:
         self.flows = np.zeros((len(self._room), len(self.roots)), dtype=np.float32)
 
     def step(self) -> None:
+        self._left[:] = 0
         _step_flows(*self._ends, self._room, self._flow_step, self._ahead, self.flows, self._left)
         shortfall = self._away - self._shares @ self._ahead
         self._prices[:] = np.maximum(self._prices + self._price_step * shortfall, 0)
@@ -85,6 +91,7 @@ class _Iterate:
         self._outside[self._at_roots] = self._ahead[self._at_roots] = 0
 
     def value(self) -> float:
+        """The bound that the flows prove at these prices, in floating point."""
         worth = np.minimum(self._left, np.outer(self._shares, self._prices))
         worth[self._at_roots] = self._shares[self.roots] * self._prices
         by_root = worth.sum(axis=0, dtype=float) - self._prices * (1 - self._away)
@@ -109,7 +116,10 @@ def _in_integers(
 
 
 def _best_price(weighted: WeightedGraph, root: int, left: Floats) -> Fraction | None:
-    """The ratio at which a greedy knapsack fills the root's part; None if the flow is no use."""
+    """The critical ratio of the fractional knapsack that fills the root's part with the most flow.
+
+    None if the flow proves nothing.
+    """
     others = np.arange(len(left)) != root
     left, loads = left[others], weighted.loads[others]
     room = weighted.problem.limit - weighted.loads[root]
@@ -120,7 +130,7 @@ def _best_price(weighted: WeightedGraph, root: int, left: Floats) -> Fraction | 
     return price if np.minimum(left, float(price) * loads).sum() > float(price) * room else None
 
 
-@kernel(compile_seconds=0, steps=lambda: 1)
+@kernel(compile_seconds=0.6, steps=lambda flows: 25 * flows.size * _STEPS_PER_ROUND * _MOST_ROUNDS)
 def _step_flows(
     tails: NDArray[np.uint32],
     heads: NDArray[np.uint32],
@@ -130,9 +140,8 @@ def _step_flows(
     flows: Singles,
     left: Singles,
 ) -> None:
-    """Push each flow up its root's slope, and shrink an edge's flows until they fit."""
+    """A gradient step on the flows, then their projection on each edge's l1 ball (Michelot)."""
     count, zero = flows.shape[1], np.float32(0)
-    left[:] = 0
     for edge in range(len(tails)):
         tail, head, push = tails[edge], heads[edge], step * room[edge]
         for r in range(count):
@@ -156,7 +165,7 @@ def _step_flows(
             left[tail, r] -= flows[edge, r]
 
 
-@kernel(compile_seconds=0, steps=lambda: 1)
+@kernel(compile_seconds=0.2, steps=lambda left: 20 * left.size * _STEPS_PER_ROUND * _MOST_ROUNDS)
 def _step_sides(
     steps: Singles,
     shares: Singles,
@@ -165,6 +174,7 @@ def _step_sides(
     outside: Singles,
     ahead: Singles,
 ) -> None:
+    """A gradient step on x, clipped to [0, 1], and its extrapolation."""
     for v in range(len(steps)):
         for r in range(len(prices)):
             moved = outside[v, r] + steps[v] * (prices[r] * shares[v] - left[v, r])

@@ -1,6 +1,5 @@
 """Gathers proofs of lower bounds on the cut, from the cheapest, until one meets it."""
 
-from dataclasses import replace
 from fractions import Fraction
 
 import numpy as np
@@ -11,94 +10,83 @@ from tightcut.certificates.gnn.programs import (
     splitting_size,
 )
 from tightcut.certificates.gnn.squares import MAX_SDP_VERTICES
-from tightcut.certificates.gnn.verdict import proved_bounds
-from tightcut.instances.errors import InputError
+from tightcut.instances.errors import InputError, option
 from tightcut.instances.gnn.problem import Problem
 from tightcut.schedules.gnn.solution import Certificate
 from tightcut.schedules.status import Stop
 from tightcut.solvers.clock import Clock
 from tightcut.solvers.gnn.bounds.flows import MAX_AMOUNTS, find_flows
-from tightcut.solvers.gnn.methods import SEARCH_SECONDS
-from tightcut.solvers.gnn.search import Bound, Job, Method
+from tightcut.solvers.gnn.search import Bound, MethodName, PartitionOptions, PartitionSearch
 
-# What `auto` attempts, and for how long if there is no time limit.
-_AUTO_TREE_VARIABLES, _AUTO_TREE_SECONDS = 3000, 3
-_AUTO_SDP_VERTICES, _AUTO_SDP_SECONDS = 300, 15
+# The largest problems on which `auto` tries each proof. Beyond them, seconds buy next to nothing.
+_AUTO_TREE_VARIABLES, _AUTO_SDP_VERTICES = 3000, 300
 
 
-def check_sizes(problem: Problem, method: Method, bound: Bound, roots: int | None) -> None:
-    """Refuse what is too large before it is built."""
-    size = splitting_size(problem)
-    if (method is Method.MILP or bound is Bound.TREE) and size > MAX_PROGRAM_VARIABLES:
+def oversized_program(problem: Problem | None) -> str | None:
+    if problem is None or (size := splitting_size(problem)) <= MAX_PROGRAM_VARIABLES:
+        return None
+    return f"it would have {size:,} variables, above the limit of {MAX_PROGRAM_VARIABLES:,}"
+
+
+def check_bound_size(problem: Problem, options: PartitionOptions) -> None:
+    """Refuse a proof that is too large, before it is built."""
+    name, instead = option("bound", options.bound), option("bound", Bound.FLOW)
+    if options.bound is Bound.TREE and (reason := oversized_program(problem)):
+        raise InputError(f"{name} does not apply: {reason}; use {instead}")
+    if options.bound is Bound.SDP and len(problem.ids) > MAX_SDP_VERTICES:
+        raise InputError(f"{name} takes {MAX_SDP_VERTICES} vertices at most; use {instead}")
+    if min(options.roots or 0, len(problem.ids)) * len(problem.tails) > MAX_AMOUNTS:
         raise InputError(
-            f"the integer program would have {size:,} variables, above the limit of "
-            f"{MAX_PROGRAM_VARIABLES:,}; leave --method and --bound at auto"
+            f"{option('roots')} times the number of edges may be {MAX_AMOUNTS:,} at most"
         )
-    if bound is Bound.SDP and len(problem.ids) > MAX_SDP_VERTICES:
-        raise InputError(f"--bound sdp takes {MAX_SDP_VERTICES} vertices at most; use flow")
-    if roots and min(roots, len(problem.ids)) * len(problem.tails) > MAX_AMOUNTS:
-        raise InputError(f"--roots times the number of edges may be {MAX_AMOUNTS:,} at most")
 
 
-def prove_bounds(job: Job, bound: Bound, roots: int | None = None, *, improve: bool) -> None:
-    """With `improve`, a better partition that the proof tree comes upon replaces the job's."""
-    problem, is_auto = job.problem, bound is Bound.AUTO
-    if bound is Bound.NONE or not _cut(job):
+def prove_bounds(search: PartitionSearch, *, improve: bool) -> None:
+    """With `improve`, a better partition that the proof tree comes upon is offered too."""
+    problem, bound, clock = search.problem, search.options.bound, search.clock
+    if bound is Bound.NONE or not search.cut:
         return
-    is_tree_first = bound is Bound.TREE or (is_auto and job.method is Method.MILP)
-    if is_tree_first and _branch(job, job.search_time(SEARCH_SECONDS), improve):
-        return
+    is_auto, is_milp = bound is Bound.AUTO, search.options.method == MethodName.MILP
+    is_tree_first = bound is Bound.TREE or (is_auto and is_milp)
+    if is_tree_first:
+        if _branch_and_bound(search, tree_clock := clock.budget(0.5), improve):
+            return
+        if is_milp or clock.is_limited:
+            search.stop_early(tree_clock)
     if bound is Bound.FLOW or is_auto:
-        job.certificate = replace(job.certificate, flow=find_flows(job.weighted, roots, job.clock))
+        flows = find_flows(search.weighted, search.options.roots, clock)
+        search.offer_proof(Certificate(flow=flows))
     is_small = is_auto and splitting_size(problem) <= _AUTO_TREE_VARIABLES
-    if is_small and not is_tree_first and _has_gap(job):
-        seconds = job.search_time(2 * _AUTO_TREE_SECONDS).seconds_left / 2
-        _branch(job, job.clock.within(seconds), improve)
-    if bound is Bound.SDP or (is_auto and len(problem.ids) <= _AUTO_SDP_VERTICES and _has_gap(job)):
+    if is_small and not is_tree_first and search.has_gap:
+        _branch_and_bound(search, clock.budget(0.1).share(0.5), improve)
+    is_sdp_due = is_auto and len(problem.ids) <= _AUTO_SDP_VERTICES and search.has_gap
+    if bound is Bound.SDP or is_sdp_due:
         from tightcut.solvers.gnn.bounds.semidefinite import find_squares
 
-        clock = job.search_time(_AUTO_SDP_SECONDS if is_auto else 2 * SEARCH_SECONDS)
-        job.certificate = replace(job.certificate, sdp=find_squares(problem, _cut(job), clock))
-    _keep_strongest(job)
-    if not job.clock.seconds_left:
-        job.stop = Stop.TIME_LIMIT
+        squares = find_squares(problem, search.cut, clock.budget(0.25 if is_auto else 1))
+        search.offer_proof(Certificate(sdp=squares))
+    if not clock.seconds_left:
+        search.stop = Stop.TIME_LIMIT
 
 
-def _keep_strongest(job: Job) -> None:
-    """A weaker proof would only make the file larger and slower to verify."""
-    if sum(proof is not None for proof in vars(job.certificate).values()) > 1:
-        bounds = proved_bounds(job.problem, job.certificate)
-        kind = max(bounds, key=bounds.__getitem__)
-        job.certificate = Certificate(**{kind: getattr(job.certificate, kind)})
-
-
-def _cut(job: Job) -> int:
-    return 0 if job.parts is None else job.weighted.cut(job.parts)
-
-
-def _has_gap(job: Job) -> bool:
-    return max([0, *proved_bounds(job.problem, job.certificate).values()]) < _cut(job)
-
-
-def _branch(job: Job, clock: Clock, improve: bool) -> bool:
-    """Whether the proof tree shows that no cut is less. Fixing a hub tells the most."""
+def _branch_and_bound(search: PartitionSearch, clock: Clock, improve: bool) -> bool:
+    """Whether the proof tree is complete. It starts again whenever it finds a smaller cut."""
     from tightcut.solvers.backends.proof_search import prove
 
-    weighted, count, parts = job.weighted, len(job.problem.ids), job.problem.part_count
-    program = splitting_program(job.problem)
+    weighted, count, parts = search.weighted, len(search.problem.ids), search.problem.part_count
+    program, target = splitting_program(search.problem), search.cut
+    # Branch on the vertices with the heaviest edges, whose parts move the bound most.
     priorities = np.full(len(program.variables), 1e-9)
     priorities[: count * parts] = np.repeat((1 + weighted.strengths) ** 2, parts)
-    target = _cut(job)
     while True:
-        search = prove(program, Fraction(target), clock, priorities=priorities.tolist())
-        job.certificate = replace(job.certificate, tree=search.proof)
-        if search.better is None:
-            if not search.is_complete and (job.method is Method.MILP or clock is job.clock):
-                job.stop = Stop.GAVE_UP if clock.seconds_left else Stop.TIME_LIMIT
-            return search.is_complete
-        better = np.reshape(search.better[: count * parts], (count, parts)).argmax(axis=1)
+        tree = prove(program, Fraction(target), clock, priorities=priorities.tolist())
+        if tree.better is None:
+            break
+        better = np.reshape(tree.better[: count * parts], (count, parts)).argmax(axis=1)
         if weighted.cut(better) >= target:  # Floating point has misled the search.
-            return False
+            break
         target = weighted.cut(better)
         if improve:
-            job.offer(better)
+            search.offer(better)
+    search.offer_proof(Certificate(tree=tree.proof))
+    return tree.is_complete

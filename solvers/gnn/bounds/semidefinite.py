@@ -12,9 +12,9 @@ from tightcut.instances.gnn.problem import Problem
 from tightcut.schedules.gnn.solution import SquaresProof
 from tightcut.solvers.clock import Clock
 
-_MOST_ROUNDS = 12
-_STEPS_PER_ROUND = 600
-_TRIANGLES_PER_VERTEX = 20
+# Any iterate gives a proof, so rounds are short. Each adds the most violated triangles only, as
+# there are cubically many.
+_MOST_ROUNDS, _STEPS_PER_ROUND, _TRIANGLES_PER_VERTEX = 12, 600, 20
 # A round that closes less than this part of the gap is the last.
 _LEAST_GAIN = 0.03
 

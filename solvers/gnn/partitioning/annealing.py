@@ -1,40 +1,62 @@
-"""Simulated annealing on the cut, one vertex at a time.
+"""Simulated annealing on the cut, by Metropolis moves of one vertex at a time.
 
 Weight above the limit is allowed at a price, which rises while the partition is out of balance
-and falls while it is within. That lets vertices trade places even at an imbalance of 0.
+and falls while it is within (an adaptive penalty). That lets vertices trade places even at an
+imbalance of 0. Temperatures are in units of the mean cost of an edge.
 """
+
+import math
 
 import numpy as np
 from numpy.typing import NDArray
 
 from tightcut.solvers.gnn.partitioning.weighted import WeightedGraph
-from tightcut.solvers.kernel import Floats, Indices, kernel
+from tightcut.solvers.kernel import Flags, Floats, Indices, kernel
 
-_COLDEST = 0.03
-_PRICE_STEP = 1.1
-_VISITS_PER_PRICE = 64
+# How many partitions the default method anneals, unless the graph is large.
+MOST_STARTS = 8
+
+_COLDEST = 0.03  # At this temperature a move that cuts one more edge is as good as never taken.
+_HOPELESS = 20  # A move this many temperatures uphill is refused without a draw.
+# The price changes by a tenth at a time, and stays within these multiples of its first value, from
+# which it can come back within one pass over a large graph.
+_PRICE_STEP, _VISITS_PER_PRICE, _LEAST_PRICE, _MOST_PRICE = 1.1, 64, 1e-3, 1e9
+# A vertex tries the part of a random neighbour. Any part at all counts as this many neighbours.
+_ANY_PART = 0.25
 
 
-def anneal(weighted: WeightedGraph, parts: Indices, heat: float, sweeps: int, seed: int) -> Indices:
+def anneal(
+    weighted: WeightedGraph, parts: Indices, temperature: float, passes: int, seed: int
+) -> Indices:
     """The best balanced partition met on the way from `parts`, or `parts` if there is none.
 
-    `heat` is the first temperature, in units of the cost of a vertex's mean edge.
+    Each pass visits every vertex, and is cooler than the last by a constant factor.
     """
-    rows, problem = weighted.graph.adjacency, weighted.problem
-    return _anneal(
+    rows, costs, best = weighted.graph.adjacency, weighted.slot_costs, parts.copy()
+    mean_cost = (costs.sum() + 1) / (len(costs) + 1)
+    _anneal(
         rows.offsets,
         rows.neighbours,
-        weighted.slot_costs,
+        costs,
         weighted.loads,
-        parts.astype(np.int16),
+        parts.astype(np.int16),  # Small, to stay in the processor's cache.
         weighted.part_loads(parts),
-        problem.limit,
-        np.geomspace(heat, min(heat, _COLDEST), sweeps),
+        weighted.problem.limit,
+        float(mean_cost * len(parts) / (weighted.loads.sum() + 1)),
+        np.geomspace(temperature, min(temperature, _COLDEST), passes) * mean_cost,
         np.random.default_rng(seed),
+        best,
+        np.empty_like(parts),
+        np.zeros(len(parts), dtype=np.bool_),
     )
+    return best
 
 
-@kernel(compile_seconds=0, steps=lambda: 1)
+@kernel(
+    compile_seconds=2,
+    steps=lambda parts, temperatures: 18 * len(parts) * len(temperatures) * MOST_STARTS,
+    indexes_only=True,
+)
 def _anneal(
     offsets: Indices,
     neighbours: NDArray[np.int32],
@@ -43,39 +65,40 @@ def _anneal(
     parts: NDArray[np.int16],
     part_loads: Indices,
     limit: int,
+    first_price: float,
     temperatures: Floats,
     rng: np.random.Generator,
-) -> Indices:
-    count, part_count = len(parts), len(part_loads)
-    mean_cost = (costs.sum() + 1) / (len(costs) + 1)
-    price = usual_price = mean_cost * count / (loads.sum() + 1)
-    excess = np.maximum(part_loads - limit, 0).sum()
-    change, best_change, best = 0, 0 if excess == 0 else 1 << 62, parts.copy()
-    # The vertices that have moved since the best partition, so that saving it costs no more.
-    moved, has_moved, moved_count = np.empty(count, np.int64), np.zeros(count, np.bool_), 0
-    visits = 0
+    best: Indices,
+    moved: Indices,
+    has_moved: Flags,
+) -> None:
+    """`moved` lists the vertices that have moved since `best`, so that saving costs no more."""
+    price, excess, visits, moved_count = first_price, 0, 0, 0
+    for load in part_loads:
+        excess += max(load - limit, 0)
+    change, best_change = 0, 0 if excess == 0 else 1 << 62
     for temperature in temperatures:
-        for vertex in range(count):
+        for vertex in range(len(parts)):
             visits += 1
             if visits % _VISITS_PER_PRICE == 0:
                 price = price * _PRICE_STEP if excess else price / _PRICE_STEP
-                price = min(max(price, 1e-3 * usual_price), 1e9 * usual_price)
+                price = min(max(price, _LEAST_PRICE * first_price), _MOST_PRICE * first_price)
             first, end, old = offsets[vertex], offsets[vertex + 1], parts[vertex]
-            draw = rng.random() * (end - first + 0.25)
+            draw = rng.random() * (end - first + _ANY_PART)
             new = parts[neighbours[first + int(draw)]] if draw < end - first else old
             if new == old and (draw >= end - first or part_loads[old] > limit):
-                new = int(rng.random() * part_count)
+                new = int(rng.random() * len(part_loads))
             if new == old:
                 continue
             step = 0
             for slot in range(first, end):
                 part = parts[neighbours[slot]]
-                step += costs[slot] * (np.int64(part == old) - np.int64(part == new))
+                step += costs[slot] * (int(part == old) - int(part == new))
             load = loads[vertex]
             overflow = min(load, max(part_loads[new] + load - limit, 0))
             overflow -= min(load, max(part_loads[old] - limit, 0))
-            uphill = (step + price * overflow) / (temperature * mean_cost)
-            if uphill > 0 and (uphill > 20 or rng.random() >= np.exp(-uphill)):
+            uphill = (step + price * overflow) / temperature
+            if uphill > 0 and (uphill > _HOPELESS or rng.random() >= math.exp(-uphill)):
                 continue
             parts[vertex], change, excess = new, change + step, excess + overflow
             part_loads[old] -= load
@@ -84,7 +107,6 @@ def _anneal(
                 moved[moved_count], has_moved[vertex] = vertex, True
                 moved_count += 1
             if excess == 0 and change < best_change:
-                for other in moved[:moved_count]:
-                    best[other], has_moved[other] = parts[other], False
+                for i in range(moved_count):
+                    best[moved[i]], has_moved[moved[i]] = parts[moved[i]], False
                 best_change, moved_count = change, 0
-    return best.astype(np.int64)

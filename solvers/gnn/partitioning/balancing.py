@@ -1,4 +1,4 @@
-"""From a partition that is out of balance to one that is within, or to a proof that none is."""
+"""Repairs a partition in which a part weighs more than the limit."""
 
 import heapq
 from collections.abc import Callable, Sequence
@@ -12,18 +12,20 @@ from tightcut.solvers.gnn.partitioning.annealing import anneal
 from tightcut.solvers.gnn.partitioning.weighted import WeightedGraph
 from tightcut.solvers.kernel import Floats, Indices, kernel
 
-_ANNEALING_VISITS = 5_000_000
-_MOST_TRADES, _TRADING_VISITS = 5000, 500_000_000
+# Each repair ends after so many visits to a vertex, since the balance may be impossible.
+_ANNEALING_VISITS, _SWAPPING_VISITS = 5_000_000, 500_000_000
+_LEAST_PASSES, _MOST_PASSES, _MOST_SWAPS = 3, 2000, 5000
+_TEMPERATURE = 0.3  # Cool enough to keep most of the partition.
 
 
 def enforce_balance(weighted: WeightedGraph, parts: Indices, seed: int) -> Indices | None:
-    """Try ever blunter repairs, of which the last ignores the cut."""
-    sweeps = min(max(_ANNEALING_VISITS // len(parts), 3), 2000)
+    """A balanced partition near `parts`, or None. Each repair minds the cut less than the last."""
+    passes = min(max(_ANNEALING_VISITS // len(parts), _LEAST_PASSES), _MOST_PASSES)
     repairs: list[Callable[[Indices], Indices]] = [
         lambda parts: _moved_out(weighted, parts),
-        lambda parts: anneal(weighted, parts, 0.3, sweeps, seed),
-        lambda parts: _traded(weighted, parts),
-        lambda _: _traded(weighted, _heaviest_first(weighted)),
+        lambda parts: anneal(weighted, parts, _TEMPERATURE, passes, seed),
+        lambda parts: _swapped(weighted, parts),
+        lambda _: _swapped(weighted, _heaviest_first(weighted)),
     ]
     for repair in repairs:
         if weighted.is_balanced(parts):
@@ -42,6 +44,7 @@ def from_packing(weighted: WeightedGraph, taken: Sequence[float]) -> Indices:
 
 
 def _heaviest_first(weighted: WeightedGraph) -> Indices:
+    """Graham's LPT rule: the heaviest vertex that is left goes to the lightest part."""
     parts = np.empty(len(weighted.loads), dtype=np.int64)
     lightest = [(0, part) for part in range(weighted.problem.part_count)]
     for vertex in np.argsort(-weighted.loads, kind="stable").tolist():
@@ -51,25 +54,25 @@ def _heaviest_first(weighted: WeightedGraph) -> Indices:
     return parts
 
 
-def _traded(weighted: WeightedGraph, parts: Indices) -> Indices:
+def _swapped(weighted: WeightedGraph, parts: Indices) -> Indices:
     """Swap pairs of vertices whose weights differ by just what an overfull part has to lose."""
     parts, excess = parts.copy(), weighted.part_loads(parts) - weighted.problem.limit
-    tries = min(_MOST_TRADES, _TRADING_VISITS // len(parts))
-    has_traded = True
-    while has_traded:
-        has_traded = False
+    tries = min(_MOST_SWAPS, _SWAPPING_VISITS // len(parts))
+    has_swapped = True
+    while has_swapped:
+        has_swapped = False
         for full, roomy in product(np.flatnonzero(excess > 0), np.flatnonzero(excess < 0)):
             if tries and excess[full] > 0 > excess[roomy]:
                 tries -= 1
                 givers, takers = np.flatnonzero(parts == full), np.flatnonzero(parts == roomy)
-                if pair := _best_trade(weighted, givers, takers, excess[full], -excess[roomy]):
-                    parts[pair[0]], parts[pair[1]], has_traded = roomy, full, True
+                if pair := _best_swap(weighted, givers, takers, excess[full], -excess[roomy]):
+                    parts[pair[0]], parts[pair[1]], has_swapped = roomy, full, True
                     amount = weighted.loads[pair[0]] - weighted.loads[pair[1]]
                     excess[[full, roomy]] += -amount, amount
     return parts
 
 
-def _best_trade(
+def _best_swap(
     weighted: WeightedGraph, givers: Indices, takers: Indices, excess: int, room: int
 ) -> tuple[int, int] | None:
     """Of the pairs that remove the most excess, the one with the lightest edges."""
@@ -87,17 +90,22 @@ def _best_trade(
 
 
 def _moved_out(weighted: WeightedGraph, parts: Indices) -> Indices:
-    rows, parts = weighted.graph.adjacency, parts.copy()
+    """Move vertices out of overfull parts, first those that add the least cut for their weight."""
+    rows, parts, part_loads = weighted.graph.adjacency, parts.copy(), weighted.part_loads(parts)
     graph = (rows.offsets, rows.neighbours, weighted.slot_costs, weighted.loads)
-    state = (parts, weighted.part_loads(parts), weighted.problem.limit)
-    # A first pass only prices the moves, so that the second can take the cheapest first.
-    prices = _visit(*graph, *state, np.arange(len(parts)), False)
-    _visit(*graph, *state, np.argsort(prices, kind="stable"), True)
+    prices, pull = np.full(len(parts), np.inf), np.zeros_like(part_loads)
+    state = (*graph, parts, part_loads, weighted.problem.limit, prices, pull)
+    _price_moves(*state, np.arange(len(parts)), False)
+    _price_moves(*state, np.argsort(prices, kind="stable"), True)
     return parts
 
 
-@kernel(compile_seconds=0, steps=lambda: 1)
-def _visit(
+@kernel(
+    compile_seconds=0.3,
+    steps=lambda parts, neighbours, part_loads: len(parts) + len(neighbours) / len(part_loads),
+    indexes_only=True,
+)
+def _price_moves(
     offsets: Indices,
     neighbours: NDArray[np.int32],
     costs: Indices,
@@ -105,25 +113,26 @@ def _visit(
     parts: Indices,
     part_loads: Indices,
     limit: int,
+    prices: Floats,
+    pull: Indices,
     order: Indices,
-    moves: bool,
-) -> Floats:
-    """For each vertex of an overfull part, the cut that its best move adds per unit of weight."""
-    prices, ties = np.full(len(parts), np.inf), np.zeros(len(part_loads), dtype=np.int64)
+    makes_moves: bool,
+) -> None:
+    """Each vertex of an overfull part gets the cut that its best move adds per unit of weight."""
     for vertex in order:
         old, new, load = parts[vertex], -1, loads[vertex]
         if part_loads[old] <= limit or not load:
             continue
-        ties[:] = 0
+        for part in range(len(pull)):  # The cost of the vertex's edges into each part.
+            pull[part] = 0
         for slot in range(offsets[vertex], offsets[vertex + 1]):
-            ties[parts[neighbours[slot]]] += costs[slot]
-        for part in range(len(part_loads)):
-            if part_loads[part] + load <= limit and (new < 0 or ties[part] > ties[new]):
+            pull[parts[neighbours[slot]]] += costs[slot]
+        for part in range(len(pull)):
+            if part_loads[part] + load <= limit and (new < 0 or pull[part] > pull[new]):
                 new = part
         if new >= 0:
-            prices[vertex] = (ties[old] - ties[new]) / load
-            if moves:
+            prices[vertex] = (pull[old] - pull[new]) / load
+            if makes_moves:
                 parts[vertex] = new
                 part_loads[old] -= load
                 part_loads[new] += load
-    return prices

@@ -24,6 +24,7 @@ Indices = NDArray[np.int64]
 
 # The edges from which a call may take over a second.
 _EDGES_FOR_A_PROCESS = {"metis": 500_000, "kahip": 5_000}
+# KaHIP's settings from the best to the fastest are strong, eco and fast.
 _MOST_EDGES_FOR_STRONG_KAHIP = 5_000
 _MOST_EDGES_FOR_ECO_KAHIP = 1_000_000
 

@@ -1,11 +1,9 @@
 """The multilevel partitioners. Neither promises balance, which `balancing` enforces afterwards."""
 
 from fractions import Fraction
-from importlib.util import find_spec
 
 import numpy as np
 
-from tightcut.instances.errors import InputError
 from tightcut.instances.gnn.graph import integers
 from tightcut.solvers.gnn.partitioning import multilevel
 from tightcut.solvers.gnn.partitioning.weighted import WeightedGraph
@@ -17,32 +15,20 @@ _MAX_SUM = 1 << 29
 _LEAST_SLACK = Fraction(3, 100)
 
 
-def metis(weighted: WeightedGraph, seed: int) -> Indices:
-    return _partition("metis", weighted, seed)
-
-
-def kahip(weighted: WeightedGraph, seed: int) -> Indices:
-    return _partition("kahip", weighted, seed)
-
-
-def require_kahip() -> None:
-    if find_spec("kahip") is None:
-        raise InputError('this needs KaHIP; in the clone, run: pip install ".[kahip]"')
-
-
-def _partition(library: str, weighted: WeightedGraph, seed: int) -> Indices:
+def multilevel_partition(library: str, weighted: WeightedGraph, seed: int) -> Indices:
+    """`library` is "metis" or "kahip"."""
     adjacency, problem = weighted.graph.adjacency, weighted.problem
     rows = multilevel.Rows(
         adjacency.offsets,
         integers(adjacency.neighbours),
-        _fitted(weighted.loads),
-        _fitted(weighted.slot_costs),
+        _rescaled(weighted.loads),
+        _rescaled(weighted.slot_costs),
     )
     slack = min(max(problem.imbalance, _LEAST_SLACK), Fraction(problem.part_count))
     return multilevel.partition(library, rows, problem.part_count, int(1000 * slack), seed)
 
 
-def _fitted(weights: Indices) -> Indices:
+def _rescaled(weights: Indices) -> Indices:
     """Positive weights in nearly the same proportion, whose sum the libraries can hold."""
     total = int(weights.sum())
     if weights.all() and total <= _MAX_SUM:

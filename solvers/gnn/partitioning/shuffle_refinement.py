@@ -9,10 +9,13 @@ Taking the draws as independent, part p does not need u with the chance
 and the expected rows are the sum of 1 - miss[u, p, l] over u, l and the parts p that do not own u.
 """
 
+import math
+
 import numpy as np
 from numpy.typing import NDArray
 
-from tightcut.instances.errors import InputError
+from tightcut.instances.errors import InputError, option
+from tightcut.instances.gnn.problem import Problem
 from tightcut.solvers.clock import Clock
 from tightcut.solvers.gnn.partitioning.weighted import WeightedGraph
 from tightcut.solvers.gnn.sampling.presampling import Counts
@@ -21,14 +24,16 @@ from tightcut.solvers.kernel import Floats, Indices, helper, kernel
 
 MAX_CHANCES = 200_000_000
 _CERTAIN = 1 - 1e-3  # So that a vertex's factor can be divided out again.
-_UPDATES, _LEAST_SWEEPS, _MOST_SWEEPS = 400_000_000, 4, 200
-_HOTTEST, _COLDEST = 0.6, 0.003  # In rows for each vertex.
+# The passes over the vertices are as many as take a few seconds, counted in factors read.
+_WORK, _LEAST_PASSES, _MOST_PASSES = 400_000_000, 4, 200
+_HOTTEST, _COLDEST = 0.6, 0.003  # Temperatures, in units of the mean rows shuffled for a vertex.
 
 
-def check_shuffle_size(vertices: int, parts: int, layers: int) -> None:
-    if vertices * parts * layers > MAX_CHANCES:
+def check_shuffle_size(problem: Problem) -> None:
+    if len(problem.ids) * problem.part_count * len(problem.sampling.fanouts) > MAX_CHANCES:
         raise InputError(
-            f"--objective shuffle needs vertices x parts x layers to be at most {MAX_CHANCES:,}"
+            f"{option('objective', 'shuffle')} needs vertices x parts x layers to be at most "
+            f"{MAX_CHANCES:,}"
         )
 
 
@@ -44,19 +49,20 @@ class ShuffleModel:
         return _expected_rows(self._misses(parts), parts)
 
     def refined(self, parts: Indices, seed: int, clock: Clock) -> Indices:
-        """The best partition on the way of an annealing that keeps the balance."""
+        """The best partition met in an annealing (by Gibbs sampling) that keeps the balance."""
         weighted, rng = self._weighted, np.random.default_rng(seed)
         work = len(self._rows.neighbours) * self._chances.shape[1] * weighted.problem.part_count
-        sweeps = min(max(_UPDATES // (work + 1), _LEAST_SWEEPS), _MOST_SWEEPS)
+        passes = min(max(_WORK // (work + 1), _LEAST_PASSES), _MOST_PASSES)
         misses, best, parts = self._misses(parts), parts, parts.copy()
         least = _expected_rows(misses, parts)
-        # Few sweeps cannot repair what heat would undo.
-        hottest = max(_HOTTEST * sweeps / _MOST_SWEEPS, _COLDEST)
-        for done, heat in enumerate(np.geomspace(hottest, _COLDEST, sweeps) * least / len(parts)):
+        # A short annealing could not repair what a high temperature undoes, so it starts cooler.
+        hottest = max(_HOTTEST * passes / _MOST_PASSES, _COLDEST)
+        temperatures = np.geomspace(hottest, _COLDEST, passes) * least / len(parts)
+        for done, temperature in enumerate(temperatures.tolist()):
             if not clock.seconds_left:
                 break
-            clock.report("refining for the shuffle", done / sweeps)
-            _sweep(
+            clock.report("refining for the shuffle", done / passes)
+            _gibbs_pass(
                 self._rows.offsets,
                 self._rows.neighbours,
                 self._chances,
@@ -65,7 +71,7 @@ class ShuffleModel:
                 parts,
                 weighted.part_loads(parts),
                 weighted.problem.limit,
-                heat,
+                temperature,
                 rng,
             )
             misses = self._misses(parts)  # Afresh, since products underflow.
@@ -79,12 +85,17 @@ class ShuffleModel:
         return misses
 
 
+def _steps(neighbours: NDArray[np.int32], factors: Floats) -> float:
+    """Each neighbour's factors are read once a pass, and small graphs get the most passes."""
+    return 8 * len(neighbours) * factors.size * _MOST_PASSES
+
+
 def _expected_rows(misses: Floats, parts: Indices) -> float:
     at_home = misses[np.arange(len(parts)), parts]
     return max(float((misses.size - misses.sum()) - (at_home.size - at_home.sum())), 0.0)
 
 
-@kernel(compile_seconds=0, steps=lambda: 1)
+@kernel(compile_seconds=0.2, steps=lambda neighbours, misses: _steps(neighbours, misses[0, 0]))
 def _multiply_out(
     offsets: Indices, neighbours: NDArray[np.int32], chances: Floats, parts: Indices, misses: Floats
 ) -> None:
@@ -103,7 +114,7 @@ def _rows_if_joined(
     misses: Floats,
     parts: Indices,
 ) -> float:
-    """The rows that v in `part` would fetch, less those of its own that it would spare it."""
+    """The rows that `part` must fetch for v, less the row of v, which it need not fetch then."""
     rows = 0.0
     for layer in range(chances.shape[1]):
         chance, unfetched = chances[v, layer], 0.0
@@ -116,8 +127,8 @@ def _rows_if_joined(
     return rows
 
 
-@kernel(compile_seconds=0, steps=lambda: 1)
-def _sweep(
+@kernel(compile_seconds=2, steps=lambda neighbours, misses: _steps(neighbours, misses[0]))
+def _gibbs_pass(
     offsets: Indices,
     neighbours: NDArray[np.int32],
     chances: Floats,
@@ -129,17 +140,17 @@ def _sweep(
     temperature: float,
     rng: np.random.Generator,
 ) -> None:
-    """Give each vertex a turn to move to its best part, as seen through Gumbel noise."""
+    """Each vertex draws its part with odds exp(-rows / temperature), by the Gumbel-max trick."""
     for v in range(len(parts)):
         sources, old = neighbours[offsets[v] : offsets[v + 1]], parts[v]
         new, least = old, _rows_if_joined(v, old, sources, chances, misses, parts)
-        least += temperature * np.log(rng.exponential() + 1e-300)
+        least += temperature * math.log(rng.exponential() + 1e-300)
         for part in range(len(part_loads)):
             # A part that never draws v has no claim on it.
             if part == old or part_loads[part] + loads[v] > limit or misses[v, part].min() == 1:
                 continue
             rows = _rows_if_joined(v, part, sources, chances, misses, parts)
-            rows += temperature * np.log(rng.exponential() + 1e-300)
+            rows += temperature * math.log(rng.exponential() + 1e-300)
             if rows < least:
                 new, least = part, rows
         if new != old:

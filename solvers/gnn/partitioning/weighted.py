@@ -9,12 +9,14 @@ from tightcut.instances.gnn.graph import Graph, integers
 from tightcut.instances.gnn.problem import Problem
 from tightcut.solvers.kernel import Floats, Indices
 
-# An edge that was never drawn may yet be. Searches count it as this part of one draw.
-_UNSEEN_EDGE_SHARE = 8
+# An edge that was never drawn may yet be. Searches count so many of those as one draw.
+_UNSEEN_EDGES_PER_DRAW = 8
 
 
 @dataclass(frozen=True, eq=False)
 class WeightedGraph:
+    """`loads` are the weights of the vertices, and `costs` those of the edges."""
+
     problem: Problem
     graph: Graph
 
@@ -29,8 +31,8 @@ class WeightedGraph:
     @cached_property
     def slot_costs(self) -> Indices:
         """A positive cost for each slot of the adjacency, nearly in proportion to the weights."""
-        costs = self.costs if self.costs.all() else np.maximum(_UNSEEN_EDGE_SHARE * self.costs, 1)
-        return costs[self.graph.adjacency.edges]
+        scale = 1 if self.costs.all() else _UNSEEN_EDGES_PER_DRAW
+        return np.maximum(scale * self.costs, 1)[self.graph.adjacency.edges]
 
     @cached_property
     def strengths(self) -> Floats:

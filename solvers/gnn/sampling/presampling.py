@@ -11,16 +11,16 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from tightcut.instances.errors import InputError, quoted
-from tightcut.instances.gnn.graph import Graph, integers
+from tightcut.instances.errors import InputError, option, quoted
+from tightcut.instances.gnn.graph import integers
 from tightcut.instances.gnn.problem import MAX_TOTAL_WEIGHT, Weights
 from tightcut.solvers.clock import Clock
-from tightcut.solvers.gnn.sampling.sampler import Sampler, Stream
+from tightcut.solvers.gnn.sampling.sampler import LEAST_PRESAMPLED, Sampler, Stream
 from tightcut.solvers.kernel import Indices
 
-# Unless the epochs are given, both of these are sampled, or less if that draws enough edges.
-DEFAULT_EPOCHS, DEFAULT_BATCHES = 10, 100
-ENOUGH_DRAWS = 300_000_000
+# Unless the epochs are given, so many are sampled. A large graph stops sooner, after so many edges.
+DEFAULT_EPOCHS, ENOUGH_DRAWS = 10, 300_000_000
+SAMPLED_WEIGHTS = (Weights.NODE, Weights.GSPLIT)
 
 
 class Load(StrEnum):
@@ -44,7 +44,7 @@ class Counts(NamedTuple):
 def presample(sampler: Sampler, clock: Clock, epochs: int | None = None) -> Counts:
     """If the time runs out, the counts so far are returned."""
     graph, per_epoch = sampler.graph, sampler.batches_per_epoch
-    planned = per_epoch * (epochs or max(DEFAULT_EPOCHS, -(-DEFAULT_BATCHES // per_epoch)))
+    planned = per_epoch * (epochs or max(DEFAULT_EPOCHS, -(-LEAST_PRESAMPLED // per_epoch)))
     computed = np.zeros((len(sampler.fanouts), len(graph.ids)), dtype=np.int64)
     loaded = np.zeros(len(graph.ids), dtype=np.int64)
     by_slot = np.zeros(len(graph.incoming.edges), dtype=np.int64)
@@ -64,28 +64,26 @@ def presample(sampler: Sampler, clock: Clock, epochs: int | None = None) -> Coun
     return Counts(batches, computed, loaded, integers(drawn))
 
 
-def fixed_weights(graph: Graph, weights: Weights) -> tuple[Indices, Indices]:
-    """The weights of the vertices and of the edges, for those kinds that need no samples."""
+def weights_of(
+    sampler: Sampler, counts: Counts | None, weights: Weights, load: Load
+) -> tuple[Indices, Indices]:
+    """The weights of the vertices and of the edges. Only the sampled kinds need `counts`."""
+    graph, ones = sampler.graph, np.ones_like(sampler.graph.tails)
     if weights is Weights.GIVEN:
         if graph.vertex_weights is None and graph.edge_weights is None:
-            raise InputError("the graph has no weights of its own; choose other --weights")
+            raise InputError(f"the graph has no weights of its own; change {option('weights')}")
         return (
             _whole(graph.vertex_weights, len(graph.ids), "vertex"),
             _whole(graph.edge_weights, len(graph.tails), "edge"),
         )
-    degrees = np.diff(graph.adjacency.offsets)
-    loads = degrees if weights is Weights.DEGREE else np.ones_like(degrees)
-    return loads, np.ones_like(graph.tails)
-
-
-def sampled_weights(
-    sampler: Sampler, counts: Counts, weights: Weights, load: Load
-) -> tuple[Indices, Indices]:
+    if weights not in SAMPLED_WEIGHTS:
+        degrees = np.diff(graph.adjacency.offsets)
+        return degrees if weights is Weights.DEGREE else np.ones_like(degrees), ones
+    assert counts is not None
     work = counts.computed
     if load is Load.EDGES:
         work = work * np.minimum.outer(sampler.fanouts, sampler.degrees)
-    costs = counts.drawn if weights is Weights.GSPLIT else np.ones_like(counts.drawn)
-    return work.sum(axis=0), costs
+    return work.sum(axis=0), counts.drawn if weights is Weights.GSPLIT else ones
 
 
 def _whole(given: NDArray[np.float64] | None, count: int, what: str) -> Indices:

@@ -1,4 +1,4 @@
-"""A compiled k-hop neighbour sampler.
+"""A k-hop neighbour sampler.
 
 What a vertex draws depends only on the seed, the mini-batch, the layer and the vertex. So any
 process draws the same neighbours for it, and the parts' samples add up to one device's sample.
@@ -12,10 +12,13 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from tightcut.instances.gnn.graph import Graph, integers
+from tightcut.instances.gnn.graph import Adjacency, Graph, integers
 from tightcut.instances.gnn.problem import ALL_NEIGHBOURS, Sampling
 from tightcut.schedules.gnn.plan import Block
-from tightcut.solvers.kernel import Indices, helper, kernel
+from tightcut.solvers.kernel import Flags, Indices, helper, kernel
+
+# Pre-sampling takes at least so many mini-batches, unless it is told how many epochs.
+LEAST_PRESAMPLED = 100
 
 _NO_COUNTS = np.empty(0, dtype=np.int64)
 
@@ -36,7 +39,14 @@ class Batch(NamedTuple):
 
 
 class Sampler:
-    """Draws at most `fanout` in-neighbours of each vertex, uniformly and without replacement."""
+    """Draws at most `fanout` in-neighbours of each vertex, uniformly and without replacement.
+
+    >>> star = Graph(range(5), tails=integers([0, 0, 0, 0]), heads=integers([1, 2, 3, 4]))
+    >>> sampler = Sampler(star, Sampling(fanouts=(2,), batch_size=1, train=[0]), seed=0)
+    >>> (block,) = sampler.sample(next(sampler.batches(Stream.FRESH)))
+    >>> block.local.tolist(), len(block.sources)
+    ([0], 2)
+    """
 
     def __init__(self, graph: Graph, sampling: Sampling, seed: int) -> None:
         self.graph, self.seed, self.batch_size = graph, seed, sampling.batch_size
@@ -71,12 +81,12 @@ class Sampler:
         offsets = np.zeros(len(frontier) + 1, dtype=np.int64)
         np.cumsum(np.minimum(self.degrees[frontier], self.fanouts[hop]), out=offsets[1:])
         sources = np.empty(offsets[-1], dtype=np.int64)
-        rows = self.graph.incoming
-        _draw(rows.offsets, frontier, batch.keys[hop], offsets, self._is_drawn, sources)
-        if len(counts):
-            _tally(counts, sources)
-        mixed = _number(frontier, rows.neighbours, sources, self._places)
-        return Block(mixed, offsets, sources)
+        mixed = np.empty(min(len(self._places), len(frontier) + len(sources)), dtype=np.int64)
+        rows, scratch = self.graph.incoming, (self._is_drawn, self._places)
+        size = _sample_block(
+            rows, frontier, batch.keys[hop], Block(mixed, offsets, sources), counts, *scratch
+        )
+        return Block(mixed[:size], offsets, sources)
 
     def sample(self, batch: Batch, counts: Indices = _NO_COUNTS) -> list[Block]:
         """The mini-batch as one device would run it, from the inputs up."""
@@ -95,17 +105,18 @@ def _scrambled(state: np.uint64) -> np.uint64:
     return state ^ (state >> np.uint64(31))
 
 
-@kernel(compile_seconds=0, steps=lambda: 1)
+@helper
 def _draw(
     row_offsets: Indices,
     frontier: Indices,
     key: np.uint64,
     offsets: Indices,
-    is_drawn: NDArray[np.bool_],
+    is_drawn: Flags,
     slots: Indices,
 ) -> None:
     """Fill `slots` with places in the adjacency, by Floyd's algorithm for a random subset."""
-    for i, vertex in enumerate(frontier):
+    for i in range(len(frontier)):
+        vertex = frontier[i]
         first, start, wanted = row_offsets[vertex], offsets[i], offsets[i + 1] - offsets[i]
         degree = row_offsets[vertex + 1] - first
         if wanted == degree:
@@ -116,7 +127,7 @@ def _draw(
         for j in range(wanted):
             last = degree - wanted + j
             state += np.uint64(0x9E3779B97F4A7C15)
-            pick = np.int64((_scrambled(state) >> np.uint64(11)) * 2.0**-53 * (last + 1))
+            pick = int((_scrambled(state) >> np.uint64(11)) * 2.0**-53 * (last + 1))
             pick = last if is_drawn[pick] else pick
             is_drawn[pick] = True
             slots[start + j] = first + pick
@@ -124,29 +135,48 @@ def _draw(
             is_drawn[slots[start + j] - first] = False
 
 
-@kernel(compile_seconds=0, steps=lambda: 1)
-def _tally(counts: Indices, slots: Indices) -> None:
-    for slot in slots:
-        counts[slot] += 1
+@helper
+def number_distinct(
+    vertices: Indices, distinct: Indices, size: int, places: NDArray[np.int32]
+) -> int:
+    """Append the new `vertices` to the first `size` of `distinct`, and return how many it has then.
 
-
-@kernel(compile_seconds=0, steps=lambda: 1)
-def _number(
-    frontier: Indices, neighbours: NDArray[np.int32], slots: Indices, places: NDArray[np.int32]
-) -> Indices:
-    """The frontier and then the new vertices drawn. `slots` become positions among these."""
-    mixed = np.empty(min(len(places), len(frontier) + len(slots)), dtype=np.int64)
-    for size, vertex in enumerate(frontier):
-        mixed[size], places[vertex] = vertex, size
-    size = len(frontier)
-    for i in range(len(slots)):  # A loop of its own lets the cache misses overlap.
-        slots[i] = neighbours[slots[i]]
-    for i in range(len(slots)):
-        vertex = slots[i]
+    Each of `vertices` becomes its position there. `places` is -1 throughout, before and after.
+    """
+    for i in range(size):
+        places[distinct[i]] = i
+    for i in range(len(vertices)):
+        vertex = vertices[i]
         if places[vertex] < 0:
-            mixed[size], places[vertex] = vertex, size
+            distinct[size], places[vertex] = vertex, size
             size += 1
-        slots[i] = places[vertex]
-    for vertex in mixed[:size]:
-        places[vertex] = -1
-    return mixed[:size]
+        vertices[i] = places[vertex]
+    for i in range(size):
+        places[distinct[i]] = -1
+    return size
+
+
+@kernel(
+    compile_seconds=2,
+    steps=lambda block, counts: 12 * len(block.sources) * (LEAST_PRESAMPLED if len(counts) else 1),
+    indexes_only=True,
+)
+def _sample_block(
+    rows: Adjacency,
+    frontier: Indices,
+    key: np.uint64,
+    block: Block,
+    counts: Indices,
+    is_drawn: Flags,
+    places: NDArray[np.int32],
+) -> int:
+    """Fill in the block's `sources` and `mixed`, and return the size of the mixed frontier."""
+    mixed, sources = block.mixed, block.sources
+    _draw(rows.offsets, frontier, key, block.offsets, is_drawn, sources)
+    for i in range(len(sources) if len(counts) else 0):
+        counts[sources[i]] += 1
+    for i in range(len(sources)):  # A loop of its own lets the cache misses overlap.
+        sources[i] = rows.neighbours[sources[i]]
+    for i in range(len(frontier)):
+        mixed[i] = frontier[i]
+    return number_distinct(sources, mixed, len(frontier), places)

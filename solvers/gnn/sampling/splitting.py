@@ -11,13 +11,15 @@ from numpy.typing import NDArray
 
 from tightcut.runtimes.gnn.local import all_to_all
 from tightcut.schedules.gnn.plan import NOT_CACHED, Layer, Plan, ShuffleIndex
-from tightcut.solvers.gnn.sampling.sampler import Batch, Sampler
+from tightcut.solvers.gnn.sampling.sampler import Batch, Sampler, number_distinct
 from tightcut.solvers.kernel import Indices, kernel
 
 # Vertices grouped by the part that they go to or come from, and the size of each group.
 Message = tuple[Indices, Indices]
 # An all-to-all: from what the parts in this process send, to what they receive.
 Exchange = Callable[[list[Message]], list[Message]]
+
+_BINS = 4  # For each part in the counting sort, so that no increment waits for the one before.
 
 
 def exchange_in_memory(sent: list[Message]) -> list[Message]:
@@ -43,7 +45,10 @@ class Splitter:
 
     def split(self, vertices: Indices) -> tuple[Indices, Indices]:
         """The online split: the order that groups `vertices` by owner, and each owner's count."""
-        return _group(vertices, self._owners, len(self.caches))
+        order, counts = np.empty_like(vertices), np.zeros(len(self.caches), np.int64)
+        scratch = np.empty(len(vertices), np.uint16), np.zeros(_BINS * len(counts), np.uint32)
+        _group(vertices, self._owners, *scratch, order, counts)
+        return order, counts
 
     def plans(
         self,
@@ -58,14 +63,11 @@ class Splitter:
         for hop in range(len(self.sampler.fanouts)):
             blocks = [self.sampler.block(frontier, batch, hop) for frontier in frontiers]
             splits = [self.split(block.mixed) for block in blocks]
-            requests = exchange(
-                [
-                    (b.mixed[order], counts)
-                    for b, (order, counts) in zip(blocks, splits, strict=True)
-                ]
-            )
+            pairs = zip(blocks, splits, strict=True)
+            requests = exchange([(block.mixed[order], counts) for block, (order, counts) in pairs])
             for i, (wanted, wanted_counts) in enumerate(requests):
-                frontiers[i], send = _merge(wanted, self._places)
+                distinct, send = np.empty_like(wanted), wanted.copy()
+                frontiers[i] = distinct[: _deduplicate(send, distinct, self._places)]
                 layers[i].append(Layer(ShuffleIndex(send, wanted_counts, *splits[i]), blocks[i]))
         return [
             Plan(inputs, self._cache_slots[inputs], tuple(reversed(own_layers)))
@@ -80,37 +82,30 @@ def traffic(plans: Sequence[Plan]) -> Indices:
     return between
 
 
-@kernel(compile_seconds=0, steps=lambda: 1)
+@kernel(compile_seconds=0.3, steps=lambda vertices: 8 * len(vertices), indexes_only=True)
 def _group(
-    vertices: Indices, owners: NDArray[np.int16], part_count: int
-) -> tuple[Indices, Indices]:
-    """A counting sort. Each part has four bins, so that no increment waits for the one before."""
-    bins, free = np.empty(len(vertices), np.uint16), np.zeros(4 * part_count, np.uint32)
+    vertices: Indices,
+    owners: NDArray[np.int16],
+    bins: NDArray[np.uint16],
+    free: NDArray[np.uint32],
+    order: Indices,
+    counts: Indices,
+) -> None:
+    """A counting sort by owner. Unsigned indices spare the compiled code a test of their sign."""
     for i in range(len(vertices)):
-        chosen = np.uint16(4 * owners[np.uint64(vertices[i])] + (i & 3))
+        chosen = np.uint16(_BINS * owners[np.uint64(vertices[i])] + i % _BINS)
         bins[i] = chosen
         free[chosen] += 1
-    counts, start = np.zeros(part_count, dtype=np.int64), 0
+    start = 0
     for each in range(len(free)):
-        counts[each // 4] += free[each]
+        counts[each // _BINS] += free[each]
         free[each], start = start, start + free[each]
-    order = np.empty(len(vertices), dtype=np.int64)
     for i in range(len(vertices)):
         chosen = bins[i]
         place = free[chosen]
         order[place], free[chosen] = i, place + 1
-    return order, counts
 
 
-@kernel(compile_seconds=0, steps=lambda: 1)
-def _merge(wanted: Indices, places: NDArray[np.int32]) -> tuple[Indices, Indices]:
-    """The distinct vertices, and the position among them of each one wanted."""
-    distinct, positions, size = np.empty_like(wanted), np.empty_like(wanted), 0
-    for i, vertex in enumerate(wanted):
-        if places[vertex] < 0:
-            distinct[size], places[vertex] = vertex, size
-            size += 1
-        positions[i] = places[vertex]
-    for vertex in distinct[:size]:
-        places[vertex] = -1
-    return distinct[:size], positions
+@kernel(compile_seconds=0.1, steps=lambda wanted: 2 * len(wanted), indexes_only=True)
+def _deduplicate(wanted: Indices, distinct: Indices, places: NDArray[np.int32]) -> int:
+    return number_distinct(wanted, distinct, 0, places)

@@ -12,10 +12,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from tightcut.solvers.jobs.online.placement import widest
-from tightcut.solvers.jobs.online.segment_tree import ANY_VALUE, Shelf
+from tightcut.solvers.jobs.online.segment_tree import ANY_VALUE, SegmentTree
 from tightcut.solvers.jobs.online.simulator import Machine, Queue
 
-_FREE = -1.0
+_FREE = -1.0  # The expected end on an idle GPU, which sorts before any time.
 
 
 @dataclass(frozen=True)
@@ -51,7 +51,7 @@ class _Backfilling(Queue):
         by_size: defaultdict[int, list[int]] = defaultdict(list)
         for _, job in sorted(self._ranks):
             by_size[machine.problem.sizes[job]].append(job)
-        self._shelves = {size: Shelf(by_size[size]) for size in sorted(by_size)}
+        self._estimates_by_size = {size: SegmentTree(by_size[size]) for size in sorted(by_size)}
         self._queue: list[tuple[float, int]] = []
         self._due: dict[int, float] = {}  # The expected end of each job that has started.
         # For each node, when its GPUs are expected to be free, in order.
@@ -59,7 +59,8 @@ class _Backfilling(Queue):
 
     def add(self, job: int) -> None:
         heapq.heappush(self._queue, self._ranks[job])
-        self._shelves[self.machine.problem.sizes[job]].put(job, self.machine.estimates[job])
+        size, estimate = self.machine.problem.sizes[job], self.machine.estimates[job]
+        self._estimates_by_size[size].insert(job, estimate)
 
     def finished(self, job: int) -> None:
         self._replace(job, self._due[job], _FREE)
@@ -92,19 +93,20 @@ class _Backfilling(Queue):
             needed[next(n for n in soonest(rest, whole + 1) if n not in needed)] = rest
         return max(self.machine.now, *(free_at[n][g - 1] for n, g in needed.items())), needed
 
-    def _backfill(self, moment: float, needed: dict[int, int]) -> None:
+    def _backfill(self, shadow_time: float, needed: dict[int, int]) -> None:
+        """Start the jobs that end by the reservation's time, or fit beside the `needed` GPUs."""
         machine = self.machine
-        gap = moment - machine.now
+        gap = shadow_time - machine.now
         while most := machine.widest:
             beside = machine.room.copy()
             for node, gpus in needed.items():
-                spare = bisect_right(self._free_at[node], moment) - gpus
+                spare = bisect_right(self._free_at[node], shadow_time) - gpus
                 beside[node] = min(beside[node], spare)
             most_beside, found = widest(beside, machine.per_node), []
-            for size, shelf in self._shelves.items():
+            for size, estimates in self._estimates_by_size.items():
                 if size > most:
                     break
-                job = shelf.first_within(ANY_VALUE if size <= most_beside else gap)
+                job = estimates.first_within(ANY_VALUE if size <= most_beside else gap)
                 if job is not None:
                     found.append(job)
             if not found:
@@ -115,7 +117,7 @@ class _Backfilling(Queue):
     def _start(self, job: int, room: list[int] | None = None) -> None:
         machine = self.machine
         machine.start(job, room)
-        self._shelves[machine.problem.sizes[job]].take(job)
+        self._estimates_by_size[machine.problem.sizes[job]].remove(job)
         self._due[job] = machine.now + machine.estimates[job]
         self._replace(job, _FREE, self._due[job])
 

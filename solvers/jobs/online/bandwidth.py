@@ -15,9 +15,9 @@ from tightcut.instances.exact import common_scale
 from tightcut.instances.jobs.problem import Cluster
 from tightcut.solvers.jobs.online.placement import Placement, placer
 
-MAX_CANDIDATES = 20_000
-MAX_RATINGS_FOR_A_JOB = 32
-_REMEMBERED = 1 << 17
+# For each job: the sets of GPUs that are bounded, and the allreduces that are solved anew.
+MAX_CANDIDATES, MAX_RATINGS_FOR_A_JOB = 20_000, 32
+_CACHE_SIZE = 1 << 17
 
 Gpus = tuple[int, ...]
 
@@ -44,8 +44,8 @@ class Fabric:
         self._has_smart_switch = any(node.reduce or node.multicast for node in topology.nodes)
         self._shapes: dict[object, int] = {}
         self._rates: dict[int, Fraction] = {}
-        self._shape_of = lru_cache(_REMEMBERED)(self._shape)
-        self._ceiling_of = lru_cache(_REMEMBERED)(self._ceiling)
+        self._shape_of = lru_cache(_CACHE_SIZE)(self._shape)
+        self._upper_bound_of = lru_cache(_CACHE_SIZE)(self._upper_bound)
 
     def covers(self, gpus: Sequence[int]) -> bool:
         """Whether the GPUs need an allreduce, and the topology says how they are joined."""
@@ -61,11 +61,11 @@ class Fabric:
             self._rates[shape] = self._certify(self.topology.with_ranks(ranks))
         return self._rates[shape]
 
-    def ceiling(self, gpus: Sequence[int]) -> float:
+    def upper_bound(self, gpus: Sequence[int]) -> float:
         """An upper bound on `rate`, rounded to the nearest float."""
-        return self._ceiling_of(self._local(gpus))
+        return self._upper_bound_of(self._local(gpus))
 
-    def _ceiling(self, ranks: Gpus) -> float:
+    def _upper_bound(self, ranks: Gpus) -> float:
         """Each of k ranks sends and receives a whole message at least.
 
         Unless switches help, trees make them send 2 (k - 1) messages in all.
@@ -114,10 +114,10 @@ class BandwidthPlacer:
             return best
         candidates = list(islice(self._candidates(size, room, free), MAX_CANDIDATES + 1))
         is_partial, new_ratings = len(candidates) > MAX_CANDIDATES, 0
-        ceilings = [fabric.ceiling(gpus) for gpus in candidates]
+        bounds = [fabric.upper_bound(gpus) for gpus in candidates]
         highest, best_place = fabric.rate(best), -1
-        for place in sorted(range(len(candidates)), key=lambda place: -ceilings[place]):
-            if (ceilings[place], -place) < (float(highest), -best_place):
+        for place in sorted(range(len(candidates)), key=lambda place: -bounds[place]):
+            if (bounds[place], -place) < (float(highest), -best_place):
                 break
             new_ratings += not fabric.is_known(candidates[place])
             if new_ratings > MAX_RATINGS_FOR_A_JOB:

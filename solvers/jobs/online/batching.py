@@ -3,7 +3,7 @@
 import heapq
 from dataclasses import dataclass
 
-from tightcut.solvers.jobs.online.priorities import Ranking, efficiency_of, iterations_of
+from tightcut.solvers.jobs.online.priorities import JobHeap, efficiency_of, iterations_of
 from tightcut.solvers.jobs.online.simulator import Machine, PickingQueue
 
 _FAMILIES = ("resnet", "bert", "transformer", "lstm")
@@ -34,23 +34,23 @@ class _SbsQueue(PickingQueue):
     def __init__(self, machine: Machine, rule: Sbs) -> None:
         super().__init__(machine)
         jobs = machine.problem.jobs
-        self._rule, self._singles = rule, Ranking(self)
+        self._rule, self._singles = rule, JobHeap(self)
         self._iterations = [iterations_of(machine, job) for job in range(len(jobs))]
         self._batches: list[tuple[float, list[int]]] = []
-        # Past the jobs stands one end mark for each family, which closes its list into a ring.
-        self._first_mark = len(jobs)
+        # Past the jobs stands one sentinel for each family, which closes its list into a ring.
+        self._first_sentinel = len(jobs)
         self._before = list(range(len(jobs) + len(_FAMILIES) + 1))
         self._after = self._before.copy()
 
     def add(self, job: int) -> None:
         machine, rule = self.machine, self._rule
-        bulk = (rule.gpu_scale + machine.problem.sizes[job]) * (
+        divisor = (rule.gpu_scale + machine.problem.sizes[job]) * (
             rule.time_scale + machine.seconds[job]
         )
-        self._singles.add(-efficiency_of(machine, job) / bulk, job)
-        mark = self._first_mark + _family(machine.problem.jobs[job].model)
-        last = self._before[mark]
-        self._link(job, mark)
+        self._singles.add(-efficiency_of(machine, job) / divisor, job)
+        sentinel = self._first_sentinel + _family(machine.problem.jobs[job].model)
+        last = self._before[sentinel]
+        self._link(job, sentinel)
         self._link(last, job)
         self._score_batches_across(last, job)
 
@@ -70,7 +70,7 @@ class _SbsQueue(PickingQueue):
 
     def _run_from(self, job: int, links: list[int]) -> list[int]:
         run: list[int] = []
-        while job < self._first_mark and len(run) < self._rule.max_batch - 1:
+        while job < self._first_sentinel and len(run) < self._rule.max_batch - 1:
             run.append(job)
             job = links[job]
         return run

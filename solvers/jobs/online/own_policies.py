@@ -56,10 +56,10 @@ def own_queue(policy: Any) -> QueueMaker:
 
     def make_queue(machine: Machine) -> Queue:
         if is_fixed:
-            return LeastFirst(machine, lambda job: _rank(policy, _seen(machine, job)))
+            return LeastFirst(machine, lambda job: _rank(policy, _as_waiting(machine, job)))
         if is_picker:  # A class gives each simulation an object of its own.
-            return _Asking(machine, (policy() if is_class else policy).pick)
-        return _Asking(machine, least)
+            return _OwnPicks(machine, (policy() if is_class else policy).pick)
+        return _OwnPicks(machine, least)
 
     return lambda machine: _Guarded(machine, make_queue)
 
@@ -79,7 +79,7 @@ def _takes(function: Any, arguments: int) -> bool:
     return True
 
 
-def _seen(machine: Machine, number: int) -> WaitingJob:
+def _as_waiting(machine: Machine, number: int) -> WaitingJob:
     job = machine.problem.jobs[number]
     iterations = None if job.iterations is None else float(job.iterations)
     return WaitingJob(
@@ -87,14 +87,14 @@ def _seen(machine: Machine, number: int) -> WaitingJob:
     )
 
 
-class _Asking(PickingQueue):
+class _OwnPicks(PickingQueue):
     def __init__(self, machine: Machine, pick: Callable[[list[WaitingJob], float, int], Any]):
         super().__init__(machine)
         self._pick = pick
         self._waiting: dict[int, WaitingJob] = {}
 
     def add(self, job: int) -> None:
-        self._waiting[job] = _seen(self.machine, job)
+        self._waiting[job] = _as_waiting(self.machine, job)
 
     def remove(self, job: int) -> None:
         del self._waiting[job]

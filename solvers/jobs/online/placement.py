@@ -17,7 +17,11 @@ class Placement(StrEnum):
 
 
 def widest(room: list[int], per_node: int) -> int:
-    """The largest job that fits: all empty nodes and the roomiest other. Any smaller one fits."""
+    """The largest job that fits: all empty nodes and the roomiest other. Any smaller one fits.
+
+    >>> widest([8, 3, 8, 5], per_node=8)
+    21
+    """
     most = max(room)
     if most < per_node:
         return most

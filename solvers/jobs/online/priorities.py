@@ -12,12 +12,12 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from tightcut.solvers.jobs.online.segment_tree import ANY_VALUE, Shelf
+from tightcut.solvers.jobs.online.segment_tree import ANY_VALUE, SegmentTree
 from tightcut.solvers.jobs.online.simulator import Machine, PickingQueue
 
 
-class Ranking:
-    """A heap of jobs by key, from which those that have started fall away."""
+class JobHeap:
+    """A heap of jobs by key, with lazy deletion of those that have started."""
 
     def __init__(self, queue: PickingQueue) -> None:
         self._has_started = queue.has_started
@@ -27,7 +27,7 @@ class Ranking:
         heapq.heappush(self._heap, (key, job))
 
     def first(self, from_job: int = 0) -> int | None:
-        """The waiting job with the least key. Those before `from_job` fall away too."""
+        """The waiting job with the least key. Those before `from_job` are deleted too."""
         heap = self._heap
         while heap and (self._has_started[heap[0][1]] or heap[0][1] < from_job):
             heapq.heappop(heap)
@@ -39,13 +39,13 @@ class LeastFirst(PickingQueue):
 
     def __init__(self, machine: Machine, key: Callable[[int], Any]) -> None:
         super().__init__(machine)
-        self._key, self._ranking = key, Ranking(self)
+        self._key, self._heap = key, JobHeap(self)
 
     def add(self, job: int) -> None:
-        self._ranking.add(self._key(job), job)
+        self._heap.add(self._key(job), job)
 
     def pick(self) -> int | None:
-        return self._ranking.first()
+        return self._heap.first()
 
 
 def iterations_of(machine: Machine, job: int) -> float:
@@ -76,59 +76,59 @@ class Hps:
     def __call__(self, machine: Machine) -> PickingQueue:
         return _HpsQueue(machine, self)
 
-    def bulk(self, seconds: float, gpus: int) -> float:
+    def divisor(self, seconds: float, gpus: int) -> float:
         return self.max_wait * (self.time_scale + seconds) * (self.gpu_scale + gpus)
 
-    def score(self, bulk: float, wait: float) -> float:
+    def score(self, divisor: float, wait: float) -> float:
         aged = self.max_wait if wait <= self.threshold else self.boost * min(wait, self.max_wait)
-        return aged * self.time_scale * self.gpu_scale / bulk
+        return aged * self.time_scale * self.gpu_scale / divisor
 
 
 class _HpsQueue(PickingQueue):
-    """Jobs pass from fresh to ageing to aged, in order of submission.
+    """A job is fresh up to `threshold`, ageing up to `max_wait`, and then aged.
 
-    The fresh keep their order among themselves, and so do the aged. An ageing job can be the best
-    of its kind only if it is less bulky than every older one.
+    A(w) is constant for the fresh and for the aged, so each of those is a heap by divisor. An
+    ageing job can be the best of its kind only if its divisor is below that of every older one.
     """
 
     def __init__(self, machine: Machine, rule: Hps) -> None:
         super().__init__(machine)
         self._rule = rule
-        self._bulks = list(map(rule.bulk, machine.seconds, machine.problem.sizes))
-        self._fresh, self._aged = Ranking(self), Ranking(self)
-        self._ageing = Shelf(range(len(self._bulks)))
+        self._divisors = list(map(rule.divisor, machine.seconds, machine.problem.sizes))
+        self._fresh, self._aged = JobHeap(self), JobHeap(self)
+        self._ageing = SegmentTree(range(len(self._divisors)))
         self._first_ageing = self._first_fresh = self._arrived = 0
 
     def add(self, job: int) -> None:
-        self._fresh.add(self._bulks[job], job)
+        self._fresh.add(self._divisors[job], job)
         self._arrived += 1
 
     def remove(self, job: int) -> None:
         super().remove(job)
-        self._ageing.take(job)
+        self._ageing.remove(job)
 
     def pick(self) -> int | None:
         self._grow_older()
-        bulks, limit = self._bulks, ANY_VALUE
+        divisors, limit = self._divisors, ANY_VALUE
         firsts = self._aged.first(), self._fresh.first(from_job=self._first_fresh)
         rivals = [job for job in firsts if job is not None]
         while (job := self._ageing.first_within(limit)) is not None:
             rivals.append(job)
-            limit = math.nextafter(bulks[job], 0)
+            limit = math.nextafter(divisors[job], 0)
         return max(
-            sorted(rivals), key=lambda j: self._rule.score(bulks[j], self._wait(j)), default=None
+            sorted(rivals), key=lambda j: self._rule.score(divisors[j], self._wait(j)), default=None
         )
 
     def _grow_older(self) -> None:
         rule, wait = self._rule, self._wait
         while (job := self._first_fresh) < self._arrived and wait(job) > rule.threshold:
             if not self.has_started[job]:
-                self._ageing.put(job, self._bulks[job])
+                self._ageing.insert(job, self._divisors[job])
             self._first_fresh += 1
         while (job := self._first_ageing) < self._first_fresh and wait(job) >= rule.max_wait:
             if not self.has_started[job]:
-                self._ageing.take(job)
-                self._aged.add(self._bulks[job], job)
+                self._ageing.remove(job)
+                self._aged.add(self._divisors[job], job)
             self._first_ageing += 1
 
     def _wait(self, job: int) -> float:

@@ -1,37 +1,37 @@
 """What each kind of traffic costs on the mesh when the collective solver schedules it."""
 
-from dataclasses import dataclass, field
+from collections.abc import Callable, Sequence
 from fractions import Fraction
 from functools import cache
 
-from tightcut.collective.solving import solve
 from tightcut.instances.collective.hardware.fred_presets import NPUS, fred_preset
 from tightcut.instances.collective.problem import Group
 from tightcut.instances.collective.topology import Topology, TopologyBuilder
 from tightcut.instances.wafer.strategy import Strategy
-from tightcut.schedules.status import Status
 from tightcut.schedules.wafer.iteration import Traffic
+from tightcut.solvers.clock import Clock
 
-_SECONDS_PER_SOLVE = 10
+# The certified algbw of groups that run at once (0 without a schedule), and whether it is optimal.
+SolveGroups = Callable[[Topology, Sequence[Group], Clock], tuple[Fraction, bool]]
 
 
-@dataclass
 class OptimalMesh:
     """`is_proved` stays true while the checker has proved each schedule optimal."""
 
-    is_proved: bool = True
-    _known: dict[tuple[Group, ...], Fraction] = field(default_factory=dict)
+    def __init__(self, solve: SolveGroups) -> None:
+        self._solve, self.is_proved = solve, True
+        self._known: dict[tuple[Group, ...], Fraction] = {}
 
     def cost(self, traffic: Traffic, strategy: Strategy) -> Fraction:
         if not (groups := _groups(traffic, strategy)):
             return Fraction(0)
         if groups not in self._known:
             is_stream = traffic is Traffic.STREAM
-            result = solve(_mesh(is_stream), groups=groups, time_limit=_SECONDS_PER_SOLVE)
-            self.is_proved &= result.status is Status.OPTIMAL
+            algbw, is_optimal = self._solve(_mesh(is_stream), groups, Clock().budget(1 / 6))
+            self.is_proved &= is_optimal
             # The algbw of groups counts all their messages. Streamed shards are one message.
-            times = [(1 if is_stream else len(groups)) / result.algbw] if result.algbw else []
-            if result.status is not Status.OPTIMAL:
+            times = [(1 if is_stream else len(groups)) / algbw] if algbw else []
+            if not is_optimal:
                 times.append(traffic.loads(strategy, "fred-mesh").time)
             self._known[groups] = min(times)
         return self._known[groups]

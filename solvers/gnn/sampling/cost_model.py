@@ -57,23 +57,26 @@ def split_parallel(machine: Machine, plans: Sequence[Plan]) -> Cost:
 
 
 def data_parallel(
-    machine: Machine, samples: Sequence[Sequence[Block]], heat: Indices, cache_rows: int
+    machine: Machine, samples: Sequence[Sequence[Block]], ranking: Indices, cache_rows: int
 ) -> Cost:
-    """Each GPU samples its own targets, and all cache the same rows. `heat` ranks them from 0."""
-    from_host = [int(np.sum(heat[sample[0].mixed] >= cache_rows)) for sample in samples]
+    """Each GPU samples its own targets, and all cache the same rows.
+
+    `ranking` has each vertex's place in the order of use, with 0 for the most used.
+    """
+    from_host = [int(np.sum(ranking[sample[0].mixed] >= cache_rows)) for sample in samples]
     seconds = _loading(machine, from_host) + _computing(machine, samples)
     return _cost(samples, _inputs(samples), sum(from_host), 0, seconds)
 
 
 def distributed_cache(
-    machine: Machine, samples: Sequence[Sequence[Block]], heat: Indices, cache_rows: int
+    machine: Machine, samples: Sequence[Sequence[Block]], ranking: Indices, cache_rows: int
 ) -> Cost:
-    """As `data_parallel`, with the hottest rows dealt round the GPUs and fetched from peers."""
+    """As `data_parallel`, with the most used rows dealt round the GPUs and fetched from peers."""
     gpus, from_host, fetched = len(samples), [], []
     for sample in samples:
-        ranks = heat[sample[0].mixed]
-        from_host.append(int(np.sum(ranks >= gpus * cache_rows)))
-        fetched.append(np.bincount(ranks[ranks < gpus * cache_rows] % gpus, minlength=gpus))
+        places = ranking[sample[0].mixed]
+        from_host.append(int(np.sum(places >= gpus * cache_rows)))
+        fetched.append(np.bincount(places[places < gpus * cache_rows] % gpus, minlength=gpus))
     matrix = np.array(fetched) * (1 - np.eye(gpus)) * machine.feature_width * _BYTES
     seconds = _loading(machine, from_host) + _computing(machine, samples)
     seconds += _exchanging(machine, [matrix.sum(axis=0), matrix.sum(axis=1)])
@@ -81,14 +84,16 @@ def distributed_cache(
 
 
 def push_pull(
-    machine: Machine, samples: Sequence[Sequence[Block]], heat: Indices, cache_rows: int
+    machine: Machine, samples: Sequence[Sequence[Block]], ranking: Indices, cache_rows: int
 ) -> Cost:
     """Each GPU holds a slice of every row, and runs that slice of the first layer for all.
 
     It pushes the partial results to the GPU whose targets they serve, and later pulls gradients.
     """
     gpus = len(samples)
-    from_host = sum(int(np.sum(heat[sample[0].mixed] >= gpus * cache_rows)) for sample in samples)
+    from_host = sum(
+        int(np.sum(ranking[sample[0].mixed] >= gpus * cache_rows)) for sample in samples
+    )
     results = np.array([len(sample[0].local) for sample in samples]) * machine.hidden * _BYTES
     seconds = _loading(machine, [from_host / gpus]) + _computing(machine, samples, is_sliced=True)
     seconds += 2 * _exchanging(machine, [(gpus - 1) * results, results.sum() - results])

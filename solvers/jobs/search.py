@@ -1,0 +1,58 @@
+"""The search for the best schedule knowing every job in advance, and for a bound on it."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+
+from tightcut.instances.jobs.problem import Objective, Problem
+from tightcut.schedules.jobs.solution import Certificate, Prices, Schedule, Solution, StateProof
+from tightcut.solvers.clock import Clock
+from tightcut.solvers.search import Options, Search
+
+
+class MethodName(StrEnum):
+    AUTO = "auto"
+    MILP = "milp"
+
+
+@dataclass(frozen=True)
+class ScheduleOptions(Options):
+    objective: Objective = Objective.MEAN_WAIT
+
+
+class ScheduleSearch(Search[Problem, Schedule]):
+    """A schedule's cost is its total wait or its makespan, in ticks."""
+
+    options: ScheduleOptions
+
+    def __init__(self, problem: Problem, clock: Clock, options: ScheduleOptions) -> None:
+        super().__init__(problem, clock, options)
+        self._certificate = Certificate()
+
+    def cost_of(self, candidate: Schedule) -> int:
+        starts = map(int, candidate.starts)
+        if self.options.objective is Objective.MEAN_WAIT:
+            return sum(starts) - sum(self.problem.submits)
+        return max(map(sum, zip(starts, self.problem.durations, strict=True)))
+
+    @property
+    def cutoff(self) -> int:
+        """The cost to beat. Every method begins with a policy's schedule."""
+        assert self.incumbent is not None
+        return int(self.incumbent.cost)
+
+    @property
+    def certificate(self) -> Certificate:
+        return self._certificate
+
+    @property
+    def solution(self) -> Solution:
+        assert self.best is not None
+        objective = self.options.objective
+        return Solution(
+            self.problem, self.best, self.method, self.certificate, objective, self.stop
+        )
+
+    def add_evidence(self, prices: Prices | None = None, proof: StateProof | None = None) -> None:
+        """Neither is ever replaced: a proof by states is final, and relies on the prices."""
+        held = self._certificate
+        self._certificate = Certificate(held.prices or prices, held.proof or proof)

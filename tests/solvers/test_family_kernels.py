@@ -1,0 +1,93 @@
+"""The kernels of the gnn and jobs families give the same bits interpreted and compiled."""
+
+from fractions import Fraction
+from itertools import islice
+
+import networkx as nx
+import numpy as np
+import pytest
+
+from tightcut import jobs
+from tightcut.gnn.stating import state_problem
+from tightcut.solvers.clock import Clock
+from tightcut.solvers.gnn.bounds import flows
+from tightcut.solvers.gnn.partitioning import annealing, balancing, shuffle_refinement
+from tightcut.solvers.gnn.sampling import sampler, splitting
+from tightcut.solvers.jobs import price_ascent
+from tightcut.solvers.kernel import Kernel, always_compiling
+
+pytestmark = pytest.mark.skipif(Kernel.is_disabled, reason="NUMBA_DISABLE_JIT is set")
+
+
+def stated(seed, fanouts=(3, 2)):
+    graph = nx.barabasi_albert_graph(30, 3, seed=seed)
+    options = {"fanouts": fanouts, "batch_size": 8, "epochs": 2, "imbalance": Fraction(1, 5)}
+    return state_problem(graph, 3, seed, Clock(), **options)
+
+
+def random_parts(seed):
+    return np.random.default_rng(seed).choice(3, size=30, p=[0.6, 0.2, 0.2])
+
+
+def sample(seed):
+    _, own, counts = stated(seed)
+    return counts, [own.sample(batch) for batch in islice(own.batches(sampler.Stream.FRESH), 5)]
+
+
+def plan(seed):
+    own, parts = stated(seed).sampler, random_parts(seed)
+    splitter = splitting.Splitter(own, parts, splitting.choose_caches(parts, 3, own.degrees, 2))
+    return [splitter.plans(batch) for batch in own.epoch(sampler.Stream.FRESH, 0)]
+
+
+def anneal(seed):
+    return annealing.anneal(stated(seed).weighted, random_parts(seed), 2.0, 100, seed)
+
+
+def balance(seed):
+    return balancing.enforce_balance(stated(seed).weighted, random_parts(seed), seed)
+
+
+def refine(seed):
+    model = shuffle_refinement.ShuffleModel(*stated(seed, fanouts=(3, 2)[: 1 + seed % 2]))
+    parts = model.refined(np.arange(30) % 3, seed, Clock())
+    return parts, model.rows(parts)
+
+
+def flow(seed):
+    iterate = flows._Iterate(stated(seed).weighted, root_count=1 + 4 * seed)
+    for _ in range(40):
+        iterate.step()
+    return iterate.flows, iterate.value()
+
+
+def price(seed):
+    return jobs.simulate("uniform:5@100", nodes=1, seed=seed, bound=True).solution.certificate
+
+
+def bits(value):
+    if isinstance(value, np.ndarray):
+        return value.dtype.str, value.shape, value.tobytes()
+    return [*map(bits, value)] if isinstance(value, list | tuple) else repr(value)
+
+
+@pytest.mark.parametrize(
+    ("compute", "kernels"),
+    [
+        (sample, [sampler._sample_block]),
+        (plan, [splitting._group, splitting._deduplicate]),
+        (anneal, [annealing._anneal]),
+        (balance, [balancing._price_moves]),
+        (refine, [shuffle_refinement._multiply_out, shuffle_refinement._gibbs_pass]),
+        (flow, [flows._step_flows, flows._step_sides]),
+        (price, [price_ascent._cheapest_starts]),
+    ],
+    ids=lambda value: getattr(value, "__name__", "kernels"),
+)
+def test_interpreted_equals_compiled_with_one_signature(compute, kernels, monkeypatch):
+    with always_compiling():
+        compiled = [bits(compute(seed)) for seed in range(3)]
+    assert [len(kernel._dispatcher.signatures) for kernel in kernels] == [1] * len(kernels)
+    monkeypatch.setattr(Kernel, "is_disabled", True)
+    assert [bits(compute(seed)) for seed in range(3)] == compiled
+    assert compiled[0] != compiled[1]

@@ -12,11 +12,10 @@ from tightcut.instances.files import FilePath
 from tightcut.reports.gnn.comparison import OWN, Comparison
 from tightcut.reports.gnn.result import Result
 from tightcut.solvers.clock import Clock, Progress
-from tightcut.solvers.gnn.baselines import baseline_partitions
+from tightcut.solvers.gnn.baselines import Trial, baseline_partitions
 from tightcut.solvers.gnn.sampling.cost_model import Machine
 from tightcut.solvers.gnn.sampling.presampling import presample
 from tightcut.solvers.gnn.sampling.sampler import Stream
-from tightcut.solvers.gnn.sampling.trial import Trial
 
 log = logging.getLogger("tightcut")
 

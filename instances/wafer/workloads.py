@@ -119,16 +119,8 @@ def within(value: object, what: str, least: str, most: str) -> Fraction:
 def _from_json(document: object) -> Workload:
     is_transformer = isinstance(document, Mapping) and bool({"hidden", "sequence"} & {*document})
     sizes = ["hidden", "sequence"] if is_transformer else ["parameters", "flops", "activations"]
-    options = [
-        "name",
-        "tensor_parallel",
-        "mode",
-        "batch",
-        "global_batch",
-        "microbatches",
-        "strategy",
-    ]
-    given = keyed(document, ["layers", *sizes], options)
+    options = ["mode", "batch", "global_batch", "microbatches", "strategy"]
+    given = keyed(document, ["layers", *sizes], ["name", "tensor_parallel", *options])
     name, layers = str(given.get("name", "model")), _count(given["layers"], '"layers"')
     if is_transformer:
         hidden, sequence = (whole(given[key], f'"{key}"', 1, 10**9) for key in sizes)

@@ -5,7 +5,7 @@ from typing import Any
 
 from tightcut.reports.answer import Printable
 from tightcut.reports.text import counted, table
-from tightcut.solvers.gnn.sampling.trial import Row
+from tightcut.solvers.gnn.baselines import Row
 
 OWN = "split, this partition"
 

@@ -25,7 +25,7 @@ from tightcut.solvers.backends.modellers import model_size, solve_model
 from tightcut.solvers.gnn.bounds.proving import oversized_program
 from tightcut.solvers.gnn.partitioning.annealing import MOST_STARTS, anneal
 from tightcut.solvers.gnn.partitioning.balancing import enforce_balance, from_packing
-from tightcut.solvers.gnn.partitioning.partitioners import multilevel_partition
+from tightcut.solvers.gnn.partitioning.multilevel import multilevel_partition
 from tightcut.solvers.gnn.search import MethodName, PartitionSearch
 from tightcut.solvers.kernel import Indices
 from tightcut.solvers.search import Method, find_method

@@ -122,7 +122,7 @@ def test_bad_options(kind, source, words, cause):
 
 @pytest.mark.parametrize("kind", ["wafer", "gnn", "jobs"])
 def test_a_solver_that_would_be_passed_over_is_refused(kind, source):
-    refusal = {"error": "--method auto takes no --solver; use --method milp"}
+    refusal = {"error": "--method auto takes no --solver; use milp"}
     assert solve_by_command(kind, source, "--solver", "glpk") == (2, refusal)
 
 

@@ -75,7 +75,7 @@ def test_a_partition_of_ones_own_is_judged_and_left_as_it_is(tmp_path):
     for to in ("npy", "metis", "csv"):
         gnn.export(result, to, tmp_path / to)
         assert gnn.partition(graph, 2, assignment=tmp_path / to, **options).assignment == own
-    faults = {"0 0 0 0 1 1": "--imbalance 0.334", "0 0 2 1 1 1": "line 3", "0 1": "2 rows for 6"}
+    faults = {"0 0 0 0 1 1": "imbalance=0.334", "0 0 2 1 1 1": "line 3", "0 1": "2 rows for 6"}
     for parts, cause in faults.items():
         path = written(tmp_path, parts.replace(" ", "\n"), "parts")
         with pytest.raises(InputError, match=cause):

@@ -56,8 +56,8 @@ def test_the_model_is_written(tmp_path):
 @pytest.mark.parametrize(
     ("call", "words"),
     [
-        (lambda: wafer.route(TRIANGLE, write_model="model.lp"), "needs --method milp"),
-        (lambda: wafer.route(TRIANGLE, solver="scip"), "needs --method milp"),
+        (lambda: wafer.route(TRIANGLE, write_model="model.lp"), "no model for write_model="),
+        (lambda: wafer.route(TRIANGLE, solver="scip"), "takes no solver=; use milp"),
         (lambda: wafer.route(TRIANGLE | {"ports": 9999}, middles=4, method="milp"), "variables"),
         (lambda: wafer.remedy(TRIANGLE, "placement", method="milp"), "rounds and middles"),
         (lambda: wafer.remedy(TRIANGLE, "route"), "choose from rounds"),

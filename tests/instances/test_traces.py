@@ -156,7 +156,7 @@ def test_the_order_of_ambiguous_dates_can_be_given(tmp_path, order, days):
         (HEADER + "a,0,1e999,1", "line 2: duration is above the limit"),
         (HEADER + "a,0,5", "line 2: gpus is empty"),
         (HEADER + "a,0,1:30,1", "line 2: duration must be seconds or"),
-        (HEADER + "a,01/02/2024 10:00,5,1", "line 2: submit '01/02/2024 10:00' .* --date-order"),
+        (HEADER + "a,01/02/2024 10:00,5,1", "line 2: submit '01/02/2024 10:00' .* date_order="),
         (HEADER + "a,24-05-01 10:00,5,1", "line 2: .* write the year in full"),
         (HEADER + "a,13/02/2024,5,1\nb,02/14/2024,5,1", "line 3: .* is no date"),
         (HEADER + "a,2024-02-30 10:00:00,5,1", "line 2: .* is no date"),

@@ -94,7 +94,7 @@ def test_a_run_notices_wrong_settings():
         ({"flows": [{"collective": "unicast", "root": 0, "ports": [1, 2]}]}, "use multicast"),
         ({"flows": "none"}, "must be a list"),
         ({"phases": []}, "either"),
-        ({"middles": None}, "--middles"),
+        ({"middles": None}, "middles="),
         ({"ports": 10**9}, "ports must be from"),
         ({"dead": ["2/r0"]}, "has no 2/r0"),
         ({"dead": ["router"]}, "names no micro-switch"),

@@ -152,7 +152,7 @@ def test_the_search_finds_the_best_of_all_strategies():
     ("model", "options", "words"),
     [
         ("gpt3", {}, "did you mean 'gpt-3'"),
-        ("gpt-3", {"mode": "stationary"}, "use --mode streaming"),
+        ("gpt-3", {"mode": "stationary"}, "use mode='streaming'"),
         ("transformer-1t", {"mode": "stationary", "search": True}, "no strategy fits"),
         ("resnet-152", {"strategy": "2,2,2"}, "cannot be split"),
         ("resnet-152", {"strategy": "2,2"}, "MP,DP,PP"),

@@ -146,13 +146,13 @@ def test_extreme_sizes(graph, parts, cut, method, capfd):
     ("options", "cause"),
     [
         ({"parts": 35}, "more parts"),
-        ({"parts": 0}, "--parts"),
+        ({"parts": 0}, "parts="),
         ({"train": []}, "no vertex is for training"),
         ({"train": "0%"}, "training set is empty"),
-        ({"imbalance": -1}, "--imbalance"),
+        ({"imbalance": -1}, "imbalance="),
         ({"fanouts": [5, 0]}, "fan-out"),
         ({"weights": "heavy"}, "unknown weights"),
-        ({"write_model": "m.lp"}, "needs --method milp"),
+        ({"write_model": "m.lp"}, "no model for write_model="),
     ],
 )
 def test_bad_options(options, cause):

@@ -10,7 +10,7 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
-from tightcut.solvers.gnn.partitioning.weighted import WeightedGraph
+from tightcut.solvers.gnn.partitioning.weighted import Arrays, WeightedGraph
 from tightcut.solvers.kernel import Flags, Floats, Indices, kernel
 
 # How many partitions the default method anneals, unless the graph is large.
@@ -32,23 +32,13 @@ def anneal(
 
     Each pass visits every vertex, and is cooler than the last by a constant factor.
     """
-    rows, costs, best = weighted.graph.adjacency, weighted.slot_costs, parts.copy()
-    mean_cost = (costs.sum() + 1) / (len(costs) + 1)
-    _anneal(
-        rows.offsets,
-        rows.neighbours,
-        costs,
-        weighted.loads,
-        parts.astype(np.int16),  # Small, to stay in the processor's cache.
-        weighted.part_loads(parts),
-        weighted.problem.limit,
-        float(mean_cost * len(parts) / (weighted.loads.sum() + 1)),
-        np.geomspace(temperature, min(temperature, _COLDEST), passes) * mean_cost,
-        np.random.default_rng(seed),
-        best,
-        np.empty_like(parts),
-        np.zeros(len(parts), dtype=np.bool_),
-    )
+    graph, best, rng = weighted.arrays, parts.copy(), np.random.default_rng(seed)
+    mean_cost = (graph.costs.sum() + 1) / (len(graph.costs) + 1)
+    price = float(mean_cost * len(parts) / (graph.loads.sum() + 1))
+    temperatures = np.geomspace(temperature, min(temperature, _COLDEST), passes) * mean_cost
+    state = parts.astype(np.int16), weighted.part_loads(parts)  # Small, for the processor's cache.
+    moved, has_moved = np.empty_like(parts), np.zeros(len(parts), dtype=np.bool_)
+    _anneal(graph, *state, price, temperatures, rng, best, moved, has_moved)
     return best
 
 
@@ -58,13 +48,9 @@ def anneal(
     indexes_only=True,
 )
 def _anneal(
-    offsets: Indices,
-    neighbours: NDArray[np.int32],
-    costs: Indices,
-    loads: Indices,
+    graph: Arrays,
     parts: NDArray[np.int16],
     part_loads: Indices,
-    limit: int,
     first_price: float,
     temperatures: Floats,
     rng: np.random.Generator,
@@ -73,6 +59,7 @@ def _anneal(
     has_moved: Flags,
 ) -> None:
     """`moved` lists the vertices that have moved since `best`, so that saving costs no more."""
+    offsets, neighbours, costs, loads, limit = graph
     price, excess, visits, moved_count = first_price, 0, 0, 0
     for load in part_loads:
         excess += max(load - limit, 0)

@@ -5,11 +5,10 @@ from collections.abc import Callable, Sequence
 from itertools import product
 
 import numpy as np
-from numpy.typing import NDArray
 
 from tightcut.certificates.gnn.programs import weight_classes
 from tightcut.solvers.gnn.partitioning.annealing import anneal
-from tightcut.solvers.gnn.partitioning.weighted import WeightedGraph
+from tightcut.solvers.gnn.partitioning.weighted import Arrays, WeightedGraph
 from tightcut.solvers.kernel import Floats, Indices, kernel
 
 # Each repair ends after so many visits to a vertex, since the balance may be impossible.
@@ -91,34 +90,25 @@ def _best_swap(
 
 def _moved_out(weighted: WeightedGraph, parts: Indices) -> Indices:
     """Move vertices out of overfull parts, first those that add the least cut for their weight."""
-    rows, parts, part_loads = weighted.graph.adjacency, parts.copy(), weighted.part_loads(parts)
-    graph = (rows.offsets, rows.neighbours, weighted.slot_costs, weighted.loads)
-    prices, pull = np.full(len(parts), np.inf), np.zeros_like(part_loads)
-    state = (*graph, parts, part_loads, weighted.problem.limit, prices, pull)
+    parts, loads, prices = parts.copy(), weighted.part_loads(parts), np.full(len(parts), np.inf)
+    state = (weighted.arrays, parts, loads, prices, np.zeros_like(loads))
     _price_moves(*state, np.arange(len(parts)), False)
     _price_moves(*state, np.argsort(prices, kind="stable"), True)
     return parts
 
 
-@kernel(
-    compile_seconds=0.3,
-    steps=lambda parts, neighbours, part_loads: len(parts) + len(neighbours) / len(part_loads),
-    indexes_only=True,
-)
+@kernel(compile_seconds=0.3, steps=lambda graph: len(graph.neighbours), indexes_only=True)
 def _price_moves(
-    offsets: Indices,
-    neighbours: NDArray[np.int32],
-    costs: Indices,
-    loads: Indices,
+    graph: Arrays,
     parts: Indices,
     part_loads: Indices,
-    limit: int,
     prices: Floats,
     pull: Indices,
     order: Indices,
     makes_moves: bool,
 ) -> None:
     """Each vertex of an overfull part gets the cut that its best move adds per unit of weight."""
+    offsets, neighbours, costs, loads, limit = graph
     for vertex in order:
         old, new, load = parts[vertex], -1, loads[vertex]
         if part_loads[old] <= limit or not load:

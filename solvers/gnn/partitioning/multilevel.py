@@ -12,16 +12,21 @@ import sys
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from fractions import Fraction
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from tightcut.instances.errors import TightcutError
+from tightcut.instances.gnn.graph import integers
+from tightcut.solvers.gnn.partitioning.weighted import WeightedGraph
+from tightcut.solvers.kernel import Indices
 
-Indices = NDArray[np.int64]
-
+# Either library may be built on 32-bit integers, and multiplies sums of weights by small factors.
+_MAX_SUM = 1 << 29
+# With less room METIS can hardly move a vertex. It cuts less if it is balanced afterwards.
+_LEAST_SLACK = Fraction(3, 100)
 # The edges from which a call may take over a second.
 _EDGES_FOR_A_PROCESS = {"metis": 500_000, "kahip": 5_000}
 # KaHIP's settings from the best to the fastest are strong, eco and fast.
@@ -40,8 +45,12 @@ class Rows(NamedTuple):
     costs: Indices
 
 
-def partition(library: str, rows: Rows, parts: int, slack: int, seed: int) -> Indices:
-    """`library` is "metis" or "kahip". `slack` is the imbalance, in thousandths."""
+def multilevel_partition(library: str, weighted: WeightedGraph, seed: int) -> Indices:
+    """`library` is "metis" or "kahip". Neither promises balance, which `balancing` enforces."""
+    offsets, neighbours, costs, loads, _ = weighted.arrays
+    rows = Rows(offsets, integers(neighbours), _rescaled(loads), _rescaled(costs))
+    parts, imbalance = weighted.problem.part_count, weighted.problem.imbalance
+    slack = int(1000 * min(max(imbalance, _LEAST_SLACK), Fraction(parts)))  # In thousandths.
     if len(rows.neighbours) // 2 <= _EDGES_FOR_A_PROCESS[library]:
         return _call(library, rows, parts, slack, seed)
     words = [sys.executable, "-m", __name__, library, *map(str, (parts, slack, seed))]
@@ -55,6 +64,14 @@ def partition(library: str, rows: Rows, parts: int, slack: int, seed: int) -> In
         cause = done.stderr.decode(errors="replace").strip().rpartition("\n")[2]
         raise TightcutError(f"{library} has failed: {cause or 'is there too little memory?'}")
     return np.frombuffer(done.stdout, dtype=np.int64).copy()
+
+
+def _rescaled(weights: Indices) -> Indices:
+    """Positive weights in nearly the same proportion, whose sum the libraries can hold."""
+    total = int(weights.sum())
+    if weights.all() and total <= _MAX_SUM:
+        return weights
+    return np.maximum(integers(np.rint(weights * min(_MAX_SUM / max(total, 1), 1000))), 1)
 
 
 def _call(library: str, rows: Rows, parts: int, slack: int, seed: int) -> Indices:

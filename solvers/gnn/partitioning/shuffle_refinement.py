@@ -15,6 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tightcut.instances.errors import InputError, option
+from tightcut.instances.gnn.graph import Adjacency
 from tightcut.instances.gnn.problem import Problem
 from tightcut.solvers.clock import Clock
 from tightcut.solvers.gnn.partitioning.weighted import WeightedGraph
@@ -62,18 +63,8 @@ class ShuffleModel:
             if not clock.seconds_left:
                 break
             clock.report("refining for the shuffle", done / passes)
-            _gibbs_pass(
-                self._rows.offsets,
-                self._rows.neighbours,
-                self._chances,
-                misses,
-                weighted.loads,
-                parts,
-                weighted.part_loads(parts),
-                weighted.problem.limit,
-                temperature,
-                rng,
-            )
+            balance = weighted.loads, weighted.part_loads(parts), weighted.problem.limit
+            _gibbs_pass(self._rows, self._chances, misses, parts, *balance, temperature, rng)
             misses = self._misses(parts)  # Afresh, since products underflow.
             if (rows := _expected_rows(misses, parts)) < least:
                 least, best = rows, parts.copy()
@@ -81,13 +72,13 @@ class ShuffleModel:
 
     def _misses(self, parts: Indices) -> Floats:
         misses = np.ones((len(parts), self._weighted.problem.part_count, self._chances.shape[1]))
-        _multiply_out(self._rows.offsets, self._rows.neighbours, self._chances, parts, misses)
+        _multiply_out(self._rows, self._chances, parts, misses)
         return misses
 
 
-def _steps(neighbours: NDArray[np.int32], factors: Floats) -> float:
+def _steps(graph: Adjacency, factors: Floats) -> float:
     """Each neighbour's factors are read once a pass, and small graphs get the most passes."""
-    return 8 * len(neighbours) * factors.size * _MOST_PASSES
+    return 8 * len(graph.neighbours) * factors.size * _MOST_PASSES
 
 
 def _expected_rows(misses: Floats, parts: Indices) -> float:
@@ -95,24 +86,17 @@ def _expected_rows(misses: Floats, parts: Indices) -> float:
     return max(float((misses.size - misses.sum()) - (at_home.size - at_home.sum())), 0.0)
 
 
-@kernel(compile_seconds=0.2, steps=lambda neighbours, misses: _steps(neighbours, misses[0, 0]))
-def _multiply_out(
-    offsets: Indices, neighbours: NDArray[np.int32], chances: Floats, parts: Indices, misses: Floats
-) -> None:
+@kernel(compile_seconds=0.2, steps=lambda graph, misses: _steps(graph, misses[0, 0]))
+def _multiply_out(graph: Adjacency, chances: Floats, parts: Indices, misses: Floats) -> None:
     for v in range(len(parts)):
-        for slot in range(offsets[v], offsets[v + 1]):
+        for slot in range(graph.offsets[v], graph.offsets[v + 1]):
             for layer in range(chances.shape[1]):
-                misses[neighbours[slot], parts[v], layer] *= 1 - chances[v, layer]
+                misses[graph.neighbours[slot], parts[v], layer] *= 1 - chances[v, layer]
 
 
 @helper
 def _rows_if_joined(
-    v: int,
-    part: int,
-    sources: NDArray[np.int32],
-    chances: Floats,
-    misses: Floats,
-    parts: Indices,
+    v: int, part: int, sources: NDArray[np.int32], chances: Floats, misses: Floats, parts: Indices
 ) -> float:
     """The rows that `part` must fetch for v, less the row of v, which it need not fetch then."""
     rows = 0.0
@@ -127,14 +111,13 @@ def _rows_if_joined(
     return rows
 
 
-@kernel(compile_seconds=2, steps=lambda neighbours, misses: _steps(neighbours, misses[0]))
+@kernel(compile_seconds=2, steps=lambda graph, misses: _steps(graph, misses[0]))
 def _gibbs_pass(
-    offsets: Indices,
-    neighbours: NDArray[np.int32],
+    graph: Adjacency,
     chances: Floats,
     misses: Floats,
-    loads: Indices,
     parts: Indices,
+    loads: Indices,
     part_loads: Indices,
     limit: int,
     temperature: float,
@@ -142,7 +125,7 @@ def _gibbs_pass(
 ) -> None:
     """Each vertex draws its part with odds exp(-rows / temperature), by the Gumbel-max trick."""
     for v in range(len(parts)):
-        sources, old = neighbours[offsets[v] : offsets[v + 1]], parts[v]
+        sources, old = graph.neighbours[graph.offsets[v] : graph.offsets[v + 1]], parts[v]
         new, least = old, _rows_if_joined(v, old, sources, chances, misses, parts)
         least += temperature * math.log(rng.exponential() + 1e-300)
         for part in range(len(part_loads)):

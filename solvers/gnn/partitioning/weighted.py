@@ -2,8 +2,10 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from tightcut.instances.gnn.graph import Graph, integers
 from tightcut.instances.gnn.problem import Problem
@@ -11,6 +13,16 @@ from tightcut.solvers.kernel import Floats, Indices
 
 # An edge that was never drawn may yet be. Searches count so many of those as one draw.
 _UNSEEN_EDGES_PER_DRAW = 8
+
+
+class Arrays(NamedTuple):
+    """For kernels. Each neighbour has a positive cost, nearly in proportion to the weight."""
+
+    offsets: Indices
+    neighbours: NDArray[np.int32]
+    costs: Indices
+    loads: Indices
+    limit: int
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,10 +41,10 @@ class WeightedGraph:
         return integers(self.problem.edge_weights)
 
     @cached_property
-    def slot_costs(self) -> Indices:
-        """A positive cost for each slot of the adjacency, nearly in proportion to the weights."""
-        scale = 1 if self.costs.all() else _UNSEEN_EDGES_PER_DRAW
-        return np.maximum(scale * self.costs, 1)[self.graph.adjacency.edges]
+    def arrays(self) -> Arrays:
+        rows, scale = self.graph.adjacency, 1 if self.costs.all() else _UNSEEN_EDGES_PER_DRAW
+        costs = np.maximum(scale * self.costs, 1)[rows.edges]
+        return Arrays(rows.offsets, rows.neighbours, costs, self.loads, self.problem.limit)
 
     @cached_property
     def strengths(self) -> Floats:

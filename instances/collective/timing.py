@@ -5,12 +5,12 @@ from dataclasses import dataclass
 from fractions import Fraction
 
 from tightcut.instances.collective.topology import Topology
-from tightcut.instances.errors import InputError, quoted
+from tightcut.instances.errors import InputError, option, quoted
 from tightcut.instances.exact import Number, exact
 
-MAX_BYTES = 1 << 50
-DEFAULT_LATENCY = Fraction(1, 10**6)
-DEFAULT_OVERHEAD = Fraction(1, 2 * 10**6)
+MAX_BYTES = 1 << 50  # Floats hold every size up to this exactly.
+DEFAULT_LATENCY = Fraction(1, 10**6)  # Seconds. A round figure, always stated as assumed.
+DEFAULT_OVERHEAD = Fraction(1, 2 * 10**6)  # Likewise.
 
 _PREFIXES = ("", "K", "M", "G", "T")
 _SECONDS = {"": 1, "s": 1, "ms": 10**3, "us": 10**6, "µs": 10**6, "μs": 10**6, "ns": 10**9}
@@ -53,12 +53,16 @@ class TimeModel:
     def of(cls, topology: Topology, latency: Number | None, overhead: Number | None) -> "TimeModel":
         assumed = []
         if latency is None and any(link.latency is None for link in topology.links):
-            assumed.append(f"{float(DEFAULT_LATENCY * 10**6):g} us of delay a link (--latency)")
+            assumed.append(
+                f"{float(DEFAULT_LATENCY * 10**6):g} us of delay a link ({option('latency')})"
+            )
         if overhead is None:
-            assumed.append(f"{float(DEFAULT_OVERHEAD * 10**6):g} us to send a message (--overhead)")
+            assumed.append(
+                f"{float(DEFAULT_OVERHEAD * 10**6):g} us to send a message ({option('overhead')})"
+            )
         return cls(
-            DEFAULT_LATENCY if latency is None else parse_delay(latency, "--latency"),
-            DEFAULT_OVERHEAD if overhead is None else parse_delay(overhead, "--overhead"),
+            DEFAULT_LATENCY if latency is None else parse_delay(latency, option("latency")),
+            DEFAULT_OVERHEAD if overhead is None else parse_delay(overhead, option("overhead")),
             tuple(assumed),
         )
 

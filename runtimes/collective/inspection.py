@@ -1,14 +1,14 @@
 """Reads a program in any of the runtimes' formats, and says what it does and who would load it."""
 
-import re
 from collections import defaultdict
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from fractions import Fraction
 from functools import partial
 
+from tightcut.instances.collective.hardware.hints import natural_order
 from tightcut.instances.collective.problem import Collective, Phase
-from tightcut.instances.errors import InputError, quoted
+from tightcut.instances.errors import InputError, option, quoted, spelt
 from tightcut.instances.exact import whole
 from tightcut.instances.files import parse_json
 from tightcut.instances.markup import Element, parse_xml
@@ -18,15 +18,15 @@ from tightcut.runtimes.collective.msccl import interpreter as msccl_interpreter
 from tightcut.runtimes.collective.msccl.loaders import refusals
 from tightcut.runtimes.collective.msccl.program import read_algorithm
 from tightcut.runtimes.collective.mscclpp import interpreter as plan_interpreter
-from tightcut.runtimes.collective.mscclpp.plan import limit_broken, shape_of
+from tightcut.runtimes.collective.mscclpp.plan import exceeded_limit, shape_of
 from tightcut.runtimes.collective.symbolic import ProgramFault
 
-MAX_PROGRAM_BYTES = 128 << 20
+MAX_PROGRAM_BYTES = 128 << 20  # The whole program is parsed into objects.
 
 
 @dataclass
 class Inspection:
-    """`traffic` is the part of the message that each rank sends to each other.
+    """What a program does. `traffic` is the part of the message that each rank sends to each other.
 
     `refusals` has, for each runtime of the format, why it would not run the file, or None.
     `labels` are the ranks' names in order, where the file has names.
@@ -45,7 +45,9 @@ class Inspection:
         if root is not None:
             collective = self.shape.collective
             if not collective.is_rooted:
-                raise InputError(f"--root applies to broadcast and reduce, not to {collective}")
+                raise InputError(
+                    f"{option('root')} applies to broadcast and reduce, not to {collective}"
+                )
             self.root = whole(root, "the root", 0, self.shape.ranks - 1)
         return self.root
 
@@ -63,7 +65,7 @@ def inspect_program(
     *,
     is_plain: bool = True,
 ) -> Inspection:
-    """`collective` says what a tree file is for. The root is found if it is not given."""
+    """Read and interpret a program. A tree file needs its `collective`; a root is found."""
     if text.lstrip().startswith("{"):
         inspection = _plan(text, root)
     elif not text.lstrip().startswith("<"):
@@ -100,16 +102,16 @@ def _msccl(text: str, element: Element, root: int | None, is_plain: bool) -> Ins
 def _plan(text: str, root: int | None) -> Inspection:
     plan = parse_json(text)
     if "gpus" not in plan:
-        raise InputError(
-            'not a program: an MSCCL++ plan has "gpus"; `tightcut verify` checks solutions'
-        )
+        verify = spelt("tightcut verify", "tightcut.verify()")
+        raise InputError(f'not a program: an MSCCL++ plan has "gpus"; `{verify}` checks solutions')
     if "inputChunks" in text:
         raise InputError(
             "the plan is in the format from before MSCCL++ 0.8, which is not interpreted"
         )
     try:
         shape = shape_of(plan)
-        inspection = Inspection("MSCCL++ plan", shape, refusals={"mscclpp": limit_broken(plan)})
+        refusal = str(limit) if (limit := exceeded_limit(plan)) else None
+        inspection = Inspection("MSCCL++ plan", shape, refusals={"mscclpp": refusal})
         interpreter = plan_interpreter.PlanInterpreter(plan)
         inspection.attempt(partial(interpreter.run, inspection.take_root(root)))
     except InputError:
@@ -129,7 +131,7 @@ def _trees(element: Element, collective: Collective, root: int | None) -> Inspec
             f"ForestColl's trees serve allgather, reduce-scatter and allreduce, not {collective}"
         )
     file = read_trees(element)
-    labels = sorted(file.labels, key=_natural)
+    labels = sorted(file.labels, key=lambda label: (natural_order(label), label))
     rank_of = {label: rank for rank, label in enumerate(labels)}
     chunks = file.chunks_per_root * len(labels)
     traffic: dict[tuple[int, int], Fraction] = defaultdict(Fraction)
@@ -143,8 +145,3 @@ def _trees(element: Element, collective: Collective, root: int | None) -> Inspec
     inspection.take_root(root)
     inspection.attempt(partial(check_trees, file))
     return inspection
-
-
-def _natural(label: str) -> list[tuple[int, str]]:
-    """A key that puts gpu9 before gpu10."""
-    return [(len(part) * part.isdigit(), part) for part in re.split(r"([0-9]+)", label)]

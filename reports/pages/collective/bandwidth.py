@@ -10,12 +10,12 @@ from matplotlib.artist import Artist
 
 from tightcut.instances.collective.problem import Problem
 from tightcut.instances.collective.timing import TimeModel, size_text
+from tightcut.instances.errors import spelt
 from tightcut.reports.collective.result import Result
 from tightcut.reports.pages.kit import drawing
 from tightcut.reports.pages.kit.content import Picture, Table
 from tightcut.reports.text import decimal
 from tightcut.schedules.collective.schedule import Schedule
-from tightcut.schedules.collective.solution import MAX_CHUNKS
 from tightcut.solvers.clock import Clock
 from tightcut.solvers.collective.baselines.schedules import baseline_variants, baselines
 from tightcut.solvers.collective.latency.simulation import Simulator, fastest_among
@@ -23,18 +23,17 @@ from tightcut.solvers.collective.latency.simulation import Simulator, fastest_am
 OURS = "this schedule"
 
 # Limits on the messages in one chunk. They are counts, so that a page is the same on any machine.
-MOST_FOR_ALL_SIZES = 10_000
-MOST_FOR_SEARCH = 40_000
-MOST_SIMULATED = 2_500_000
+MOST_FOR_ALL_SIZES = 10_000  # Above this, every other size is skipped.
+MOST_FOR_SEARCH = 40_000  # Above this, the number of chunks is guessed.
+MOST_SIMULATED = 2_500_000  # Above this, the figure is left out.
 
 
 def message_count(problem: Problem, schedule: Schedule) -> int:
-    """In a chunk of a baseline with one channel, or a quarter of the schedule's if that is more.
+    """A measure of the work of simulating: the messages in one chunk of a one-channel baseline.
 
-    The baselines, which are several and have several channels, are most of the work.
+    The schedule's own count a quarter, since there are several baselines with several channels.
     """
-    own = sum(len(tree.routes) for tree in schedule.trees) + len(schedule.transfers)
-    return max(own // 4, _baseline_messages(problem))
+    return max(schedule.route_uses // 4, _baseline_messages(problem))
 
 
 def _baseline_messages(problem: Problem) -> int:
@@ -83,9 +82,9 @@ class Curves:
         if self.is_searched:
             return f"{text} Each point has the best number of chunks found."
         return (
-            f"{text} At this scale only four sizes and two numbers of chunks are tried, the"
-            " baselines have one channel, and the double binary tree is left out, so any curve"
-            " may be too low; tightcut sweep makes the full comparison."
+            f"{text} At this scale only four sizes and two numbers of chunks are tried, the "
+            "baselines have one channel, and the double binary tree is left out, so any curve may "
+            f"be too low; {spelt('tightcut sweep', 'tightcut.sweep()')} makes the full comparison."
         )
 
     def _rivals(self) -> Iterator[tuple[str, Sequence[Schedule]]]:
@@ -105,22 +104,9 @@ class Curves:
             if self.is_searched:
                 seconds = fastest_among(simulators, size)[1].seconds
             else:
-                seconds = _guessed_seconds(simulators[0], size)
+                seconds = simulators[0].guessed(size).seconds
             rates.append(size / seconds / 1e9)
         return rates
-
-
-def _guessed_seconds(simulator: Simulator, size: int) -> float:
-    """With one chunk, or with as many as hide their overhead behind the transfers."""
-    seconds, transfers, overhead = (
-        simulator.run(size, 1).seconds,
-        simulator.floor(size, 0),
-        simulator.floor(0),
-    )
-    chunks = int(min(MAX_CHUNKS, transfers / overhead if overhead else size))
-    if chunks < 2 or seconds < 1.02 * transfers:
-        return seconds
-    return min(seconds, simulator.run(size, chunks).seconds)
 
 
 def bandwidth_picture(curves: Curves) -> Picture:

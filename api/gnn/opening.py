@@ -3,7 +3,7 @@
 import os
 
 from tightcut.certificates.gnn.verdict import check
-from tightcut.instances.errors import InputError, located, quoted
+from tightcut.instances.errors import InputError, located, quoted, spelt
 from tightcut.instances.files import FilePath, read_text
 from tightcut.reports.answer import Answer
 from tightcut.reports.gnn.result import Result
@@ -22,7 +22,8 @@ def opened(source: Result | FilePath) -> Result:
         with located(source):
             text = read_text(source)
             if not text.lstrip().startswith("{"):
-                raise InputError("not a solution file; `tightcut gnn partition -o` writes one")
+                writer = spelt("`tightcut gnn partition -o`", "`Result.save`")
+                raise InputError(f"not a solution file; {writer} writes one")
             if (kind := kind_of(text)) != KIND:
                 raise InputError(f"this solution is of the kind {quoted(kind)}, and no partition")
             source = verify_text(text)

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from tightcut.instances.errors import InputError
+from tightcut.instances.errors import InputError, option
 from tightcut.instances.wafer.switch import Switch
 from tightcut.reports.answer import Printable
 from tightcut.reports.text import counted, labelled, table
@@ -55,7 +55,7 @@ class Network(Printable):
         if size <= _MOST_PRINTED:
             lines += ["", *table(["part", "links in", "links out"], self._rows(), labels=3)]
         elif size <= MAX_LISTED:
-            lines.append("the JSON lists them, as does wiring() in Python")
+            lines.append(f"{option('json')} lists them")
         return "\n".join(lines)
 
     def to_dict(self) -> dict[str, Any]:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from tightcut.certificates.wafer.verdict import Verdict
-from tightcut.instances.errors import option
+from tightcut.instances.errors import option, spelt
 from tightcut.instances.wafer.flows import Flow, Problem
 from tightcut.reports.text import counted, first_few, labelled, plain
 from tightcut.schedules.status import Status, Stop
@@ -106,8 +106,8 @@ def _clash_rows(solution: Solution) -> Rows:
 
 def _advice(solution: Solution, verdict: Verdict) -> Rows:
     if verdict.status is Status.INFEASIBLE and solution.goal is Goal.ROUTE:
-        by_rounds = option("by", Goal.ROUNDS)
-        yield "next", f"tightcut wafer remedy {by_rounds}, middles, unicast or placement"
+        remedy = spelt("tightcut wafer remedy --by", "tightcut.wafer.remedy(), by")
+        yield "next", f"{remedy} rounds, middles, unicast or placement"
     elif solution.stop is Stop.TIME_LIMIT:
         yield "next", f"a longer {option('time_limit')} may settle it"
     elif solution.stop is Stop.GAVE_UP and solution.method == "polynomial":

@@ -59,7 +59,7 @@ def test_exports(tmp_path):
     [
         ("tests/schedules/stored/v1-shards.json", "no partition"),
         ("tests/schedules/stored/gnn/v1-packing.json", "is infeasible"),
-        ("examples/papers.csv", "gnn partition -o"),
+        ("examples/papers.csv", "`Result.save` writes one"),
     ],
 )
 def test_other_files_in_place_of_a_partition(name, cause):

@@ -63,7 +63,7 @@ def keywords(function):
 
 def public_keywords():
     packages = (tightcut, tightcut.gnn, tightcut.jobs, tightcut.wafer)
-    members = (getattr(package, name) for package in packages for name in package.__all__)
+    members = (getattr(package, name, None) for package in packages for name in package.__all__)
     functions = [*filter(inspect.isfunction, members), Report.save]
     return set().union(*map(keywords, functions))
 

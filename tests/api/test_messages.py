@@ -15,6 +15,7 @@ from tightcut.reports.pages.report import Report
 from tightcut.runtimes.collective.chunks import LimitError, over_limit
 
 from harness import REPOSITORY, command, written
+from promises.surface import parameters
 
 FOLDERS = ("instances", "schedules", "certificates", "runtimes", "formulations", "solvers")
 FOLDERS += ("reports", "api")
@@ -52,20 +53,11 @@ def commands(group=None, words="tightcut"):
     return found
 
 
-def keywords(function):
-    """Those in a signature, and those that its `**options` are declared to hold."""
-    parameters = inspect.signature(function).parameters
-    if "options" not in parameters:
-        return set(parameters)
-    declared = re.search(r"\w+Options", str(parameters["options"].annotation))[0]
-    return {*parameters, *function.__globals__[declared].__annotations__}
-
-
 def public_keywords():
     packages = (tightcut, tightcut.gnn, tightcut.jobs, tightcut.wafer)
     members = (getattr(package, name, None) for package in packages for name in package.__all__)
     functions = [*filter(inspect.isfunction, members), Report.save]
-    return set().union(*map(keywords, functions))
+    return set().union(*map(parameters, functions))
 
 
 def resolve(name):

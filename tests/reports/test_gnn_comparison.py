@@ -30,6 +30,7 @@ def test_counts_on_a_complete_graph():
     assert rows["data parallel"].modelled_seconds == pytest.approx(6 * 40 / 12e9 + computing)
 
 
+@pytest.mark.slow
 def test_splitting_wins_when_loading_is_dear_and_loses_when_it_is_free():
     result = gnn.partition(nx.barabasi_albert_graph(500, 3, seed=0), 4, batch_size=64, **QUICK)
     rival = "data parallel (DGL style)"

@@ -273,6 +273,7 @@ def test_forestcoll_trees(collective, tmp_path):
     assert (audited.correct, audited.algbw, audited.assumptions) == (True, exported.algbw, [])
 
 
+@pytest.mark.slow
 def test_traces_do_not_take_on_more_chunks_than_suit_them(tmp_path):
     result = tightcut.solve("mesh:3", size="1MB", overhead=0)
     assert result.simulation.chunks > 1000

@@ -100,6 +100,7 @@ def test_time_limit_with_an_incumbent(backend):
 
 
 @pytest.mark.usefixtures("real_clock")
+@pytest.mark.usefixtures("real_clock")
 @on(INTEGER_BACKENDS)
 def test_time_limit_without_an_incumbent(backend):
     model, _ = program(backend[0], *market_split(slack=False))

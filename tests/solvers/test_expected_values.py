@@ -43,7 +43,9 @@ SMALL = [entry for entry in ENTRIES + MIRRORED if entry[0] not in LARGE]
 
 
 def by_size(entries):
-    return [slow(*e) if e[0] in (*LARGE, "mi250:4", "dgx-h100:8") else e for e in entries]
+    return [
+        slow(*e) if e[0] in (*LARGE, "mi250:2", "mi250:4", "dgx-h100:8") else e for e in entries
+    ]
 
 
 @pytest.mark.parametrize(("preset", "collective", "algbw"), by_size(ENTRIES + MIRRORED), ids=str)

@@ -84,6 +84,7 @@ def bits(value):
     ],
     ids=lambda value: getattr(value, "__name__", "kernels"),
 )
+@pytest.mark.slow
 def test_interpreted_equals_compiled_with_one_signature(compute, kernels, monkeypatch):
     with always_compiling():
         compiled = [bits(compute(seed)) for seed in range(3)]

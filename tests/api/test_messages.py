@@ -92,7 +92,7 @@ def test_every_option_in_a_message_is_a_flag_and_a_keyword():
         if not function:
             assert keyword in known
         elif keyword:
-            assert keyword in keywords(resolve(function))
+            assert keyword in parameters(resolve(function))
         else:
             assert callable(resolve(function if "." in function else f"Result.{function}"))
 

@@ -66,7 +66,8 @@ def test_an_allreduce_with_unequal_roots_gets_shallower(clock):
 
 @pytest.mark.parametrize("seed", cases(range(1, 17), quick=3))
 @pytest.mark.parametrize("collective", ["allgather", "allreduce"])
-def test_limited_height_against_every_tree(seed, collective):
+def test_limited_height_against_every_tree(seed, collective, clock):
+    clock.tick = 2**-8  # What a round of rerouting takes, which must leave time for the LP.
     data = random_fabric(seed, balanced=seed % 3 > 0, duplex=seed % 4 == 0, most_gpus=4)
     best = [oracles.best_tree_packing(data, collective, height) for height in (1, 2, 3)]
     for height, expected in enumerate(best[:2], 1):

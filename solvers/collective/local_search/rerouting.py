@@ -63,7 +63,7 @@ class Rerouter:
         """Reroute until all fit, or the work is spent, or it stalls. Return whether all fit."""
         load, capacity, price, penalty = self.lagrangian
         last_work, height = self.work + most_work, int(self._height)
-        least, stalled = height, 0
+        least, stalled = math.inf, 0
         while overload := penalty * (load - capacity).clip(0).sum():
             stalled = 0 if overload < least else stalled + 1
             least = min(least, overload)

@@ -55,8 +55,11 @@ def whole_page(source):
     return page
 
 
-@pytest.mark.parametrize("path", STORED, ids=lambda path: f"{path.parent.name}-{path.stem}")
-@pytest.mark.slow
+@pytest.mark.parametrize(
+    "path",
+    [p if p.stem in ("v1-placement", "v1-moats") else slow(p) for p in STORED],
+    ids=lambda path: f"{path.parent.name}-{path.stem}",
+)
 def test_each_stored_solution_has_a_page(path):
     page = whole_page(path)
     assert page.drawings

@@ -19,8 +19,6 @@ from promises.surface import parameters
 
 FOLDERS = ("instances", "schedules", "certificates", "runtimes", "formulations", "solvers")
 FOLDERS += ("reports", "api")
-# These still write flags into their messages.
-NOT_CONVERTED = re.compile(r"/(gnn|wafer|jobs)/|solvers/milp_options|api/collective/designing")
 # What other programs are told, or are to be told by the user.
 OTHERS_FLAGS = ("--showtopo", "--workload-configuration", "--oversubscribe", "--mca", "--version")
 FLAG = r"(?<![\w-])--[a-z][a-z-]*"
@@ -69,7 +67,7 @@ def test_no_message_spells_out_a_flag_or_a_command():
     spelt_out = re.compile(rf"{FLAG}|--X|\btightcut ({'|'.join(words)})\b|`tightcut |(?<!\S)-o\b")
     found = []
     for path, tree in modules().items():
-        if path.startswith(("api/cli/", "instances/errors.py")) or NOT_CONVERTED.search(path):
+        if path.startswith(("api/cli/", "instances/errors.py")):
             continue
         exempt = [node.value for node in ast.walk(tree) if isinstance(node, ast.Expr)]
         exempt = [node for node in exempt if isinstance(node, ast.Constant)]  # The docstrings.

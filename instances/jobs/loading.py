@@ -7,7 +7,7 @@ from dataclasses import replace
 from decimal import Decimal
 from typing import Any, TypeAlias
 
-from tightcut.instances.errors import InputError, choose, located, option, quoted
+from tightcut.instances.errors import InputError, choose, located, option, quoted, spelt
 from tightcut.instances.exact import whole
 from tightcut.instances.files import FilePath, read_text, write_whole
 from tightcut.instances.jobs.generator import MIXES, generate, is_workload
@@ -102,7 +102,8 @@ def _read(path: FilePath, order: DateOrder | None, requested_times: bool) -> Tra
         raise InputError(f"no such file or workload; the workloads are {', '.join(MIXES)}")
     text = read_text(path).replace("\r\n", "\n").replace("\r", "\n")
     if re.match(r'\s*{\s*"format":\s*"tightcut/', text):
-        raise InputError("this is a solution file; give it to `tightcut verify` or `tightcut run`")
+        verify = spelt("`tightcut verify`", "`tightcut.verify()`")
+        raise InputError(f"this is a solution file; give it to {verify}")
     if table := find_table(text, lambda columns: not _nearest(columns).missing(columns)):
         return _read_table(table, order, requested_times)
     if text.lstrip().startswith(("[", "{")):

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from tightcut.instances.errors import InputError, choose, located, option
+from tightcut.instances.errors import InputError, choose, located, option, spelt
 from tightcut.instances.exact import whole
 from tightcut.instances.wafer.documents import Source, keyed, listed, load_document
 from tightcut.instances.wafer.flows import (
@@ -31,7 +31,8 @@ def problem_from_json(
     document: object, middles: int | None = None, more_dead: Sequence[str] = ()
 ) -> Problem:
     if isinstance(document, Mapping) and "format" in document:
-        raise InputError("this is a solution file; give it to `tightcut verify` or `tightcut run`")
+        verify = spelt("`tightcut verify`", "`tightcut.verify()`")
+        raise InputError(f"this is a solution file; give it to {verify}")
     given = keyed(document, ["ports"], ["middles", "flows", "phases", "dead"])
     if middles is None and "middles" not in given:
         raise InputError(f'"middles" is missing; add it, or give {option("middles")}')

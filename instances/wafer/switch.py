@@ -15,7 +15,7 @@ from functools import cached_property
 from itertools import product
 from typing import NamedTuple
 
-from tightcut.instances.errors import InputError, quoted
+from tightcut.instances.errors import InputError, quoted, spelt
 from tightcut.instances.exact import whole
 
 MAX_PORTS = 16_384
@@ -149,5 +149,6 @@ def make_switch(ports: object, middles: object, dead: Iterable[object] = ()) -> 
     parts = [parse_part(name) for name in dead]
     for part in parts:
         if not switch.has(part):
-            raise InputError(f"{switch} has no {part}; `tightcut wafer switch` lists its parts")
+            lister = spelt("`tightcut wafer switch`", "`tightcut.wafer.switch()`")
+            raise InputError(f"{switch} has no {part}; {lister} lists its parts")
     return replace(switch, dead=frozenset(parts))

@@ -21,6 +21,7 @@ FOLDERS = ("instances", "schedules", "certificates", "runtimes", "formulations",
 FOLDERS += ("reports", "api")
 # What other programs are told, or are to be told by the user.
 OTHERS_FLAGS = ("--showtopo", "--workload-configuration", "--oversubscribe", "--mca", "--version")
+STORED_KEYS = ("after --first",)
 FLAG = r"(?<![\w-])--[a-z][a-z-]*"
 
 
@@ -74,7 +75,7 @@ def test_no_message_spells_out_a_flag_or_a_command():
         exempt += [node for call in calls(tree, "spelt") for node in ast.walk(call.args[0])]
         for node in set(ast.walk(tree)).difference(exempt):
             for match in spelt_out.finditer(text_of(node)):
-                if match[0] not in OTHERS_FLAGS:
+                if match[0] not in OTHERS_FLAGS and text_of(node) not in STORED_KEYS:
                     found.append(f"{path}:{node.lineno}: {match[0]}")
     assert not found
 

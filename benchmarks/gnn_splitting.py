@@ -20,7 +20,7 @@ from tightcut.instances.gnn.problem import Sampling
 from tightcut.solvers.gnn.sampling.sampler import Sampler, Stream
 from tightcut.solvers.gnn.sampling.splitting import Splitter
 
-from measure import Report, command
+from measure import Report, command, compile_kernels
 
 GRAPHS = Path(__file__).parent.parent.parent / "shared" / "data" / "graphs"
 
@@ -39,7 +39,7 @@ def small_optima(report, folder):
     cases.insert(1, ("karate club", files["karate club"], 4))
     if GRAPHS.exists():
         cases.append(("Chesapeake", GRAPHS / "chesapeake.mtx", 2))
-    command("gnn", "partition", files["karate club"], "--parts", 2)  # Compiles the kernels.
+    compile_kernels("gnn", "partition", files["karate club"], "--parts", 2)
     for name, path, parts in cases:
         words = ("gnn", "partition", path, "--parts", parts, "--weights", "unit", "--imbalance", 0)
         auto, milp = (command(*words, "--method", m, "--json") for m in ("auto", "milp"))
@@ -62,7 +62,7 @@ def pubmed(report, folder):
         "verify, plan, check the plans, run": ("run", saved),
     }
     command("gnn", "partition", folder / "small0.txt", "--parts", 2, "-o", saved)
-    command("run", saved)  # Compiles the kernels.
+    compile_kernels("run", saved)
     for name, words in steps.items():
         total += (seconds := command(*words).seconds)
         report.row(name, seconds, "")

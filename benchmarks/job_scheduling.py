@@ -6,6 +6,7 @@ from pathlib import Path
 
 import tightcut
 from tightcut.solvers.jobs.online.policies import PolicyName
+from tightcut.solvers.kernel import always_compiling
 
 from measure import Report, command
 
@@ -63,7 +64,8 @@ def placing(report: Report) -> None:
 
 if __name__ == "__main__":
     report = Report()
-    tightcut.jobs.simulate("mixed:50@99", bound=True)  # Imports, and compiles the kernel.
+    with always_compiling():
+        tightcut.jobs.simulate("mixed:50@99", bound=True)  # Imports, and compiles the kernel.
     for benchmark in (policies, proofs, placing):
         benchmark(report)
     report.finish()

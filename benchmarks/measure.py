@@ -34,9 +34,10 @@ def command(*arguments: object, environment: Mapping[str, str] | None = None) ->
     return Measured(seconds, megabytes, json.loads(output) if "--json" in words else {})
 
 
-def compile_kernels() -> None:
-    """Fill the cache for collectives, so that what follows is measured warm."""
-    command("solve", "dgx1", "--size", "1MB", environment={"TIGHTCUT_ALWAYS_COMPILE": "1"})
+def compile_kernels(*arguments: object) -> None:
+    """Cache the kernels that a command uses, by default those of collectives."""
+    words = arguments or ("solve", "dgx1", "--size", "1MB")
+    command(*words, environment={"TIGHTCUT_ALWAYS_COMPILE": "1"})
 
 
 class Report:

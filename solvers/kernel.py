@@ -127,7 +127,7 @@ class Kernel(Generic[Arguments, Returned]):
     def _repays_compiling(self, args: Sequence[Any]) -> bool:
         expected = _STEP_SECONDS * self._steps(*(args[i] for i in self._size_arguments))
         if not self._is_cached:
-            return self._interpreted_seconds + expected > self._price
+            return max(self._interpreted_seconds, expected) > self._price
         spent = Kernel._all_interpreted_seconds
         return Kernel._is_numba_started or spent + expected > _START_SECONDS
 

@@ -14,6 +14,7 @@ import inspect
 import logging
 import os
 import sys
+import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -44,6 +45,7 @@ _START_SECONDS = 0.5  # Importing Numba and loading a first kernel. Further ones
 
 # Each helper, and whether it is compiled into its callers.
 _helpers: dict[object, bool] = {}
+_compiling = threading.Lock()  # Numba's cache folder and the clock's discount are global.
 
 
 def amounts(values: Sequence[int], largest: int) -> Amounts:
@@ -110,18 +112,22 @@ class Kernel(Generic[Arguments, Returned]):
         self._interpreted_seconds = 0.0
         self._dispatcher: Any = None
 
-    def __call__(self, *args: Arguments.args, **_: Arguments.kwargs) -> Returned:
+    def __call__(self, *args: Arguments.args, **keywords: Arguments.kwargs) -> Returned:
+        if keywords:
+            raise TypeError("a kernel takes its arguments by position")
         if Kernel.is_disabled or _holds_objects(args):
             return self._interpret(args)
         if self._dispatcher is None:
             if not Kernel.is_eager and not self._repays_compiling(args):
                 return self._interpret(args)
-            self._compile(args)
+            with _compiling:
+                if self._dispatcher is None:
+                    self._compile(args)
         returned: Returned = self._dispatcher(*args)
         return returned
 
     def compile_soon(self) -> None:
-        """Compile as readily as if that were done already, for a search against the clock."""
+        """From now on compile as readily as if it were cached, for a search against the clock."""
         self._price = min(self._price, _START_SECONDS)
 
     def _repays_compiling(self, args: Sequence[Any]) -> bool:
@@ -148,29 +154,27 @@ class Kernel(Generic[Arguments, Returned]):
         import numba
 
         if not self._is_cached:
-            Kernel.compilations += 1
             _announce_compiling()
         for own in _reached_from(self._function)[1:]:
             _register(own)
         options = {"nogil": True, "no_cfunc_wrapper": True, "_nrt": not self._indexes_only}
         dispatcher = numba.njit(**options)(self._function)
-        users_folder, numba.config.CACHE_DIR = numba.config.CACHE_DIR, str(self._folder)
-        with suppress(OSError):  # Left to itself, Numba would then write into the package.
-            self._folder.mkdir(parents=True, exist_ok=True)
-            if os.access(self._folder, os.W_OK):
-                dispatcher.enable_caching()
-        numba.config.CACHE_DIR = users_folder
+        if self._folder is not None:
+            _enable_caching(dispatcher, self._folder)
         dispatcher.compile(tuple(map(numba.typeof, args)))
         self._dispatcher, Kernel._is_numba_started = dispatcher, True
-        if not self._is_cached:  # What was interpreted meanwhile is a cost of the first run too.
-            clock.discount(time.monotonic() - start + self._interpreted_seconds)
+        if dispatcher.stats.cache_misses:
+            Kernel.compilations += 1
+            clock.discount(time.monotonic() - start)
 
     @cached_property
     def _is_cached(self) -> bool:
-        return any(self._folder.glob("*/*.nbc"))
+        """Numba reads no cache that it cannot write to."""
+        folder = self._folder
+        return folder is not None and os.access(folder, os.W_OK) and any(folder.glob("*/*.nbc"))
 
     @cached_property
-    def _folder(self) -> Path:
+    def _folder(self) -> Path | None:
         """A folder outside the package, named after all that the compiled code depends on."""
         from platformdirs import user_cache_dir
 
@@ -182,8 +186,25 @@ class Kernel(Generic[Arguments, Returned]):
         stamps = [(path, Path(path).stat().st_mtime) for path in sources]
         constants = [v for own in reached for v in _globals_of(own) if isinstance(v, int | float)]
         digest = hashlib.sha256(repr([sys.version, stamps, constants]).encode()).hexdigest()[:16]
-        base = os.environ.get("NUMBA_CACHE_DIR") or user_cache_dir("tightcut")
+        try:
+            base = os.environ.get("NUMBA_CACHE_DIR") or user_cache_dir("tightcut")
+        except (RuntimeError, OSError):  # The user has no home folder.
+            return None
         return Path(base, f"{self._function.__name__.strip('_')}-{digest}")
+
+
+def _enable_caching(dispatcher: Any, folder: Path) -> None:
+    """Only if the folder is writable, since Numba would otherwise fall back on the package."""
+    from numba import config
+
+    users_folder, config.CACHE_DIR = config.CACHE_DIR, str(folder)
+    try:
+        with suppress(OSError):
+            folder.mkdir(parents=True, exist_ok=True)
+            if os.access(folder, os.W_OK):
+                dispatcher.enable_caching()
+    finally:
+        config.CACHE_DIR = users_folder
 
 
 def _holds_objects(args: Any) -> bool:

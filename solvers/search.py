@@ -115,7 +115,10 @@ class Search(ABC, Generic[Problem, Candidate]):
 
 @dataclass(frozen=True)
 class Method(Generic[Searched]):
-    """`obstacle` gives the reason why a problem does not suit the method, or None if it does."""
+    """`obstacle` gives the reason why the method does not apply, or None if it does.
+
+    It is asked about whatever its family hands to `find_method`, usually the problem.
+    """
 
     run: Callable[[Searched], None]
     obstacle: Callable[[Any], str | None] = lambda _: None

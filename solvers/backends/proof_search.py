@@ -23,7 +23,7 @@ MAX_PROOF_STEPS = 200_000
 _WHOLE_WITHIN = 1e-6
 
 
-class Search(NamedTuple):
+class Attempt(NamedTuple):
     """A proof, which falls short of its target unless `is_complete`.
 
     `better` is a solution below the target, if the search stopped at one. It is whole where it
@@ -41,7 +41,7 @@ def prove(
     clock: Clock,
     *,
     priorities: Sequence[float] | None = None,
-) -> Search:
+) -> Attempt:
     """Try to show that the objective is at least `target`; with None, that nothing is feasible.
 
     Variables need finite bounds. When the search stops early, each open branch is closed with its
@@ -86,7 +86,7 @@ def prove(
     except OutOfTimeError:
         pass
     proof += [inherited for _, inherited in reversed(open_nodes)]
-    return Search(proof, is_complete and not open_nodes, better)
+    return Attempt(proof, is_complete and not open_nodes, better)
 
 
 def _closing_leaf(lp: WarmLp, box: Box, target: Fraction | None, is_feasible: bool) -> Leaf | None:

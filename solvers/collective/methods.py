@@ -97,7 +97,7 @@ def tighten_bound(search: Search) -> None:
             search.stop = routed.stop
 
 
-def certify(search: Search, *, improve: bool) -> None:
+def certify(search: Search, clock: Clock | None = None, *, improve: bool) -> None:
     """Find the proof that a whole model's solution lacks. With `improve`, close the gap too."""
     from tightcut.solvers.collective.lp import generation, whole_model
 
@@ -106,7 +106,7 @@ def certify(search: Search, *, improve: bool) -> None:
     if not search.problem.trees_per_root or search.certificate.prices is None:
         tighten_bound(search)
     if search.problem.trees_per_root:
-        whole_model.prove_tree_count_optimal(search, search.budget(1 / 2), improve=improve)
+        whole_model.prove_tree_count_optimal(search, clock or search.budget(1 / 2), improve=improve)
     elif improve and search.problem.has_branching_switches:
         generation.close_branching_gap(search)
 
@@ -191,7 +191,7 @@ def _by_whole_model(name: MethodName, search: Search, clock: Clock | None = None
     formulated = whole_model.build_model(search, name)
     share = 1 / 2 if name is MethodName.MILP else 1  # The rest is for the proof.
     whole_model.solve_and_decode(search, formulated, name, (clock or search.clock).share(share))
-    certify(search, improve=True)
+    certify(search, clock, improve=True)
 
 
 def _by_cut_lp(search: Search) -> None:

@@ -124,11 +124,15 @@ class Search(search.Search[Problem, Schedule]):
         self._certificate = replace(self._certificate, counting=proof)
 
     def add_height_proof(self, proof: HeightProof) -> None:
-        """One is kept for the limit on height, and one for the least height. Each is an advance."""
-        limit = self.problem.max_height
-        kept = [
-            p for p in self._certificate.heights if (p.height == limit) != (proof.height == limit)
-        ]
+        """Replace the last proof with the same purpose: the limit on height, or the least height.
+
+        The caller has made sure that this one proves more.
+        """
+
+        def is_for_limit(own: HeightProof) -> bool:
+            return own.height == self.problem.max_height
+
+        kept = [p for p in self._certificate.heights if is_for_limit(p) != is_for_limit(proof)]
         self._certificate = replace(self._certificate, heights=[*kept, proof])
 
     def add_bounds_of(self, relaxation: Search) -> None:

@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from fractions import Fraction
 
 import pytest
@@ -84,3 +85,30 @@ def test_without_a_place_for_the_cache_nothing_is_written(fresh, tmp_path):
     (tmp_path / "cache").write_text("a file is in the way")
     assert fresh[0](10**12 + 10) == 45
     assert not [*tmp_path.rglob("*.nb?"), *(REPOSITORY / "tests").rglob("*.nb?")]
+
+
+def test_without_a_home_folder_kernels_still_run(fresh, monkeypatch):
+    def homeless(_):
+        raise RuntimeError("could not determine the home directory")
+
+    monkeypatch.delenv("NUMBA_CACHE_DIR")
+    monkeypatch.setattr("platformdirs.user_cache_dir", homeless)
+    assert (fresh[0](10), fresh[0](10**12 + 10)) == (45, 45)
+
+
+def test_a_cache_that_cannot_be_written_to_is_compiled_again_off_the_clock(fresh, monkeypatch):
+    function, discounts = fresh
+    function(10**12)
+    kernel(compile_seconds=1000, steps=lambda count: count)(triangular)(10**12)
+    assert len(discounts) == 1
+    monkeypatch.setattr(os, "access", lambda *_: False)
+    again = kernel(compile_seconds=1000, steps=lambda count: count)(triangular)
+    assert (again(10**7 + 10), len(discounts)) == (45, 1)
+    assert (again(10**12 + 10), len(discounts)) == (45, 2)
+
+
+def test_threads_compile_a_kernel_once(fresh):
+    function, discounts = fresh
+    with ThreadPoolExecutor(4) as pool:
+        assert list(pool.map(function, [10**12 + 10] * 4)) == [45] * 4
+    assert len(discounts) == 1

@@ -154,7 +154,7 @@ class _HeightSearch:
                 self._raise_floor(generation.proof)
 
     def _take(self, schedule: Schedule) -> bool:
-        """Ranks outside a group add hops that the heights does not count, so look again."""
+        """Ranks outside a group add hops that the search does not count, so look again."""
         is_lower = self.search.usage_of(schedule).height < self.height
         if is_taken := is_lower and self.search.offer(schedule):
             self.schedule, self.height = schedule, self.search.usage_of(schedule).height

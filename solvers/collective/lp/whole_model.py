@@ -85,7 +85,7 @@ def prove_tree_count_optimal(search: Search, clock: Clock, *, improve: bool = Tr
             search.stop_early(clock)
         elif improve:
             better = realise(problem, _counts(problem, attempt.better), search.clock)
-            if search.offer(better, "proof search"):
+            if search.offer(better, MethodName.MILP):
                 continue
         return
 

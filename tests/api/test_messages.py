@@ -19,10 +19,9 @@ from promises.surface import parameters
 
 FOLDERS = ("instances", "schedules", "certificates", "runtimes", "formulations", "solvers")
 FOLDERS += ("reports", "api")
-# These still write flags into their messages.
-NOT_CONVERTED = re.compile(r"/(gnn|wafer|jobs)/|solvers/milp_options|api/collective/designing")
 # What other programs are told, or are to be told by the user.
 OTHERS_FLAGS = ("--showtopo", "--workload-configuration", "--oversubscribe", "--mca", "--version")
+STORED_KEYS = ("after --first",)
 FLAG = r"(?<![\w-])--[a-z][a-z-]*"
 
 
@@ -69,14 +68,14 @@ def test_no_message_spells_out_a_flag_or_a_command():
     spelt_out = re.compile(rf"{FLAG}|--X|\btightcut ({'|'.join(words)})\b|`tightcut |(?<!\S)-o\b")
     found = []
     for path, tree in modules().items():
-        if path.startswith(("api/cli/", "instances/errors.py")) or NOT_CONVERTED.search(path):
+        if path.startswith(("api/cli/", "instances/errors.py")):
             continue
         exempt = [node.value for node in ast.walk(tree) if isinstance(node, ast.Expr)]
         exempt = [node for node in exempt if isinstance(node, ast.Constant)]  # The docstrings.
         exempt += [node for call in calls(tree, "spelt") for node in ast.walk(call.args[0])]
         for node in set(ast.walk(tree)).difference(exempt):
             for match in spelt_out.finditer(text_of(node)):
-                if match[0] not in OTHERS_FLAGS:
+                if match[0] not in OTHERS_FLAGS and text_of(node) not in STORED_KEYS:
                     found.append(f"{path}:{node.lineno}: {match[0]}")
     assert not found
 

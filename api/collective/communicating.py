@@ -139,7 +139,7 @@ def connect(
     group: Any = None,
     chunks: int | None = None,
 ) -> Communicator:
-    """Load schedules in every process of an MPI or torch.distributed search.
+    """Load schedules in every process of an MPI or torch.distributed job.
 
     Args:
         schedules: One result or solution file, or one for each collective. A collective that is

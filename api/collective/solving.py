@@ -85,9 +85,8 @@ def solve(
     if not frontier.schedules:
         return checked(search)
     if len(problem.topology.ranks) <= _MAX_RANKS_WITH_BASELINES:
-        from tightcut.solvers.collective.baselines.schedules import (
-            baseline_variants,  # Loads NetworkX.
-        )
+        # Imported here, since it loads NetworkX.
+        from tightcut.solvers.collective.baselines.schedules import baseline_variants
 
         frontier.admit(chain(*baseline_variants(problem).values()))
     solution, timing = fastest_at_size(search, frontier.schedules, size, model)

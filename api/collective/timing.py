@@ -78,10 +78,8 @@ def sweep(
     factor = whole(factor, option("factor"), 2, 1 << 20)
     while sizes[-1] * factor <= largest:
         sizes.append(sizes[-1] * factor)
-    clock, problem = (
-        Clock.start(time_limit, progress),
-        state_problem(topology, collective, **options),
-    )
+    clock = Clock.start(time_limit, progress)
+    problem = state_problem(topology, collective, **options)
     model, search = time_model(problem, latency, overhead), methods.start(problem, clock, Options())
     frontier = Frontier(search)
     if not frontier.schedules:

@@ -76,9 +76,9 @@ class Search(search.Search[Problem, Schedule]):
     def solution(self) -> Solution:
         return Solution(self.problem, self.best, self._certificate, self.method, self.stop)
 
-    def related(self, problem: Problem, clock: Clock | None = None) -> Search:
+    def related(self, problem: Problem) -> Search:
         """A search for a relaxation, which starts from the cut that is known here."""
-        other = Search(problem, clock or self.clock, self.options, self.effort)
+        other = Search(problem, self.clock, self.options, self.effort)
         other.add_cut(self._certificate.cut)
         return other
 
@@ -105,7 +105,7 @@ class Search(search.Search[Problem, Schedule]):
             return proved.value
 
         known = self._certificate.cut
-        if cut is not None and (known is None or bound(cut) <= bound(known)):
+        if cut is not None and cut != known and (known is None or bound(cut) <= bound(known)):
             self._certificate = replace(self._certificate, cut=cut)
 
     def add_prices(self, prices: Mapping[int, Fraction] | None, moats: Sequence[Moat] = ()) -> None:

@@ -52,7 +52,7 @@ def best_plan(what_if: WhatIf, candidates: Sequence[Candidate], budget: Fraction
         stop = Stop.GAVE_UP
     limits, bound = search.limits, search.limits.plain_bound()
     for cutoff in sorted(cutoff for cutoff in search.out_of_reach if cutoff < bound):
-        attempt = prove(limits.program(cutoff), None, clock.within(clock.seconds_left / 2))
+        attempt = prove(limits.program(cutoff), None, clock.share(1 / 2))
         if attempt.is_complete:
             bound = limits.proved_cutoff(cutoff, attempt.proof)
             break

@@ -9,6 +9,7 @@ from itertools import pairwise
 
 import numpy as np
 
+from tightcut.certificates.collective.schedule import check_schedule
 from tightcut.instances.collective.problem import Collective, Phase, Problem
 from tightcut.schedules.collective.schedule import Schedule, Transfer, Tree
 from tightcut.solvers.clock import Clock
@@ -54,10 +55,8 @@ def in_turn(problem: Problem, clock: Clock) -> Schedule:
     whole = combinatorial.schedule_by_peeling(plain, clock)
     half = broadcasting_half(plain, whole)
     lower = mirrored(made_shallow(half.problem, half.schedule, clock))
-    search = Search(plain, clock)
-    search.offer(lower)
-    # Its halves may have filled each other's spare room.
-    return whole if search.usage_of(whole).algbw(plain.topology) > search.algbw else lower
+    # The whole's halves may have filled each other's spare room. On a tie the lower is first.
+    return max(lower, whole, key=lambda own: check_schedule(plain, own).algbw(plain.topology))
 
 
 def made_shallow(problem: Problem, schedule: Schedule, clock: Clock) -> Schedule:

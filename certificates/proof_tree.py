@@ -10,9 +10,9 @@ import math
 from collections.abc import Mapping
 from fractions import Fraction
 
-from tightcut.certificates.linear_program import Exact, LinearProgram
 from tightcut.instances.errors import CheckError
 from tightcut.instances.exact import common_scale
+from tightcut.schedules.linear_program import Exact, LinearProgram
 from tightcut.schedules.proof_tree import Branch, Leaf, ProofTree
 
 # The bounds of those variables that have been branched on.

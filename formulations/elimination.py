@@ -8,7 +8,7 @@ from typing import Any
 
 from flint import fmpq, fmpq_mat
 
-from tightcut.certificates.linear_program import Exact
+from tightcut.schedules.linear_program import Exact
 
 Equation = tuple[Mapping[int, Exact], Exact]
 

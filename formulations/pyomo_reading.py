@@ -8,9 +8,9 @@ import pyomo.environ as pyo
 from pyomo.common.collections import ComponentMap
 from pyomo.repn import generate_standard_repn
 
-from tightcut.certificates.linear_program import Exact, LinearProgram
 from tightcut.formulations.recovery import exact_duals, exact_values, nearby_fraction
 from tightcut.instances.errors import InputError
+from tightcut.schedules.linear_program import Exact, LinearProgram
 
 
 class ExactNumbers:

@@ -9,9 +9,9 @@ from collections.abc import Sequence
 from fractions import Fraction
 from typing import NamedTuple
 
-from tightcut.certificates.linear_program import Exact, LinearProgram
 from tightcut.formulations.elimination import solve_equations
 from tightcut.instances.exact import common_scale
+from tightcut.schedules.linear_program import Exact, LinearProgram
 
 # From what a simplex solver leaves, to what a first-order solver or a text file does.
 _TOLERANCES = (1e-10, 1e-8, 1e-6, 1e-4)

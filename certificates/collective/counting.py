@@ -9,11 +9,11 @@ from collections import defaultdict
 from fractions import Fraction
 
 from tightcut.certificates.collective.schedule import tree_unit
-from tightcut.certificates.linear_program import LinearProgram
 from tightcut.certificates.proof_tree import proved_bound
 from tightcut.instances.collective.problem import Phase, Problem
 from tightcut.instances.errors import CheckError
 from tightcut.schedules.collective.solution import CountingProof
+from tightcut.schedules.linear_program import LinearProgram
 
 MAX_COUNTING_VARIABLES = 200_000  # The checker rebuilds the program, as Python objects.
 

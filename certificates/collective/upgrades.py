@@ -19,13 +19,13 @@ from typing import NamedTuple
 
 from tightcut.certificates.collective.cut import crossing, leaving_links
 from tightcut.certificates.collective.prices import price_bound
-from tightcut.certificates.linear_program import LinearProgram
 from tightcut.certificates.proof_tree import proved_bound
 from tightcut.instances.collective.changes import Candidate, changed
 from tightcut.instances.collective.problem import Problem
 from tightcut.instances.errors import CheckError
 from tightcut.instances.exact import common_scale
 from tightcut.schedules.collective.solution import Certificate
+from tightcut.schedules.linear_program import LinearProgram
 from tightcut.schedules.proof_tree import ProofTree
 
 _FINEST_STEPS = 10_000  # Rows with larger coefficients are beyond a floating-point solver.

@@ -4,9 +4,9 @@ import math
 from collections import Counter
 from itertools import accumulate
 
-from tightcut.certificates.linear_program import LinearProgram
 from tightcut.instances.errors import CheckError
 from tightcut.instances.gnn.problem import Problem
+from tightcut.schedules.linear_program import LinearProgram
 
 MAX_PROGRAM_VARIABLES = 200_000
 

@@ -17,7 +17,6 @@ import cvxpy as cp
 import numpy as np
 from scipy import sparse
 
-from tightcut.certificates.linear_program import Exact, LinearProgram
 from tightcut.formulations.collective.streams import (
     Allocation,
     check_model_size,
@@ -29,6 +28,7 @@ from tightcut.formulations.collective.streams import (
 from tightcut.formulations.recovery import exact_duals, exact_values
 from tightcut.instances.collective.problem import Problem
 from tightcut.instances.errors import InputError
+from tightcut.schedules.linear_program import Exact, LinearProgram
 
 MAX_VARIABLES = 600_000
 

@@ -18,7 +18,6 @@ and use[e] + use[opposite of e] = bandwidth[e] replaces the first row.
 from collections.abc import Sequence, Set
 from fractions import Fraction
 
-from tightcut.certificates.linear_program import Exact, LinearProgram
 from tightcut.formulations.collective.streams import (
     Allocation,
     Branching,
@@ -31,6 +30,7 @@ from tightcut.formulations.collective.streams import (
 )
 from tightcut.instances.collective.problem import Collective, Phase, Problem
 from tightcut.schedules.collective.solution import Moat
+from tightcut.schedules.linear_program import Exact, LinearProgram
 
 MAX_VARIABLES = 400_000
 

@@ -18,9 +18,9 @@ from fractions import Fraction
 import numpy as np
 from numpy.typing import NDArray
 
-from tightcut.certificates.linear_program import LinearProgram
 from tightcut.instances.collective.problem import Phase
 from tightcut.schedules.collective.solution import HopMoat
+from tightcut.schedules.linear_program import LinearProgram
 
 # For each junction, the greatest depth at which it is inside a moat, or -1.
 Deadlines = NDArray[np.int64]

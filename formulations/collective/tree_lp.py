@@ -17,11 +17,11 @@ from fractions import Fraction
 from itertools import pairwise
 from typing import NamedTuple
 
-from tightcut.certificates.linear_program import Exact, LinearProgram
 from tightcut.formulations.collective.streams import check_model_size, positive_by_index
 from tightcut.instances.collective.problem import Phase, Problem
 from tightcut.instances.exact import common_scale
 from tightcut.schedules.collective.schedule import Route, Schedule, ScheduleBuilder
+from tightcut.schedules.linear_program import Exact, LinearProgram
 
 MAX_ROWS = 8_000
 MAX_ROUTES = 1024**2

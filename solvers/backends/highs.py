@@ -7,7 +7,6 @@ from typing import Any
 import highspy
 import numpy as np
 
-from tightcut.certificates.linear_program import Exact, LinearProgram
 from tightcut.formulations.recovery import (
     Basis,
     duals_at,
@@ -16,6 +15,7 @@ from tightcut.formulations.recovery import (
     values_at,
 )
 from tightcut.instances.errors import TightcutError
+from tightcut.schedules.linear_program import Exact, LinearProgram
 from tightcut.solvers.clock import Clock, OutOfTimeError
 from tightcut.solvers.kernel import Floats
 

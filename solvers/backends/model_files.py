@@ -4,9 +4,9 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
-from tightcut.certificates.linear_program import LinearProgram
 from tightcut.instances.errors import InputError
 from tightcut.instances.files import FilePath, check_writable, write_whole
+from tightcut.schedules.linear_program import LinearProgram
 from tightcut.solvers.backends.modellers import is_cvxpy
 
 

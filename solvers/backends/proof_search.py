@@ -11,10 +11,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tightcut.certificates.linear_program import LinearProgram
 from tightcut.certificates.proof_tree import Box, leaf_bound, round_up, split_box
 from tightcut.formulations.recovery import nearby_fraction, on_grid
 from tightcut.instances.errors import CheckError
+from tightcut.schedules.linear_program import LinearProgram
 from tightcut.schedules.proof_tree import Branch, Leaf, ProofTree
 from tightcut.solvers.backends.highs import WarmLp
 from tightcut.solvers.clock import Clock, OutOfTimeError

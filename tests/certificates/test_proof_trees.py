@@ -7,8 +7,8 @@ from itertools import product
 import pytest
 
 import tightcut
-from tightcut.certificates.linear_program import LinearProgram
 from tightcut.certificates.proof_tree import proved_bound
+from tightcut.schedules.linear_program import LinearProgram
 from tightcut.schedules.proof_tree import Branch, Leaf
 from tightcut.solvers.backends import proof_search
 from tightcut.solvers.backends.proof_search import prove

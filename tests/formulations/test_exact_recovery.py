@@ -5,9 +5,9 @@ from fractions import Fraction
 
 import pytest
 
-from tightcut.certificates.linear_program import LinearProgram
 from tightcut.formulations.elimination import solve_equations
 from tightcut.formulations.recovery import exact_duals, exact_values, infeasibility
+from tightcut.schedules.linear_program import LinearProgram
 from tightcut.solvers.backends.highs import WarmLp
 from tightcut.solvers.clock import Clock
 

@@ -13,9 +13,9 @@ import highspy
 import numpy as np
 
 from tightcut.certificates.collective.upgrades import UpgradeBounds
-from tightcut.certificates.linear_program import LinearProgram
 from tightcut.instances.collective.changes import Candidate, additions
 from tightcut.schedules.collective.solution import Certificate
+from tightcut.schedules.linear_program import LinearProgram
 from tightcut.schedules.status import Stop
 from tightcut.solvers.backends.highs import WarmLp
 from tightcut.solvers.backends.proof_search import prove

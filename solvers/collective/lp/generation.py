@@ -3,10 +3,10 @@
 from contextlib import suppress
 from fractions import Fraction
 
-from tightcut.certificates.linear_program import LinearProgram
 from tightcut.formulations.collective.cut_lp import CutLp
 from tightcut.formulations.collective.streams import Allocation, Branching, ModelTooLargeError
 from tightcut.formulations.collective.tree_lp import TreeLp
+from tightcut.schedules.linear_program import LinearProgram
 from tightcut.schedules.status import Stop
 from tightcut.solvers.backends.model_files import write_model
 from tightcut.solvers.clock import Clock

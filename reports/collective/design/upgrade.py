@@ -15,6 +15,8 @@ from tightcut.instances.files import FilePath
 from tightcut.reports.answer import Printable, as_json
 from tightcut.reports.collective import fabric_text as words
 from tightcut.reports.text import decimal, first_few, labelled, rate
+from tightcut.schedules.linear_program import LinearProgram
+from tightcut.schedules.proof_tree import ProofTree
 from tightcut.schedules.status import Status, Stop
 from tightcut.solvers.collective.design.upgrading import Plan
 from tightcut.solvers.collective.design.what_if import Throughput
@@ -55,6 +57,11 @@ class Upgrade(Printable):
     @property
     def cost(self) -> Fraction:
         return self._plan.cost
+
+    @property
+    def refutation(self) -> tuple[LinearProgram, ProofTree | None]:
+        """The program of the plans that could beat `bound`, and its proof tree if it needed one."""
+        return self._plan.refutation
 
     @property
     def purchases(self) -> list[Purchase]:

@@ -16,6 +16,7 @@ from tightcut.certificates.collective.upgrades import UpgradeBounds
 from tightcut.instances.collective.changes import Candidate, additions
 from tightcut.schedules.collective.solution import Certificate
 from tightcut.schedules.linear_program import LinearProgram
+from tightcut.schedules.proof_tree import ProofTree
 from tightcut.schedules.status import Stop
 from tightcut.solvers.backends.highs import WarmLp
 from tightcut.solvers.backends.proof_search import prove
@@ -26,7 +27,11 @@ _SEARCH_SHARE = 0.7  # The rest of the time is for the proof.
 
 
 class Plan(NamedTuple):
-    """How many cables of each candidate to buy. It is proved that no plan beats `bound`."""
+    """How many cables of each candidate to buy. It is proved that no plan beats `bound`.
+
+    `refutation` is that proof: the program of the plans that could, and a tree that shows it empty.
+    There is no tree where spending the whole budget on one certificate shows as much.
+    """
 
     counts: Sequence[int]
     cost: Fraction
@@ -35,6 +40,7 @@ class Plan(NamedTuple):
     covers: str
     stop: Stop
     program: LinearProgram
+    refutation: tuple[LinearProgram, ProofTree | None]
 
 
 class _StuckError(Exception):
@@ -51,14 +57,17 @@ def best_plan(what_if: WhatIf, candidates: Sequence[Candidate], budget: Fraction
     except _StuckError:
         stop = Stop.GAVE_UP
     limits, bound = search.limits, search.limits.plain_bound()
+    tree = None
     for cutoff in sorted(cutoff for cutoff in search.out_of_reach if cutoff < bound):
         attempt = prove(limits.program(cutoff), None, clock.share(1 / 2))
         if attempt.is_complete:
             bound = limits.proved_cutoff(cutoff, attempt.proof)
+            tree = attempt.proof
             break
         stop = Stop.GAVE_UP if stop is Stop.FINISHED else stop
     cost, program = limits.cost(search.counts), limits.program(search.beaten)
-    return Plan(search.counts, cost, search.best, bound, search.covers, stop, program)
+    refutation = limits.program(bound), tree
+    return Plan(search.counts, cost, search.best, bound, search.covers, stop, program, refutation)
 
 
 class _ThresholdSearch:

@@ -1,0 +1,1 @@
+"""Proofs in the formats of public checkers: VIPR, and DIMACS with DRAT and LRAT."""

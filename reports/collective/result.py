@@ -3,15 +3,19 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from fractions import Fraction
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
+from tightcut.certificates.collective.cut import crossing, leaving_links
+from tightcut.instances.collective.topology import Name
 from tightcut.instances.errors import InputError
 from tightcut.instances.files import FilePath, write_whole
 from tightcut.reports.answer import as_json
 from tightcut.reports.collective.fabric_text import bottleneck_keys
 from tightcut.reports.collective.metrics import Metrics
 from tightcut.reports.collective.summary import summarise
+from tightcut.schedules.collective import named
 from tightcut.schedules.status import Status
 
 if TYPE_CHECKING:
@@ -20,11 +24,52 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Result(Metrics):
-    """What `solve`, `bound` and `verify` return. Every figure comes from the checker.
+    """What `solve`, `bound`, `check` and `verify` return. Every figure comes from the checker.
 
     Rates are exact fractions of GB/s in the steady-state bandwidth model. The figures of the
     schedule are None if there is none. `simulation` is there if a message size was given.
     """
+
+    @cached_property
+    def schedule(self) -> tuple[named.Tree | named.Route, ...] | None:
+        """The trees, and the routes of an all-to-all, in the names of the nodes."""
+        schedule = self.solution.schedule
+        return None if schedule is None else named.name_schedule(schedule, self.topology)
+
+    @property
+    def link_loads(self) -> dict[tuple[Name, Name], Fraction] | None:
+        """The GB/s on each link, by its two ends, while the schedule runs at its algbw."""
+        usage, algbw = self.verdict.usage, self.algbw
+        if usage is None or algbw is None:
+            return None
+        return {named.link_ends(self.topology, i): x * algbw for i, x in enumerate(usage.loads)}
+
+    @property
+    def certificate(self) -> named.Certificate:
+        """The evidence for the bound, in the names of the nodes."""
+        return named.name_certificate(self.solution.certificate, self.topology)
+
+    @property
+    def prices(self) -> dict[tuple[Name, Name], Fraction] | None:
+        """The shadow price of each link that has one: what a GB/s more adds to the bound.
+
+        Price times bandwidth adds up to the bound, and still gives a bound when bandwidths
+        change. None if the bound rests on counting trees, peers or hops.
+        """
+        proved, cut, links = self.verdict.bound, self.solution.certificate.cut, self.topology.links
+        if proved is None or not proved.value:
+            return None
+        if proved.prices:
+            scale = proved.value / sum(links[i].bandwidth * y for i, y in proved.prices.items())
+            prices = {link: y * scale for link, y in sorted(proved.prices.items()) if y}
+        elif cut is not None:
+            price = 1 / crossing(self.solution.problem, cut)
+            prices = dict.fromkeys(leaving_links(self.topology, cut), price)
+        else:
+            return None
+        if sum(links[i].bandwidth * y for i, y in prices.items()) != proved.value:
+            return None
+        return {named.link_ends(self.topology, link): y for link, y in prices.items()}
 
     def save(self, path: FilePath) -> None:
         """Write the solution file, whole or not at all. A name ending in .gz is compressed."""

@@ -1,9 +1,11 @@
 """A checked answer to a splitting problem."""
 
+from __future__ import annotations
+
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from fractions import Fraction
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from tightcut.certificates.gnn.verdict import Verdict
 from tightcut.instances.errors import InputError, option
@@ -11,8 +13,12 @@ from tightcut.instances.files import FilePath, write_whole
 from tightcut.reports.checked import Checked
 from tightcut.reports.text import counted, decimal, first_few, labelled, percent, plain
 from tightcut.schedules.gnn.file import KIND, encode_solution
+from tightcut.schedules.gnn.named import Certificate, Edge, name_certificate
 from tightcut.schedules.gnn.solution import Solution
 from tightcut.schedules.status import Status
+
+if TYPE_CHECKING:
+    import networkx as nx
 
 PROOFS = {"flow": "flows", "sdp": "the semidefinite program", "tree": "a proof tree"}
 
@@ -29,7 +35,7 @@ class Findings:
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Result(Checked[Solution, Verdict]):
-    """What `partition`, `place` and `verify` return. The cut and bounds come from the checker."""
+    """What `partition`, `place`, `check` and `verify` return. The figures come from the checker."""
 
     kind: ClassVar[str] = KIND
     findings: Findings = field(default_factory=Findings)
@@ -99,6 +105,32 @@ class Result(Checked[Solution, Verdict]):
     def shuffle_seconds(self) -> Fraction | None:
         """The modelled time of a mini-batch's forward shuffles, after `place`."""
         return self.verdict.shuffle.seconds if self.verdict.shuffle else None
+
+    @property
+    def cut_edges(self) -> dict[Edge, int] | None:
+        """The weight of each edge between parts, by the ids of its ends."""
+        problem, ids, parts = self.solution.problem, self.ids, self.solution.parts
+        if parts is None:
+            return None
+        edges = zip(problem.tails, problem.heads, problem.edge_weights, strict=True)
+        return {(ids[u], ids[v]): weight for u, v, weight in edges if parts[u] != parts[v]}
+
+    @property
+    def certificate(self) -> Certificate:
+        """The evidence for the bound."""
+        return name_certificate(self.solution.certificate, self.solution.problem)
+
+    def to_networkx(self) -> nx.Graph[Hashable]:
+        """The graph with the `weight` of each vertex and edge, and the `part` of each vertex."""
+        import networkx as nx
+
+        problem, ids, parts = self.solution.problem, self.ids, self.assignment or {}
+        graph: nx.Graph[Hashable] = nx.Graph()
+        for vertex, weight in zip(ids, problem.vertex_weights, strict=True):
+            graph.add_node(vertex, weight=weight, part=parts.get(vertex))
+        edges = zip(problem.tails, problem.heads, problem.edge_weights, strict=True)
+        graph.add_weighted_edges_from((ids[u], ids[v], weight) for u, v, weight in edges)
+        return graph
 
     def save(self, path: FilePath) -> None:
         if self.status is Status.UNKNOWN:

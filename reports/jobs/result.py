@@ -1,29 +1,24 @@
 """A checked schedule of jobs."""
 
+from collections import Counter
 from dataclasses import dataclass
 from fractions import Fraction
 from functools import cached_property
-from typing import Any, ClassVar, NamedTuple
+from itertools import accumulate
+from typing import Any, ClassVar
 
 from tightcut.certificates.jobs.verdict import Verdict
 from tightcut.instances.files import FilePath, write_whole
 from tightcut.instances.jobs.problem import Objective
-from tightcut.instances.jobs.trace import Job, Seconds
+from tightcut.instances.jobs.trace import Seconds
 from tightcut.reports.answer import as_json
 from tightcut.reports.checked import Checked
 from tightcut.reports.jobs.text import amount, left_out_rows, seconds, setting
 from tightcut.reports.text import labelled, percent, plain
 from tightcut.schedules.jobs.file import KIND, encode_solution
+from tightcut.schedules.jobs.named import Certificate, Run, name_certificate
 from tightcut.schedules.jobs.solution import Solution
 from tightcut.schedules.status import Status, Stop
-
-
-class Run(NamedTuple):
-    """When a job starts, in seconds on the trace's clock, and on which GPUs."""
-
-    job: Job
-    start: Seconds
-    gpus: tuple[int, ...]
 
 
 def _figure(name: str) -> Any:
@@ -32,7 +27,7 @@ def _figure(name: str) -> Any:
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Result(Checked[Solution, Verdict]):
-    """What `simulate`, `solve` and `verify` return. Every figure comes from the checker.
+    """What `simulate`, `solve`, `check` and `verify` return. Every figure comes from the checker.
 
     Times are exact fractions of seconds. `value`, `bound`, `gap` and `status` refer to the
     `objective`, which for a simulation is the mean wait. `method` may be a policy.
@@ -86,6 +81,21 @@ class Result(Checked[Solution, Verdict]):
         """The jobs in order of submission."""
         problem, (starts, gpus) = self.solution.problem, self.solution.schedule
         return tuple(map(Run, problem.jobs, map(problem.to_seconds, starts), map(tuple, gpus)))
+
+    @property
+    def gpus_in_use(self) -> dict[Seconds, int]:
+        """How many GPUs are held from each moment at which a job starts or ends, in order."""
+        changes = Counter[Seconds]()
+        for job, start, _ in self.schedule:
+            changes[start] += job.gpus
+            changes[start + job.duration] -= job.gpus
+        moments = sorted(changes)
+        return dict(zip(moments, accumulate(map(changes.__getitem__, moments)), strict=True))
+
+    @property
+    def certificate(self) -> Certificate:
+        """The evidence for the bounds."""
+        return name_certificate(self.solution.certificate, self.solution.problem)
 
     def save(self, path: FilePath) -> None:
         write_whole(path, encode_solution(self.solution, as_json(self.verdict.figures)))

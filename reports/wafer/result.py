@@ -13,13 +13,14 @@ from tightcut.reports.text import counted, labelled
 from tightcut.reports.wafer.configuration import Setting, settings_csv, settings_of
 from tightcut.reports.wafer.summary import summarise
 from tightcut.schedules.status import Status
+from tightcut.schedules.wafer import named
 from tightcut.schedules.wafer.file import KIND, encode_solution
 from tightcut.schedules.wafer.solution import Goal, Solution, WaferSolution
 
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Result(Checked[Solution, Verdict]):
-    """What `route` and `remedy` return. `value` and `bound` count the remedy, if there is one.
+    """What `route`, `remedy` and `check` return. `value` and `bound` count the remedy, if any.
 
     `method` is the one that the hardest phase needed.
     """
@@ -76,6 +77,17 @@ class Result(Checked[Solution, Verdict]):
         routing = self.solution.routing
         return routing and dict(sorted(routing.moves.items()))
 
+    @property
+    def routing(self) -> named.Routing | None:
+        """The path of each flow, and the workers that move."""
+        routing = self.solution.routing
+        return routing and named.name_routing(routing, self.solution.problem)
+
+    @property
+    def certificate(self) -> named.Certificate:
+        """The evidence that there is no routing, or none with less of the remedy."""
+        return named.name_certificate(self.solution)
+
     def settings(self) -> list[Setting]:
         """The configuration table: each micro-switch that is not off, in each phase and round."""
         return settings_of(
@@ -122,9 +134,17 @@ class WaferResult(Checked[WaferSolution, WaferVerdict]):
     def bound(self) -> None:
         return None
 
+    @property
+    def routing(self) -> dict[str, named.Routing | None]:
+        return {name: one.routing for name, one in self.switches.items()}
+
+    @property
+    def certificate(self) -> dict[str, named.Certificate]:
+        return {name: one.certificate for name, one in self.switches.items()}
+
     def settings(self) -> list[Setting]:
-        named = zip(self.solution.switches, self.solution.wafer.names, strict=True)
-        return [row for solution, name in named for row in settings_of(solution, name)]
+        pairs = zip(self.solution.switches, self.solution.wafer.names, strict=True)
+        return [row for solution, name in pairs for row in settings_of(solution, name)]
 
     def save_table(self, path: FilePath) -> None:
         write_whole(path, settings_csv(self.settings()))

@@ -1,0 +1,102 @@
+"""`check`: a routing that its user has built, judged like any other."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+from tightcut.certificates.wafer import verdict
+from tightcut.instances.errors import CheckError, InputError, choose, option, quoted
+from tightcut.instances.wafer.documents import Source
+from tightcut.instances.wafer.flows import Problem
+from tightcut.instances.wafer.loading import load_problem
+from tightcut.instances.wafer.two_level import make_wafer
+from tightcut.reports.wafer.result import Result, WaferResult
+from tightcut.schedules.given import GIVEN, faults_of, items_of
+from tightcut.schedules.status import Status
+from tightcut.schedules.wafer.named import number_certificate, number_routing
+from tightcut.schedules.wafer.solution import Goal, Solution, WaferSolution
+from tightcut.solvers.clock import Progress
+from tightcut.solvers.effort import Effort
+from tightcut.solvers.wafer.routing import route
+from tightcut.solvers.wafer.search import RoutingOptions
+from tightcut.wafer.routing import start_clock
+
+
+def check(
+    flows: Source,
+    routing: Any,
+    by: str | None = None,
+    *,
+    certificate: Any = None,
+    prove: bool = True,
+    middles: int | None = None,
+    dead: Sequence[str] = (),
+    per_switch: int | None = None,
+    time_limit: float | None = None,
+    progress: Progress | None = None,
+) -> Result | WaferResult:
+    """Your own routing, checked on the wired switch. A remedy is set against a proved bound.
+
+    The routing is kept as it is. If it or the certificate is wrong, `CheckError` says where.
+
+    Args:
+        routing: A `Routing`, its `Route`s, or for one phase the path of each flow by its number.
+            With None, a certificate is checked alone.
+        by: The remedy that the routing uses, as for `remedy`; by default none.
+        certificate: Your own `Certificate`, such as flows that clash pairwise.
+        prove: Whether to search for a bound where the certificate leaves a gap.
+        per_switch: The ports are the NPUs of a two-level wafer, as for `route_strategy`. The
+            routing and the certificate are then dictionaries, by the name of the switch.
+        time_limit: Seconds for that search. The other arguments are as for `route`.
+
+    >>> flows = [{"inputs": [0], "outputs": [2]}, {"inputs": [1], "outputs": [3]}]
+    >>> check({"ports": 4, "middles": 2, "flows": flows}, {0: [0], 1: [1]})
+    <Result: Fred_2(4), route, feasible>
+    """
+    clock, effort = start_clock(time_limit, progress), Effort()
+    goal = Goal.ROUTE if by is None else choose(Goal, by, "remedy")
+    problem = load_problem(flows, middles, dead)
+    if routing is None and certificate is None:
+        raise CheckError("there is neither a routing nor a certificate to check")
+    with effort.timing("check"):
+        if per_switch is not None:
+            if goal is not Goal.ROUTE or problem.switch.dead:
+                raise InputError(f"{option('per_switch')} takes no remedy and no dead parts")
+            whole = _on_two_levels(problem, per_switch, routing, certificate)
+            return WaferResult(whole, verdict.check_wafer(whole), effort)
+        solution = _solution(problem, goal, routing, certificate)
+        given = Result(solution, verdict.check(solution), effort)
+    if not prove or goal is Goal.ROUTE or given.status in (Status.OPTIMAL, Status.INFEASIBLE):
+        return given
+    with effort.timing("solve"):
+        found = route(problem, clock, RoutingOptions(goal=goal), effort)
+    clock.report("checking")
+    with effort.timing("check"):
+        refutations = [*found.refutations, *solution.refutations]
+        solution = replace(solution, refutations=refutations, stop=found.stop)
+        return Result(solution, verdict.check(solution), effort)
+
+
+def _solution(problem: Problem, goal: Goal, routing: object, certificate: object) -> Solution:
+    numbered = None if routing is None else number_routing(routing, problem, goal)
+    if certificate is None:
+        return Solution(problem, goal, numbered, method=GIVEN)
+    with faults_of("the certificate"):
+        return Solution(problem, goal, numbered, *number_certificate(certificate), method=GIVEN)
+
+
+def _on_two_levels(
+    problem: Problem, per_switch: int, routings: object, certificates: object
+) -> WaferSolution:
+    wafer = make_wafer(problem.switch.ports, per_switch, problem.switch.middles)
+    wafer, switches = replace(wafer, phases=problem.phases), []
+    routed = {} if routings is None else dict(items_of(routings, "the routing of a wafer"))
+    proved = {} if certificates is None else dict(items_of(certificates, "its certificate"))
+    for name in (*routed, *proved):
+        if name not in wafer.names:
+            raise CheckError(f"the wafer has no switch {quoted(name)}, but {quoted(wafer.names)}")
+    for name, own in zip(wafer.names, wafer.problems(), strict=True):
+        with faults_of(name):
+            routing = routed.get(name, None if name in proved or routings is None else ())
+            switches.append(_solution(own, Goal.ROUTE, routing, proved.get(name)))
+    return WaferSolution(wafer, switches)

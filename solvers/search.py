@@ -25,6 +25,8 @@ Problem = TypeVar("Problem")
 Candidate = TypeVar("Candidate")
 Searched = TypeVar("Searched")
 
+PROOF_SEARCH = "search"  # The method of a solution that the search for a proof has come upon.
+
 
 @dataclass(frozen=True)
 class Options:

@@ -19,6 +19,7 @@ from tightcut.reports.collective.comparison import (
     method_row,
 )
 from tightcut.solvers.backends.modellers import DEFAULT_SOLVER
+from tightcut.solvers.backends.solver_options import solver_spelling
 from tightcut.solvers.clock import Clock, Progress
 from tightcut.solvers.collective.methods import METHODS, solve, start
 from tightcut.solvers.collective.search import MethodName, Options, Search
@@ -46,7 +47,7 @@ def compare(
     rows: list[Row] = []
     bounds: list[Fraction] = []
     for method in chosen or [m for m in MethodName if not METHODS[m].obstacle(problem)]:
-        own_solver = str(solver).strip().lower() if METHODS[method].takes_solver else DEFAULT_SOLVER
+        own_solver = solver_spelling(solver) if METHODS[method].takes_solver else DEFAULT_SOLVER
         own_progress = _named(method, progress)
         _warm_up(problem, method, Clock(progress=own_progress))
         try:

@@ -18,6 +18,7 @@ from tightcut.reports.collective.timings import Simulation
 from tightcut.schedules.collective.solution import Solution
 from tightcut.solvers.backends.model_files import check_model_path
 from tightcut.solvers.backends.modellers import DEFAULT_SOLVER
+from tightcut.solvers.backends.solver_options import solver_spelling
 from tightcut.solvers.clock import Clock, Progress
 from tightcut.solvers.collective import methods
 from tightcut.solvers.collective.latency.frontier import Frontier, fastest_at_size
@@ -70,7 +71,7 @@ def solve(
     if write_model is not None:
         check_model_path(write_model)
     problem = state_problem(topology, collective, **options)
-    chosen = Options(choose(MethodName, method, "method"), str(solver).strip().lower(), write_model)
+    chosen = Options(choose(MethodName, method, "method"), solver_spelling(solver), write_model)
     search = methods.start(problem, clock, chosen)
     if size is None:
         if latency is not None or overhead is not None:

@@ -19,6 +19,7 @@ from tightcut.instances.exact import positive, whole
 from tightcut.instances.files import MAX_FILE_BYTES, FilePath, read_text
 from tightcut.reports.studies.run import Outcome, Run, setting_text, settings
 from tightcut.schedules.envelope import Kind
+from tightcut.solvers.backends.solver_options import solver_spelling
 from tightcut.studies import values
 from tightcut.studies.families.family import Family, family_named, only, require
 from tightcut.studies.workers.specification import InputFile, RunSpec
@@ -161,7 +162,7 @@ def _instances(family: Family, grid: dict[str, Any]) -> Iterator[dict[str, Any]]
 
 def _methods(family: Family, grid: dict[str, Any]) -> Iterator[dict[str, Any]]:
     checks = {**family.method_keys, "time_limit": _seconds}
-    checks["solver"] = lambda name: values.text(name).strip().lower()
+    checks["solver"] = lambda name: solver_spelling(values.text(name))
     elsewhere = dict.fromkeys(family.instance_keys, "in instances")
     elsewhere |= dict.fromkeys(_GRID_KEYS, "to the sweep, above its methods")
     for method in _expanded(grid.get("methods", "auto"), checks, elsewhere):

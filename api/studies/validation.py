@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from tightcut.instances.errors import InputError, located, naming_keys, quoted, suggestion
 from tightcut.solvers.backends.modellers import DEFAULT_SOLVER, solve_model
 from tightcut.solvers.clock import Clock
-from tightcut.studies.families.family import family_named
+from tightcut.studies.families.family import check_solver_applies, family_named
 from tightcut.studies.plan import Plan
 from tightcut.studies.workers.specification import RunSpec
 
@@ -20,6 +20,7 @@ def validate(plan: Plan, specs: Sequence[RunSpec], clock: Clock, is_local: bool)
         clock.step("reading the instances", position / len(specs))
         run, family = spec.with_paths(paths), family_named(spec.run.family)
         with located(f"{spec.place}: methods"), naming_keys(family.keys):
+            check_solver_applies(family, run)
             family.check(run)
             if run.solver and run.solver not in solvers:
                 _check_solver(run.solver, is_local)

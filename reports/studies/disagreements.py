@@ -39,7 +39,8 @@ def _contradiction(first: Run, second: Run) -> str | None:
         return None
     if second.status is Status.INFEASIBLE:
         return f"{first.approach} has a solution, but {second.approach} proves that there is none"
-    if second.stop is Stop.INFEASIBLE and second.status is Status.UNKNOWN:
+    is_unproved = second.stop is Stop.INFEASIBLE and second.status is Status.UNKNOWN
+    if is_unproved or second.solver_status is Stop.INFEASIBLE:
         return f"{first.approach} has a solution, but the solver of {second.approach} reports none"
     if first.value is None:
         return None

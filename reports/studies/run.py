@@ -34,15 +34,19 @@ class Run(msgspec.Struct, frozen=True, kw_only=True):
         problem: The same for all runs whose values can be compared: one instance, one seed.
         instance: A label for people, made of the `parameters`.
         size: The number of ranks, ports, vertices or jobs, as `size_unit` says.
-        method: As asked for. `figures["method"]` is what "auto" has chosen.
+        method: As asked for. `found_by` is what has made the solution, such as "auto"'s choice.
         solver: None for a method that has no choice of solver, or was given none.
         options: The method's other options.
         status: What the checker has verified; "unknown" unless the outcome is "answered".
         objective: What `value` and `bound` count, such as "algbw". Empty for plain routing.
         variant: Set if the method has solved a problem of its own, such as a narrower one.
-        solver_bound: The solver's word, which nothing has checked.
+        solver_status: With the other fields of that prefix, the `SolverStatistics` of the solver
+            under test. They are its word, which nothing has checked.
+        fallback: What has stepped in where the method fell short, and `fallback_value` what that
+            has reached. The status, the value and the solution file are the method's own.
         seconds: Wall-clock time of the whole call, without starting Python and importing.
-        stages: The seconds of that spent to "build", "solve" and "check".
+        stages: The seconds of that spent to "build", "solve" and "check". "search" is the
+            part of "solve" that is tightcut's own, where the rest is a solver's.
         peak_megabytes: Resident memory of the run's process, in 10^6 bytes.
         figures: The family's other numbers and words, by their keys in `--json`.
         solution: The solution file, relative to the study's folder.
@@ -71,7 +75,14 @@ class Run(msgspec.Struct, frozen=True, kw_only=True):
     exact_value: _Exact | None = None
     exact_bound: _Exact | None = None
     variant: str = ""
+    fallback: str | None = None
+    fallback_value: float | None = None
+    solver_status: Stop | None = None
+    solver_incumbent: float | None = None
     solver_bound: float | None = None
+    solver_seconds: float | None = None
+    solver_nodes: int | None = None
+    solver_iterations: int | None = None
     seconds: float | None = None
     stages: dict[str, float] = {}
     peak_megabytes: float | None = None
@@ -105,7 +116,25 @@ class Run(msgspec.Struct, frozen=True, kw_only=True):
         return " ".join([self.method, *solver, *settings(self.options)])
 
     @property
-    def is_solved(self) -> bool:
+    def found_by(self) -> str | None:
+        return None if self.status is Status.UNKNOWN else self.figures.get("method")
+
+    @property
+    def solved(self) -> bool | None:
+        """Whether the solver under test says that it has finished. None if there is no such word.
+
+        Its claim does not count if the checker has not accepted its solution, or has accepted
+        one where it says that there is none.
+        """
+        if self.solver_status is None:
+            return None
+        has_solution = self.status in (Status.OPTIMAL, Status.FEASIBLE)
+        if self.solver_status is Stop.INFEASIBLE:
+            return not has_solution and self.fallback is None
+        return self.solver_status is Stop.FINISHED and has_solution
+
+    @property
+    def proved(self) -> bool:
         """Proved optimal or infeasible, or routed where that is all that was asked."""
         is_routed = self.status is Status.FEASIBLE and not self.objective
         return is_routed or self.status in (Status.OPTIMAL, Status.INFEASIBLE)

@@ -20,12 +20,14 @@ def summarise(
     lines = [f"{plain(name)}: {done if len(runs) == planned else f'{len(runs):,} of {done}'}"]
     if not runs:
         return lines
-    titles = ("family", "approach", "runs", "solved", "best", "failed", "worst gap", "median s")
-    lines += ["", *table(titles, approach_rows(runs), labels=2), ""]
+    lines += ["", *table(*approach_table(runs), labels=2), ""]
     outcomes = Counter(run.outcome for run in runs)
     rows = [("outcomes", ", ".join(f"{count:,} {outcome}" for outcome, count in outcomes.items()))]
     failures = [f"{r.instance}, {r.approach}: {r.outcome}: {r.error}" for r in runs if r.error]
     rows += [("failed", text) for text in first_few(failures, _MAX_LISTED)]
+    if helped := sum(run.fallback is not None for run in runs):
+        text = f"another method did better in {counted(helped, 'run')}, and that is not counted"
+        rows.append(("fallback", f"{text}; see the column fallback"))
     clashes = [f"{first.instance}: {reason}" for first, _, reason in disagreements]
     rows += [("DISAGREE", text) for text in first_few(clashes, _MAX_LISTED)]
     if not disagreements:
@@ -43,25 +45,40 @@ def summarise(
     return lines + labelled(rows)
 
 
-def approach_rows(runs: Sequence[Run]) -> list[list[str]]:
+def approach_table(runs: Sequence[Run]) -> tuple[list[str], list[list[str]]]:
+    """The titles, and a row for each approach. A solver's columns are there if one was tested."""
     groups, best = defaultdict(list), dict[str, Fraction]()
     for run in runs:
         groups[run.family, run.approach].append(run)
         if (merit := _merit(run)) is not None:
             best[run.problem] = max(merit, best.get(run.problem, merit))
     rows = []
-    for labels, own in groups.items():
+    for (family, approach), own in groups.items():
         gaps = [run.gap for run in own if run.gap is not None]
-        times = [run.seconds for run in own if run.seconds is not None]
-        counts = (
-            len(own),
-            sum(run.is_solved for run in own),
-            sum(r.is_solved if r.value is None else _merit(r) == best[r.problem] for r in own),
-            sum(run.outcome is not Outcome.ANSWERED for run in own),
+        has_solver = any(run.solved is not None for run in own)
+        are_best = (r.proved if r.value is None else _merit(r) == best[r.problem] for r in own)
+        rows.append(
+            {
+                "family": family,
+                "approach": approach,
+                "runs": f"{len(own):,}",
+                "solved": f"{sum(bool(run.solved) for run in own):,}" if has_solver else "",
+                "proved": f"{sum(run.proved for run in own):,}",
+                "best": f"{sum(are_best):,}",
+                "failed": f"{sum(run.outcome is not Outcome.ANSWERED for run in own):,}",
+                "worst gap": percent(max(gaps)) if gaps else "",
+                "median s": _median([run.seconds for run in own]),
+                "solver s": _median([run.solver_seconds for run in own]),
+            }
         )
-        figures = percent(max(gaps)) if gaps else "", f"{median(times):.3g}" if times else ""
-        rows.append([*labels, *(f"{count:,}" for count in counts), *figures])
-    return rows
+    unused = () if any(row["solved"] for row in rows) else ("solved", "solver s")
+    titles = [title for row in rows[:1] for title in row if title not in unused]
+    return titles, [[row[title] for title in titles] for row in rows]
+
+
+def _median(seconds: Sequence[float | None]) -> str:
+    known = [each for each in seconds if each is not None]
+    return f"{median(known):.3g}" if known else ""
 
 
 def _merit(run: Run) -> Fraction | None:

@@ -20,6 +20,8 @@ _COLUMNS = (
     *("outcome", "status", "stop", "objective", "is_maximised", "value", "bound", "gap"),
     *("exact_value", "exact_bound", "solver_bound", "variant", "seconds", "peak_megabytes"),
     *("variables", "constraints", "time_limit", "solution", "error", "id", "problem", "started"),
+    *("solved", "proved", "found_by", "fallback", "fallback_value", "solver_status"),
+    *("solver_incumbent", "solver_seconds", "solver_nodes", "solver_iterations"),
 )
 # The column "instance.parts" holds `run.parameters["parts"]`.
 _PREFIXES = {

@@ -3,7 +3,7 @@
 import logging
 import math
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from subprocess import TimeoutExpired
@@ -12,8 +12,9 @@ from typing import Any, NamedTuple
 
 from tightcut.instances.errors import InputError, option, quoted
 from tightcut.schedules.status import Stop
-from tightcut.solvers.backends.solver_options import Options, parse_solver
-from tightcut.solvers.clock import Clock
+from tightcut.solvers.backends.solver_options import Options, parse_solver, solver_spelling
+from tightcut.solvers.clock import Clock, now
+from tightcut.solvers.effort import Effort, SolverStatistics
 
 DEFAULT_SOLVER = "highs"
 
@@ -25,6 +26,11 @@ _CVXPY_OPTION_GROUPS = {
     "cplex": "cplex_params",
 }
 
+# What the interfaces of HiGHS, SCIP and Gurobi call their figures, and what CVXPY passes on.
+_NODES = ("mip_node_count", "NNodes", "NodeCount")
+_ITERATIONS = ("simplex_iteration_count", "ipm_iteration_count", "IterCount", "BarIterCount")
+_SECONDS = ("highs_time", "scip_time", "gurobi_time")
+
 
 class Outcome(NamedTuple):
     """If `has_solution`, the model's variables hold it. `bound` is the solver's word only."""
@@ -34,12 +40,51 @@ class Outcome(NamedTuple):
     bound: float | None = None
 
 
+class _Report(NamedTuple):
+    """An outcome, and what else the solver has said. Objectives are in the model's units."""
+
+    outcome: Outcome
+    seconds: float | None = None
+    nodes: float | None = None
+    iterations: float | None = None
+
+
 def is_cvxpy(model: Any) -> bool:
     return type(model).__module__.startswith("cvxpy")
 
 
-def solve_model(model: Any, solver: str, clock: Clock) -> Outcome:
-    """Solve to a zero gap, within the clock's time. `solver` may have options after a colon."""
+def solve_model(
+    model: Any,
+    solver: str,
+    clock: Clock,
+    effort: Effort | None = None,
+    as_value: Callable[[float], float | None] = float,
+) -> Outcome:
+    """Solve to a zero gap, within the clock's time. `solver` may have options after a colon.
+
+    The solver's statistics are added to `effort`. `as_value` turns the model's objective into the
+    value that a result reports, or into None where it stands for none.
+    """
+    start = now()
+    report = _run(model, solver, clock)
+    if effort is not None:
+        stop, has_solution, bound = report.outcome
+        incumbent = _objective_value(model) if has_solution else None
+        call = SolverStatistics(
+            name=solver_spelling(solver),
+            status=stop,
+            incumbent=None if incumbent is None else as_value(incumbent),
+            bound=None if bound is None else as_value(bound),
+            seconds=now() - start,
+            reported_seconds=report.seconds,
+            nodes=None if report.nodes is None else int(report.nodes),
+            iterations=None if report.iterations is None else int(report.iterations),
+        )
+        effort.add_solver_call(call)
+    return report.outcome
+
+
+def _run(model: Any, solver: str, clock: Clock) -> _Report:
     name, own = parse_solver(solver)
     try:
         with _quietly():
@@ -83,6 +128,25 @@ def _finite(number: object) -> float | None:
     return float(number) if isinstance(number, int | float) and math.isfinite(number) else None
 
 
+def _reported(figures: Any, *names: str) -> float | None:
+    """The sum of those of the figures that the solver has given. Below zero stands for none."""
+    found = (_finite(getattr(figures, name, None)) for name in names)
+    given = [number for number in found if number is not None and number >= 0]
+    return sum(given) if given else None
+
+
+def _objective_value(model: Any) -> float | None:
+    """Of the solution that the model holds."""
+    if is_cvxpy(model):
+        value = model.objective.value
+        return None if value is None else _finite(float(value))
+    import pyomo.environ as pyo
+
+    objective = next(model.component_data_objects(pyo.Objective, active=True), None)
+    with _quietly():
+        return None if objective is None else _finite(pyo.value(objective, exception=False))
+
+
 def _pyomo_solver(name: str) -> tuple[Any, bool] | None:
     """The solver if it is installed, and whether it has Pyomo's newer interface."""
     import pyomo.environ as pyo
@@ -101,7 +165,7 @@ def _pyomo_solver(name: str) -> tuple[Any, bool] | None:
     return None
 
 
-def _solve_pyomo(model: Any, name: str, own: Options, clock: Clock) -> Outcome:
+def _solve_pyomo(model: Any, name: str, own: Options, clock: Clock) -> _Report:
     import pyomo.environ as pyo
 
     found = _pyomo_solver(name)
@@ -119,7 +183,7 @@ def _solve_pyomo(model: Any, name: str, own: Options, clock: Clock) -> Outcome:
     return (_run_newer if is_newer else _run_classic)(solver, model, seconds)
 
 
-def _run_newer(solver: Any, model: Any, seconds: float | None) -> Outcome:
+def _run_newer(solver: Any, model: Any, seconds: float | None) -> _Report:
     options = {"rel_gap": 0, "abs_gap": 0} if "rel_gap" in solver.config else {}
     results = solver.solve(
         model,
@@ -143,10 +207,15 @@ def _run_newer(solver: Any, model: Any, seconds: float | None) -> Outcome:
                 suffix.update(results.solution_loader.get_duals())
             except (NotImplementedError, RuntimeError):  # Not every interface offers duals.
                 suffix.clear()
-    return Outcome(stop, has_solution, _finite(results.objective_bound))
+    return _Report(
+        Outcome(stop, has_solution, _finite(results.objective_bound)),
+        _reported(results.timing_info, *_SECONDS),
+        _reported(results.extra_info, *_NODES),
+        _reported(results.extra_info, *_ITERATIONS),
+    )
 
 
-def _run_classic(solver: Any, model: Any, seconds: float | None) -> Outcome:
+def _run_classic(solver: Any, model: Any, seconds: float | None) -> _Report:
     import pyomo.environ as pyo
 
     limit = {} if seconds is None else {"timelimit": max(1, math.ceil(seconds))}
@@ -155,9 +224,9 @@ def _run_classic(solver: Any, model: Any, seconds: float | None) -> Outcome:
         try:
             results = solver.solve(model, load_solutions=False, logfile=str(log), **limit)
         except TimeoutExpired:
-            return Outcome(Stop.TIME_LIMIT, False)
+            return _Report(Outcome(Stop.TIME_LIMIT, False))
         if solver.name == "glpk" and "NO PRIMAL FEASIBLE" in log.read_text():  # Pyomo misses this.
-            return Outcome(Stop.INFEASIBLE, False)
+            return _Report(Outcome(Stop.INFEASIBLE, False))
     condition = results.solver.termination_condition.name
     stop = {
         "optimal": Stop.FINISHED,
@@ -179,7 +248,13 @@ def _run_classic(solver: Any, model: Any, seconds: float | None) -> Outcome:
     bound = (
         results.problem.lower_bound if objective.is_minimizing() else results.problem.upper_bound
     )
-    return Outcome(stop, has_solution, _finite(bound))
+    counts = results.solver.statistics
+    return _Report(
+        Outcome(stop, has_solution, _finite(bound)),
+        _reported(results.solver, "wallclock_time"),
+        _reported(counts.branch_and_bound, "number_of_created_subproblems"),
+        _reported(counts.black_box, "number_of_iterations"),
+    )
 
 
 def _cvxpy_options(name: str, seconds: float, is_mixed_integer: bool) -> dict[str, Any]:
@@ -209,7 +284,7 @@ def _cvxpy_options(name: str, seconds: float, is_mixed_integer: bool) -> dict[st
     return options | by_solver[name]
 
 
-def _solve_cvxpy(model: Any, name: str, own: Options, clock: Clock) -> Outcome:
+def _solve_cvxpy(model: Any, name: str, own: Options, clock: Clock) -> _Report:
     import cvxpy as cp
 
     if name.upper() not in cp.installed_solvers():
@@ -223,7 +298,20 @@ def _solve_cvxpy(model: Any, name: str, own: Options, clock: Clock) -> Outcome:
     except (cp.SolverError, KeyError) as error:  # Also how some interfaces report a time-out.
         if own and isinstance(error, KeyError) and clock.seconds_left:
             raise
-        return Outcome(early if not clock.seconds_left else Stop.GAVE_UP, False)
+        return _Report(Outcome(early if not clock.seconds_left else Stop.GAVE_UP, False))
+    stats = model.solver_stats
+    return _Report(
+        _cvxpy_outcome(model, early, clock),
+        _reported(stats, "solve_time"),
+        _reported(stats.extra_stats, *_NODES),
+        _reported(stats, "num_iters"),
+    )
+
+
+def _cvxpy_outcome(model: Any, early: Stop, clock: Clock) -> Outcome:
+    """`early` is why the solver has stopped if it has not finished."""
+    import cvxpy as cp
+
     if model.status in (cp.INFEASIBLE, cp.INFEASIBLE_INACCURATE, "infeasible_or_unbounded"):
         return Outcome(Stop.INFEASIBLE, False)
     if model.status == cp.OPTIMAL or (model.status == cp.OPTIMAL_INACCURATE and clock.seconds_left):

@@ -7,8 +7,18 @@ from tightcut.instances.errors import InputError, quoted
 Options = dict[str, bool | int | float | str]
 
 
+def solver_spelling(solver: str) -> str:
+    """The name in lower case. The options keep theirs, since solvers tell the cases apart.
+
+    >>> solver_spelling(" Gurobi:MIPFocus=1,LogFile=Run.log ")
+    'gurobi:MIPFocus=1,LogFile=Run.log'
+    """
+    name, colon, listed = str(solver).strip().partition(":")
+    return name.lower() + colon + listed
+
+
 def parse_solver(solver: str) -> tuple[str, Options]:
-    name, _, listed = (part.strip() for part in str(solver).lower().partition(":"))
+    name, _, listed = (part.strip() for part in solver_spelling(solver).partition(":"))
     options: Options = {}
     for setting in listed.split(",") if listed else ():
         key, _, value = (part.strip() for part in setting.partition("="))
@@ -16,7 +26,7 @@ def parse_solver(solver: str) -> tuple[str, Options]:
             raise InputError(f"{quoted(solver)}: give each option once, as in highs:presolve=off")
         options[key] = _typed(value)
     if name == "highs" and options:
-        _check_for_highs(options)
+        options = _spelt_for_highs(options)
     return name, options
 
 
@@ -24,15 +34,24 @@ def _typed(text: str) -> bool | int | float | str:
     for kind in (int, float):
         with suppress(ValueError):
             return kind(text)
-    return {"true": True, "false": False}.get(text, text)
+    return {"true": True, "false": False}.get(text.lower(), text)
 
 
-def _check_for_highs(options: Options) -> None:
-    """Pyomo would pass over an option that HiGHS refuses."""
+def _spelt_for_highs(options: Options) -> Options:
+    """Each option as HiGHS takes it: as it was written, or else in lower case.
+
+    All its names and keywords are in lower case, so only a file's name needs its own. Pyomo would
+    pass over an option that HiGHS refuses.
+    """
     import highspy
 
-    highs = highspy.Highs()
+    highs, taken = highspy.Highs(), Options()
     highs.silent()
     for key, value in options.items():
-        if highs.setOptionValue(key, value) != highspy.HighsStatus.kOk:
+        for spelling in (value, value.lower()) if isinstance(value, str) else (value,):
+            if highs.setOptionValue(key.lower(), spelling) == highspy.HighsStatus.kOk:
+                taken[key.lower()] = spelling
+                break
+        else:
             raise InputError(f"highs has no option {quoted(key)} that takes {quoted(value)}")
+    return taken

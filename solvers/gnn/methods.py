@@ -28,7 +28,7 @@ from tightcut.solvers.gnn.partitioning.balancing import enforce_balance, from_pa
 from tightcut.solvers.gnn.partitioning.multilevel import multilevel_partition
 from tightcut.solvers.gnn.search import MethodName, PartitionSearch
 from tightcut.solvers.kernel import Indices
-from tightcut.solvers.search import Method, find_method
+from tightcut.solvers.search import PROOF_SEARCH, Method, find_method
 
 if TYPE_CHECKING:
     from tightcut.formulations.gnn.splitting_milp import SplittingMilp
@@ -61,14 +61,16 @@ def solve_milp(search: PartitionSearch, milp: "SplittingMilp") -> None:
     effort, solver, clock = search.effort, search.options.solver, search.clock.budget().share(0.5)
     effort.variables, effort.constraints = model_size(milp.model)
     clock.report(f"solving the model with {solver}")
-    stop, has_solution, effort.solver_bound = solve_model(milp.model, solver, clock)
+    stop, has_solution, _ = solve_model(milp.model, solver, clock, effort)
     search.stop = Stop.GAVE_UP if stop is Stop.INFEASIBLE else stop  # Until that is proved.
     if has_solution:
-        _offer_balanced(search, integers(milp.decode()))
+        parts = integers(milp.decode())
+        effort.decoded = enforce_balance(search.weighted, parts, search.options.seed)
+        search.offer(effort.decoded)
 
 
-def _by_multistart(library: str, search: PartitionSearch) -> None:
-    """Several multilevel partitions, each balanced and annealed."""
+def _by_multistart(library: str, method: MethodName, search: PartitionSearch) -> None:
+    """Several multilevel partitions, each balanced and annealed, to the credit of `method`."""
     if not _may_balance(search):
         return
     weighted, size = search.weighted, len(search.problem.ids) + 2 * len(search.problem.tails)
@@ -79,12 +81,12 @@ def _by_multistart(library: str, search: PartitionSearch) -> None:
         search.clock.report("partitioning", start / starts if starts > 1 else None)
         seed = (search.options.seed + start) % (MAX_SEED + 1)
         parts = enforce_balance(weighted, multilevel_partition(library, weighted, seed), seed)
-        search.offer(parts)
+        search.offer(parts, method)
         if not search.clock.seconds_left:
             search.stop = Stop.TIME_LIMIT
             return
         if parts is not None:
-            search.offer(anneal(weighted, parts, temperature, passes, seed))
+            search.offer(anneal(weighted, parts, temperature, passes, seed), method)
 
 
 def _by_metis(search: PartitionSearch) -> None:
@@ -107,7 +109,7 @@ def _by_milp(search: PartitionSearch) -> None:
     if _may_balance(search):
         solve_milp(search, milp)
         if search.best is None or search.stop is not Stop.FINISHED:
-            _by_multistart("metis", search)
+            _by_multistart("metis", MethodName.AUTO, search)
 
 
 def _as_given(search: PartitionSearch) -> None:
@@ -130,10 +132,10 @@ def _missing_kahip(_: object) -> str | None:
 
 # An obstacle is given the problem, or None before the graph has been read.
 METHODS: dict[str, Method[PartitionSearch]] = {
-    MethodName.AUTO: Method(partial(_by_multistart, "metis")),
+    MethodName.AUTO: Method(partial(_by_multistart, "metis", MethodName.AUTO)),
     MethodName.POLYNOMIAL: Method(_by_metis),
     MethodName.METIS: Method(_by_metis),
-    MethodName.KAHIP: Method(partial(_by_multistart, "kahip"), _missing_kahip),
+    MethodName.KAHIP: Method(partial(_by_multistart, "kahip", MethodName.KAHIP), _missing_kahip),
     MethodName.RANDOM: Method(_at_random),
     MethodName.MILP: Method(_by_milp, oversized_program, takes_solver=True, writes_model=True),
     MethodName.GIVEN: Method(_as_given),
@@ -165,5 +167,7 @@ def _decide_balance(search: PartitionSearch) -> None:
     if tree.is_complete:
         search.offer_proof(Certificate(packing=tree.proof))
         search.stop = Stop.INFEASIBLE
-    elif tree.better is None or not search.offer(from_packing(search.weighted, tree.better)):
+        return
+    parts = None if tree.better is None else from_packing(search.weighted, tree.better)
+    if not search.offer(parts, PROOF_SEARCH):
         search.stop_early(clock)

@@ -98,7 +98,7 @@ class PartitionSearch(Search[Problem, Indices]):
     def restarted_from(self, parts: Indices) -> "PartitionSearch":
         """A new search, for a partition that is preferred on other grounds than its cut."""
         search = PartitionSearch(self.weighted, self.clock, self.options, self.effort)
-        search.offer(parts)
+        search.offer(parts, self.method)
         search.stop = self.stop
         return search
 

@@ -17,7 +17,7 @@ from tightcut.solvers.jobs.online.policies import PolicyName, find_policy
 from tightcut.solvers.jobs.online.simulator import simulate
 from tightcut.solvers.jobs.search import MethodName, ScheduleOptions, ScheduleSearch
 from tightcut.solvers.jobs.state_search import BranchAndBound, beam_search
-from tightcut.solvers.search import Method
+from tightcut.solvers.search import PROOF_SEARCH, Method
 
 # The MILP has a variable for each pair of jobs on each node, and a row for each three jobs.
 MAX_MILP_JOBS, MAX_MILP_LOADS = 40, 50_000
@@ -55,11 +55,12 @@ def _by_milp(search: ScheduleSearch) -> None:
         if options.model_path is not None:
             write_model(milp.model, options.model_path)
     clock.report("solving the MILP")
-    outcome = solve_model(milp.model, options.solver, clock.share(0.5))
-    if outcome.bound is not None:
-        effort.solver_bound = outcome.bound * milp.seconds
+    outcome = solve_model(
+        milp.model, options.solver, clock.share(0.5), effort, lambda value: value * milp.seconds
+    )
     if outcome.has_solution:
-        search.offer(milp.decode(), MethodName.MILP, wins_ties=True)
+        effort.decoded = milp.decode()
+        search.offer(effort.decoded, MethodName.MILP, wins_ties=True)
     _search_states(search, clock)
 
 
@@ -104,7 +105,8 @@ def _search_states(search: ScheduleSearch, clock: Clock) -> None:
     if not is_small(problem):
         return
     bound = 0 if objective is Objective.MEAN_WAIT else makespan_bound(problem)
-    space, offer = StateSpace(problem, objective, prices), partial(search.offer, method="search")
+    space = StateSpace(problem, objective, prices)
+    offer = partial(search.offer, method=PROOF_SEARCH)
     try:
         for width in _BEAM_WIDTHS:
             if search.cutoff > bound:

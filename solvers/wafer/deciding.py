@@ -1,6 +1,7 @@
 """Decides one claim exactly: finds a routing that disproves it, or a proof that it holds."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -124,10 +125,12 @@ def by_milp(search: PhaseSearch, claim: Claim, clock: Clock) -> Decision:
     if options.model_path:
         write_model(milp.model, options.model_path)
     clock.report(f"solving the model with {options.solver}")
-    stop, has_solution, _ = solve_model(milp.model, options.solver, clock)
+    stop, has_solution, _ = solve_model(milp.model, options.solver, clock, effort, lambda _: None)
     if has_solution:
         return RoutingPlan([PhasePlan(claim.flows, flows, milp.decode())])
     if stop is Stop.INFEASIBLE:
+        if claim.limit is not None and effort.solver and effort.solver.has_answered:
+            effort.solver = replace(effort.solver, status=Stop.FINISHED)  # Only this limit is.
         return by_sat(search, claim, clock)
     search.stop = stop
     return None

@@ -52,7 +52,7 @@ def _routing(problem: Problem, goal: Goal, searches: Sequence[PhaseSearch]) -> R
 
 
 def _method(searches: Sequence[PhaseSearch]) -> str:
-    methods = (search.hardest_method for search in searches)
+    methods = (search.method for search in searches)
     return next((m for m in methods if m is not MethodName.POLYNOMIAL), MethodName.POLYNOMIAL)
 
 

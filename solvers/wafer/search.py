@@ -50,6 +50,7 @@ class PhaseSearch(Search[Problem, RoutingPlan]):
         self.goal, self.phase, self._enough = options.goal, phase, enough
         self.hardest_method = MethodName.POLYNOMIAL
         self._refutation: Refutation | None = None
+        self._has_decided = False
 
     def cost_of(self, candidate: RoutingPlan) -> int:
         plan = candidate.phases[0]
@@ -73,6 +74,12 @@ class PhaseSearch(Search[Problem, RoutingPlan]):
         return Claim(self.phase, tuple(range(len(self.flows))), self.problem.switch.depth)
 
     @property
+    def method(self) -> str:
+        """An exact method that has decided nothing gets no credit for the greedy routing."""
+        is_greedy = self.best is not None and not self._has_decided
+        return MethodName.POLYNOMIAL if is_greedy else self.hardest_method
+
+    @property
     def refutation(self) -> Refutation | None:
         return self._refutation
 
@@ -86,6 +93,7 @@ class PhaseSearch(Search[Problem, RoutingPlan]):
 
     def record(self, decision: RoutingPlan | Refutation | None) -> None:
         """Keep a plan that costs less, or a proof for a higher limit or for fewer flows."""
+        self._has_decided |= decision is not None
         if not isinstance(decision, Refutation):
             self.offer(decision)
         elif self._refutation is None or _strength(decision) > _strength(self._refutation):

@@ -126,10 +126,10 @@ def test_profiles(make_run):
         make_run("q", "greedy", 1, exact_value="9", **short),
         make_run("q", "milp", 1, **failed),
     ]
-    assert time_ratios(runs, lambda run: run.is_solved) == {"lp": [1, 1], "greedy": [], "milp": [2]}
+    assert time_ratios(runs, lambda run: run.proved) == {"lp": [1, 1], "greedy": [], "milp": [2]}
     assert time_ratios(runs, reaching_best(runs)) == {"lp": [1, 4], "greedy": [1], "milp": [8]}
     narrower = make_run("q", "milp", 1, exact_value="9", exact_bound="9", variant="one tree")
-    assert narrower.is_solved
+    assert narrower.proved
     assert not reaching_best([*runs, narrower])(narrower)
 
 

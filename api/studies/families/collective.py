@@ -1,8 +1,10 @@
 """Collectives in a study: `load_topology` and `solve`."""
 
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
+from tightcut.certificates.collective.verdict import check
 from tightcut.collective.solving import solve
 from tightcut.collective.stating import state_problem
 from tightcut.instances.collective.changes import with_slow_links
@@ -11,13 +13,14 @@ from tightcut.instances.collective.loading import load_topology
 from tightcut.instances.collective.problem import Collective
 from tightcut.instances.collective.timing import parse_delay, parse_size
 from tightcut.instances.errors import InputError
+from tightcut.reports.collective.result import Result
 from tightcut.reports.studies.run import Run
+from tightcut.schedules.collective.schedule import Schedule
 from tightcut.solvers.collective.search import MethodName
 from tightcut.studies.families.family import (
     Family,
     Loaded,
     Parameters,
-    check_solver_applies,
     method_arguments,
     only,
     require,
@@ -57,9 +60,15 @@ def _solve(topology: Any, run: Run) -> Any:
 
 
 def _check(run: Run) -> None:
-    check_solver_applies(run, MethodName.FLOW_LP, MethodName.MILP)
     if "size" not in run.options and run.options.keys() & {"latency", "overhead"}:
         raise InputError("latency and overhead apply to a simulation; give size too")
+
+
+def _with_decoded(result: Result, schedule: Schedule, method: str) -> Result:
+    """What is proved of the height is about the faster schedule, so it is left out."""
+    certificate = replace(result.solution.certificate, heights=())
+    own = replace(result.solution, schedule=schedule, certificate=certificate, method=method)
+    return Result(own, check(own), result.effort)
 
 
 def _variant(result: Any, run: Run) -> str:
@@ -92,6 +101,8 @@ FAMILY = Family(
         | only(run.parameters, ["collective", "trees_per_root", "max_height", "max_peers"])
     ),
     size_unit="ranks",
+    solver_methods=(MethodName.FLOW_LP, MethodName.MILP),
+    with_decoded=_with_decoded,
     is_maximised=True,
     names=dict.fromkeys(("topology", "host"), PRESET_FAMILIES),
     variant=_variant,

@@ -32,6 +32,9 @@ class Family:
         solve: Takes what `load` has returned as the subject, and returns an `Answer`.
         check: Refuses a method that does not go with its options or its instance.
         warm_up: The parameters of a tiny instance, solved first so that imports are not timed.
+        solver_methods: Those that hand a model to a solver, which is then under test.
+        with_decoded: Takes a result, a solver's own solution as its search holds it, and the
+            method's name. Returns the checked result with that solution and the same proofs.
         names: For a key, the presets to suggest when its text names no file.
         variant: Names the problem that a result answers, if it depends on the method.
     """
@@ -44,6 +47,8 @@ class Family:
     check: Callable[[Run], None]
     warm_up: Callable[[Run], dict[str, Any]]
     size_unit: str
+    solver_methods: Collection[str]
+    with_decoded: Callable[[Any, Any, str], Any] | None = None
     is_maximised: bool = False
     names: Mapping[str, Collection[str]] = field(default_factory=dict)
     variant: Callable[[Any, Run], str] = lambda result, run: ""
@@ -75,9 +80,9 @@ def method_arguments(run: Run) -> dict[str, Any]:
     return {"method": run.method, "time_limit": run.time_limit, **solver, **run.options}
 
 
-def check_solver_applies(run: Run, *methods: str) -> None:
-    if run.solver and run.method not in methods:
+def check_solver_applies(family: Family, run: Run) -> None:
+    if run.solver and run.method not in family.solver_methods:
         raise InputError(
             f"solver: {run.method} has no choice of solver; "
-            f"give it a table of its own, with the method {' or '.join(methods)}"
+            f"give it a table of its own, with the method {' or '.join(family.solver_methods)}"
         )

@@ -1,14 +1,18 @@
 """GNN partitions in a study: `load_graph` and `partition`."""
 
+from dataclasses import replace
 from typing import Any
 
+from tightcut.certificates.gnn.verdict import check
 from tightcut.gnn.partitioning import partition
 from tightcut.gnn.stating import state_problem
 from tightcut.instances.errors import InputError
 from tightcut.instances.exact import whole
 from tightcut.instances.gnn.generator import GRAPH_NAMES, is_graph_name, named_graph
+from tightcut.instances.gnn.graph import packed
 from tightcut.instances.gnn.loading import Format, load_graph
 from tightcut.instances.gnn.problem import MAX_VERTICES, Weights
+from tightcut.reports.gnn.result import Result
 from tightcut.reports.studies.run import Run
 from tightcut.solvers.clock import Clock
 from tightcut.solvers.gnn.sampling.presampling import Load
@@ -17,7 +21,6 @@ from tightcut.studies.families.family import (
     Family,
     Loaded,
     Parameters,
-    check_solver_applies,
     method_arguments,
     only,
     require,
@@ -60,9 +63,13 @@ def _solve(graph: Any, run: Run) -> Any:
 
 
 def _check(run: Run) -> None:
-    check_solver_applies(run, MethodName.MILP)
     if ("assignment" in run.options) != (run.method == MethodName.GIVEN):
         raise InputError('assignment goes with method = "given", and with no other')
+
+
+def _with_decoded(result: Result, parts: Any, method: str) -> Result:
+    own = replace(result.solution, parts=packed(parts), method=method)
+    return Result(own, check(own), result.effort)
 
 
 def _variant(result: Any, run: Run) -> str:
@@ -88,6 +95,8 @@ FAMILY = Family(
         {"graph": "grid:3x4", "parts": 2, "epochs": 1} | only(run.parameters, ["weights"])
     ),
     size_unit="vertices",
+    solver_methods=(MethodName.MILP,),
+    with_decoded=_with_decoded,
     names={"graph": GRAPH_NAMES},
     variant=_variant,
 )

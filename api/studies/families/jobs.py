@@ -1,7 +1,9 @@
 """Job scheduling in a study: `solve` for the exact methods, and `simulate` for a policy."""
 
+from dataclasses import replace
 from typing import Any
 
+from tightcut.certificates.jobs.verdict import check
 from tightcut.instances.errors import InputError, suggestion
 from tightcut.instances.jobs.generator import MIXES, is_workload
 from tightcut.instances.jobs.loading import load_trace
@@ -9,7 +11,9 @@ from tightcut.instances.jobs.problem import Objective
 from tightcut.jobs.simulating import simulate
 from tightcut.jobs.solving import solve
 from tightcut.jobs.stating import checked_noise, state_problem
+from tightcut.reports.jobs.result import Result
 from tightcut.reports.studies.run import Run
+from tightcut.schedules.jobs.solution import Schedule
 from tightcut.solvers.jobs.online.placement import Placement
 from tightcut.solvers.jobs.online.policies import PolicyName, find_policy
 from tightcut.solvers.jobs.search import MethodName
@@ -17,7 +21,6 @@ from tightcut.studies.families.family import (
     Family,
     Loaded,
     Parameters,
-    check_solver_applies,
     method_arguments,
     only,
     require,
@@ -68,7 +71,6 @@ def _solve(trace: Any, run: Run) -> Any:
 
 
 def _check(run: Run) -> None:
-    check_solver_applies(run, MethodName.MILP)
     if run.method in _EXACT_METHODS:
         for key in run.options:
             raise InputError(f"{key} applies to a policy, and not to {run.method}")
@@ -79,6 +81,11 @@ def _check(run: Run) -> None:
         )
     else:
         find_policy(run.method)
+
+
+def _with_decoded(result: Result, schedule: Schedule, method: str) -> Result:
+    own = replace(result.solution, schedule=schedule, method=method)
+    return Result(own, check(own), result.effort)
 
 
 FAMILY = Family(
@@ -100,5 +107,7 @@ FAMILY = Family(
     check=_check,
     warm_up=lambda run: {"trace": "uniform:4@1000", "nodes": 1},
     size_unit="jobs",
+    solver_methods=(MethodName.MILP,),
+    with_decoded=_with_decoded,
     names={"trace": MIXES},
 )

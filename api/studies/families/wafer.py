@@ -13,7 +13,6 @@ from tightcut.studies.families.family import (
     Family,
     Loaded,
     Parameters,
-    check_solver_applies,
     method_arguments,
     only,
     require,
@@ -66,8 +65,9 @@ FAMILY = Family(
     file_in=lambda key, value: value if key == "flows" else None,
     load=_load,
     solve=_solve,
-    check=lambda run: check_solver_applies(run, MethodName.MILP),
+    check=lambda run: None,
     # Colouring fails on this one, so the exact methods are loaded too.
     warm_up=lambda run: {"pattern": "separate", "ports": 8, "group": 2, "middles": 2},
     size_unit="ports",
+    solver_methods=(MethodName.MILP,),
 )

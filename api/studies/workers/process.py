@@ -9,9 +9,7 @@ import signal
 import threading
 import time
 from contextlib import suppress
-from fractions import Fraction
 from pathlib import Path
-from typing import Any
 
 import msgspec
 from msgspec.structs import replace
@@ -25,16 +23,15 @@ from tightcut.instances.errors import (
 )
 from tightcut.instances.files import write_whole
 from tightcut.reports.studies.run import Outcome, Run
-from tightcut.schedules.status import Status
 from tightcut.solvers.kernel import Kernel
 from tightcut.studies.families.family import Family, family_named
+from tightcut.studies.workers.recording import recorded
 from tightcut.studies.workers.specification import InputFile, RunSpec
 
 # The files in the folder. STARTS grows by a byte each time that the timing starts.
 SPEC, STARTS, RECORD, SOLUTION = "spec.json", "starts", "run.json", "solution.json.gz"
 
 _WARM_UP_SECONDS = 120.0  # Ample for a tiny instance, so that every stage is reached.
-_FIELDS_OF_RUN = ("status", "stop", "value", "bound", "gap", "objective", "solver_bound")
 
 
 def input_path(file: InputFile) -> str:
@@ -98,37 +95,11 @@ def _perform(family: Family, spec: RunSpec, called: Run) -> Run:
         subject = family.load(called.parameters, called.seed).subject
         start = time.perf_counter()
         result = family.solve(subject, called)
-    seconds, effort = time.perf_counter() - start, result.effort
-    if has_solution := result.status is not Status.UNKNOWN:
-        result.save(SOLUTION)
-    return replace(
-        spec.run,
-        outcome=Outcome.ANSWERED,
-        status=result.status,
-        stop=result.stop,
-        exact_value=None if result.value is None else str(result.value),
-        exact_bound=None if result.bound is None else str(result.bound),
-        variant=family.variant(result, called),
-        solver_bound=None if effort.solver_bound is None else float(effort.solver_bound),
-        seconds=seconds,
-        stages=effort.seconds,
-        variables=effort.variables,
-        constraints=effort.constraints,
-        figures=_figures(result.to_dict()),
-        solution=f"solutions/{spec.run.id}.json.gz" if has_solution else None,
-        peak_megabytes=_peak_megabytes(),
-    )
-
-
-def _figures(keys: dict[str, Any]) -> dict[str, Any]:
-    """The single numbers and words of `--json`, with fractions as floats for plotting."""
-    return {
-        key: float(Fraction(value))
-        if isinstance(value, str) and re.fullmatch(r"[0-9]+(/[0-9]+)?", value)
-        else value
-        for key, value in keys.items()
-        if isinstance(value, int | float | str) and key not in _FIELDS_OF_RUN
-    }
+    seconds = time.perf_counter() - start
+    run, own = recorded(family, spec.run, result)
+    if run.solution:
+        own.save(SOLUTION)
+    return replace(run, seconds=seconds, peak_megabytes=_peak_megabytes())
 
 
 def _peak_megabytes() -> float | None:

@@ -7,9 +7,14 @@ from functools import partial
 
 from tightcut.reports.pages.kit.content import Fact, Page, Picture, Table, first_of
 from tightcut.reports.pages.kit.drawing import number
-from tightcut.reports.pages.studies.profiles import gap_picture, profile_picture, scaling_picture
+from tightcut.reports.pages.studies.profiles import (
+    gap_picture,
+    profile_picture,
+    scaling_picture,
+    solver_picture,
+)
 from tightcut.reports.studies.results import Outcome, Run, StudyResults
-from tightcut.reports.studies.summary import approach_rows
+from tightcut.reports.studies.summary import approach_table
 from tightcut.reports.text import counted, decimal, percent
 from tightcut.schedules.envelope import Kind
 
@@ -23,7 +28,7 @@ def page(study: StudyResults) -> Page:
     facts = [
         Fact("runs", f"{len(runs):,}", "" if is_finished else f"of {study.planned:,}"),
         Fact("problems", f"{len({run.problem for run in runs}):,}"),
-        Fact("solved", f"{sum(run.is_solved for run in runs):,}"),
+        Fact("proved", f"{sum(run.proved for run in runs):,}"),
         Fact("failed", f"{len(failed):,}"),
         Fact("disagreements", f"{len(clashes):,}"),
     ]
@@ -49,6 +54,7 @@ def _figures(runs: Sequence[Run]) -> dict[str, Callable[[], Picture]]:
     families = {name: own for name in Kind if (own := [r for r in runs if r.family == name])}
     kinds: dict[str, tuple[Callable[[Sequence[Run]], Picture], Callable[[Run], object]]] = {
         "profile": (profile_picture, lambda run: True),
+        "solvers": (solver_picture, lambda run: run.solved is not None),
         "scaling": (scaling_picture, lambda run: run.size and run.seconds),
         "gaps": (gap_picture, lambda run: run.gap is not None),
     }
@@ -71,12 +77,12 @@ def _disagreements(study: StudyResults) -> Table:
 
 
 def _approaches(runs: Sequence[Run]) -> Table:
-    columns = ("family", "approach", "runs", "solved", "best", "failed", "worst gap", "median s")
     caption = (
-        "Solved means proved optimal or infeasible, or routed where that is all that was asked."
-        " Best also counts the runs that no other has beaten. Times are measured."
+        "Solved is a solver's own word that it has finished. Proved is the checker's: optimal or"
+        " infeasible, or routed where that is all that was asked. Best counts the runs that no"
+        " other has beaten. Times are measured."
     )
-    return Table("Approaches", caption, columns, approach_rows(runs), 2)
+    return Table("Approaches", caption, *approach_table(runs), 2)
 
 
 def _failures(failed: Sequence[Run]) -> Table:

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
+from operator import attrgetter
 from statistics import median
 
 import numpy as np
@@ -18,6 +19,8 @@ MOST_APPROACHES = len(drawing.COLOURS)
 _SHORTEST_SECONDS = 1e-6  # Times are divided by the least, which must not be zero.
 _DASHES = ("-", "--", "-.", ":")
 
+_Ratios = dict[str, list[float]]
+
 
 def by_approach(runs: Sequence[Run]) -> dict[str, list[Run]]:
     groups = defaultdict(list)
@@ -26,13 +29,17 @@ def by_approach(runs: Sequence[Run]) -> dict[str, list[Run]]:
     return dict(groups)
 
 
-def time_ratios(runs: Sequence[Run], counts: Callable[[Run], bool]) -> dict[str, list[float]]:
+def time_ratios(
+    runs: Sequence[Run],
+    counts: Callable[[Run], bool],
+    time_of: Callable[[Run], float | None] = lambda run: run.seconds,
+) -> _Ratios:
     """For each approach, its time over the least of any, on each problem where its run `counts`."""
     times: dict[str, dict[str, float]] = {approach: {} for approach in by_approach(runs)}
     least: dict[str, float] = {}
     for run in runs:
-        if counts(run) and run.seconds is not None:
-            seconds, own = max(run.seconds, _SHORTEST_SECONDS), times[run.approach]
+        if counts(run) and (measured := time_of(run)) is not None:
+            seconds, own = max(measured, _SHORTEST_SECONDS), times[run.approach]
             own[run.problem] = min(seconds, own.get(run.problem, seconds))
             least[run.problem] = min(seconds, least.get(run.problem, seconds))
     return {name: sorted(t / least[p] for p, t in own.items()) for name, own in times.items()}
@@ -47,7 +54,7 @@ def reaching_best(runs: Sequence[Run]) -> Callable[[Run], bool]:
 
     def reaches(run: Run) -> bool:
         best = (max if run.is_maximised else min)(values[run.problem], default=None)
-        return run.is_solved if run.value is None else run.value == best
+        return run.proved if run.value is None else run.value == best
 
     return reaches
 
@@ -59,25 +66,44 @@ def _shown(runs: Sequence[Run]) -> tuple[dict[str, list[Run]], str]:
 
 
 def profile_picture(runs: Sequence[Run]) -> Picture:
+    is_best = reaching_best(runs)  # The optimum of a narrower variant may be beaten.
+    panels = {
+        "Proved by the checker": time_ratios(runs, lambda run: run.proved and is_best(run)),
+        "Reached the best value found": time_ratios(runs, is_best),
+    }
+    return _profiles("Performance profiles", runs, panels, "measured time of a whole run")
+
+
+def solver_picture(runs: Sequence[Run]) -> Picture:
+    """The solvers alone: their own word and their own time, without the search for a proof."""
+    tested = {run.approach for run in runs if run.solved is not None}
+    runs = [run for run in runs if run.approach in tested]
+    is_best, time_of = reaching_best(runs), attrgetter("solver_seconds")
+    panels = {
+        "Solved, by the solver's word": time_ratios(runs, lambda run: bool(run.solved), time_of),
+        "Reached the best value of any solver": time_ratios(runs, is_best, time_of),
+    }
+    return _profiles("Profiles of the solvers", runs, panels, "measured time in a solver")
+
+
+def _profiles(
+    name: str, runs: Sequence[Run], ratios_by_title: Mapping[str, _Ratios], timed: str
+) -> Picture:
     shown, note = _shown(runs)
     problems = len({run.problem for run in runs})
     figure, panels = drawing.canvas(3.6 + 0.06 * len(shown), 2, sharey=True)
-    is_best = reaching_best(runs)  # The optimum of a narrower variant may be beaten.
-    tests = {"Solved, with proof": lambda run: run.is_solved and is_best(run)}
-    tests["Reached the best value found"] = is_best
     entries: list[tuple[Artist, str]] = []
-    for axes, (title, counts) in zip(panels, tests.items(), strict=True):
-        ratios = time_ratios(runs, counts)
+    for axes, (title, ratios) in zip(panels, ratios_by_title.items(), strict=True):
         end = 1.3 * max([1.5, *(own[-1] for own in ratios.values() if own)])
         entries = []
-        for index, name in enumerate(shown):
-            own = ratios[name]
+        for index, approach in enumerate(shown):
+            own = ratios[approach]
             parts = np.array([0, *range(1, len(own) + 1), len(own)]) / problems
             look = drawing.line_style(index) | {"linestyle": _DASHES[index % len(_DASHES)]}
             (line,) = axes.step(
                 [1, *own, end], parts, where="post", markevery=[-1], clip_on=False, **look
             )
-            entries.append((line, drawing.short(name, 40)))
+            entries.append((line, drawing.short(approach, 40)))
         axes.set(
             title=title,
             xlabel="time, in multiples of the fastest",
@@ -90,9 +116,9 @@ def profile_picture(runs: Sequence[Run]) -> Picture:
     drawing.legend(figure, entries, columns=_key_columns(shown))
     caption = (
         "The part of the problems that an approach finishes within a multiple of the fastest"
-        " measured time. Higher is better. A run that failed or was never made does not finish."
+        f" {timed}. Higher is better. A run that failed or was never made does not finish."
     )
-    return Picture("Performance profiles", caption + note, figure, runs[0].family)
+    return Picture(name, caption + note, figure, runs[0].family)
 
 
 def _key_columns(shown: Mapping[str, object]) -> int:

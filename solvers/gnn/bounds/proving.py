@@ -17,6 +17,7 @@ from tightcut.schedules.status import Stop
 from tightcut.solvers.clock import Clock
 from tightcut.solvers.gnn.bounds.flows import MAX_AMOUNTS, find_flows
 from tightcut.solvers.gnn.search import Bound, MethodName, PartitionOptions, PartitionSearch
+from tightcut.solvers.search import PROOF_SEARCH
 
 # The largest problems on which `auto` tries each proof. Beyond them, seconds buy next to nothing.
 _AUTO_TREE_VARIABLES, _AUTO_SDP_VERTICES = 3000, 300
@@ -87,6 +88,7 @@ def _branch_and_bound(search: PartitionSearch, clock: Clock, improve: bool) -> b
             break
         target = weighted.cut(better)
         if improve:
-            search.offer(better)
+            is_auto = search.options.method == MethodName.AUTO  # This search is part of that one.
+            search.offer(better, None if is_auto else PROOF_SEARCH)
     search.offer_proof(Certificate(tree=tree.proof))
     return tree.is_complete

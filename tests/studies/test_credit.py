@@ -5,7 +5,7 @@ from msgspec.structs import replace
 
 import tightcut
 from tightcut import gnn, jobs, wafer
-from tightcut.instances.gnn.generator import named_graph
+from tightcut.instances.gnn.graph import integers
 from tightcut.reports.pages.studies.profiles import solver_picture, time_ratios
 from tightcut.reports.studies.results import Outcome, Run, StudyResults
 from tightcut.schedules.status import Status, Stop
@@ -20,8 +20,13 @@ from harness import REPOSITORY, written
 FLOWS = REPOSITORY / "examples" / "flows.json"
 TRACE = "job_id,submit,duration,gpus\na,0,100,8\nb,0,10,8\n"
 BARBELL = "0 1\n1 2\n0 2\n2 3\n3 4\n4 5\n3 5\n"
-# A limit that stops HiGHS in the same place on any machine.
-AT_FIRST = "highs:presolve=off,mip_max_improving_sols=1"
+
+
+@pytest.fixture
+def stalled(monkeypatch):
+    """Every solver runs out of time with nothing."""
+    report = modellers._Report(modellers.Outcome(Stop.TIME_LIMIT, False))
+    monkeypatch.setattr(modellers, "_run", lambda *_: report)
 
 
 def run_of(family, method, **fields):
@@ -50,6 +55,8 @@ def test_the_solver_reports_the_known_optimum_in_the_units_of_the_result(family,
     assert solver.iterations >= 0 <= solver.reported_seconds
     assert seconds["solver"] == solver.seconds > 0
     assert sum(seconds.values()) == pytest.approx(sum(result.effort.seconds.values()))
+    own = family_named(result.kind).with_decoded(result, result.effort.decoded, result.method)
+    assert own.value == result.value
     run, _ = record(result, result.method)
     assert (run.solved, run.proved, run.fallback, run.value) == (True, True, None, result.value)
 
@@ -73,11 +80,7 @@ def test_a_wafer_model_asks_yes_or_no():
 
 
 @pytest.mark.parametrize("family", ["gnn", "jobs", "wafer"])
-def test_a_solver_that_finds_nothing_gets_nothing(family, tmp_path, monkeypatch):
-    def stalled(*_):
-        return modellers._Report(modellers.Outcome(Stop.TIME_LIMIT, False))
-
-    monkeypatch.setattr(modellers, "_run", stalled)
+def test_a_solver_that_finds_nothing_gets_nothing(family, tmp_path, stalled):
     result, helper, value = {
         "gnn": lambda: (
             gnn.partition(written(tmp_path, BARBELL), 2, weights="unit", method="milp"),
@@ -98,14 +101,13 @@ def test_a_solver_that_finds_nothing_gets_nothing(family, tmp_path, monkeypatch)
     assert (run.fallback, run.fallback_value, run.bound) == (helper, value, result.bound)
 
 
-def test_a_solver_that_stops_early_is_recorded_with_its_own_cut(tmp_path):
-    grid = named_graph("grid:3x4", 0)
-    result = gnn.partition(grid, 2, weights="unit", method="milp", solver=AT_FIRST)
+def test_a_solver_that_stops_early_is_recorded_with_its_own_cut(tmp_path, stalled):
+    result = gnn.partition(written(tmp_path, BARBELL), 2, weights="unit", method="milp")
+    result.effort.decoded = integers([0, 0, 1, 0, 1, 1])
     run, own = record(result)
-    assert (result.value, result.status, result.method) == (3, "optimal", "auto")
-    assert 3 < run.value <= round(run.solver_incumbent)
-    assert (run.bound, run.status, run.solved, run.proved) == (3, "feasible", False, False)
-    assert (run.found_by, run.fallback, run.fallback_value) == ("milp", "auto", 3)
+    assert (run.value, run.bound, run.status) == (5, 1, "feasible")
+    assert (run.solved, run.proved, run.found_by) == (False, False, "milp")
+    assert (run.fallback, run.fallback_value) == ("auto", 1)
     own.save(tmp_path / "own.json")
     assert tightcut.verify(tmp_path / "own.json").value == run.value
 

@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from tightcut.collective.designing import rails
     from tightcut.collective.explaining import explain, failures, upgrade
     from tightcut.collective.exporting import export
+    from tightcut.collective.judging import check
     from tightcut.collective.measuring import efficiency
     from tightcut.collective.modelling import Formulation, formulate
     from tightcut.collective.solving import bound, solve
@@ -36,20 +37,25 @@ if TYPE_CHECKING:
     from tightcut.reporting import report
     from tightcut.reports.collective.result import Result
     from tightcut.reports.studies.results import load_study
+    from tightcut.schedules.collective.named import Certificate, Route, Tree
     from tightcut.schedules.status import Status
     from tightcut.studies.running import study
 
 __all__ = [
+    "Certificate",
     "CheckError",
     "Formulation",
     "Group",
     "InputError",
     "Result",
+    "Route",
     "Status",
     "TightcutError",
     "Topology",
+    "Tree",
     "audit",
     "bound",
+    "check",
     "compare",
     "connect",
     "describe",
@@ -94,6 +100,8 @@ _NAMES_BY_MODULE = {
     "reports.collective.result": ("Result",),
     "reports.studies.results": ("load_study",),
     "reporting": ("report",),
+    "collective.judging": ("check",),
+    "schedules.collective.named": ("Certificate", "Route", "Tree"),
     "schedules.status": ("Status",),
     "studies.running": ("study",),
 }

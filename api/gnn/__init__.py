@@ -12,6 +12,7 @@ from tightcut.lazy import lazy_names
 if TYPE_CHECKING:
     from tightcut.gnn.comparing import compare
     from tightcut.gnn.exporting import export
+    from tightcut.gnn.judging import check
     from tightcut.gnn.loader import SplitLoader
     from tightcut.gnn.partitioning import Formulation, formulate, partition
     from tightcut.gnn.placing import place
@@ -21,12 +22,16 @@ if TYPE_CHECKING:
     from tightcut.instances.gnn.loading import load_graph
     from tightcut.reports.gnn.result import Result
     from tightcut.runtimes.gnn.shuffle import shuffle, sum_gradients
+    from tightcut.schedules.gnn.named import Certificate, Flow
 
 __all__ = [
+    "Certificate",
+    "Flow",
     "Formulation",
     "Graph",
     "Result",
     "SplitLoader",
+    "check",
     "compare",
     "export",
     "formulate",
@@ -42,6 +47,8 @@ __all__ = [
 _NAMES_BY_MODULE = {
     "gnn.comparing": ("compare",),
     "gnn.exporting": ("export",),
+    "gnn.judging": ("check",),
+    "schedules.gnn.named": ("Certificate", "Flow"),
     "gnn.loader": ("SplitLoader",),
     "gnn.partitioning": ("Formulation", "formulate", "partition"),
     "gnn.placing": ("place",),

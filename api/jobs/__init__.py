@@ -15,15 +15,20 @@ if TYPE_CHECKING:
     from tightcut.instances.jobs.trace import Job, Trace
     from tightcut.jobs.comparing import compare
     from tightcut.jobs.describing import describe
+    from tightcut.jobs.judging import check
     from tightcut.jobs.placing import place
     from tightcut.jobs.simulating import simulate
     from tightcut.jobs.solving import solve
     from tightcut.reports.jobs.result import Result
+    from tightcut.schedules.jobs.named import Certificate, Price
 
 __all__ = [
+    "Certificate",
     "Job",
+    "Price",
     "Result",
     "Trace",
+    "check",
     "compare",
     "describe",
     "load_trace",
@@ -40,6 +45,8 @@ __getattr__ = lazy_names(
         "instances.jobs.trace": ("Job", "Trace"),
         "jobs.comparing": ("compare",),
         "jobs.describing": ("describe",),
+        "jobs.judging": ("check",),
+        "schedules.jobs.named": ("Certificate", "Price"),
         "jobs.placing": ("place",),
         "jobs.simulating": ("simulate",),
         "jobs.solving": ("solve",),

@@ -12,14 +12,21 @@ from tightcut.lazy import lazy_names
 
 if TYPE_CHECKING:
     from tightcut.reports.wafer.result import Result, WaferResult
+    from tightcut.schedules.wafer.named import Certificate, Refutation, Route, Routing
+    from tightcut.wafer.judging import check
     from tightcut.wafer.modelling import bandwidth, train
     from tightcut.wafer.parallelism import route_strategy, strategy_flows, survey
     from tightcut.wafer.routing import remedy, route, switch
 
 __all__ = [
+    "Certificate",
+    "Refutation",
     "Result",
+    "Route",
+    "Routing",
     "WaferResult",
     "bandwidth",
+    "check",
     "remedy",
     "route",
     "route_strategy",
@@ -33,6 +40,8 @@ __getattr__ = lazy_names(
     __name__,
     {
         "reports.wafer.result": ("Result", "WaferResult"),
+        "schedules.wafer.named": ("Certificate", "Refutation", "Route", "Routing"),
+        "wafer.judging": ("check",),
         "wafer.modelling": ("bandwidth", "train"),
         "wafer.parallelism": ("route_strategy", "strategy_flows", "survey"),
         "wafer.routing": ("remedy", "route", "switch"),

@@ -26,14 +26,16 @@ if TYPE_CHECKING:
     from tightcut.collective.exporting import export
     from tightcut.collective.judging import check
     from tightcut.collective.measuring import efficiency
-    from tightcut.collective.modelling import Formulation, formulate
+    from tightcut.collective.modelling import formulate
     from tightcut.collective.solving import bound, solve
     from tightcut.collective.timing import simulate, sweep
     from tightcut.files import run, verify
+    from tightcut.formulations.model import Model
     from tightcut.instances.collective.loading import load_topology
     from tightcut.instances.collective.problem import Group
     from tightcut.instances.collective.topology import Topology
     from tightcut.instances.errors import CheckError, InputError, TightcutError
+    from tightcut.modelling import Formulation
     from tightcut.reporting import report
     from tightcut.reports.collective.result import Result
     from tightcut.reports.studies.results import load_study
@@ -47,6 +49,7 @@ __all__ = [
     "Formulation",
     "Group",
     "InputError",
+    "Model",
     "Result",
     "Route",
     "Status",
@@ -91,7 +94,9 @@ _NAMES_BY_MODULE = {
     "collective.designing": ("rails",),
     "collective.explaining": ("explain", "failures", "upgrade"),
     "collective.measuring": ("efficiency",),
-    "collective.modelling": ("Formulation", "formulate"),
+    "collective.modelling": ("formulate",),
+    "modelling": ("Formulation",),
+    "formulations.model": ("Model",),
     "collective.solving": ("bound", "solve"),
     "instances.collective.loading": ("load_topology",),
     "instances.collective.problem": ("Group",),

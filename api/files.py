@@ -8,12 +8,17 @@ from __future__ import annotations
 import inspect
 import os
 from collections.abc import Sequence
+from dataclasses import replace
 from importlib import import_module
 from typing import TYPE_CHECKING
 
+from tightcut.certificates.changed_model import check_model
+from tightcut.certificates.claims import check_claims
 from tightcut.instances.errors import InputError, located, option, quoted
 from tightcut.instances.files import FilePath, read_text
 from tightcut.reports.answer import Answer
+from tightcut.reports.changed_model import ModelResult
+from tightcut.schedules.changed_model import restore_model
 from tightcut.schedules.envelope import Kind, kind_of
 from tightcut.solvers.clock import Progress
 
@@ -47,6 +52,11 @@ def verify(path: FilePath) -> AnyResult:
         if (kind := kind_of(text)) not in tuple(Kind):
             raise InputError(f"the kind {quoted(kind)} is unknown to this version of tightcut")
         result: AnyResult = import_module(f"tightcut.{kind}.checking").verify_text(text)
+        if '"model"' in text and (restored := restore_model(text)):
+            model, claims = restored
+            verdict = check_model(model, result.readings() if model.is_tied else {})
+            check_claims(claims, verdict._asdict())
+            result = replace(result, model=ModelResult(model, verdict))
     return result
 
 

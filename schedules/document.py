@@ -19,3 +19,8 @@ def encode_document(kind: str, keys: Mapping[str, object]) -> bytes:
 def line_by_line(items: Iterable[object]) -> msgspec.Raw:
     """A list that `encode_document` writes with a line for each item."""
     return msgspec.Raw(b"[\n  " + b",\n  ".join(map(_encode, items)) + b"]")
+
+
+def with_object(document: bytes, key: str, keys: Mapping[str, object]) -> bytes:
+    """What `encode_document` has written, with one more key at its end."""
+    return b"%s,\n %s: %s}\n" % (document.removesuffix(b"}\n"), _encode(key), _encode(keys))

@@ -1,6 +1,6 @@
 """A linear or integer program as exact data, for proofs to be checked against."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from fractions import Fraction
 from typing import NamedTuple
@@ -53,3 +53,7 @@ class LinearProgram:
     ) -> int:
         self.rows.append(Row(dict(terms), lower, upper))
         return len(self.rows) - 1
+
+    def cost_of(self, point: Sequence[Fraction]) -> Fraction:
+        pairs = zip(self.variables, point, strict=True)
+        return sum((variable.cost * x for variable, x in pairs if variable.cost), Fraction(0))

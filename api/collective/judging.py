@@ -53,7 +53,18 @@ def check(
     """
     clock = Clock.start(time_limit, progress)
     problem = state_problem(topology, collective, **options)
-    search, evidence, proved = Search(problem, clock, Options(GIVEN)), Certificate(), None
+    return judge(Search(problem, clock, Options(GIVEN)), schedule, certificate, prove=prove)
+
+
+def judge(
+    search: Search,
+    schedule: Iterable[Any] | None,
+    certificate: named.Certificate | None = None,
+    *,
+    prove: bool = True,
+) -> Result:
+    """`check`, on a search that has nothing yet."""
+    problem, evidence, proved = search.problem, Certificate(), None
     if schedule is None and certificate is None:
         raise CheckError("there is neither a schedule nor a certificate to check")
     with search.effort.timing("check"):
@@ -69,7 +80,7 @@ def check(
                 proved = best_bound(problem, evidence)
     if prove and (proved is None or proved.value > search.algbw):
         evidence = _strengthened(search, evidence)
-    solution = replace(search.solution, schedule=given, certificate=evidence, method=GIVEN)
+    solution = replace(search.solution, schedule=given, certificate=evidence)
     return checked(search, solution)
 
 

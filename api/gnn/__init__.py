@@ -14,12 +14,14 @@ if TYPE_CHECKING:
     from tightcut.gnn.exporting import export
     from tightcut.gnn.judging import check
     from tightcut.gnn.loader import SplitLoader
-    from tightcut.gnn.partitioning import Formulation, formulate, partition
+    from tightcut.gnn.modelling import formulate
+    from tightcut.gnn.partitioning import partition
     from tightcut.gnn.placing import place
     from tightcut.gnn.planning import plans
     from tightcut.gnn.training import train
     from tightcut.instances.gnn.graph import Graph
     from tightcut.instances.gnn.loading import load_graph
+    from tightcut.modelling import Formulation
     from tightcut.reports.gnn.result import Result
     from tightcut.runtimes.gnn.shuffle import shuffle, sum_gradients
     from tightcut.schedules.gnn.named import Certificate, Flow
@@ -50,7 +52,9 @@ _NAMES_BY_MODULE = {
     "gnn.judging": ("check",),
     "schedules.gnn.named": ("Certificate", "Flow"),
     "gnn.loader": ("SplitLoader",),
-    "gnn.partitioning": ("Formulation", "formulate", "partition"),
+    "gnn.partitioning": ("partition",),
+    "gnn.modelling": ("formulate",),
+    "modelling": ("Formulation",),
     "gnn.placing": ("place",),
     "gnn.planning": ("plans",),
     "gnn.training": ("train",),

@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import Any, Unpack
 
 from tightcut.certificates.gnn import verdict
+from tightcut.gnn.partitioning import checked
 from tightcut.gnn.stating import ProblemOptions, state_problem
 from tightcut.instances.errors import CheckError, InputError, choose, option, quoted, some
 from tightcut.instances.exact import whole
@@ -13,7 +14,7 @@ from tightcut.instances.gnn.graph import Graph, Integers, packed
 from tightcut.instances.gnn.loading import GraphSource
 from tightcut.instances.gnn.problem import MAX_SEED, MAX_VERTICES
 from tightcut.instances.gnn.vertex_data import load_assignment
-from tightcut.reports.gnn.result import Result
+from tightcut.reports.gnn.result import Findings, Result
 from tightcut.schedules.given import GIVEN, faults_of
 from tightcut.schedules.gnn.named import Certificate, number_certificate
 from tightcut.schedules.status import Status
@@ -56,8 +57,21 @@ def check(
         raise CheckError("there is neither an assignment nor a certificate to check")
     with effort.timing("build"):
         weighted = state_problem(graph, parts, seed, clock, **options).weighted
-    search, problem = PartitionSearch(weighted, clock, how, effort), weighted.problem
-    check_bound_size(problem, how)
+    check_bound_size(weighted.problem, how)
+    return judge(
+        PartitionSearch(weighted, clock, how, effort), assignment, certificate, prove=prove
+    )
+
+
+def judge(
+    search: PartitionSearch,
+    assignment: Any,
+    certificate: Certificate | None = None,
+    *,
+    prove: bool = True,
+) -> Result:
+    """`check`, on a search that has nothing yet."""
+    problem, weighted, effort = search.problem, search.weighted, search.effort
     with effort.timing("check"):
         solution = search.solution
         if assignment is not None:
@@ -74,9 +88,7 @@ def check(
         return given
     with effort.timing("solve"):
         prove_bounds(search, improve=False)
-    clock.report("checking")
-    with effort.timing("check"):
-        return Result(search.solution, verdict.check(search.solution), effort)
+    return checked(search, Findings())
 
 
 def _parts(graph: Graph, given: Any, part_count: int) -> Integers:

@@ -1,6 +1,5 @@
-"""`partition` and `formulate`."""
+"""`partition`."""
 
-from dataclasses import replace
 from typing import Any, Unpack
 
 from tightcut.certificates.gnn.verdict import check
@@ -8,18 +7,15 @@ from tightcut.gnn.stating import ProblemOptions, state_problem
 from tightcut.instances.errors import InputError, choose, option
 from tightcut.instances.exact import whole
 from tightcut.instances.files import FilePath
-from tightcut.instances.gnn.graph import integers, packed
 from tightcut.instances.gnn.loading import GraphSource
 from tightcut.instances.gnn.problem import MAX_SEED, MAX_VERTICES
 from tightcut.reports.gnn.result import Findings, Result
-from tightcut.solvers.backends.model_files import write_model
 from tightcut.solvers.backends.modellers import DEFAULT_SOLVER
 from tightcut.solvers.clock import Clock, Progress
 from tightcut.solvers.effort import Effort
 from tightcut.solvers.gnn import methods
-from tightcut.solvers.gnn.bounds.proving import check_bound_size, oversized_program, prove_bounds
+from tightcut.solvers.gnn.bounds.proving import check_bound_size, prove_bounds
 from tightcut.solvers.gnn.partitioning.shuffle_refinement import ShuffleModel, check_shuffle_size
-from tightcut.solvers.gnn.partitioning.weighted import WeightedGraph
 from tightcut.solvers.gnn.search import (
     Bound,
     MethodName,
@@ -96,67 +92,12 @@ def partition(
             search = search.restarted_from(refined)
         # A baseline must stay what it is, even if the proof comes upon something better.
         prove_bounds(search, improve=chosen in (MethodName.AUTO, MethodName.MILP) and not refines)
-    return _checked(search, findings)
+    return checked(search, findings)
 
 
-def _checked(search: PartitionSearch, findings: Findings) -> Result:
+def checked(search: PartitionSearch, findings: Findings) -> Result:
     """The one way from a search to a result."""
     search.clock.report("checking")
     with search.effort.timing("check"):
         solution = search.solution
         return Result(solution, check(solution), search.effort, findings)
-
-
-class Formulation:
-    """The Pyomo `model` of a splitting problem and its decoder, as `formulate` returns them.
-
-    A result's status and bound refer to the problem without your changes, so its gap is what
-    they cost.
-    """
-
-    def __init__(self, weighted: WeightedGraph) -> None:
-        self._weighted = weighted
-        self._milp = methods.build_milp(self._search())
-
-    @property
-    def model(self) -> Any:
-        return self._milp.model
-
-    def write(self, path: FilePath) -> None:
-        """Write the model as it now stands, as LP or MPS according to the file's name."""
-        write_model(self.model, path)
-
-    def solve(self, solver: str = DEFAULT_SOLVER, *, time_limit: float | None = None) -> Result:
-        """Solve the model as it now stands, decode it and check the partition."""
-        search = self._search(solver, time_limit)
-        with search.effort.timing("solve"):
-            methods.solve_milp(search, self._milp)
-        return self._certified(search)
-
-    def decode(self) -> Result:
-        """The checked partition in a model that you have solved yourself."""
-        search, parts = self._search(), integers(self._milp.decode())
-        if not search.offer(parts):  # The checker says which part is too heavy.
-            check(replace(search.solution, parts=packed(parts)))
-        return self._certified(search)
-
-    def _search(
-        self, solver: str = DEFAULT_SOLVER, time_limit: float | None = None
-    ) -> PartitionSearch:
-        options = PartitionOptions(MethodName.MILP, solver)
-        return PartitionSearch(self._weighted, Clock.start(time_limit), options)
-
-    def _certified(self, search: PartitionSearch) -> Result:
-        with search.effort.timing("solve"):
-            prove_bounds(search, improve=False)
-        return _checked(search, Findings())
-
-
-def formulate(
-    graph: GraphSource, parts: int, *, seed: int = 0, **options: Unpack[ProblemOptions]
-) -> Formulation:
-    """The integer program, unsolved. The arguments are as for `partition`."""
-    stated = state_problem(graph, parts, whole(seed, "the seed", 0, MAX_SEED), Clock(), **options)
-    if reason := oversized_program(stated.weighted.problem):
-        raise InputError(f"the integer program is too large: {reason}")
-    return Formulation(stated.weighted)

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from tightcut.jobs.comparing import compare
     from tightcut.jobs.describing import describe
     from tightcut.jobs.judging import check
+    from tightcut.jobs.modelling import formulate
     from tightcut.jobs.placing import place
     from tightcut.jobs.simulating import simulate
     from tightcut.jobs.solving import solve
@@ -31,6 +32,7 @@ __all__ = [
     "check",
     "compare",
     "describe",
+    "formulate",
     "load_trace",
     "place",
     "save_trace",
@@ -47,6 +49,7 @@ __getattr__ = lazy_names(
         "jobs.describing": ("describe",),
         "jobs.judging": ("check",),
         "schedules.jobs.named": ("Certificate", "Price"),
+        "jobs.modelling": ("formulate",),
         "jobs.placing": ("place",),
         "jobs.simulating": ("simulate",),
         "jobs.solving": ("solve",),

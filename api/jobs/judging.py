@@ -5,15 +5,16 @@ from typing import Any, Unpack
 
 from tightcut.instances.errors import choose
 from tightcut.instances.jobs.loading import TraceSource
-from tightcut.instances.jobs.problem import Objective
+from tightcut.instances.jobs.problem import Objective, Problem
 from tightcut.jobs.simulating import checked
 from tightcut.jobs.stating import ProblemOptions, announce, state_problem
 from tightcut.reports.jobs.result import Result
 from tightcut.schedules.given import GIVEN, faults_of
 from tightcut.schedules.jobs.named import Certificate, number_certificate, number_runs
 from tightcut.schedules.jobs.solution import Schedule, Solution
-from tightcut.schedules.status import Status
+from tightcut.schedules.status import Status, Stop
 from tightcut.solvers.clock import Clock, Progress
+from tightcut.solvers.effort import Effort
 from tightcut.solvers.jobs.methods import METHODS
 from tightcut.solvers.jobs.online.given_starts import place_at
 from tightcut.solvers.jobs.search import MethodName, ScheduleOptions, ScheduleSearch
@@ -47,20 +48,30 @@ def check(
     """
     clock, goal = Clock.start(time_limit, progress), choose(Objective, objective, "objective")
     problem = announce(state_problem(trace, seed, **options))
-    starts, gpus = number_runs(schedule, problem)
-    runs = Schedule(starts, gpus or place_at(problem, starts))
-    solution = Solution(problem, runs, GIVEN, objective=goal)
+    solution = Solution(problem, schedule_of(schedule, problem), GIVEN, objective=goal)
     if certificate is not None:
         with faults_of("the certificate"):
             solution = replace(solution, certificate=number_certificate(certificate, problem))
-    search = ScheduleSearch(problem, clock, ScheduleOptions(objective=goal))
+    return judge(solution, clock, Effort(), prove=prove)
+
+
+def schedule_of(given: Any, problem: Problem) -> Schedule:
+    starts, gpus = number_runs(given, problem)
+    return Schedule(starts, gpus or place_at(problem, starts))
+
+
+def judge(solution: Solution, clock: Clock, effort: Effort, *, prove: bool = True) -> Result:
+    """The solution as it is, with its own bound or a stronger one that a search finds."""
+    options = ScheduleOptions(objective=solution.objective)
+    search = ScheduleSearch(solution.problem, clock, options, effort)
     given = checked(solution, clock, search.effort)
     if not prove or given.status is Status.OPTIMAL:
         return given
     with search.effort.timing("solve"):
-        search.offer(runs, GIVEN)
+        search.offer(solution.schedule, solution.method)
         METHODS[MethodName.AUTO].run(search)
+    stop = search.stop if solution.stop is Stop.FINISHED else solution.stop
     # A proof by states relies on its own prices, so two certificates cannot be mixed.
-    solution = replace(solution, certificate=search.certificate, stop=search.stop)
+    solution = replace(solution, certificate=search.certificate, stop=stop)
     found = checked(solution, clock, search.effort)
     return found if found.bound >= given.bound else given

@@ -14,8 +14,9 @@ if TYPE_CHECKING:
     from tightcut.reports.wafer.result import Result, WaferResult
     from tightcut.schedules.wafer.named import Certificate, Refutation, Route, Routing
     from tightcut.wafer.judging import check
-    from tightcut.wafer.modelling import bandwidth, train
+    from tightcut.wafer.modelling import formulate
     from tightcut.wafer.parallelism import route_strategy, strategy_flows, survey
+    from tightcut.wafer.predicting import bandwidth, train
     from tightcut.wafer.routing import remedy, route, switch
 
 __all__ = [
@@ -27,6 +28,7 @@ __all__ = [
     "WaferResult",
     "bandwidth",
     "check",
+    "formulate",
     "remedy",
     "route",
     "route_strategy",
@@ -41,8 +43,9 @@ __getattr__ = lazy_names(
     {
         "reports.wafer.result": ("Result", "WaferResult"),
         "schedules.wafer.named": ("Certificate", "Refutation", "Route", "Routing"),
+        "wafer.modelling": ("formulate",),
         "wafer.judging": ("check",),
-        "wafer.modelling": ("bandwidth", "train"),
+        "wafer.predicting": ("bandwidth", "train"),
         "wafer.parallelism": ("route_strategy", "strategy_flows", "survey"),
         "wafer.routing": ("remedy", "route", "switch"),
     },

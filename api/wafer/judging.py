@@ -12,10 +12,10 @@ from tightcut.instances.wafer.loading import load_problem
 from tightcut.instances.wafer.two_level import make_wafer
 from tightcut.reports.wafer.result import Result, WaferResult
 from tightcut.schedules.given import GIVEN, faults_of, items_of
-from tightcut.schedules.status import Status
+from tightcut.schedules.status import Status, Stop
 from tightcut.schedules.wafer.named import number_certificate, number_routing
 from tightcut.schedules.wafer.solution import Goal, Solution, WaferSolution
-from tightcut.solvers.clock import Progress
+from tightcut.solvers.clock import Clock, Progress
 from tightcut.solvers.effort import Effort
 from tightcut.solvers.wafer.routing import route
 from tightcut.solvers.wafer.search import RoutingOptions
@@ -65,15 +65,22 @@ def check(
             whole = _on_two_levels(problem, per_switch, routing, certificate)
             return WaferResult(whole, verdict.check_wafer(whole), effort)
         solution = _solution(problem, goal, routing, certificate)
+    return judge(solution, clock, effort, prove=prove and goal is not Goal.ROUTE)
+
+
+def judge(solution: Solution, clock: Clock, effort: Effort, *, prove: bool) -> Result:
+    """The solution as it is. With `prove`, a search adds the refutations that it finds."""
+    with effort.timing("check"):
         given = Result(solution, verdict.check(solution), effort)
-    if not prove or goal is Goal.ROUTE or given.status in (Status.OPTIMAL, Status.INFEASIBLE):
+    if not prove or given.status in (Status.OPTIMAL, Status.INFEASIBLE):
         return given
     with effort.timing("solve"):
-        found = route(problem, clock, RoutingOptions(goal=goal), effort)
+        found = route(solution.problem, clock, RoutingOptions(goal=solution.goal), effort)
     clock.report("checking")
     with effort.timing("check"):
         refutations = [*found.refutations, *solution.refutations]
-        solution = replace(solution, refutations=refutations, stop=found.stop)
+        stop = found.stop if solution.stop is Stop.FINISHED else solution.stop
+        solution = replace(solution, refutations=refutations, stop=stop)
         return Result(solution, verdict.check(solution), effort)
 
 

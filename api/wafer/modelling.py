@@ -1,95 +1,71 @@
-"""`bandwidth` and `train`: what the wafers of the FRED paper deliver, from their link loads."""
+"""`formulate`, for one phase on one switch."""
 
 from collections.abc import Sequence
 from dataclasses import replace
-from fractions import Fraction
+from functools import partial
 
-from tightcut.collective.solving import solve
-from tightcut.instances.collective.hardware.fred_presets import NPUS
-from tightcut.instances.collective.problem import Group
-from tightcut.instances.collective.topology import Topology
-from tightcut.instances.errors import InputError, located, option
-from tightcut.instances.exact import Number
+from tightcut.formulations.index import find_model
+from tightcut.formulations.model import Model
+from tightcut.formulations.wafer.link_milp import LinkMilp, OnePhase
+from tightcut.instances.errors import InputError, quoted, some
+from tightcut.instances.exact import whole
 from tightcut.instances.wafer.documents import Source
-from tightcut.instances.wafer.strategy import Strategy, StrategySource, make_strategy
-from tightcut.instances.wafer.workloads import (
-    WORKLOADS,
-    Machine,
-    load_workload,
-    with_options,
-    within,
-)
-from tightcut.reports.wafer.bandwidth import Bandwidths
-from tightcut.reports.wafer.training import Training
-from tightcut.schedules.status import Status
-from tightcut.schedules.wafer.bandwidth import hotspots, rates
-from tightcut.schedules.wafer.iteration import Estimate
-from tightcut.solvers.clock import Clock, Progress
-from tightcut.solvers.wafer.optimal_mesh import OptimalMesh
-from tightcut.solvers.wafer.strategy_search import best_estimates
+from tightcut.instances.wafer.flows import Phase, Problem
+from tightcut.instances.wafer.loading import load_problem
+from tightcut.modelling import Attempt, Formulation
+from tightcut.reports.wafer.result import Result
+from tightcut.schedules.envelope import Kind
+from tightcut.schedules.status import Stop
+from tightcut.schedules.wafer.named import number_routing
+from tightcut.schedules.wafer.solution import Goal, Solution
+from tightcut.wafer.judging import judge
 
-_PAPER_STRATEGIES = (Strategy(20, 1, 1), Strategy(2, 5, 2))
+_MAX_ROUNDS = 1000
 
 
-def bandwidth(strategy: StrategySource | None = None) -> Bandwidths:
-    """Each phase's bandwidth and traffic per NPU on each wafer, and the streaming hotspot.
-
-    By default for the two strategies that the paper tabulates.
-    """
-    chosen = _PAPER_STRATEGIES if strategy is None else (make_strategy(strategy),)
-    for degrees in chosen:
-        degrees.check_fits(NPUS, "NPUs on the wafer")
-    return Bandwidths(rates(chosen), hotspots())
-
-
-def train(
-    model: Source | None = None,
+def formulate(
+    flows: Source,
     *,
-    strategy: StrategySource | None = None,
-    search: bool = False,
-    mode: str | None = None,
-    batch: int | None = None,
-    global_batch: int | None = None,
-    microbatches: int | None = None,
-    tflops: Number = 1000,
-    memory: Number = 80,
-    overlap: Number = 0,
-    progress: Progress | None = None,
-) -> Training:
-    """The modelled time of a training iteration on each wafer, and on an optimally scheduled mesh.
+    method: str | type[Model] = "milp",
+    phase: int | str | None = None,
+    rounds: int = 1,
+    middles: int | None = None,
+    dead: Sequence[str] = (),
+) -> Formulation[Result]:
+    """The integer program for one phase, or a `Model` of your own, unsolved.
 
     Args:
-        model: "resnet-152", "transformer-17b", "gpt-3", "transformer-1t", a model file or its
-            contents. By default, all four.
-        strategy: The degrees (MP, DP, PP). By default the model's own; if it has none, a search.
-        search: Give each fabric the strategy that trains the most samples a second on it.
-        mode: "stationary" or "streaming" weights.
-        batch: The samples of one replica in an iteration.
-        global_batch: In its place, the samples of all replicas together.
-        microbatches: The parts in which a replica's samples pass down the pipeline.
-        tflops: What one NPU sustains, in TFLOP/s.
-        memory: One NPU's memory, in GB.
-        overlap: The part of the DP or streaming time, from 0 to 1, that may hide behind compute.
+        phase: Its name or number, if the file has several.
+        rounds: The most that the flows may take. With more than 1, the fewest are sought.
+
+    The other arguments are as for `route`.
     """
-    if search and strategy is not None:
-        raise InputError(f"give either {option('strategy')} or {option('search')}")
-    machine = Machine(
-        within(tflops, option("tflops"), "1e-3", "1e12"),
-        within(memory, option("memory"), "1e-3", "1e12"),
-        within(overlap, option("overlap"), "0", "1"),
-    )
-    options = {"mode": mode, "batch": batch, "microbatches": microbatches, "strategy": strategy}
-    options["global_batch"] = global_batch
-    mesh, estimates = OptimalMesh(_solve_groups), list[Estimate]()
-    for stated in WORKLOADS.values() if model is None else [load_workload(model)]:
-        with located(stated.name):
-            workload = with_options(replace(stated, strategy=None) if search else stated, options)
-            if workload != stated:  # The paper's figures are for its own strategy and batch.
-                workload = replace(workload, published=())
-            estimates += best_estimates(workload, machine, mesh, Clock(progress=progress))
-    return Training(estimates, machine, mesh.is_proved)
+    problem = load_problem(flows, middles, dead)
+    problem = replace(problem, phases=(_chosen_phase(problem, phase),))
+    most = whole(rounds, "the number of rounds", 1, _MAX_ROUNDS)
+    stated = OnePhase(problem.switch, problem.phases[0].flows, most)
+    solution = Solution(problem, Goal.ROUTE if most == 1 else Goal.ROUNDS)
+    model = find_model(Kind.WAFER, method, stated)
+    return Formulation(partial(model, stated), LinkMilp, partial(_judged, solution))
 
 
-def _solve_groups(mesh: Topology, groups: Sequence[Group], clock: Clock) -> tuple[Fraction, bool]:
-    result = solve(mesh, groups=groups, time_limit=clock.seconds_left)
-    return result.algbw or Fraction(0), result.status is Status.OPTIMAL
+def _chosen_phase(problem: Problem, phase: int | str | None) -> Phase:
+    names = [own.name for own in problem.phases]
+    if phase is None and len(names) != 1:
+        raise InputError(f"the model is of one phase; give phase=, one of {some(names)}")
+    if isinstance(phase, str) and phase not in names:
+        raise InputError(f"there is no phase {quoted(phase)}, but {some(names)}")
+    number = names.index(phase) if isinstance(phase, str) else phase or 0
+    return problem.phases[whole(number, "the phase", 0, len(names) - 1)]
+
+
+def _judged(solution: Solution, model: Model, attempt: Attempt) -> Result:
+    (has_solution, stop, clock, effort), problem, routing = attempt, solution.problem, None
+    if isinstance(model, LinkMilp):
+        problem = replace(problem, switch=model.changed_switch())
+        routing = model.routing() if has_solution else None
+    elif has_solution:
+        routing = number_routing(model.decode(), problem, solution.goal)
+    solution = replace(solution, problem=problem, routing=routing, method=model.label, stop=stop)
+    is_open = stop is Stop.INFEASIBLE or (has_solution and solution.goal is Goal.ROUNDS)
+    return judge(solution, clock.budget(0.5), effort, prove=is_open)

@@ -62,6 +62,7 @@ def check(solution: Solution, claims: Claims | None = None) -> Verdict:
         algbw = usage.algbw(problem.topology)
         if bound and algbw > bound.value:
             raise CheckError(f"the algbw {quoted(algbw)} exceeds the bound {quoted(bound.value)}")
+        algbw = min(algbw, solution.pace or algbw)
         least_height = 1 + max((p.height for p, most in by_height if most < algbw), default=0)
         if usage.height < least_height:
             raise CheckError(f"the height {usage.height} is below the bound {least_height}")

@@ -15,6 +15,12 @@ def splitting_size(problem: Problem) -> int:
     return (len(problem.ids) + len(problem.tails)) * problem.part_count
 
 
+def oversized_program(problem: Problem | None) -> str | None:
+    if problem is None or (size := splitting_size(problem)) <= MAX_PROGRAM_VARIABLES:
+        return None
+    return f"it would have {size:,} variables, above the limit of {MAX_PROGRAM_VARIABLES:,}"
+
+
 def leading_vertices(problem: Problem) -> list[int]:
     """All vertices, those with the most weight on their edges first."""
     strength = [0] * len(problem.ids)

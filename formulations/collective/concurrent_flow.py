@@ -17,23 +17,37 @@ import cvxpy as cp
 import numpy as np
 from scipy import sparse
 
+from tightcut.formulations.collective import obstacles
 from tightcut.formulations.collective.streams import (
     Allocation,
     check_model_size,
     exchange_streams,
     exchange_supplies,
     flow_variable_count,
+    link_names,
     positive_by_index,
 )
+from tightcut.formulations.collective.throughput import ThroughputModel
+from tightcut.formulations.model import require_solved
+from tightcut.formulations.reading.from_cvxpy import CvxpyReading
 from tightcut.formulations.recovery import exact_duals, exact_values
 from tightcut.instances.collective.problem import Problem
-from tightcut.instances.errors import InputError
+from tightcut.schedules.changed_model import Key
 from tightcut.schedules.linear_program import Exact, LinearProgram
 
 MAX_VARIABLES = 600_000
 
 
-class ConcurrentFlow:
+class ConcurrentFlow(ThroughputModel):
+    name = "flow-lp"
+    objective_means = "algbw in GB/s"
+
+    @staticmethod
+    def obstacle(problem: Problem) -> str | None:
+        if len(problem.operations) > 1 or obstacles.has_trees(problem):
+            return "it handles one all-to-all"
+        return obstacles.needs_no_limits(problem) or obstacles.needs_any_trees(problem)
+
     def __init__(self, problem: Problem) -> None:
         remedy = "use column-generation, or fewer ranks"
         check_model_size("flow-lp", flow_variable_count(problem), MAX_VARIABLES, remedy)
@@ -48,18 +62,32 @@ class ConcurrentFlow:
         )
         supply = np.zeros((self.stream.size, len(self.supplies)))
         for sender, supplies in enumerate(self.supplies):
-            supply[list(supplies), sender] = [float(amount) for amount in supplies.values()]
-        bandwidth = np.array([float(link.bandwidth) for link in links])
+            supply[list(supplies), sender] = [*map(self.numbers.as_float, supplies.values())]
+        rates = [self.numbers.as_float(link.bandwidth) for link in links]
 
+        self.bandwidth = cp.Parameter(len(links), "bandwidth", np.array(rates))
         self.algbw = cp.Variable(name="algbw", nonneg=True)
         self.flow = cp.Variable((len(links), len(self.supplies)), name="flow", nonneg=True)
         self.delivery = incidence @ self.flow == self.algbw * supply
-        self.capacity = cp.sum(self.flow, axis=1) <= bandwidth
+        self.capacity = cp.sum(self.flow, axis=1) <= self.bandwidth
         self.model = cp.Problem(cp.Maximize(self.algbw), [self.delivery, self.capacity])
 
+    def bandwidths(self) -> list[float]:
+        return [float(rate) for rate in self.bandwidth.value]
+
+    def read(self) -> CvxpyReading:
+        """Flows and capacities get the names that they have in the flow LP."""
+        flows = [key for sender in range(len(self.supplies)) for key in self._flow_names(sender)]
+        rows: list[Key] = [("capacity", *link) for link in link_names(self.problem.topology)]
+        return CvxpyReading(self.model, self.numbers, {self.flow.id: flows, self.capacity.id: rows})
+
     def decode(self) -> Allocation:
-        if self.flow.value is None:
-            raise InputError("the model has no solution to decode; solve it first")
+        require_solved(self.flow.value)
+        if self.exact:
+            value, senders = self.exact.values, range(len(self.supplies))
+            flows = {(0, i): [value[key] for key in self._flow_names(i)] for i in senders}
+            positive = {sender: positive_by_index(flow) for sender, flow in flows.items()}
+            return Allocation(algbw=value["algbw",], flows={**positive})
         program, link_count = self._exact_program(), len(self.stream.arcs)
         values = exact_values(
             program, [float(self.algbw.value), *self.flow.value.T.ravel().tolist()]
@@ -73,6 +101,10 @@ class ConcurrentFlow:
             multipliers = exact_duals(program, duals.tolist())
             allocation.prices = positive_by_index([-y for y in multipliers[:link_count]])
         return allocation
+
+    def _flow_names(self, sender: int) -> list[Key]:
+        name = self.problem.topology.names[self.stream.operation.members[sender]]
+        return [("exchange", 0, name, *link) for link in link_names(self.problem.topology)]
 
     def _exact_program(self) -> LinearProgram:
         """The same model in fractions: algbw, then the flows sender by sender; capacities first."""

@@ -18,6 +18,7 @@ and use[e] + use[opposite of e] = bandwidth[e] replaces the first row.
 from collections.abc import Sequence, Set
 from fractions import Fraction
 
+from tightcut.formulations.collective import obstacles
 from tightcut.formulations.collective.streams import (
     Allocation,
     Branching,
@@ -37,6 +38,11 @@ MAX_VARIABLES = 400_000
 
 class CutLp:
     """Rates are in multiples of `unit`, the median bandwidth, to suit a solver's tolerances."""
+
+    @staticmethod
+    def obstacle(problem: Problem) -> str | None:
+        reason = obstacles.needs_trees(problem) or obstacles.needs_no_limits(problem)
+        return reason or obstacles.needs_any_trees(problem)
 
     def __init__(self, problem: Problem, branching: Branching = Branching.FREE) -> None:
         links = problem.topology.links

@@ -15,15 +15,16 @@ where traffic[e] is the sum of use[s, e] and exchange[g, v, e]. Components are i
 number, phase and node names; `a, b` is always the real link from a to b.
 """
 
+from collections.abc import Mapping
 from fractions import Fraction
 from typing import Any
 
 import pyomo.environ as pyo
 
+from tightcut.formulations.collective import obstacles
 from tightcut.formulations.collective.sink_flows import (
     add_sink_flows,
     equation,
-    link_names,
     net_outflow,
     stream_key,
 )
@@ -34,20 +35,36 @@ from tightcut.formulations.collective.streams import (
     exchange_streams,
     exchange_supplies,
     flow_variable_count,
+    link_names,
     positive_by_index,
     tree_streams,
 )
-from tightcut.formulations.pyomo_reading import ExactModel, ExactNumbers, require_solved
+from tightcut.formulations.collective.throughput import ThroughputModel
+from tightcut.formulations.model import require_solved
+from tightcut.formulations.reading.from_pyomo import PyomoReading
+from tightcut.formulations.recovery import exact_values
 from tightcut.instances.collective.problem import Problem
 from tightcut.instances.collective.topology import Name
+from tightcut.schedules.changed_model import Key
 
 MAX_VARIABLES = 150_000
 
 
-class FlowLp:
+class FlowLp(ThroughputModel):
+    name = "flow-lp"
+    objective_means = "algbw in GB/s"
+
+    @staticmethod
+    def obstacle(problem: Problem) -> str | None:
+        return obstacles.needs_no_limits(problem) or obstacles.needs_any_trees(problem)
+
+    @staticmethod
+    def gives_way(problem: Problem) -> bool:
+        return len(problem.operations) == 1 and not obstacles.has_trees(problem)
+
     def __init__(self, problem: Problem) -> None:
         check_model_size("flow-lp", flow_variable_count(problem), MAX_VARIABLES, "use cut-lp")
-        self.problem, self.numbers = problem, ExactNumbers()
+        self.problem = problem
         self.streams, self.exchanges = tree_streams(problem), exchange_streams(problem)
         self.model = model = pyo.ConcreteModel("flow_lp")
         model.nodes = pyo.Set(initialize=problem.topology.names)
@@ -69,7 +86,9 @@ class FlowLp:
         model.root_rate = pyo.Var(model.roots, domain=pyo.NonNegativeReals)
 
         def message(m: Any, group: int) -> Any:
-            return sum(m.root_rate[group, :]) == number(operations[group].size) * m.algbw
+            members = (topology.names[v] for v in operations[group].members)
+            total = sum(m.root_rate[group, name] for name in members)
+            return total == number(operations[group].size) * m.algbw
 
         def shard(m: Any, group: int, name: Name) -> Any:
             operation = operations[group]
@@ -108,7 +127,7 @@ class FlowLp:
     def _add_capacities(self, model: Any) -> None:
         rates = [self.numbers.as_float(link.bandwidth) for link in self.problem.topology.links]
         model.bandwidth = pyo.Param(
-            model.links, initialize=dict(zip(model.links, rates, strict=True))
+            model.links, initialize=dict(zip(model.links, rates, strict=True)), mutable=True
         )
 
         def traffic(m: Any, a: Name, b: Name) -> Any:
@@ -121,21 +140,31 @@ class FlowLp:
         model.traffic = pyo.Expression(model.links, rule=traffic)
         model.capacity = pyo.Constraint(model.links, rule=capacity)
 
+    def bandwidths(self) -> list[float]:
+        return [self.model.bandwidth[link].value for link in self.model.links]
+
     def decode(self) -> Allocation:
-        model, names = self.model, self.problem.topology.names
-        require_solved(model.algbw.value)
-        exact = ExactModel(model, self.numbers)
-        value, links = exact.values(), link_names(self.problem.topology)
-        allocation = Allocation(algbw=value[model.algbw])
+        require_solved(self.model.algbw.value)
+        if self.exact:
+            return self._allocation(self.exact.values)
+        reading = PyomoReading(self.model, self.numbers)
+        stated, floats = reading.stated, [float(x or 0) for x in reading.floats()]
+        point = exact_values(stated.program, floats)
+        allocation = self._allocation(dict(zip(stated.variables, point, strict=True)))
+        if prices := reading.prices(("capacity", *link) for link in self.model.links):
+            allocation.prices = positive_by_index(prices)
+        return allocation
+
+    def _allocation(self, value: Mapping[Key, Fraction]) -> Allocation:
+        names, links = self.problem.topology.names, link_names(self.problem.topology)
+        allocation = Allocation(algbw=value["algbw",])
         for stream in self.streams:
-            uses: list[Fraction] = [value[model.use[stream_key(stream), link]] for link in links]
-            rates = [model.root_rate[stream.group, names[v]] for v in stream.operation.members]
+            uses = [value["use", *stream_key(stream), *link] for link in links]
+            rates = [value["root_rate", stream.group, names[v]] for v in stream.operation.members]
             allocation.capacity[stream.group, stream.phase] = uses
-            allocation.root_rates[stream.group] = [value[rate] for rate in rates]
+            allocation.root_rates[stream.group] = rates
         for stream in self.exchanges:
             for i, member in enumerate(stream.operation.members):
-                flow = [value[model.exchange[stream.group, names[member], link]] for link in links]
+                flow = [value["exchange", stream.group, names[member], *link] for link in links]
                 allocation.flows[stream.group, i] = positive_by_index(flow)
-        if prices := exact.prices(model.capacity[link] for link in links):
-            allocation.prices = positive_by_index(prices)
         return allocation

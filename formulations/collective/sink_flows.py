@@ -9,12 +9,8 @@ from typing import Any
 
 import pyomo.environ as pyo
 
-from tightcut.formulations.collective.streams import Stream
+from tightcut.formulations.collective.streams import Stream, link_names
 from tightcut.instances.collective.topology import Name, Topology
-
-
-def link_names(topology: Topology) -> list[tuple[Name, Name]]:
-    return [(topology.names[link.source], topology.names[link.target]) for link in topology.links]
 
 
 def stream_key(stream: Stream) -> tuple[int, str]:

@@ -7,8 +7,15 @@ from fractions import Fraction
 from functools import cached_property
 
 from tightcut.instances.collective.problem import Collective, Operation, Phase, Problem
+from tightcut.instances.collective.topology import Name, Topology
 from tightcut.instances.errors import InputError, option
 from tightcut.schedules.collective.solution import Moat
+
+Ends = tuple[Name, Name]
+
+
+def link_names(topology: Topology) -> list[Ends]:
+    return [(topology.names[link.source], topology.names[link.target]) for link in topology.links]
 
 
 class Branching(Enum):

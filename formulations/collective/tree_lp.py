@@ -17,6 +17,7 @@ from fractions import Fraction
 from itertools import pairwise
 from typing import NamedTuple
 
+from tightcut.formulations.collective import obstacles
 from tightcut.formulations.collective.streams import check_model_size, positive_by_index
 from tightcut.instances.collective.problem import Phase, Problem
 from tightcut.instances.exact import common_scale
@@ -37,6 +38,10 @@ class Source(NamedTuple):
 
 class TreeLp:
     """Rates are in multiples of `unit`, the median bandwidth. Row e is the capacity of link e."""
+
+    @staticmethod
+    def obstacle(problem: Problem) -> str | None:
+        return obstacles.needs_any_trees(problem)
 
     def __init__(self, problem: Problem) -> None:
         links = problem.topology.links

@@ -2,64 +2,128 @@
 
 A node is fullest at a moment when some job starts, so capacity is needed only there. The jobs
 are put in one order of starts. When job j starts, each job ahead of it has either ended or is
-counted against the nodes that it uses. Time is continuous, in units of the mean duration.
+counted against the nodes that it uses. Time is continuous, in seconds since the first submission.
 """
 
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+from fractions import Fraction
 from itertools import combinations, permutations
 from typing import Any
 
 import pyomo.environ as pyo
 
 from tightcut.formulations.jobs.sequence import Step, schedule_in_order
+from tightcut.formulations.model import Model, require_solved
+from tightcut.instances.errors import InputError, option, quoted
 from tightcut.instances.jobs.problem import Objective, Problem
+from tightcut.instances.jobs.trace import MICROSECONDS, amount, simplest
 from tightcut.schedules.jobs.solution import Schedule
 
+# There is a variable for each pair of jobs on each node, and a row for each three jobs.
+MAX_JOBS, MAX_LOADS = 40, 50_000
 
-class OfflineMilp:
-    """`model` has the best schedules among those that cost at most `cutoff` ticks.
 
-    The cost is the total wait or the makespan. A known schedule's cost keeps the big-M rows tight.
-    The model's objective, times `seconds`, is the mean wait or the makespan.
-    """
+class OfflineMilp(Model):
+    """No job starts after `latest`, which rules out no best schedule."""
 
-    def __init__(self, problem: Problem, objective: Objective, cutoff: int) -> None:
-        self._problem = problem
-        unit = sum(problem.durations) / len(problem.jobs)
-        self.seconds = unit / problem.ticks_per_second
-        submit = [ticks / unit for ticks in problem.submits]
-        duration = [ticks / unit for ticks in problem.durations]
-        is_wait = objective is Objective.MEAN_WAIT
-        latest = [
-            (r + cutoff if is_wait else cutoff - p) / unit
-            for r, p in zip(problem.submits, problem.durations, strict=True)
-        ]
+    name = "milp"
+
+    @staticmethod
+    def obstacle(problem: Problem) -> str | None:
+        count = len(problem.jobs)
+        if count <= MAX_JOBS and count**2 * problem.cluster.nodes <= MAX_LOADS:
+            return None
+        return (
+            f"it takes at most {MAX_JOBS} jobs, and jobs^2 x nodes up to {MAX_LOADS:,} "
+            f"({option('first')} takes fewer jobs)"
+        )
+
+    def __init__(self, problem: Problem, objective: Objective, cutoff: int | None = None) -> None:
+        """A known schedule's total wait or makespan, `cutoff` ticks, keeps the big-M rows tight."""
+        self.problem, is_wait = problem, objective is Objective.MEAN_WAIT
+        self.objective_means = f"the {'mean wait' if is_wait else 'makespan'} in seconds"
         self.model = m = pyo.ConcreteModel("jobs")
         m.jobs = pyo.RangeSet(0, len(problem.jobs) - 1)
         m.nodes = pyo.RangeSet(0, problem.cluster.nodes - 1)
         m.pairs = pyo.Set(initialize=list(permutations(m.jobs, 2)), dimen=2)
-        m.start = pyo.Var(m.jobs, bounds=lambda _, j: (submit[j], latest[j]))
-        _add_order(m, submit, duration, latest)
+        m.id = pyo.Param(m.jobs, initialize=lambda _, j: problem.jobs[j].id, within=pyo.Any)
+
+        def seconds(ticks: Sequence[int]) -> Any:
+            exact = (Fraction(count, problem.ticks_per_second) for count in ticks)
+            values = dict(enumerate(map(self.numbers.as_float, exact)))
+            return pyo.Param(m.jobs, initialize=values, mutable=True, within=pyo.Reals)
+
+        times = list(zip(problem.submits, problem.durations, strict=True))
+        latest = [max(problem.submits) + sum(problem.durations) - p for _, p in times]
+        if cutoff is not None:
+            latest = [r + cutoff if is_wait else cutoff - p for r, p in times]
+        m.submit, m.duration = seconds(problem.submits), seconds(problem.durations)
+        m.latest = seconds(latest)
+        self._own_latest = m.latest.extract_values()
+        m.start = pyo.Var(m.jobs, bounds=lambda m, j: (m.submit[j], m.latest[j]))
+        _add_order(m)
         _add_nodes(m, problem)
         if is_wait:
-            m.cost = pyo.Objective(expr=sum(m.start[j] - submit[j] for j in m.jobs) / len(m.jobs))
+            m.cost = pyo.Objective(expr=sum(m.start[j] - m.submit[j] for j in m.jobs) / len(m.jobs))
         else:
-            work = sum(g * p for g, p in zip(problem.sizes, duration, strict=True))
-            m.makespan = pyo.Var(bounds=(work / problem.cluster.gpus, None))
+            m.makespan = pyo.Var(bounds=(0, None))
             m.ends = pyo.Constraint(
-                m.jobs, rule=lambda m, j: m.start[j] + duration[j] <= m.makespan
+                m.jobs, rule=lambda m, j: m.start[j] + m.duration[j] <= m.makespan
             )
+            work = sum(g * m.duration[j] for j, g in enumerate(problem.sizes))
+            m.all_work = pyo.Constraint(expr=work <= problem.cluster.gpus * m.makespan)
             m.cost = pyo.Objective(expr=m.makespan)
 
+    def admit_changes(self) -> None:
+        """Leave time to run all jobs in turn, after every delay that the user's rows ask for."""
+        m, stated = self.model, self.read().stated
+        if m.latest.extract_values() != self._own_latest:
+            return  # The user has set it.
+        starts = {j for j, key in enumerate(stated.variables) if key[0] == "start"}
+        delays = [
+            max(abs(Fraction(limit, a)) for a in terms.values())
+            for terms, *limits in stated.program.rows
+            for limit in limits
+            if terms and starts >= terms.keys() and limit
+        ]
+        release = max(stated.program.variables[j].lower or 0 for j in starts)
+        horizon = math.ceil(release + sum(delays) + pyo.value(sum(m.duration.values())))
+        self._own_latest = dict.fromkeys(m.jobs, horizon)
+        m.latest.store_values(self._own_latest)
+
+    def changed_problem(self) -> Problem:
+        """The problem with the times that the parameters now have."""
+        m, jobs, first = self.model, [], self.problem.jobs[0].submit
+        for j, job in enumerate(self.problem.jobs):
+            submit, duration = (self.numbers.as_exact(p[j].value) for p in (m.submit, m.duration))
+            job = job._replace(submit=amount(first + submit, "submit"))
+            jobs.append(job._replace(duration=amount(duration, "duration")))
+            if not duration or (job.submit < jobs[j - 1].submit if j else submit):
+                raise InputError(
+                    f"job {quoted(job.id)}: the model needs durations above zero, and the jobs in "
+                    "order of submission from time 0; change the trace and formulate it again"
+                )
+        return replace(self.problem, jobs=tuple(jobs))
+
     def decode(self) -> Schedule:
-        """Only the order and the nodes are read, so rounding cannot make the schedule invalid."""
-        m, steps = self.model, []
+        """The order and the nodes are read, so rounding cannot make the schedule invalid.
+
+        A changed model may hold a job back, so there its start is read too, to the microsecond.
+        """
+        m, problem, steps = self.model, self.changed_problem(), []
+        require_solved(m.start[0].value)
         for j in sorted(m.jobs, key=lambda j: sum(m.ahead[i, j].value for i in m.jobs if i != j)):
             taken = {n: round(pyo.value(m.taken[j, n])) for n in m.nodes}
-            steps.append(Step(j, {node: count for node, count in taken.items() if count}))
-        return schedule_in_order(self._problem, steps)
+            seconds = self.exact.values["start", j] if self.exact else 0
+            start = Fraction(math.ceil(seconds * MICROSECONDS), MICROSECONDS)
+            used = {node: count for node, count in taken.items() if count}
+            steps.append(Step(j, used, simplest(start * problem.ticks_per_second)))
+        return schedule_in_order(problem, steps)
 
 
-def _add_order(m: Any, submit: list[float], duration: list[float], latest: list[float]) -> None:
+def _add_order(m: Any) -> None:
     m.ahead = pyo.Var(m.pairs, domain=pyo.Binary, doc="i starts no later than j")
     m.ended = pyo.Var(m.pairs, domain=pyo.Binary, doc="i has ended when j starts")
     m.one_order = pyo.Constraint(
@@ -73,8 +137,8 @@ def _add_order(m: Any, submit: list[float], duration: list[float], latest: list[
     m.ended_is_ahead = pyo.Constraint(m.pairs, rule=lambda m, i, j: m.ended[i, j] <= m.ahead[i, j])
 
     def timing(m: Any, i: int, j: int) -> Any:
-        slack = max(0, latest[i] - submit[j]) * (1 - m.ahead[i, j])
-        return m.start[i] + duration[i] * m.ended[i, j] <= m.start[j] + slack
+        slack = (m.latest[i] - m.submit[j]) * (1 - m.ahead[i, j])
+        return m.start[i] + m.duration[i] * m.ended[i, j] <= m.start[j] + slack
 
     m.timing = pyo.Constraint(m.pairs, rule=timing)
 
@@ -90,10 +154,11 @@ def _add_nodes(m: Any, problem: Problem) -> None:
         rule=lambda m, j, n: per_node * m.fills[j, n] + sizes[j] % per_node * m.shares[j, n],
     )
     m.whole_nodes = pyo.Constraint(
-        m.jobs, rule=lambda m, j: sum(m.fills[j, :]) == sizes[j] // per_node
+        m.jobs, rule=lambda m, j: sum(m.fills[j, n] for n in m.nodes) == sizes[j] // per_node
     )
     m.odd_node = pyo.Constraint(
-        m.jobs, rule=lambda m, j: sum(m.shares[j, :]) == int(sizes[j] % per_node > 0)
+        m.jobs,
+        rule=lambda m, j: sum(m.shares[j, n] for n in m.nodes) == int(sizes[j] % per_node > 0),
     )
 
     def running(i: int, j: int) -> Any:
@@ -107,7 +172,7 @@ def _add_nodes(m: Any, problem: Problem) -> None:
 
     def fits_in_all(m: Any, j: int) -> Any:
         others = sum(sizes[i] * running(i, j) for i in m.jobs if i != j)
-        return sum(m.taken[j, :]) + others <= problem.cluster.gpus
+        return sum(m.taken[j, n] for n in m.nodes) + others <= problem.cluster.gpus
 
     m.holds = pyo.Constraint(m.pairs, m.nodes, rule=holds)
     m.fits = pyo.Constraint(m.jobs, m.nodes, rule=fits)

@@ -7,16 +7,15 @@ from fractions import Fraction
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
+from tightcut.certificates.changed_model import Readings
 from tightcut.certificates.collective.cut import crossing, leaving_links
+from tightcut.certificates.collective.readings import readings
 from tightcut.instances.collective.topology import Name
-from tightcut.instances.errors import InputError
-from tightcut.instances.files import FilePath, write_whole
 from tightcut.reports.answer import as_json
 from tightcut.reports.collective.fabric_text import bottleneck_keys
 from tightcut.reports.collective.metrics import Metrics
 from tightcut.reports.collective.summary import summarise
 from tightcut.schedules.collective import named
-from tightcut.schedules.status import Status
 
 if TYPE_CHECKING:
     from tightcut.solvers.collective.baselines.ring_figures import RingFigures
@@ -71,16 +70,15 @@ class Result(Metrics):
             return None
         return {named.link_ends(self.topology, link): y for link, y in prices.items()}
 
-    def save(self, path: FilePath) -> None:
-        """Write the solution file, whole or not at all. A name ending in .gz is compressed."""
+    def readings(self) -> Readings:
+        return readings(self.solution, self.verdict)
+
+    def _encoded(self) -> bytes:
         from tightcut.schedules.collective.file import encode_solution
 
-        if self.status is Status.UNKNOWN:
-            raise InputError(f"{path}: there is no schedule to save")
-        write_whole(path, encode_solution(self.solution, as_json(self.verdict.figures)))
+        return encode_solution(self.solution, as_json(self.verdict.figures))
 
-    def summary(self) -> str:
-        """What `tightcut solve` prints."""
+    def _own_summary(self) -> str:
         return summarise(self, self._rings)
 
     def to_dict(self) -> dict[str, Any]:

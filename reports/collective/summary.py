@@ -62,11 +62,21 @@ def _rates(result: Metrics) -> _Rows:
             yield "bound", f"{rate(value)}, proved {proof}"
     if result.gap and result.method == "simulation":
         yield "gap", f"{percent(result.gap)} of the bound, given up for a shorter simulated time"
+    elif result.gap and solution.pace:
+        yield (
+            "gap",
+            f"{percent(result.gap)} of the bound; your model holds the schedule to this pace",
+        )
     elif result.gap:
         yield "gap", f"{percent(result.gap)} of the bound; the optimum lies in between"
     if effort.solver_bound and result.status is not Status.OPTIMAL:
         yield "unproved", f"the solver's own bound is {decimal(effort.solver_bound)} GB/s"
-    if solution.stop is not Stop.FINISHED and result.status is not Status.OPTIMAL:
+    is_settled = result.model is not None and result.model.status is Status.INFEASIBLE
+    if (
+        solution.stop is not Stop.FINISHED
+        and result.status is not Status.OPTIMAL
+        and not is_settled
+    ):
         yield "stopped", why_stopped(solution)
 
 

@@ -7,15 +7,16 @@ from dataclasses import dataclass, field
 from fractions import Fraction
 from typing import TYPE_CHECKING, Any, ClassVar
 
+from tightcut.certificates.changed_model import Readings
+from tightcut.certificates.gnn.readings import readings
 from tightcut.certificates.gnn.verdict import Verdict
-from tightcut.instances.errors import InputError, option
-from tightcut.instances.files import FilePath, write_whole
+from tightcut.instances.errors import option
 from tightcut.reports.checked import Checked
 from tightcut.reports.text import counted, decimal, first_few, labelled, percent, plain
 from tightcut.schedules.gnn.file import KIND, encode_solution
 from tightcut.schedules.gnn.named import Certificate, Edge, name_certificate
 from tightcut.schedules.gnn.solution import Solution
-from tightcut.schedules.status import Status
+from tightcut.schedules.status import Status, Stop
 
 if TYPE_CHECKING:
     import networkx as nx
@@ -38,6 +39,7 @@ class Result(Checked[Solution, Verdict]):
     """What `partition`, `place`, `check` and `verify` return. The figures come from the checker."""
 
     kind: ClassVar[str] = KIND
+    _nothing: ClassVar[str] = "no partition"
     findings: Findings = field(default_factory=Findings)
 
     def __repr__(self) -> str:
@@ -132,11 +134,12 @@ class Result(Checked[Solution, Verdict]):
         graph.add_weighted_edges_from((ids[u], ids[v], weight) for u, v, weight in edges)
         return graph
 
-    def save(self, path: FilePath) -> None:
-        if self.status is Status.UNKNOWN:
-            raise InputError(f"{path}: there is no partition to save")
+    def readings(self) -> Readings:
+        return readings(self.solution, self.verdict)
+
+    def _encoded(self) -> bytes:
         figures = {name: _as_text(figure) for name, figure in self.verdict.figures.items()}
-        write_whole(path, encode_solution(self.solution, figures))
+        return encode_solution(self.solution, figures)
 
     def to_dict(self) -> dict[str, Any]:
         problem, findings = self.solution.problem, self.findings
@@ -159,7 +162,7 @@ class Result(Checked[Solution, Verdict]):
         }
         return self._with_shared_keys(figures)
 
-    def summary(self) -> str:
+    def _own_summary(self) -> str:
         problem = self.solution.problem
         size = f"{counted(len(problem.ids), 'vertex', 'vertices')} and "
         size += f"{counted(len(problem.tails), 'edge')} in {counted(self.part_count, 'part')}"
@@ -170,7 +173,7 @@ class Result(Checked[Solution, Verdict]):
         if self.verdict.obstacle:
             remedy = f"raise {option('imbalance')} or lower {option('parts')}"
             rows.append(("cause", f"{self.verdict.obstacle}; {remedy}"))
-        if self.status is Status.UNKNOWN:
+        if self.status is Status.UNKNOWN and self.stop is not Stop.INFEASIBLE:
             remedy = f"raise {option('imbalance')} or {option('time_limit')}"
             rows.append(("cause", f"no partition was found in time; {remedy}"))
         rows += self._cut_rows() + self._shuffle_rows()

@@ -7,8 +7,9 @@ from functools import cached_property
 from itertools import accumulate
 from typing import Any, ClassVar
 
+from tightcut.certificates.changed_model import Readings
+from tightcut.certificates.jobs.readings import readings
 from tightcut.certificates.jobs.verdict import Verdict
-from tightcut.instances.files import FilePath, write_whole
 from tightcut.instances.jobs.problem import Objective
 from tightcut.instances.jobs.trace import Seconds
 from tightcut.reports.answer import as_json
@@ -97,10 +98,13 @@ class Result(Checked[Solution, Verdict]):
         """The evidence for the bounds."""
         return name_certificate(self.solution.certificate, self.solution.problem)
 
-    def save(self, path: FilePath) -> None:
-        write_whole(path, encode_solution(self.solution, as_json(self.verdict.figures)))
+    def readings(self) -> Readings:
+        return readings(self.solution, self.verdict)
 
-    def summary(self) -> str:
+    def _encoded(self) -> bytes:
+        return encode_solution(self.solution, as_json(self.verdict.figures))
+
+    def _own_summary(self) -> str:
         problem = self.solution.problem
         tails = (self.p95_wait, self.p99_wait, self.max_wait)
         # A plain simulation seeks no bound on the wait, so a gap of 100% would say nothing.

@@ -5,8 +5,9 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
+from tightcut.certificates.changed_model import Readings
+from tightcut.certificates.wafer.readings import readings
 from tightcut.certificates.wafer.verdict import Verdict, WaferVerdict
-from tightcut.instances.errors import InputError
 from tightcut.instances.files import FilePath, write_whole
 from tightcut.reports.checked import Checked
 from tightcut.reports.text import counted, labelled
@@ -17,6 +18,8 @@ from tightcut.schedules.wafer import named
 from tightcut.schedules.wafer.file import KIND, encode_solution
 from tightcut.schedules.wafer.solution import Goal, Solution, WaferSolution
 
+_NOTHING = "neither a routing nor a proof"
+
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Result(Checked[Solution, Verdict]):
@@ -26,6 +29,7 @@ class Result(Checked[Solution, Verdict]):
     """
 
     kind: ClassVar[str] = KIND
+    _nothing: ClassVar[str] = _NOTHING
 
     def __repr__(self) -> str:
         return f"<Result: {self.solution.problem.switch}, {self.goal}, {self.status}>"
@@ -98,10 +102,13 @@ class Result(Checked[Solution, Verdict]):
         """Write the configuration table as CSV."""
         write_whole(path, settings_csv(self.settings()))
 
-    def save(self, path: FilePath) -> None:
-        _save(self, self.solution, path)
+    def readings(self) -> Readings:
+        return readings(self.solution, self.verdict)
 
-    def summary(self) -> str:
+    def _encoded(self) -> bytes:
+        return _encoded(self, self.solution)
+
+    def _own_summary(self) -> str:
         return summarise(self.solution, self.verdict)
 
     def to_dict(self) -> dict[str, Any]:
@@ -116,6 +123,7 @@ class WaferResult(Checked[WaferSolution, WaferVerdict]):
     """A routing of each switch of a two-level wafer, checked from NPU to NPU."""
 
     kind: ClassVar[str] = KIND
+    _nothing: ClassVar[str] = _NOTHING
 
     def __repr__(self) -> str:
         return f"<WaferResult: {self.solution.wafer.npus} NPUs, {self.status}>"
@@ -149,10 +157,10 @@ class WaferResult(Checked[WaferSolution, WaferVerdict]):
     def save_table(self, path: FilePath) -> None:
         write_whole(path, settings_csv(self.settings()))
 
-    def save(self, path: FilePath) -> None:
-        _save(self, self.solution, path)
+    def _encoded(self) -> bytes:
+        return _encoded(self, self.solution)
 
-    def summary(self) -> str:
+    def _own_summary(self) -> str:
         wafer, switches = self.solution.wafer, self.switches
         meaning = {
             Status.FEASIBLE: "every NPU gets the sum of its flow's inputs",
@@ -177,9 +185,7 @@ class WaferResult(Checked[WaferSolution, WaferVerdict]):
         return self._with_shared_keys(own)
 
 
-def _save(answer: Result | WaferResult, solution: Solution | WaferSolution, path: FilePath) -> None:
-    if answer.status is Status.UNKNOWN:
-        raise InputError(f"{path}: there is neither a routing nor a proof to save")
+def _encoded(answer: Result | WaferResult, solution: Solution | WaferSolution) -> bytes:
     keys = answer.to_dict()
     figures = {name: keys[name] for name in ("status", "value", "bound")}
-    write_whole(path, encode_solution(solution, figures))
+    return encode_solution(solution, figures)

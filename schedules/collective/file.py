@@ -11,6 +11,7 @@ from tightcut.instances.collective.readers.graphs.node_link import from_node_lin
 from tightcut.instances.collective.readers.groups import group_from_json, operation_to_json
 from tightcut.instances.collective.topology import Name, Topology
 from tightcut.instances.errors import located
+from tightcut.instances.exact import positive
 from tightcut.instances.files import parse_json
 from tightcut.schedules.collective.certificate_file import (
     NodeIndex,
@@ -59,6 +60,7 @@ class _File(msgspec.Struct):
     max_height: int | None = None
     max_peers: int | None = None
     chunks: Annotated[int, msgspec.Meta(ge=1, le=MAX_CHUNKS)] | None = None
+    pace: StoredExact | None = None
     assumptions: list[str] = []
     method: str = ""
     stop: Stop = Stop.FINISHED
@@ -83,6 +85,7 @@ def encode_solution(solution: Solution, claims: Claims) -> bytes:
         "method": solution.method,
         "stop": solution.stop,
         **({"chunks": solution.chunks} if solution.chunks else {}),
+        **({"pace": str(solution.pace)} if solution.pace else {}),
         "assumptions": problem.topology.assumptions,
         "certificate": store_certificate(solution.certificate, problem.topology),
         # A proof tree numbers its variables and rows by the order of the links.
@@ -133,9 +136,11 @@ def decode_solution(text: str) -> tuple[Solution, Claims]:
         "height_bound": file.height_bound,
     }
     certificate = restore_certificate(file.certificate, topology, index)
-    held = None if file.status == Status.INFEASIBLE and not file.routes else schedule
+    has_none = file.status in (Status.INFEASIBLE, Status.UNKNOWN) and not file.routes
+    held = None if has_none else schedule
+    pace = None if file.pace is None else positive(file.pace, "pace")
     solution = Solution(
-        _problem(file, topology), held, certificate, file.method, file.stop, file.chunks
+        _problem(file, topology), held, certificate, file.method, file.stop, file.chunks, pace
     )
     return solution, {key: value for key, value in claims.items() if value is not None}
 

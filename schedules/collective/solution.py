@@ -72,7 +72,8 @@ class Certificate:
 class Solution:
     """What a solver hands to the checker. `schedule` is absent if it found none.
 
-    `chunks` is the depth of pipelining, where that was chosen for a message size.
+    `chunks` is the depth of pipelining, where that was chosen for a message size. `pace` is an
+    algbw that the schedule is held to, below what the links allow, because a changed model says so.
     """
 
     problem: Problem
@@ -81,3 +82,4 @@ class Solution:
     method: str = ""
     stop: Stop = Stop.FINISHED
     chunks: int | None = None
+    pace: Fraction | None = None

@@ -30,6 +30,10 @@ class SolverFailedError(TightcutError):
     """A solver ended with neither an answer nor a proof that there is none."""
 
 
+class UnboundedError(TightcutError):
+    """The objective of a linear program can be made as low as one likes."""
+
+
 class WarmLp:
     """The continuous relaxation of `program`. Each solve starts from the basis of the last."""
 
@@ -68,6 +72,8 @@ class WarmLp:
             if status in (_STATUS.kOptimal, _STATUS.kInfeasible):
                 return bool(status == _STATUS.kOptimal)
             self.highs.clearSolver()  # A bad basis is the usual cause.
+        if status == _STATUS.kUnbounded:
+            raise UnboundedError("the linear program is unbounded")
         raise SolverFailedError(f"HiGHS stopped with '{self.highs.modelStatusToString(status)}'")
 
     def values(self) -> Floats:

@@ -4,10 +4,11 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
+from tightcut.formulations.model import is_cvxpy
 from tightcut.instances.errors import InputError
 from tightcut.instances.files import FilePath, check_writable, write_whole
+from tightcut.schedules.changed_model import MAXIMISE, ChangedModel
 from tightcut.schedules.linear_program import LinearProgram
-from tightcut.solvers.backends.modellers import is_cvxpy
 
 
 def check_model_path(path: FilePath) -> None:
@@ -16,19 +17,29 @@ def check_model_path(path: FilePath) -> None:
     check_writable(path)
 
 
-def write_model(model: Any, path: FilePath) -> None:
-    """Write a Pyomo model, a CVXPY problem or a `LinearProgram`, as the suffix of `path` says."""
+def write_model(model: Any, path: FilePath, objective_means: str = "") -> None:
+    """Write a Pyomo model, a CVXPY problem or a `LinearProgram`, as the suffix of `path` says.
+
+    A comment at the top says what the objective stands for, and how it is scaled.
+    """
     check_model_path(path)
+    notes = [f"The objective is {objective_means}."] if objective_means else []
     with tempfile.TemporaryDirectory() as folder:
         draft = Path(folder, f"model{Path(path).suffix.lower()}")
-        if isinstance(model, LinearProgram) or is_cvxpy(model):
-            _write_program(_from_cvxpy(model) if is_cvxpy(model) else model, draft)
+        if is_cvxpy(model):
+            stated = _linear_form(model)
+            notes += _scaling_notes(stated)
+            _write_program(stated.program, draft)
+        elif isinstance(model, LinearProgram):
+            _write_program(model, draft)
         else:
             try:
                 model.write(str(draft), io_options={"symbolic_solver_labels": True})
             except (RuntimeError, ValueError):  # Node names that the format cannot tell apart.
                 model.write(str(draft))
-        write_whole(path, draft.read_bytes())
+        mark = "\\" if draft.suffix == ".lp" else "*"
+        heading = "".join(f"{mark} {note}\n" for note in notes)
+        write_whole(path, heading.encode() + draft.read_bytes())
 
 
 def _write_program(program: LinearProgram, path: Path) -> None:
@@ -45,28 +56,16 @@ def _write_program(program: LinearProgram, path: Path) -> None:
         raise InputError("HiGHS could not write the model")
 
 
-def _from_cvxpy(problem: Any) -> LinearProgram:
-    """The problem in CVXPY's standard form: minimise c.x with A x = b and G x <= h."""
-    import cvxpy as cp
+def _linear_form(problem: Any) -> ChangedModel:
+    from tightcut.formulations.reading.from_cvxpy import CvxpyReading
+    from tightcut.formulations.reading.numbers import ExactNumbers
 
-    try:
-        data, _, _ = problem.get_problem_data(cp.SCIPY)
-    except cp.SolverError:
-        raise InputError("only a linear model can be written as LP or MPS") from None
+    reading = CvxpyReading(problem, ExactNumbers())
+    if reading.left_out:
+        raise InputError("only a linear model can be written as LP or MPS")
+    return reading.stated
 
-    def bound(key: str, index: int) -> Any:
-        return None if data.get(key) is None or abs(data[key][index]) > 1e30 else data[key][index]
 
-    program, binary = LinearProgram(), set(data["bool_vars_idx"])
-    integer = binary | set(data["int_vars_idx"])
-    for j, cost in enumerate(data["c"]):
-        limits = (0, 1) if j in binary else (bound("lower_bounds", j), bound("upper_bounds", j))
-        program.add_variable(*limits, cost=cost, integer=j in integer)
-    for matrix_key, side_key in (("A", "b"), ("G", "h")):
-        if data[matrix_key] is not None:
-            matrix = data[matrix_key].tocsr()
-            for i, side in enumerate(data[side_key]):
-                entries = slice(matrix.indptr[i], matrix.indptr[i + 1])
-                terms = dict(zip(matrix.indices[entries], matrix.data[entries], strict=True))
-                program.add_row(terms, lower=side if matrix_key == "A" else None, upper=side)
-    return program
+def _scaling_notes(stated: ChangedModel) -> list[str]:
+    notes = [f"Its constant term, {stated.offset}, is left out."] if stated.offset else []
+    return notes + ["It is written negated, to be minimised."] * (stated.sense == MAXIMISE)

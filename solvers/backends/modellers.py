@@ -10,6 +10,7 @@ from subprocess import TimeoutExpired
 from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
 
+from tightcut.formulations.model import is_cvxpy
 from tightcut.instances.errors import InputError, option, quoted
 from tightcut.schedules.status import Stop
 from tightcut.solvers.backends.solver_options import Options, parse_solver, solver_spelling
@@ -47,10 +48,6 @@ class _Report(NamedTuple):
     seconds: float | None = None
     nodes: float | None = None
     iterations: float | None = None
-
-
-def is_cvxpy(model: Any) -> bool:
-    return type(model).__module__.startswith("cvxpy")
 
 
 def solve_model(

@@ -5,13 +5,19 @@ starts without loading a solver.
 """
 
 import logging
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import partial
 
 from tightcut.certificates.collective.counting import counting_size
+from tightcut.formulations.collective.obstacles import (
+    has_trees,
+    needs_no_limits,
+    needs_one_tree_collective,
+)
 from tightcut.formulations.collective.streams import ModelTooLargeError
+from tightcut.formulations.index import load
 from tightcut.instances.collective.problem import Collective, Problem
 from tightcut.instances.errors import InputError, option
 from tightcut.solvers.clock import Clock
@@ -88,7 +94,7 @@ def tighten_bound(search: Search) -> None:
     elif not _cut_is_tight(search.problem):
         from tightcut.solvers.collective.lp import generation
 
-        if _has_trees(search.problem):
+        if has_trees(search.problem):
             with suppress(ModelTooLargeError):
                 generation.add_cut_lp_bound(search, search.clock)
         else:  # Column generation proves the bound only by finding routes, which are not wanted.
@@ -123,10 +129,6 @@ def _tighten_within_limits(search: Search) -> None:
         search.add_bounds_of(relaxed)
 
 
-def _has_trees(problem: Problem) -> bool:
-    return any(operation.collective.phases for operation in problem.operations)
-
-
 def _cut_is_tight(problem: Problem) -> bool:
     one_phase = len(problem.operations) == 1 == len(problem.operations[0].collective.phases)
     return one_phase and not combinatorial.has_overdrawn_switches(problem)
@@ -149,9 +151,9 @@ def _by_default(search: Search) -> None:
         search.offer(combinatorial.schedule_by_peeling(problem, search.clock), PEELING)
         if problem.trees_per_root:
             _close_counting_gap(search)
-    elif not _needs_one_tree_collective(problem):
+    elif not needs_one_tree_collective(problem):
         _by_best_split(search)
-    elif _has_trees(problem):
+    elif has_trees(problem):
         _by_cut_lp(search)
     else:
         _by_column_generation(search)
@@ -211,45 +213,31 @@ def _by_column_generation(search: Search) -> None:
         tighten_bound(search)
 
 
-def _needs_one_tree_collective(problem: Problem) -> str | None:
-    is_one = len(problem.operations) == 1 and _has_trees(problem)
-    return None if is_one else "it handles one collective that is made of trees"
+def _needs_one_tree_collective_without_limits(problem: Problem) -> str | None:
+    return needs_one_tree_collective(problem) or needs_no_limits(problem)
 
 
-def _needs_trees(problem: Problem) -> str | None:
-    return None if _has_trees(problem) else "an all-to-all has no trees to find cuts for"
-
-
-def _needs_no_limits(problem: Problem) -> str | None:
-    return "it knows nothing of height or peers" if problem.has_limits else None
-
-
-def _needs_any_trees(problem: Problem) -> str | None:
-    return "a linear program cannot count trees" if problem.trees_per_root else None
+def _obstacle_to(place: str) -> Callable[[Problem], str | None]:
+    """What a model says of a problem. It is imported only when asked."""
+    return lambda problem: load(f"formulations.collective.{place}").obstacle(problem)
 
 
 METHODS: dict[str, Method[Search]] = {
     MethodName.AUTO: Method(_by_default),
-    MethodName.POLYNOMIAL: Method(
-        _by_forestcoll, lambda p: _needs_one_tree_collective(p) or _needs_no_limits(p)
-    ),
+    MethodName.POLYNOMIAL: Method(_by_forestcoll, _needs_one_tree_collective_without_limits),
     MethodName.FLOW_LP: Method(
         partial(_by_whole_model, MethodName.FLOW_LP),
-        lambda p: _needs_no_limits(p) or _needs_any_trees(p),
+        _obstacle_to("flow_lp:FlowLp"),
         takes_solver=True,
         writes_model=True,
     ),
-    MethodName.CUT_LP: Method(
-        _by_cut_lp,
-        lambda p: _needs_trees(p) or _needs_no_limits(p) or _needs_any_trees(p),
-        writes_model=True,
-    ),
+    MethodName.CUT_LP: Method(_by_cut_lp, _obstacle_to("cut_lp:CutLp"), writes_model=True),
     MethodName.COLUMN_GENERATION: Method(
-        _by_column_generation, _needs_any_trees, writes_model=True
+        _by_column_generation, _obstacle_to("tree_lp:TreeLp"), writes_model=True
     ),
     MethodName.MILP: Method(
         partial(_by_whole_model, MethodName.MILP),
-        lambda p: _needs_one_tree_collective(p) or _needs_no_limits(p),
+        _obstacle_to("tree_milp:TreeMilp"),
         takes_solver=True,
         writes_model=True,
     ),

@@ -11,6 +11,7 @@ import numpy as np
 from tightcut.certificates.gnn.programs import (
     MAX_PROGRAM_VARIABLES,
     obstacle_to_balance,
+    oversized_program,
     packing_program,
     weight_classes,
 )
@@ -22,7 +23,6 @@ from tightcut.schedules.gnn.solution import Certificate
 from tightcut.schedules.status import Stop
 from tightcut.solvers.backends.model_files import write_model
 from tightcut.solvers.backends.modellers import model_size, solve_model
-from tightcut.solvers.gnn.bounds.proving import oversized_program
 from tightcut.solvers.gnn.partitioning.annealing import MOST_STARTS, anneal
 from tightcut.solvers.gnn.partitioning.balancing import enforce_balance, from_packing
 from tightcut.solvers.gnn.partitioning.multilevel import multilevel_partition
@@ -48,7 +48,7 @@ def find_partition(search: PartitionSearch) -> None:
         _decide_balance(search)
 
 
-def build_milp(search: PartitionSearch) -> "SplittingMilp":
+def _build_milp(search: PartitionSearch) -> "SplittingMilp":
     from tightcut.formulations.gnn.splitting_milp import SplittingMilp
 
     search.clock.report("building the model")
@@ -56,7 +56,7 @@ def build_milp(search: PartitionSearch) -> "SplittingMilp":
         return SplittingMilp(search.problem)
 
 
-def solve_milp(search: PartitionSearch, milp: "SplittingMilp") -> None:
+def _solve_milp(search: PartitionSearch, milp: "SplittingMilp") -> None:
     """The solver gets half of the time; the proof needs the rest."""
     effort, solver, clock = search.effort, search.options.solver, search.clock.budget().share(0.5)
     effort.variables, effort.constraints = model_size(milp.model)
@@ -103,11 +103,11 @@ def _at_random(search: PartitionSearch) -> None:
 
 def _by_milp(search: PartitionSearch) -> None:
     """If the solver does not finish, the default method tries to do better."""
-    milp = build_milp(search)
+    milp = _build_milp(search)
     if search.options.model_path:
-        write_model(milp.model, search.options.model_path)
+        write_model(milp.model, search.options.model_path, milp.objective_means)
     if _may_balance(search):
-        solve_milp(search, milp)
+        _solve_milp(search, milp)
         if search.best is None or search.stop is not Stop.FINISHED:
             _by_multistart("metis", MethodName.AUTO, search)
 

@@ -5,7 +5,6 @@ from functools import partial
 
 from tightcut.certificates.jobs.capacity import makespan_bound
 from tightcut.certificates.jobs.states import StateSpace, is_small
-from tightcut.instances.errors import option
 from tightcut.instances.jobs.problem import Objective, Problem
 from tightcut.schedules.jobs.solution import Certificate, Schedule, StateProof
 from tightcut.schedules.status import Stop
@@ -19,8 +18,6 @@ from tightcut.solvers.jobs.search import MethodName, ScheduleOptions, ScheduleSe
 from tightcut.solvers.jobs.state_search import BranchAndBound, beam_search
 from tightcut.solvers.search import PROOF_SEARCH, Method
 
-# The MILP has a variable for each pair of jobs on each node, and a row for each three jobs.
-MAX_MILP_JOBS, MAX_MILP_LOADS = 40, 50_000
 MAX_JOBS_TO_PROVE = 12  # In a comparison of policies, whose proof should take seconds.
 _BEAM_WIDTHS = (16, 128)  # The narrow beam is quick, and its schedule prunes the wide one.
 
@@ -53,11 +50,9 @@ def _by_milp(search: ScheduleSearch) -> None:
         milp = OfflineMilp(search.problem, options.objective, search.cutoff)
         effort.variables, effort.constraints = model_size(milp.model)
         if options.model_path is not None:
-            write_model(milp.model, options.model_path)
+            write_model(milp.model, options.model_path, milp.objective_means)
     clock.report("solving the MILP")
-    outcome = solve_model(
-        milp.model, options.solver, clock.share(0.5), effort, lambda value: value * milp.seconds
-    )
+    outcome = solve_model(milp.model, options.solver, clock.share(0.5), effort)
     if outcome.has_solution:
         effort.decoded = milp.decode()
         search.offer(effort.decoded, MethodName.MILP, wins_ties=True)
@@ -65,13 +60,9 @@ def _by_milp(search: ScheduleSearch) -> None:
 
 
 def _oversized_milp(problem: Problem) -> str | None:
-    count = len(problem.jobs)
-    if count <= MAX_MILP_JOBS and count**2 * problem.cluster.nodes <= MAX_MILP_LOADS:
-        return None
-    return (
-        f"it takes at most {MAX_MILP_JOBS} jobs, and jobs^2 x nodes up to {MAX_MILP_LOADS:,} "
-        f"({option('first')} takes fewer jobs)"
-    )
+    from tightcut.formulations.jobs.milp import OfflineMilp
+
+    return OfflineMilp.obstacle(problem)
 
 
 METHODS: dict[str, Method[ScheduleSearch]] = {

@@ -6,6 +6,7 @@ from enum import StrEnum
 from tightcut.instances.jobs.problem import Objective, Problem
 from tightcut.schedules.jobs.solution import Certificate, Prices, Schedule, Solution, StateProof
 from tightcut.solvers.clock import Clock
+from tightcut.solvers.effort import Effort
 from tightcut.solvers.search import Options, Search
 
 
@@ -24,8 +25,10 @@ class ScheduleSearch(Search[Problem, Schedule]):
 
     options: ScheduleOptions
 
-    def __init__(self, problem: Problem, clock: Clock, options: ScheduleOptions) -> None:
-        super().__init__(problem, clock, options)
+    def __init__(
+        self, problem: Problem, clock: Clock, options: ScheduleOptions, effort: Effort | None = None
+    ) -> None:
+        super().__init__(problem, clock, options, effort)
         self._certificate = Certificate()
 
     def cost_of(self, candidate: Schedule) -> int:

@@ -7,6 +7,7 @@ from typing import Any
 
 from tightcut.certificates.wafer.clauses import Formula, TooLargeError, formula_of, resources
 from tightcut.formulations.wafer.plan import PhasePlan, RoutingPlan, decode_assignment
+from tightcut.instances.errors import InputError, option
 from tightcut.instances.wafer.switch import Switch
 from tightcut.schedules.status import Stop
 from tightcut.schedules.wafer.solution import Claim, Goal, Refutation
@@ -113,17 +114,20 @@ def _solve(
 
 def by_milp(search: PhaseSearch, claim: Claim, clock: Clock) -> Decision:
     """A solver's "infeasible" is no proof, so SAT then supplies one."""
-    from tightcut.formulations.wafer.link_milp import LinkMilp
+    from tightcut.formulations.wafer.link_milp import LinkMilp, OnePhase
 
     search.hardest_method, effort, options = MethodName.MILP, search.effort, search.options
     if not (flows := [search.flows[number] for number in claim.flows]):
         return RoutingPlan([PhasePlan((), [], [])])
     switch, rounds = resources(search.problem.switch, search.goal, claim)
+    if reason := LinkMilp.obstacle(stated := OnePhase(switch, flows, rounds, may_change=False)):
+        instead = option("method", MethodName.AUTO)
+        raise InputError(f"the milp does not apply: {reason}; use {instead}")
     with effort.timing("build"):
-        milp = LinkMilp(switch, flows, rounds)
+        milp = LinkMilp(stated)
     effort.variables, effort.constraints = model_size(milp.model)
     if options.model_path:
-        write_model(milp.model, options.model_path)
+        write_model(milp.model, options.model_path, milp.objective_means)
     clock.report(f"solving the model with {options.solver}")
     stop, has_solution, _ = solve_model(milp.model, options.solver, clock, effort, lambda _: None)
     if has_solution:

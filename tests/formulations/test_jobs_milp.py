@@ -23,7 +23,7 @@ def test_it_decodes_to_a_best_schedule_whatever_the_cutoff(seed, objective):
     for cutoff in (least_cutoff, least_cutoff + 100):
         milp = OfflineMilp(problem, objective, cutoff)
         assert solve_model(milp.model, "highs", Clock()).has_solution
-        assert pyo.value(milp.model.cost) * milp.seconds == pytest.approx(float(best), abs=1e-3)
+        assert pyo.value(milp.model.cost) == pytest.approx(float(best), abs=1e-3)
         check_schedule(problem, schedule := milp.decode())
         metrics = measure(problem, schedule)
         assert (metrics.mean_wait if is_wait else metrics.makespan) == best

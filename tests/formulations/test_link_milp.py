@@ -5,7 +5,7 @@ import random
 import pytest
 
 from tightcut.certificates.wafer.wiring import check_settings
-from tightcut.formulations.wafer.link_milp import LinkMilp
+from tightcut.formulations.wafer.link_milp import LinkMilp, OnePhase
 from tightcut.instances.wafer.loading import load_problem
 from tightcut.schedules.wafer.settings import settings_for
 from tightcut.solvers.backends.modellers import solve_model
@@ -18,7 +18,7 @@ def is_routed(instance, rounds=1):
     """Whether the model has a solution. Each round of that must deliver its flows' sums."""
     problem = load_problem(instance)
     switch, flows = problem.switch, problem.phases[0].flows
-    milp = LinkMilp(switch, flows, rounds)
+    milp = LinkMilp(OnePhase(switch, flows, rounds, may_change=False))
     outcome = solve_model(milp.model, "highs", Clock())
     if not outcome.has_solution:
         assert outcome.stop == "infeasible"

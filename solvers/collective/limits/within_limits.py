@@ -93,7 +93,7 @@ def generate(search: Search, peers: Flags | None, clock: Clock) -> None:
     height = problem.max_height or len(problem.topology.ranks)
     generation = LimitedGeneration(model, height, peers)
     search.offer(generation.reach(search.bound, clock), MethodName.COLUMN_GENERATION)
-    record_model(search, model.program)
+    record_model(search, model)
     _add_proof(search, generation.proof)
 
 

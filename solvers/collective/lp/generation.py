@@ -6,7 +6,6 @@ from fractions import Fraction
 from tightcut.formulations.collective.cut_lp import CutLp
 from tightcut.formulations.collective.streams import Allocation, Branching, ModelTooLargeError
 from tightcut.formulations.collective.tree_lp import TreeLp
-from tightcut.schedules.linear_program import LinearProgram
 from tightcut.schedules.status import Stop
 from tightcut.solvers.backends.model_files import write_model
 from tightcut.solvers.clock import Clock
@@ -23,7 +22,7 @@ def add_cut_lp_bound(
     with search.effort.timing("build"):
         model = CutLp(search.problem.with_any_trees)
     allocation = CuttingPlanes(model).solve(clock, known)
-    record_model(search, model.program)
+    record_model(search, model)
     search.add_prices(allocation.prices, allocation.moats)
     return None if known and allocation.algbw * model.unit <= known else allocation
 
@@ -43,7 +42,7 @@ def by_column_generation(search: Search, clock: Clock | None = None) -> None:
     if search.best is not None:
         generation.add_schedule(search.best)
     schedule, certificate, search.stop = generation.solve(clock or search.clock)
-    record_model(search, model.program)
+    record_model(search, model)
     search.offer(schedule, MethodName.COLUMN_GENERATION)
     search.add_prices(certificate.prices)
     search.add_cut(certificate.cut)
@@ -64,12 +63,14 @@ def close_branching_gap(search: Search) -> None:
             search.stop = Stop.FINISHED
 
 
-def record_model(search: Search, program: LinearProgram) -> None:
+def record_model(search: Search, model: CutLp | TreeLp) -> None:
     """Note the size of the search's first model, and write it if that was asked for."""
     if search.effort.variables is None:
+        program = model.program
         search.effort.variables, search.effort.constraints = (
             len(program.variables),
             len(program.rows),
         )
         if search.options.model_path:
-            write_model(program, search.options.model_path)
+            meaning = f"minus algbw, in units of {model.unit} GB/s"
+            write_model(program, search.options.model_path, meaning)

@@ -1,18 +1,19 @@
 """The methods that hand a whole Pyomo or CVXPY model to any solver."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from fractions import Fraction
-from typing import Any, Protocol
 
 from tightcut.certificates.collective.counting import (
     MAX_COUNTING_VARIABLES,
     counting_program,
     counting_size,
 )
-from tightcut.certificates.collective.schedule import tree_unit
 from tightcut.formulations.collective.streams import Allocation
-from tightcut.instances.collective.problem import Collective, Problem
+from tightcut.formulations.collective.throughput import ThroughputModel
+from tightcut.formulations.index import find_model
+from tightcut.instances.collective.problem import Problem
 from tightcut.schedules.collective.solution import CountingProof
+from tightcut.schedules.envelope import Kind
 from tightcut.schedules.status import Stop
 from tightcut.solvers.backends.model_files import write_model
 from tightcut.solvers.backends.modellers import model_size, solve_model
@@ -20,55 +21,37 @@ from tightcut.solvers.backends.proof_search import prove
 from tightcut.solvers.clock import Clock
 from tightcut.solvers.collective.packing.allocations import realise
 from tightcut.solvers.collective.search import MethodName, Search
+from tightcut.solvers.search import PROOF_SEARCH
 
 
-class Formulated(Protocol):
-    model: Any
-
-    def decode(self) -> Allocation: ...
-
-
-def build_model(search: Search, method: MethodName) -> Formulated:
+def build_model(search: Search, method: MethodName) -> ThroughputModel:
     search.clock.step("building the model")
-    build = _formulation(search.problem, method)
+    build: type[ThroughputModel] = find_model(Kind.COLLECTIVE, method, search.problem)
     with search.effort.timing("build"):
         return build(search.problem)
 
 
-def _formulation(problem: Problem, method: MethodName) -> Callable[[Problem], Formulated]:
-    """Each modelling library is slow to import, so only the one that is needed is."""
-    if method is MethodName.MILP:
-        from tightcut.formulations.collective.tree_milp import TreeMilp
-
-        return TreeMilp
-    if [operation.collective for operation in problem.operations] == [Collective.ALLTOALL]:
-        from tightcut.formulations.collective.concurrent_flow import ConcurrentFlow
-
-        return ConcurrentFlow
-    from tightcut.formulations.collective.flow_lp import FlowLp
-
-    return FlowLp
-
-
 def solve_and_decode(
-    search: Search, formulated: Formulated, method: MethodName, clock: Clock
+    search: Search, formulated: ThroughputModel, method: MethodName, clock: Clock
 ) -> None:
     search.effort.variables, search.effort.constraints = model_size(formulated.model)
     if search.options.model_path:
-        write_model(formulated.model, search.options.model_path)
+        write_model(formulated.model, search.options.model_path, formulated.objective_means)
     clock.step(f"solving the model with {search.options.solver}")
-    search.stop, has_solution, bound = solve_model(formulated.model, search.options.solver, clock)
-    search.effort.solver_bound = bound and _as_algbw(search.problem, bound)
+    search.stop, has_solution, _ = solve_model(
+        formulated.model, search.options.solver, clock, search.effort, formulated.as_value
+    )
     if has_solution:
         decode(search, formulated, method)
 
 
-def decode(search: Search, formulated: Formulated, method: MethodName) -> None:
+def decode(search: Search, formulated: ThroughputModel, method: MethodName) -> None:
     """A solution that the solver has found is turned into trees even if the time is up."""
     clock = search.clock.unlimited()
     clock.step("making the solution exact")
     allocation = formulated.decode()
-    search.offer(realise(search.problem, allocation, clock), method)
+    search.effort.decoded = realise(formulated.problem, allocation, clock)
+    search.offer(search.effort.decoded, method)
     if not search.problem.has_branching_switches:  # There, prices prove nothing without moats.
         search.add_prices(allocation.prices)
 
@@ -84,13 +67,13 @@ def prove_tree_count_optimal(search: Search, clock: Clock, *, improve: bool = Tr
         elif attempt.better is None:
             search.stop_early(clock)
         elif improve:
-            better = realise(problem, _counts(problem, attempt.better), search.clock)
-            if search.offer(better, MethodName.MILP):
+            better = realise(problem, decode_counts(problem, attempt.better), search.clock)
+            if search.offer(better, PROOF_SEARCH):
                 continue
         return
 
 
-def _counts(problem: Problem, values: Sequence[float]) -> Allocation:
+def decode_counts(problem: Problem, values: Sequence[float]) -> Allocation:
     """The link counts that stand first in a solution of the counting program."""
     (operation,), links = problem.operations, len(problem.topology.links)
     allocation = Allocation(root_rates={0: operation.shards_or_equal})
@@ -98,9 +81,3 @@ def _counts(problem: Problem, values: Sequence[float]) -> Allocation:
         counts = values[position * links : (position + 1) * links]
         allocation.capacity[0, phase] = [Fraction(round(count)) for count in counts]
     return allocation
-
-
-def _as_algbw(problem: Problem, objective: float) -> float:
-    if problem.trees_per_root is None:
-        return objective
-    return float(1 / (tree_unit(problem.operations[0], problem.trees_per_root) * objective))

@@ -5,7 +5,7 @@ from fractions import Fraction
 import numpy as np
 
 from tightcut.certificates.gnn.programs import (
-    MAX_PROGRAM_VARIABLES,
+    oversized_program,
     splitting_program,
     splitting_size,
 )
@@ -21,12 +21,6 @@ from tightcut.solvers.search import PROOF_SEARCH
 
 # The largest problems on which `auto` tries each proof. Beyond them, seconds buy next to nothing.
 _AUTO_TREE_VARIABLES, _AUTO_SDP_VERTICES = 3000, 300
-
-
-def oversized_program(problem: Problem | None) -> str | None:
-    if problem is None or (size := splitting_size(problem)) <= MAX_PROGRAM_VARIABLES:
-        return None
-    return f"it would have {size:,} variables, above the limit of {MAX_PROGRAM_VARIABLES:,}"
 
 
 def check_bound_size(problem: Problem, options: PartitionOptions) -> None:

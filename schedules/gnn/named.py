@@ -90,4 +90,9 @@ def _flow_proof(
             amounts[edge] += int(amount * scale)
         price = exact(flow.price, "the price") * scale
         rooted.append(RootedFlow(position(flow.root), price, amounts))
+    for (u, v), edge in edges.items():  # The checker would refuse this too, but name no edge.
+        total, weight = sum(abs(flow.amounts[edge]) for flow in rooted), problem.edge_weights[edge]
+        if total > weight * scale:
+            ends, carried = quoted((problem.ids[u], problem.ids[v])), quoted(Fraction(total, scale))
+            raise CheckError(f"the flows put {carried} on the edge {ends}, which weighs {weight}")
     return FlowProof(scale, rooted)

@@ -75,7 +75,7 @@ def test_routes_with_amounts():
         slow(RING, {"collective": "allreduce", "trees_per_root": 1}),
         slow(RING, {"collective": "allreduce", "max_height": 2}),
         slow(star(10, 30), {"max_peers": 2}),
-        slow("dgx-a100:2", {"collective": "reduce-scatter"}),
+        slow(random_fabric(1), {"collective": "reduce-scatter"}),
         *(slow(random_fabric(s, smart=True), {"collective": "allreduce"}) for s in range(6)),
     ],
 )
@@ -111,6 +111,14 @@ def test_prices_get_their_moats_where_switches_branch():
     data, own = star(10, 100, smart=True), Certificate(prices={("g0", "sw"): 1})
     result = tightcut.check(data, map(through_the_switch, GPUS), certificate=own, prove=False)
     assert (result.status, result.bound) == ("optimal", 40)
+
+
+@pytest.mark.parametrize("seed", cases(range(12), quick=2))
+def test_the_prices_of_a_cut_prove_as_much_as_it_does(seed):
+    data = random_fabric(seed, smart=True)
+    result = tightcut.bound(data)
+    own = Certificate(prices=result.prices)
+    assert tightcut.check(data, None, certificate=own, prove=False).bound == result.bound
 
 
 def test_a_weak_certificate_is_kept_or_bettered():

@@ -8,6 +8,7 @@ import pytest
 import tightcut
 from tightcut import CheckError, gnn
 from tightcut.gnn import Certificate, Flow
+from tightcut.schedules.gnn.solution import SquaresProof
 
 from harness import cases, slow, written
 
@@ -61,7 +62,7 @@ def test_a_flow_of_ones_own():
         ({"x": 0}, None, "no vertex 'x'"),
         ({"a": 0, "b": 0, "c": 1, "d": 2}, None, "'d': the part must be from 0 to 1"),
         (None, None, "neither"),
-        (HALVES, Certificate([FLOW, FLOW]), "exceed the weight of an edge"),
+        (HALVES, Certificate([FLOW, FLOW]), r"put 2 on the edge \('a', 'b'\), which weighs 1"),
         (HALVES, Certificate([Flow("a", {("a", "c"): 1}, 1)]), r"no edge \('a', 'c'\)"),
     ],
 )
@@ -72,8 +73,6 @@ def test_a_fault_is_named(assignment, certificate, fault):
 
 def test_a_certificate_meets_the_rules_of_a_file():
     """A negative scale would turn the inequality round."""
-    from tightcut.schedules.gnn.solution import SquaresProof
-
     forged = Certificate(sdp=SquaresProof(-1, [[]] * 4, [0] * 4, []))
     with pytest.raises(CheckError, match="scale"):
         gnn.check(PATH, [0, 1, 0, 1], 2, certificate=forged, **EVEN)

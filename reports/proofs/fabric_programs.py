@@ -187,8 +187,8 @@ class _Fabric:
                 step = int(bool(height) and v in self._ranks)
                 first = int(owner not in (None, u) and u in self._ranks)
                 for depth in range(first, 1 if not height or u == owner else height - step + 1):
-                    rate = taken.get((owner, u, v, depth), 0)
-                    hop_rate = draft.variable(f"hop[{tag},{u},{v},{depth}]", rate)
+                    amount = taken.get((owner, u, v, depth), 0)
+                    hop_rate = draft.variable(f"hop[{tag},{u},{v},{depth}]", amount)
                     arriving[u][v][hop_rate] = -1
                     into[v].append((hop_rate, u, depth, depth + step))
             for k, (deadlines, toll, *_) in enumerate(by_root[owner]):
@@ -206,8 +206,8 @@ class _Fabric:
         for u, balance in arriving.items():
             for tail in (v for v in reach[u] if v == u or v not in junctions):
                 for head in (head for head, _ in self.onward[phase][tail] if head != u):
-                    e, rate = self._arcs[phase][tail, head], carried.get((u, (tail, head)), 0)
-                    flow = draft.variable(f"flow[{group},{phase},{u},{e}]", rate)
+                    e, amount = self._arcs[phase][tail, head], carried.get((u, (tail, head)), 0)
+                    flow = draft.variable(f"flow[{group},{phase},{u},{e}]", amount)
                     self._on_link[e][flow] = balance[head][flow] = 1
                     if tail != u:
                         balance[tail][flow] = -1
@@ -253,7 +253,7 @@ class _Fabric:
                 rows = {f"shard[{group},{v}]": ([j], operation.size * w) for (v, j), w in shards}
             for name, (variables, part) in rows.items():
                 least = min(owed[j] for j in variables)
-                terms = {**dict.fromkeys(variables, 1), algbw: -part}
+                terms: Terms = {**dict.fromkeys(variables, 1), algbw: -part}
                 draft.row(name, terms, least, lower=0, upper=0)
                 owed[algbw] += least * part
         for e, link in enumerate(self._problem.topology.links):
@@ -276,13 +276,14 @@ class _Fabric:
         def after(depth: int, node: int) -> tuple[int, int]:
             return depth + int(bool(height) and node in self._ranks), node
 
-        layered = nx.DiGraph()
+        layered: nx.DiGraph[tuple[int, int]] = nx.DiGraph()
         layered.add_node(start := (0, source))
         for depth in range((height or 0) + 1):
             for (tail, head), e in self._arcs[Phase.BROADCAST].items():
                 if after(depth, head)[0] <= (height or 0):
                     layered.add_edge((depth, tail), after(depth, head), weight=self._prices[e])
-        reach = nx.single_source_dijkstra_path_length(layered, start)
+        lengths = nx.single_source_dijkstra_path_length(layered, start)
+        reach = {state: int(length) for state, length in lengths.items()}
         carried = defaultdict[tuple[tuple[int, int], tuple[int, int]], Exact](int)
         for index, share, own_group in self._schedule.transfers:
             if own_group == group and (route := self._schedule.routes[index])[0] == source:
@@ -292,12 +293,12 @@ class _Fabric:
                     state = after(state[0], node)
 
         balance = {state: Terms() for state in reach}
-        for tail, head in layered.edges(reach):
-            e = self._arcs[Phase.BROADCAST][tail[1], head[1]]
-            rate = carried.get((tail, head), 0)
-            flow = draft.variable(f"flow[{group},{source},{e},{tail[0]}]", rate)
-            self._on_link[e][flow] = balance[head][flow] = 1
-            balance[tail][flow] = -1
+        for here, there in layered.edges(reach):
+            e = self._arcs[Phase.BROADCAST][here[1], there[1]]
+            rate = carried.get((here, there), 0)
+            flow = draft.variable(f"flow[{group},{source},{e},{here[0]}]", rate)
+            self._on_link[e][flow] = balance[there][flow] = 1
+            balance[here][flow] = -1
         for position, receiver in enumerate(operation.members):
             if position == sender or not (
                 part := operation.size * operation.demand(sender, position)

@@ -113,7 +113,7 @@ class Bundle:
             reasons = "; ".join(self.left_out) or self.why_none
             raise UnwritableError(f"no proof can be written: {reasons}")
         make_folder(folder)
-        proofs, contents = [], {}
+        proofs, contents = [], dict[str, str]()
         for proof, texts in self._made:
             paths = {ending: str(Path(folder, f"{proof.name}.{ending}")) for ending in texts}
             contents |= {paths[ending]: text for ending, text in texts.items()}

@@ -141,6 +141,7 @@ class _Steps:
         for row, multiplier in leaf.multipliers.items():
             for j, coefficient in self._program.rows[row].terms.items():
                 reduced[j] -= multiplier * coefficient
+        leaning: list[tuple[_Limits, Exact]]
         leaning = [(self._rows[row], factor) for row, factor in leaf.multipliers.items()]
         leaning += [(self._bounds[j], factor) for j, factor in reduced.items()]
         factors: dict[int, Exact] = {}

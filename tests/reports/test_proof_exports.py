@@ -118,7 +118,7 @@ def test_damage_is_found(accepts, name, checker, ending, old, new, tmp_path):
     assert not accepts(line)
 
 
-@pytest.mark.parametrize("seed", cases(range(42), quick=6))
+@pytest.mark.parametrize("seed", cases(range(42), quick=0))
 def test_random_collectives(seed, tmp_path):
     rng, collective = random.Random(seed), COLLECTIVES[seed % 6]
     network = random_fabric(seed, rng.random() < 0.5, smart=rng.random() < 0.4, most_gpus=4)
@@ -128,10 +128,19 @@ def test_random_collectives(seed, tmp_path):
     assert proved(result, tmp_path)["algbw"] == (result.algbw, result.bound)
 
 
-@pytest.mark.parametrize(("height", "bound"), [(1, 0), (2, 2)])
+@pytest.mark.parametrize(("height", "bound"), [(1, 0), (2, Fraction(4, 3))])
 def test_an_exchange_within_a_height(height, bound, tmp_path):
     result = tightcut.solve(triangle_with_tail(), "alltoall", max_height=height)
-    assert proved(result, tmp_path)["algbw"][1] == Fraction(2, 3) * bound  # Three quarters cross.
+    assert proved(result, tmp_path)["algbw"][1] == bound
+
+
+def test_trees_that_only_prices_bound(tmp_path):
+    """A tree takes 4 of a triangle's 6 directed links to sum and spread, so algbw is 3/2 links."""
+    result = tightcut.solve(
+        fabric("abc", [], [(*pair, 6) for pair in ("ab", "bc", "ca")]), "allreduce"
+    )
+    assert proved(result, tmp_path)["algbw"] == (9, 9)
+    assert "routed hops" in (tmp_path / "algbw.vipr").read_text()
 
 
 def test_a_limit_on_peers(tmp_path):
@@ -182,7 +191,7 @@ def test_random_traces(seed, tmp_path):
     assert found["mean-wait"] == (5 * bounds.mean_wait, 5 * metrics.mean_wait)
 
 
-@pytest.mark.parametrize("by", ["rounds", "middles", "unicast", "placement"])
+@pytest.mark.parametrize("by", cases(["rounds", "middles", "unicast", "placement"], quick=3))
 @pytest.mark.parametrize("seed", cases(range(4), quick=1))
 def test_random_remedies(by, seed, tmp_path):
     flows = random_flows(random.Random(seed), 8, 3, same=True)
@@ -228,6 +237,25 @@ def test_a_changed_model(limit, found, tmp_path):
     formulation.model.limit = pyo.Constraint(expr=formulation.model.algbw <= limit)
     formulation.solve().save(tmp_path / "changed.json")
     assert next(iter(proved(tmp_path / "changed.json", tmp_path).items())) == ("model", found)
+
+
+@pytest.mark.parametrize("family", cases(["gnn", "wafer", "jobs"], quick=1))
+def test_changed_integer_programs(family, tmp_path):
+    trace = written(tmp_path, "job_id,submit,duration,gpus\na,0,3,2\nb,1,2,2\nc,1,1,1\n")
+    formulation = {
+        "gnn": lambda: gnn.formulate(nx.cycle_graph(6), 2, weights="unit", imbalance=0),
+        "wafer": lambda: wafer.formulate(PENTAGON, middles=3),
+        "jobs": lambda: jobs.formulate(trace, nodes=1, gpus_per_node=2),
+    }[family]()
+    model = formulation.model
+    (objective,) = model.component_data_objects(pyo.Objective, active=True)
+    model.extra = pyo.Var(domain=pyo.Integers, bounds=(0, 9))
+    model.least = pyo.Constraint(expr=2 * model.extra >= 3)
+    objective.expr = objective.expr + model.extra + 0.5
+    result = formulation.solve()
+    value = result.model.value - result.model.changed.offset
+    assert proved(result, tmp_path)["model"] == (value, value)
+    assert "less the constant" in (tmp_path / "model.vipr").read_text()
 
 
 def test_what_does_not_hold_is_not_written():

@@ -1,5 +1,6 @@
 """The examples, and the commands and programs in the manual, run as written."""
 
+import json
 import re
 import runpy
 import shlex
@@ -61,3 +62,14 @@ def test_the_sample_solution_file(tmp_path):
 def test_example(name, words, capsys):
     runpy.run_path(str(REPOSITORY / "examples" / f"{name}.py"))
     assert words in capsys.readouterr().out
+
+
+@pytest.mark.slow
+@pytest.mark.usefixtures("in_a_copy")
+def test_the_notebook_ends_with_a_checked_export(tmp_path):
+    cells = json.loads((REPOSITORY / "examples" / "network_design.ipynb").read_text())["cells"]
+    code = "\n".join("".join(cell["source"]) for cell in cells if cell["cell_type"] == "code")
+    names = runpy.run_path(str(written(tmp_path, code, "notebook.py")))
+    # Half of the message crosses between the boxes, and the money buys four more cables there.
+    assert names["design"].algbw == tightcut.solve(names["design"].topology).algbw <= 2 * 5 * 25
+    assert (tmp_path / "design.xml").exists()

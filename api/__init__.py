@@ -36,6 +36,7 @@ if TYPE_CHECKING:
     from tightcut.instances.collective.topology import Topology
     from tightcut.instances.errors import CheckError, InputError, TightcutError
     from tightcut.modelling import Formulation
+    from tightcut.proofs import export_proof
     from tightcut.reporting import report
     from tightcut.reports.collective.result import Result
     from tightcut.reports.studies.results import load_study
@@ -65,6 +66,7 @@ __all__ = [
     "efficiency",
     "explain",
     "export",
+    "export_proof",
     "failures",
     "formulate",
     "gnn",
@@ -104,6 +106,7 @@ _NAMES_BY_MODULE = {
     "instances.errors": ("CheckError", "InputError", "TightcutError"),
     "reports.collective.result": ("Result",),
     "reports.studies.results": ("load_study",),
+    "proofs": ("export_proof",),
     "reporting": ("report",),
     "collective.judging": ("check",),
     "schedules.collective.named": ("Certificate", "Route", "Tree"),

@@ -29,7 +29,7 @@ def settle(reading: Reading, clock: Clock, *, has_values: bool, improve: bool) -
         return replace(stated, point=nearest_point(stated.program, values) if has_values else None)
     clock.report("making the solution exact")
     point = feasible_point(stated.program, values, clock.unlimited()) if has_values else None
-    if point is None and not improve:
+    if point is None and has_values and not improve:
         fault = first_fault(stated, nearest_point(stated.program, values))
         raise InputError(f"the model's values do not meet {fault}; solve it again")
     best, proof = find_optimum(stated.program, point, clock)

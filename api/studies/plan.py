@@ -5,10 +5,12 @@ Each of the file's [[sweep]] tables is a grid: its instances times its seeds tim
 
 import hashlib
 import json
+import math
 import re
 import tomllib
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import product
 from pathlib import Path
 from typing import Any
@@ -21,7 +23,16 @@ from tightcut.reports.studies.run import Outcome, Run, setting_text, settings
 from tightcut.schedules.envelope import Kind
 from tightcut.solvers.backends.solver_options import solver_spelling
 from tightcut.studies import values
-from tightcut.studies.families.family import Family, family_named, only, require
+from tightcut.studies.families.family import (
+    FORMULATED,
+    OWN_KEYS,
+    Family,
+    family_named,
+    only,
+    require,
+)
+from tightcut.studies.own_code import reference
+from tightcut.studies.patterns import matching_files
 from tightcut.studies.workers.specification import InputFile, RunSpec
 
 MAX_STUDY_BYTES = 1 << 20  # A study lists its files, and does not hold them.
@@ -123,16 +134,16 @@ def _specs(plan: Plan, grid: Any, outer: dict[str, Any], place: str) -> Iterator
         name = values.one_of(Kind, "family")(grid["family"])
     family, shared = family_named(name), outer | _shared(grid)
     with located("instances"), naming_keys(family.keys):
-        instances = [(each, _files(plan, family, each)) for each in _instances(family, grid)]
+        instances = [*_with_files(plan, family, _instances(family, grid))]
     with located("methods"), naming_keys(family.keys):
-        methods = [(each, _files(plan, family, each)) for each in _methods(family, grid)]
+        methods = [*_with_files(plan, family, _methods(family, grid))]
     seeds, memory = shared.get("seeds", [0]), shared.get("memory_limit", _DEFAULT_MEMORY)
     values.check_count(len(instances) * len(seeds) * len(methods))
     for (parameters, inputs), seed, (method, own_files) in product(instances, seeds, methods):
         stated = {key: parameters[key] for key in family.instance_keys if key in parameters}
         problem = _digest(name, stated, seed, [file.digest for file in inputs])
         time_limit = method.get("time_limit", shared.get("time_limit"))
-        options = only(method, family.method_keys.keys() - {"method"})
+        options = only(method, {*family.method_keys, *OWN_KEYS} - {"method"})
         approach = method["method"], method.get("solver"), options, time_limit
         run = Run(
             id=_digest(problem, approach, [file.digest for file in own_files]),
@@ -155,19 +166,33 @@ def _specs(plan: Plan, grid: Any, outer: dict[str, Any], place: str) -> Iterator
 
 
 def _instances(family: Family, grid: dict[str, Any]) -> Iterator[dict[str, Any]]:
-    elsewhere = dict.fromkeys([*family.method_keys, "solver"], "in methods")
+    elsewhere = dict.fromkeys([*family.method_keys, "solver", *OWN_KEYS], "in methods")
     elsewhere |= dict.fromkeys(_GRID_KEYS, "to the sweep, above its instances")
     return _expanded(grid["instances"], family.instance_keys, elsewhere)
 
 
 def _methods(family: Family, grid: dict[str, Any]) -> Iterator[dict[str, Any]]:
     checks = {**family.method_keys, "time_limit": _seconds}
+    checks["method"] = partial(_own_or, checks["method"])
+    checks |= {"formulation": partial(_own_or, _no_formulation), "prove": values.flag}
     checks["solver"] = lambda name: solver_spelling(values.text(name))
     elsewhere = dict.fromkeys(family.instance_keys, "in instances")
     elsewhere |= dict.fromkeys(_GRID_KEYS, "to the sweep, above its methods")
     for method in _expanded(grid.get("methods", "auto"), checks, elsewhere):
+        if "formulation" in method:
+            method.setdefault("method", FORMULATED)
         require(method, "method")
         yield method
+
+
+def _own_or(check: values.Check, value: object) -> Any:
+    """Text that names a user's code is kept. Anything else is left to `check`."""
+    text = values.text(value).strip()
+    return text if reference(text) else check(value)
+
+
+def _no_formulation(value: object) -> None:
+    raise InputError(f'{quoted(value)} names no code; write it as in "mine.py:my_formulation"')
 
 
 def _expanded(entries: Any, checks: Any, elsewhere: dict[str, str]) -> Iterator[dict[str, Any]]:
@@ -180,10 +205,38 @@ def _expanded(entries: Any, checks: Any, elsewhere: dict[str, str]) -> Iterator[
             yield combination
 
 
+def _with_files(
+    plan: Plan, family: Family, tables: Iterable[dict[str, Any]]
+) -> Iterator[tuple[dict[str, Any], list[InputFile]]]:
+    """Each table with its input files. One with patterns stands for all that they match."""
+    count = 0
+    for table in tables:
+        choices = []
+        for key, value in table.items():
+            with located(key):
+                choices.append(_matches(plan, family, key, value))
+        values.check_count(count := count + math.prod(map(len, choices)))
+        for chosen in product(*choices):
+            each = dict(zip(table, chosen, strict=True))
+            yield each, _files(plan, family, each)
+
+
+def _matches(plan: Plan, family: Family, key: str, value: Any) -> list[Any]:
+    written = family.file_named(key, value)
+    if written is None or (names := matching_files(written, plan.base)) is None:
+        return [value]
+    rest = value.removeprefix(written)
+    # A file may have the name of a preset, or one that would be taken for a home folder.
+    return [
+        ("" if family.file_named(key, name + rest) and name[0] != "~" else "./") + name + rest
+        for name in names
+    ]
+
+
 def _files(plan: Plan, family: Family, chosen: dict[str, Any]) -> list[InputFile]:
     files = []
     for key, value in sorted(chosen.items()):
-        if isinstance(value, str) and (written := family.file_in(key, value)) is not None:
+        if (written := family.file_named(key, value)) is not None:
             if written not in plan.digests:
                 with located(f"{key}: {quoted(written)}"):
                     data = _read(plan, written, family.names.get(key, ()))

@@ -8,6 +8,8 @@ from collections.abc import Sequence
 from itertools import permutations
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from tightcut.reports.studies.run import Run
 from tightcut.schedules.status import Status, Stop
 
@@ -39,6 +41,8 @@ def _contradiction(first: Run, second: Run) -> str | None:
         return None
     if second.status is Status.INFEASIBLE:
         return f"{first.approach} has a solution, but {second.approach} proves that there is none"
+    if "formulation" in second.options:  # Its solver speaks of a model that may ask for more.
+        second = replace(second, stop=None, solver_status=None, solver_bound=None)
     is_unproved = second.stop is Stop.INFEASIBLE and second.status is Status.UNKNOWN
     if is_unproved or second.solver_status is Stop.INFEASIBLE:
         return f"{first.approach} has a solution, but the solver of {second.approach} reports none"

@@ -19,15 +19,19 @@ def solver_spelling(solver: str) -> str:
 
 def parse_solver(solver: str) -> tuple[str, Options]:
     name, _, listed = (part.strip() for part in solver_spelling(solver).partition(":"))
+    options = parse_options(listed, solver, "highs:presolve=off")
+    return name, _spelt_for_highs(options) if name == "highs" and options else options
+
+
+def parse_options(listed: str, whole_text: str, example: str) -> Options:
+    """From "key=value,key=value". The other arguments are for the message."""
     options: Options = {}
     for setting in listed.split(",") if listed else ():
         key, _, value = (part.strip() for part in setting.partition("="))
         if not key or not value or key in options:
-            raise InputError(f"{quoted(solver)}: give each option once, as in highs:presolve=off")
+            raise InputError(f"{quoted(whole_text)}: give each option once, as in {example}")
         options[key] = _typed(value)
-    if name == "highs" and options:
-        options = _spelt_for_highs(options)
-    return name, options
+    return options
 
 
 def _typed(text: str) -> bool | int | float | str:

@@ -9,7 +9,6 @@ from tightcut.instances.gnn.graph import integers
 from tightcut.reports.pages.studies.profiles import solver_picture, time_ratios
 from tightcut.reports.studies.results import Outcome, Run, StudyResults
 from tightcut.schedules.status import Status, Stop
-from tightcut.solvers.backends import modellers
 from tightcut.solvers.backends.solver_options import parse_solver
 from tightcut.solvers.effort import SolverStatistics
 from tightcut.studies.families.family import family_named
@@ -20,13 +19,6 @@ from harness import REPOSITORY, written
 FLOWS = REPOSITORY / "examples" / "flows.json"
 TRACE = "job_id,submit,duration,gpus\na,0,100,8\nb,0,10,8\n"
 BARBELL = "0 1\n1 2\n0 2\n2 3\n3 4\n4 5\n3 5\n"
-
-
-@pytest.fixture
-def stalled(monkeypatch):
-    """Every solver runs out of time with nothing."""
-    report = modellers._Report(modellers.Outcome(Stop.TIME_LIMIT, False))
-    monkeypatch.setattr(modellers, "_run", lambda *_: report)
 
 
 def run_of(family, method, **fields):

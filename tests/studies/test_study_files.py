@@ -129,3 +129,33 @@ def test_shipped_study(path, tmp_path):
     results = tightcut.study(path, tmp_path / "out", scheduler="127.0.0.1:0", dry_run=True)
     assert results.planned >= 9
     assert not (tmp_path / "out").exists()
+
+
+def test_a_pattern_stands_for_the_files_that_match(tmp_path):
+    names = ["b.json", "a.json", "deep/er/c.json", ".hidden.json", "~$a.json", "notes.txt"]
+    names += ["old/study.json", "old/runs/1.json", "dgx1", "odd[1].txt"]
+    for name in names:
+        (tmp_path / name).parent.mkdir(exist_ok=True, parents=True)
+        written(tmp_path, name, name)
+
+    def matched(pattern):
+        return [run.instance for run in planned(tmp_path, f"{COLLECTIVE}instances = {pattern}")]
+
+    assert matched('"**/*.json"') == ["a.json", "b.json", "deep/er/c.json"]
+    assert matched('{ topology = "{x}.js?n", x = ["b", "[a]"] }') == ["b.json", "a.json"]
+    assert matched('"dg*"') == ["./dgx1"]
+    assert matched('"odd[1].txt"') == ["odd[1].txt"]
+    with pytest.raises(tightcut.InputError, match=r"topology: no file matches '\*.xml'"):
+        matched('"*.xml"')
+
+
+def test_a_file_that_a_pattern_finds_is_the_same_run_as_by_name(tmp_path):
+    for name in ("a.py", "b.py"):
+        written(tmp_path, f"def rank(job): return {name!r}", name)
+    named = planned(tmp_path, JOBS + 'methods = ["a.py:rank", "b.py:rank"]')
+    assert planned(tmp_path, JOBS + 'methods = "*.py:rank"') == named
+
+
+def test_an_exact_method_for_jobs_takes_a_time_limit_of_its_own(tmp_path):
+    study = written(tmp_path, JOBS + 'methods = { method = "milp", time_limit = [1, 2] }', "s.toml")
+    assert tightcut.study(study, tmp_path / "out", dry_run=True).planned == 2

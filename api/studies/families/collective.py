@@ -1,10 +1,13 @@
 """Collectives in a study: `load_topology` and `solve`."""
 
+from copy import deepcopy
 from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from tightcut.certificates.collective.verdict import check
+from tightcut.certificates.collective.verdict import check as judge
+from tightcut.collective.judging import check
+from tightcut.collective.modelling import formulate
 from tightcut.collective.solving import solve
 from tightcut.collective.stating import state_problem
 from tightcut.instances.collective.changes import with_slow_links
@@ -12,15 +15,18 @@ from tightcut.instances.collective.hardware.presets import PRESET_FAMILIES, is_p
 from tightcut.instances.collective.loading import load_topology
 from tightcut.instances.collective.problem import Collective
 from tightcut.instances.collective.timing import parse_delay, parse_size
+from tightcut.instances.collective.topology import Topology
 from tightcut.instances.errors import InputError
 from tightcut.reports.collective.result import Result
 from tightcut.reports.studies.run import Run
+from tightcut.schedules.collective.named import Certificate
 from tightcut.schedules.collective.schedule import Schedule
 from tightcut.solvers.collective.search import MethodName
 from tightcut.studies.families.family import (
     Family,
     Loaded,
     Parameters,
+    Posed,
     method_arguments,
     only,
     require,
@@ -54,9 +60,28 @@ def _load(parameters: Parameters, seed: int) -> Loaded:
     return Loaded(topology, len(topology.ranks), "algbw")
 
 
-def _solve(topology: Any, run: Run) -> Any:
-    problem = only(run.parameters, [*_PROBLEM_KEYS, "collective"])
-    return solve(topology, **problem, **method_arguments(run))
+def _problem(run: Run) -> dict[str, Any]:
+    return only(run.parameters, [*_PROBLEM_KEYS, "collective"])
+
+
+def _solve(topology: Topology, run: Run) -> Any:
+    return solve(topology, **_problem(run), **method_arguments(run))
+
+
+def _pose(topology: Topology, run: Run) -> Posed:
+    import networkx as nx
+
+    graph: nx.DiGraph[Any] = nx.DiGraph()
+    names = topology.names
+    for node in topology.nodes:
+        abilities = {} if node.is_compute else {"multicast": node.multicast, "reduce": node.reduce}
+        graph.add_node(node.name, kind="compute" if node.is_compute else "switch", **abilities)
+    for link in topology.links:
+        graph.add_edge(names[link.source], names[link.target], bandwidth=link.bandwidth)
+    keywords = dict.fromkeys(_PROBLEM_KEYS) | {"collective": "allgather", "root": 0}
+    keywords |= {"topology": topology, "ranks": [names[node] for node in topology.ranks]}
+    problem = _problem(run)
+    return Posed(graph, keywords | deepcopy(problem), partial(check, topology, **problem))
 
 
 def _check(run: Run) -> None:
@@ -68,7 +93,7 @@ def _with_decoded(result: Result, schedule: Schedule, method: str) -> Result:
     """What is proved of the height is about the faster schedule, so it is left out."""
     certificate = replace(result.solution.certificate, heights=())
     own = replace(result.solution, schedule=schedule, certificate=certificate, method=method)
-    return Result(own, check(own), result.effort)
+    return Result(own, judge(own), result.effort)
 
 
 def _variant(result: Any, run: Run) -> str:
@@ -102,6 +127,13 @@ FAMILY = Family(
     ),
     size_unit="ranks",
     solver_methods=(MethodName.FLOW_LP, MethodName.MILP),
+    contents=lambda topology: (topology.nodes, sorted(link[:3] for link in topology.links)),
+    formulate=lambda topology, run, **method: formulate(topology, **_problem(run), **method),
+    has_other_data=lambda topology, run, result: result.topology != topology,
+    pose=_pose,
+    posed_keys=("ranks", "topology", "collective", *_PROBLEM_KEYS),
+    solution_name="schedule",
+    certificate_class=Certificate,
     with_decoded=_with_decoded,
     is_maximised=True,
     names=dict.fromkeys(("topology", "host"), PRESET_FAMILIES),

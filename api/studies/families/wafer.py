@@ -1,5 +1,7 @@
 """Wafer switches in a study: `route` and `remedy`."""
 
+from copy import deepcopy
+from functools import partial
 from typing import Any
 
 from tightcut.instances.errors import InputError
@@ -7,17 +9,21 @@ from tightcut.instances.wafer.generator import Pattern, random_flows
 from tightcut.instances.wafer.loading import load_problem
 from tightcut.reports.studies.run import Run
 from tightcut.schedules.wafer.file import problem_to_json
+from tightcut.schedules.wafer.named import Certificate
 from tightcut.schedules.wafer.solution import Goal
 from tightcut.solvers.wafer.search import MethodName
 from tightcut.studies.families.family import (
     Family,
     Loaded,
     Parameters,
+    Posed,
     method_arguments,
     only,
     require,
 )
 from tightcut.studies.values import integer, one_of, several, text
+from tightcut.wafer.judging import check
+from tightcut.wafer.modelling import formulate
 from tightcut.wafer.parallelism import strategy_flows
 from tightcut.wafer.routing import remedy, route
 
@@ -46,10 +52,31 @@ def _load(parameters: Parameters, seed: int) -> Loaded:
     return Loaded(problem_to_json(problem), problem.switch.ports, goal * (goal != Goal.ROUTE))
 
 
+def _remedy(run: Run) -> str | None:
+    goal: str = run.parameters.get("goal", Goal.ROUTE)
+    return None if goal == Goal.ROUTE else goal
+
+
 def _solve(flows: Any, run: Run) -> Any:
-    if (goal := run.parameters.get("goal", Goal.ROUTE)) == Goal.ROUTE:
+    if (by := _remedy(run)) is None:
         return route(flows, **method_arguments(run))
-    return remedy(flows, goal, seed=run.seed, **method_arguments(run))
+    return remedy(flows, by, seed=run.seed, **method_arguments(run))
+
+
+def _formulate(flows: Any, run: Run, **method: Any) -> Any:
+    """For the fewest rounds, the model may take as many as colouring does."""
+    if len(flows["phases"]) != 1 or _remedy(run) not in (None, Goal.ROUNDS):
+        raise InputError("a formulation is of one phase, with the goal route or rounds")
+    if _remedy(run) is None:
+        return formulate(flows, **method)
+    most = remedy(flows, Goal.ROUNDS, method=MethodName.POLYNOMIAL).value or 0
+    return formulate(flows, rounds=max(2, int(most)), **method)
+
+
+def _pose(flows: Any, run: Run) -> Posed:
+    """The method gets a copy, so that what it does to the flows is not what is checked."""
+    goal = str(run.parameters.get("goal", Goal.ROUTE))
+    return Posed(deepcopy(flows), {"goal": goal}, partial(check, flows, by=_remedy(run)))
 
 
 FAMILY = Family(
@@ -69,5 +96,12 @@ FAMILY = Family(
     # Colouring fails on this one, so the exact methods are loaded too.
     warm_up=lambda run: {"pattern": "separate", "ports": 8, "group": 2, "middles": 2},
     size_unit="ports",
+    contents=lambda flows: flows,
+    formulate=_formulate,
+    has_other_data=lambda flows, run, result: problem_to_json(result.solution.problem) != flows,
+    pose=_pose,
+    posed_keys=("goal",),
+    solution_name="routing",
+    certificate_class=Certificate,
     solver_methods=(MethodName.MILP,),
 )

@@ -24,7 +24,9 @@ from tightcut.instances.errors import (
 from tightcut.instances.files import write_whole
 from tightcut.reports.studies.run import Outcome, Run
 from tightcut.solvers.kernel import Kernel
-from tightcut.studies.families.family import Family, family_named
+from tightcut.studies.approaches import load_instance, prepare
+from tightcut.studies.families.family import FORMULATED, Family, family_named
+from tightcut.studies.own_code import reference
 from tightcut.studies.workers.recording import recorded
 from tightcut.studies.workers.specification import InputFile, RunSpec
 
@@ -46,8 +48,13 @@ def main() -> None:
     family = family_named(spec.run.family)
     called = spec.with_paths({file.written: input_path(file) for file in spec.files})
     Kernel.is_eager = True  # Methods are timed as they run on large instances.
-    if called.method == spec.run.method:  # A policy from a file sees only the user's instances.
-        _warm_up(family, called)
+    _warm_up(family, called)
+    write_whole(RECORD, msgspec.json.encode(attempt(family, spec, called)))
+    os._exit(0)  # Freeing millions of objects one by one would count against the limit.
+
+
+def attempt(family: Family, spec: RunSpec, called: Run) -> Run:
+    """The record of the run, however it ends. `called` has the paths of this folder."""
     try:
         compiled, run = Kernel.compilations, _perform(family, spec, called)
         if Kernel.compilations > compiled:  # The tiny instance missed one, so the timing is spoilt.
@@ -60,8 +67,7 @@ def main() -> None:
         run = replace(spec.run, outcome=Outcome.CHECK_FAILED, error=str(error))
     except TightcutError as error:
         run = replace(spec.run, outcome=Outcome.CRASHED, error=str(error))
-    write_whole(RECORD, msgspec.json.encode(run))
-    os._exit(0)  # Freeing millions of objects one by one would count against the limit.
+    return run
 
 
 def _end_with_the_worker(folder: Path) -> None:
@@ -72,11 +78,21 @@ def _end_with_the_worker(folder: Path) -> None:
 
 
 def _warm_up(family: Family, run: Run) -> None:
-    """Import libraries and load compiled kernels before the timing starts."""
+    """Import libraries and load compiled kernels before the timing starts.
+
+    A user's code sees only the user's instances, so the nearest of our methods stands in for it.
+    """
     options = {key: value for key, value in run.options.items() if key != "time_limit"}
     tiny = replace(
         run, parameters=family.warm_up(run), options=options, seed=0, time_limit=_WARM_UP_SECONDS
     )
+    if "formulation" in options:
+        method = next(iter(family.solver_methods)) if run.method == FORMULATED else run.method
+        tiny = replace(tiny, method=method, options={})
+    elif family.own_method(run):
+        tiny = replace(tiny, method="auto", options={})
+    elif reference(run.method):
+        return
     with suppress(TightcutError):
         family.solve(family.load(tiny.parameters, tiny.seed).subject, tiny)
 
@@ -92,11 +108,19 @@ def _mark_start(spec: RunSpec) -> None:
 def _perform(family: Family, spec: RunSpec, called: Run) -> Run:
     _mark_start(spec)
     with naming_flags(), naming_keys(family.keys):
-        subject = family.load(called.parameters, called.seed).subject
+        loaded, solve = load_instance(family, called), prepare(family, called)
+        if loaded.fingerprint != spec.fingerprint:
+            raise InputError(
+                "the generator has made another instance than when the study was checked; "
+                "draw all its random numbers from `seed`, and do not rely on the order of a set"
+            )
         start = time.perf_counter()
-        result = family.solve(subject, called)
+        result = solve(loaded.subject)
     seconds = time.perf_counter() - start
     run, own = recorded(family, spec.run, result)
+    is_formulated = "formulation" in run.options and own is not None
+    if is_formulated and family.has_other_data(loaded.subject, called, own):
+        run = replace(run, problem=run.id)  # Its value cannot be compared with any other's.
     if run.solution:
         own.save(SOLUTION)
     return replace(run, seconds=seconds, peak_megabytes=_peak_megabytes())

@@ -6,6 +6,7 @@ the method's own solution, under the same proved bound, and notes the other as a
 """
 
 import re
+from collections.abc import Collection
 from fractions import Fraction
 from typing import Any
 
@@ -14,13 +15,23 @@ from msgspec.structs import replace
 from tightcut.reports.studies.run import Outcome, Run
 from tightcut.schedules.status import Status, Stop
 from tightcut.solvers.effort import Statistics
-from tightcut.studies.families.family import Family
+from tightcut.studies.families.family import Family, only
+from tightcut.studies.own_code import reference
 
 _FIELDS_OF_RUN = ("status", "stop", "value", "bound", "gap", "objective", "solver_bound")
 
 
 def recorded(family: Family, run: Run, result: Any) -> tuple[Run, Any]:
     """The run with its figures, and the result to save if the run names a solution file."""
+    if isinstance(result, Statistics):  # Nothing was found, and nothing proved.
+        stop = Stop.GAVE_UP if result.solver is None else result.solver.status
+        run = replace(
+            run,
+            outcome=Outcome.ANSWERED,
+            stop=stop,
+            stages=only(result.seconds, ("build", "method", "search")),
+        )
+        return _with_solver(run, result), None
     effort, statistics = result.effort, result.statistics
     run = replace(
         run,
@@ -33,7 +44,7 @@ def recorded(family: Family, run: Run, result: Any) -> tuple[Run, Any]:
         variables=statistics.variables,
         constraints=statistics.constraints,
     )
-    if run.method in family.solver_methods:
+    if family.has_solver(run):
         run = _with_solver(run, statistics)
     if _is_a_fallback(run, result):
         value = None if result.value is None else float(result.value)
@@ -41,12 +52,17 @@ def recorded(family: Family, run: Run, result: Any) -> tuple[Run, Any]:
         if effort.decoded is None or family.with_decoded is None:
             return run, None
         result = family.with_decoded(result, effort.decoded, run.method)
-    has_solution = result.status is not Status.UNKNOWN
+    has_solution, figures = result.status is not Status.UNKNOWN, _figures(result.to_dict())
+    if _is_own(run):
+        figures["method"] = run.options.get("formulation", run.method)
+    if result.model is not None:
+        of_model = _figures(result.model.to_dict(), left_out=())
+        figures |= {f"model_{key}": of_model.get(key) for key in ("status", "value", "bound")}
     return replace(
         run,
         status=result.status,
         exact_value=None if result.value is None else str(result.value),
-        figures=_figures(result.to_dict()),
+        figures=figures,
         solution=f"solutions/{run.id}.json.gz" if has_solution else None,
     ), result
 
@@ -58,10 +74,15 @@ def _with_solver(run: Run, statistics: Statistics) -> Run:
         run,
         solver_status=solver.status,
         solver_incumbent=solver.incumbent,
+        solver_bound=solver.bound,
         solver_seconds=solver.seconds,
         solver_nodes=solver.nodes,
         solver_iterations=solver.iterations,
     )
+
+
+def _is_own(run: Run) -> bool:
+    return "formulation" in run.options or reference(run.method) is not None
 
 
 def _is_a_fallback(run: Run, result: Any) -> bool:
@@ -69,18 +90,18 @@ def _is_a_fallback(run: Run, result: Any) -> bool:
 
     "auto" stands for all of them. With a `size`, the simulator picks among many schedules.
     """
-    if run.method in ("auto", result.method) or "size" in run.options:
+    if run.method in ("auto", result.method) or "size" in run.options or _is_own(run):
         return False
     has_solution = result.status in (Status.OPTIMAL, Status.FEASIBLE)
     return has_solution and (run.solver_status is not None or result.stop is not Stop.FINISHED)
 
 
-def _figures(keys: dict[str, Any]) -> dict[str, Any]:
+def _figures(keys: dict[str, Any], left_out: Collection[str] = _FIELDS_OF_RUN) -> dict[str, Any]:
     """The single numbers and words of `--json`, with fractions as floats for plotting."""
     return {
         key: float(Fraction(value))
-        if isinstance(value, str) and re.fullmatch(r"[0-9]+(/[0-9]+)?", value)
+        if isinstance(value, str) and re.fullmatch(r"-?[0-9]+(/[0-9]+)?", value)
         else value
         for key, value in keys.items()
-        if isinstance(value, int | float | str) and key not in _FIELDS_OF_RUN
+        if isinstance(value, int | float | str) and key not in left_out
     }

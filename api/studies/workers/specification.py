@@ -18,13 +18,17 @@ class InputFile(msgspec.Struct, frozen=True):
 
 
 class RunSpec(msgspec.Struct, frozen=True):
-    """A `run` whose figures are still to be filled in. `place` names its grid, for messages."""
+    """A `run` whose figures are still to be filled in. `place` names its grid, for messages.
+
+    `fingerprint` is that of the instance when the study was checked, if a user's generator made it.
+    """
 
     run: Run
     place: str
     kill_after: float
     memory_limit: int
     files: list[InputFile]
+    fingerprint: str = ""
 
     def with_paths(self, paths: Mapping[str, str]) -> Run:
         """The run as it is called where each input file lies at `paths[written]`."""

@@ -45,8 +45,7 @@ class Run(msgspec.Struct, frozen=True, kw_only=True):
         fallback: What has stepped in where the method fell short, and `fallback_value` what that
             has reached. The status, the value and the solution file are the method's own.
         seconds: Wall-clock time of the whole call, without starting Python and importing.
-        stages: The seconds of that spent to "build", "solve" and "check". "search" is the
-            part of "solve" that is tightcut's own, where the rest is a solver's.
+        stages: The seconds of that spent to "build", "solve" and "check", and in a user's "method".
         peak_megabytes: Resident memory of the run's process, in 10^6 bytes.
         figures: The family's other numbers and words, by their keys in `--json`.
         solution: The solution file, relative to the study's folder.
@@ -114,6 +113,13 @@ class Run(msgspec.Struct, frozen=True, kw_only=True):
         """The method with its solver and options: one curve of a plot."""
         solver = [self.solver] if self.solver else []
         return " ".join([self.method, *solver, *settings(self.options)])
+
+    @property
+    def search_seconds(self) -> float | None:
+        """The part of the stage "solve" that is tightcut's own, if the rest is a solver's."""
+        if self.solver_seconds is None or "solve" not in self.stages:
+            return None
+        return max(0.0, self.stages["solve"] - self.solver_seconds)
 
     @property
     def found_by(self) -> str | None:

@@ -22,6 +22,7 @@ _COLUMNS = (
     *("variables", "constraints", "time_limit", "solution", "error", "id", "problem", "started"),
     *("solved", "proved", "found_by", "fallback", "fallback_value", "solver_status"),
     *("solver_incumbent", "solver_seconds", "solver_nodes", "solver_iterations"),
+    "search_seconds",
 )
 # The column "instance.parts" holds `run.parameters["parts"]`.
 _PREFIXES = {

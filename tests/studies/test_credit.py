@@ -50,6 +50,7 @@ def test_the_solver_reports_the_known_optimum_in_the_units_of_the_result(family,
     own = family_named(result.kind).with_decoded(result, result.effort.decoded, result.method)
     assert own.value == result.value
     run, _ = record(result, result.method)
+    assert run.search_seconds == pytest.approx(seconds["search"])
     assert (run.solved, run.proved, run.fallback, run.value) == (True, True, None, result.value)
 
 

@@ -29,7 +29,7 @@ def recorded(family: Family, run: Run, result: Any) -> tuple[Run, Any]:
             run,
             outcome=Outcome.ANSWERED,
             stop=stop,
-            stages=only(result.seconds, ("build", "method", "search")),
+            stages=only(result.seconds, ("build", "method")),
         )
         return _with_solver(run, result), None
     effort, statistics = result.effort, result.statistics
@@ -40,7 +40,7 @@ def recorded(family: Family, run: Run, result: Any) -> tuple[Run, Any]:
         exact_bound=None if result.bound is None else str(result.bound),
         variant=family.variant(result, run),
         solver_bound=effort.solver_bound,
-        stages=effort.seconds | {"search": statistics.seconds["search"]},
+        stages=effort.seconds,
         variables=statistics.variables,
         constraints=statistics.constraints,
     )

@@ -85,10 +85,11 @@ def _policy(run: Run) -> PolicySource:
     own = source.load()
     with source.blamed():
         if isinstance(own, type):
-            return own(**source.arguments)
-        given: Any = partial(own, **source.arguments)
-    given.__name__ = source.name  # For the solution file.
-    return given
+            policy: object = own(**source.arguments)
+        else:
+            policy = partial(own, **source.arguments)
+            vars(policy)["__name__"] = source.name  # For the solution file.
+    return policy
 
 
 def _solve(trace: Trace, run: Run) -> Any:

@@ -18,7 +18,7 @@ from tightcut.solvers.backends.model_files import write_model
 from tightcut.solvers.backends.modellers import DEFAULT_SOLVER, model_size, solve_model
 from tightcut.solvers.changed_models import settle, tie
 from tightcut.solvers.clock import Clock, Progress
-from tightcut.solvers.effort import Effort
+from tightcut.solvers.effort import Effort, Statistics
 
 Result = TypeVar("Result", bound=Checked[Any, Any])
 
@@ -60,6 +60,7 @@ class Formulation(Generic[Result]):
             self._is_readable = isinstance(self._built, ours)
             self._set_symmetry_rows(False)
             self._as_built = Snapshot(self.model)
+        self._latest = self._building
         self._is_ours = type(self._built).__module__.startswith("tightcut.")
 
     def __repr__(self) -> str:
@@ -75,6 +76,11 @@ class Formulation(Generic[Result]):
     def model(self, model: Any) -> None:
         self._built.model = model
 
+    @property
+    def statistics(self) -> Statistics:
+        """Those of the latest `solve`, even if it has ended in an error."""
+        return self._latest.statistics
+
     def write(self, path: FilePath) -> None:
         """Write the model as it would now be solved, as LP or MPS according to the file's name."""
         with self._prepared() as is_changed:
@@ -86,20 +92,23 @@ class Formulation(Generic[Result]):
         solver: str = DEFAULT_SOLVER,
         *,
         time_limit: float | None = None,
+        improve: bool = True,
         progress: Progress | None = None,
     ) -> Result:
         """Solve the model as it now stands, decode it, and check the solution.
 
         A solution that breaks one of your linear constraints is an `InputError`, which names it.
+        Without `improve` it is the solver's own, even if the search for a proof finds a better.
         """
         clock, effort = Clock.start(time_limit, progress), self._new_effort()
+        self._latest = effort
         with effort.timing("solve"), self._prepared() as is_changed:
             own = (clock.budget() if self._has_integers() else clock).share(_SOLVER_SHARE)
             clock.report(f"solving the model with {solver}")
             is_own_objective = self._as_built.has_objective_of(self.model)
             as_value = self._built.as_value if is_own_objective else lambda _: None
             stop, has_solution, _ = solve_model(self.model, solver, own, effort, as_value)
-        return self._result(Attempt(has_solution, stop, clock, effort), is_changed, improve=True)
+        return self._result(Attempt(has_solution, stop, clock, effort), is_changed, improve=improve)
 
     def decode(self, *, time_limit: float | None = None) -> Result:
         """The checked solution in a model that you have solved yourself. It is kept as it is."""

@@ -55,7 +55,9 @@ def partition(
         bool, Option("--directed", help="Messages pass only from source to target.")
     ] = False,
     format: Annotated[str | None, flag("F", "edges, metis or mtx, if not recognised.")] = None,
-    vertices: Annotated[int | None, flag("N", "The vertices of an edge_index array.")] = None,
+    vertices: Annotated[
+        int | None, flag("N", "The vertices, with those that have no edge.")
+    ] = None,
     solver: MilpSolver = "highs",
     time_limit: TimeLimit = None,
     write_model: WriteMilp = None,
@@ -137,6 +139,8 @@ def export(
     file: PartitionFile,
     to: Annotated[str, flag("FORMAT", "npy, metis, distdgl or csv.")],
     output: Annotated[str, output_flag("PATH", "A file, or for distdgl a folder.")],
+    *,
+    rows: Annotated[str, flag("R", "Rows go by id, or in ascending order; or auto.")] = "auto",
 ) -> None:
     """Write a partition for another system."""
     if "dgl" not in to.lower():

@@ -10,8 +10,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from tightcut.instances.errors import InputError, quoted
+from tightcut.instances.errors import InputError, option, quoted
 from tightcut.instances.gnn.graph import Graph, Integers, check_size, from_arcs, integers
+from tightcut.instances.gnn.numbering import are_row_numbers
 from tightcut.instances.gnn.rows import (
     SAMPLE_LINES,
     Row,
@@ -45,12 +46,20 @@ class _Layout(NamedTuple):
     weight: int | None
 
 
-def parse_edge_list(text: str, *, directed: bool) -> Graph:
+def parse_edge_list(text: str, *, directed: bool, vertices: int | None = None) -> Graph:
+    """`vertices` is their number, with those that have no edge. It overrides a header."""
     layout = _find_layout(text)
     ends, weights = _read_quickly(text, layout) or _read_by_line(text, layout)
     declared = _DECLARED.search(text[:10_000])
-    ids, positions = _number_vertices(ends, int(declared[1]) if declared else None)
+    count = vertices or (int(declared[1]) if declared else None)
+    ids, positions, assumed = _number_vertices(ends, count)
+    if vertices is not None and len(ids) != vertices:
+        raise InputError(
+            f"the edges name {len(ids):,} vertices, from {quoted(ids[0])} to {quoted(ids[-1])}, "
+            f"which does not fit {option('vertices', vertices)}"
+        )
     graph = from_arcs(ids, positions[:, 0], positions[:, 1], weights, directed=directed)
+    graph = graph.assuming(*assumed)
     promised = int(declared[2] or 0) if declared else 0
     if promised > len(ends) and promised != 2 * len(ends):  # Some count both directions.
         raise InputError(
@@ -161,12 +170,20 @@ def _fits_header(cells: list[str], layout: _Layout) -> bool:
 
 def _number_vertices(
     ends: NDArray[Any], declared: int | None
-) -> tuple[Sequence[Hashable], Integers]:
-    """The ids, and `ends` as positions. A declared count adds the vertices that have no edge."""
+) -> tuple[Sequence[Hashable], Integers, list[str]]:
+    """The ids, `ends` as positions, and what was assumed of the vertices that have no edge."""
     if declared is not None and ends.dtype != object:
         first = int(ends.min() > 0 and ends.max() == declared)
         if ends.min() >= first and ends.max() < declared + first:
             check_size(declared, len(ends))
-            return range(first, declared + first), ends - first
+            return range(first, declared + first), ends - first, []
     ids, positions = np.unique(ends, return_inverse=True)
-    return ids.tolist(), integers(positions).reshape(-1, 2)
+    if declared is None and ends.dtype != object and are_row_numbers(len(ids), ids[0], ids[-1]):
+        numbers = range(int(ids[0] == 1), int(ids[-1]) + 1)
+        if unnamed := len(numbers) - len(ids):
+            assumed = (
+                f"that the vertices are {numbers[0]} to {numbers[-1]}, of which {unnamed:,} "
+                f"{'has' if unnamed == 1 else 'have'} no edge ({option('vertices')})"
+            )
+            return numbers, ends - numbers[0], [assumed]
+    return ids.tolist(), integers(positions).reshape(-1, 2), []

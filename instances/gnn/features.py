@@ -12,7 +12,12 @@ from tightcut.instances.files import read_text
 from tightcut.instances.gnn.arrays import read_array
 from tightcut.instances.gnn.graph import Graph
 from tightcut.instances.gnn.rows import Row, as_float, find_delimiter, split_rows
-from tightcut.instances.gnn.vertex_data import VERTEX_COLUMNS, check_rows, position_on_line
+from tightcut.instances.gnn.vertex_data import (
+    VERTEX_COLUMNS,
+    check_rows,
+    position_on_line,
+    vertex_rows,
+)
 from tightcut.instances.tables import column_key
 
 MAX_FEATURE_ENTRIES = 1 << 30
@@ -31,8 +36,7 @@ def load_features(graph: Graph, source: Any) -> NDArray[np.float32]:
         table = np.asarray(held)
         if table.ndim != 2 or table.dtype.kind not in "biuf" or not table.shape[1]:
             raise InputError("expected a table of numbers with a row for each vertex")
-        check_rows(len(table), graph)
-        features = table.astype(np.float32, copy=False)
+        features = table[vertex_rows(len(table), graph)].astype(np.float32, copy=False)
         if len(faulty := np.flatnonzero(~np.isfinite(features).all(axis=1))):
             raise InputError(
                 f"vertex {quoted(graph.ids[faulty[0]])} has a value that is not finite"

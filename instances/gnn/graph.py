@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from tightcut.instances.errors import InputError, quoted
+from tightcut.instances.errors import InputError, option, quoted
 from tightcut.instances.gnn.problem import MAX_EDGES, MAX_VERTICES, TO_HEAD, TO_TAIL, Problem
 from tightcut.instances.tables import unguarded
 
@@ -74,7 +74,7 @@ class Graph:
                 return self._positions[spelling]
         raise InputError(
             f"the graph has no vertex {quoted(vertex_id)}; "
-            "in an edge list, give a vertex without edges a line to itself"
+            f"if it has no edge, count it in {option('vertices')} or give it a line to itself"
         )
 
     @cached_property

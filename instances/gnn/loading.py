@@ -42,7 +42,8 @@ def load_graph(
     Args:
         directed: Messages pass only from an edge's source to its target. Otherwise, both ways.
         format: "edges", "metis" or "mtx", for a text file that is not recognised by its content.
-        vertices: The number of vertices of an `edge_index`, if the last ones have no edge.
+        vertices: The number of vertices of an edge list or `edge_index`, with those that have
+            no edge.
     """
     if isinstance(source, Graph):
         if (directed and source.directions is None) or format or vertices is not None:
@@ -52,18 +53,22 @@ def load_graph(
     with located(source if is_path else "the graph"):
         held = read_array(source) if is_path else source
         is_text, is_networkx = is_path and held is None, hasattr(held, "is_multigraph")
-        if vertices is not None and (is_text or is_networkx or hasattr(held, "tocoo")):
-            raise InputError(f"{option('vertices')} applies only to an edge_index array")
+        if vertices is not None:
+            vertices = whole(vertices, option("vertices"), 1, MAX_VERTICES)
         if is_text:
-            return _read(source, format, directed)
-        if is_networkx:
-            return _from_networkx(held, directed)
-        if hasattr(held, "tocoo"):
-            return _from_matrix(held, directed)
-        return _from_edge_index(held, directed, vertices)
+            graph = _read(source, format, directed, vertices)
+        elif is_networkx:
+            graph = _from_networkx(held, directed)
+        elif hasattr(held, "tocoo"):
+            graph = _from_matrix(held, directed)
+        else:
+            graph = _from_edge_index(held, directed, vertices)
+        if vertices not in (None, len(graph.ids)):
+            raise InputError(f"it has {len(graph.ids):,} vertices; leave out {option('vertices')}")
+        return graph
 
 
-def _read(path: FilePath, format: str | None, directed: bool) -> Graph:
+def _read(path: FilePath, format: str | None, directed: bool, vertices: int | None) -> Graph:
     text = read_text(path)
     if text.lstrip().startswith(("{", "<")):
         raise InputError("expected an edge list, METIS or MatrixMarket, not JSON or XML")
@@ -74,24 +79,25 @@ def _read(path: FilePath, format: str | None, directed: bool) -> Graph:
     elif _METIS_SUFFIXES & {suffix.lower() for suffix in Path(path).suffixes}:
         chosen = Format.METIS
     else:
-        return _read_unmarked(text, directed)
+        return _read_unmarked(text, directed, vertices)
+    if chosen is Format.EDGES:
+        return parse_edge_list(text, directed=directed, vertices=vertices)
     parse = {
-        Format.EDGES: parse_edge_list,
         Format.METIS: counted_formats.parse_metis,
         Format.MTX: counted_formats.parse_matrix_market,
     }[chosen]
     return parse(text, directed=directed)
 
 
-def _read_unmarked(text: str, directed: bool) -> Graph:
+def _read_unmarked(text: str, directed: bool, vertices: int | None) -> Graph:
     """Both formats are lines of numbers, but hardly any edge list passes METIS's checks."""
     if not counted_formats.has_metis_shape(text):
-        return parse_edge_list(text, directed=directed)
+        return parse_edge_list(text, directed=directed, vertices=vertices)
     try:
         graph = counted_formats.parse_metis(text, directed=directed)
     except InputError as as_metis:
         try:
-            return parse_edge_list(text, directed=directed)
+            return parse_edge_list(text, directed=directed, vertices=vertices)
         except InputError as as_edges:
             raise InputError(f"as an edge list, {as_edges}. As METIS, {as_metis}") from None
     return graph.assuming(f"that the file is in METIS format ({option('format')})")

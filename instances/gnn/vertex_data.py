@@ -12,6 +12,7 @@ from tightcut.instances.exact import exact, whole
 from tightcut.instances.files import FilePath, read_text
 from tightcut.instances.gnn.arrays import read_array
 from tightcut.instances.gnn.graph import Graph, Integers, integers
+from tightcut.instances.gnn.numbering import rows_by_id
 from tightcut.instances.gnn.rows import as_integer, find_delimiter, split_rows
 from tightcut.instances.tables import column_key, find_table
 
@@ -61,8 +62,7 @@ def _listed(graph: Graph, listed: Any) -> Integers:
         raise InputError("expected vertex ids, a mask, a file or a share such as '10%'")
     members = list(members)
     if members and all(isinstance(member, bool) for member in members):
-        check_rows(len(members), graph)
-        return np.flatnonzero(members)
+        return np.flatnonzero(np.array(members)[vertex_rows(len(members), graph)])
     return integers([graph.position(member) for member in members])
 
 
@@ -89,7 +89,8 @@ def load_assignment(graph: Graph, source: Any, part_count: int) -> Integers:
             entries = [(quoted(key), graph.position(key), part) for key, part in held.items()]
         else:
             listed = np.asarray(held, dtype=object).ravel().tolist()
-            entries = [(f"row {vertex}", vertex, part) for vertex, part in enumerate(listed)]
+            rows = enumerate(np.arange(len(listed))[vertex_rows(len(listed), graph)].tolist())
+            entries = [(f"row {row}", vertex, listed[row]) for vertex, row in rows]
         check_rows(len({vertex for _, vertex, _ in entries}), graph)
         parts = np.zeros(len(graph.ids), dtype=np.int64)
         for place, vertex, part in entries:
@@ -100,8 +101,9 @@ def load_assignment(graph: Graph, source: Any, part_count: int) -> Integers:
 def _read_assignment(graph: Graph, text: str) -> list[tuple[str, int, object]]:
     if (table := _vertex_table(graph, text, _PART)) is not None:
         return [(f"line {line}", vertex, _cell(cells, _PART)) for line, vertex, cells in table]
-    rows = enumerate(split_rows(text, find_delimiter(text)))
-    return [(f"line {line}", vertex, " ".join(cells)) for vertex, (line, cells) in rows]
+    lines = list(split_rows(text, find_delimiter(text)))
+    rows = (lines[row] for row in np.arange(len(lines))[vertex_rows(len(lines), graph)])
+    return [(f"line {line}", v, " ".join(cells)) for v, (line, cells) in enumerate(rows)]
 
 
 def load_labels(graph: Graph, source: Any) -> Labels:
@@ -113,7 +115,7 @@ def load_labels(graph: Graph, source: Any) -> Labels:
             classes = np.asarray(held).squeeze()
             if classes.ndim != 1 or classes.dtype.kind not in "iu":
                 raise InputError("expected one whole number for each vertex")
-            check_rows(len(classes), graph)
+            classes = classes[vertex_rows(len(classes), graph)]
             return Labels(_numbered(classes, classes >= 0), {})
         table = _vertex_table(graph, read_text(source), _LABEL)
         if table is None:
@@ -183,6 +185,17 @@ def position_on_line(graph: Graph, line: int, vertex_id: str) -> int:
         raise InputError(f"line {line}: {error}") from None
 
 
+def vertex_rows(count: int, graph: Graph) -> Integers | slice:
+    """The vertices' rows in an array that has one for each vertex, or for each id from 0 up."""
+    rows = None if count == len(graph.ids) else rows_by_id(graph.ids)
+    if rows is not None and count == rows[-1] + 1:
+        return rows
+    check_rows(count, graph)
+    return slice(None)
+
+
 def check_rows(count: int, graph: Graph) -> None:
     if count != len(graph.ids):
-        raise InputError(f"there are {count:,} rows for {len(graph.ids):,} vertices")
+        cause = f"there are {count:,} rows for {len(graph.ids):,} vertices"
+        remedy = f"; if the others have no edge, load the graph with {option('vertices', count)}"
+        raise InputError(cause + remedy * (count > len(graph.ids)))

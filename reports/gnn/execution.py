@@ -96,16 +96,24 @@ class Training(Printable):
 
 @dataclass(frozen=True)
 class Export(Printable):
+    """`rows` is "id" if a row is found by its vertex's id, and "order" if by its place."""
+
     format: str
     path: str
     vertices: int
     part_count: int
+    rows: str
+    row_count: int
+    caution: str | None = None
 
     def summary(self) -> str:
         size = (
             f"{counted(self.vertices, 'vertex', 'vertices')} in {counted(self.part_count, 'part')}"
         )
-        return f"wrote {plain(self.path)}: {size}, as {self.format}"
+        lines = [f"wrote {plain(self.path)}: {size}, as {self.format}"]
+        if spare := self.row_count - self.vertices:
+            lines.append(f"Row i is vertex i. {counted(spare, 'unused id')} got the parts in turn.")
+        return "\n".join([*lines, *filter(None, [self.caution])])
 
     def to_dict(self) -> dict[str, Any]:
         return dict(vars(self))

@@ -1,4 +1,4 @@
-"""A partition in the forms that other systems read. Row i is the i-th vertex by ascending id."""
+"""A partition in the forms that other systems read."""
 
 import io
 import json
@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from tightcut.instances.files import FilePath, check_writable, make_folder, write_whole
+from tightcut.instances.gnn.graph import Integers
 from tightcut.instances.tables import csv_bytes
 
 DISTDGL_FILES = ("_N.txt", "partition_meta.json")  # _N is DGL's name for the only node type.
@@ -19,6 +20,21 @@ class Target(StrEnum):
     METIS = "metis"
     DISTDGL = "distdgl"
     CSV = "csv"
+
+
+class RowOrder(StrEnum):
+    AUTO = "auto"
+    ID = "id"
+    ORDER = "order"
+
+
+def in_rows(parts: Sequence[int], rows: Integers, part_count: int) -> list[int]:
+    """Each vertex's part in its row. Rows of no vertex get the parts in turn, which stay even."""
+    table = np.full(rows[-1] + 1, -1)
+    table[rows] = parts
+    spare = np.flatnonzero(table < 0)
+    table[spare] = np.arange(len(spare)) % part_count
+    return list(table.tolist())
 
 
 def write_partition(

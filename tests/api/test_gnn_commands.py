@@ -11,7 +11,7 @@ import pytest
 
 from tightcut import InputError, gnn
 
-from harness import REPOSITORY, command, written
+from harness import REPOSITORY, command, shared_file, written
 
 BARBELL = "from,to\n50,7\n7,300\n300,50\n300,8\n8,9\n9,1000\n1000,8\n"
 
@@ -80,3 +80,56 @@ def test_a_partition_of_ones_own_is_judged_and_left_as_it_is(tmp_path):
         path = written(tmp_path, parts.replace(" ", "\n"), "parts")
         with pytest.raises(InputError, match=cause):
             gnn.partition(graph, 2, assignment=path, **options)
+
+
+def exported_rows(result, folder, **options):
+    """What the three formats without ids hold, which must be the same."""
+    for to in ("npy", "metis", "distdgl"):
+        export = gnn.export(result, to, folder / to, **options)
+    rows = np.load(folder / "npy").tolist()
+    for path in (folder / "metis", folder / "distdgl" / "_N.txt"):
+        assert list(map(int, path.read_text().split())) == rows
+    return rows, export
+
+
+@pytest.mark.parametrize(
+    ("header", "options", "ids", "row_count"),
+    [
+        ("", {}, range(7), 7),
+        ("", {"vertices": 9}, range(9), 9),
+        ("", {"vertices": 6}, [0, 1, 3, 4, 5, 6], 7),
+        ("# Nodes: 6\n", {}, [0, 1, 3, 4, 5, 6], 7),
+    ],
+)
+def test_exports_line_up_with_ids_that_skip_a_vertex(header, options, ids, row_count, tmp_path):
+    graph = written(tmp_path, header + "0 3\n3 5\n5 0\n1 4\n4 6\n6 1\n")
+    options = options | {"weights": "unit", "bound": "none"}
+    result = gnn.partition(graph, 2, **options)
+    rows, export = exported_rows(result, tmp_path)
+    assert (list(result.ids), len(rows), export.rows) == (list(ids), row_count, "id")
+    assert rows[0] == rows[3] == rows[5] != rows[1] == rows[4] == rows[6]
+    assert any("1 has no edge" in line for line in result.assumptions) == (len(ids) == 7)
+    for to in ("npy", "metis"):
+        assert gnn.partition(graph, 2, assignment=tmp_path / to, **options).parts == result.parts
+
+
+def test_rows_that_are_not_ids_are_said_to_be_so(tmp_path):
+    result = gnn.partition(written(tmp_path, BARBELL), 2, weights="unit", bound="none")
+    rows, export = exported_rows(result, tmp_path)
+    assert (rows, export.rows) == (result.parts, "order")
+    assert "Rows are NOT ids" in export.summary()
+    rows, export = exported_rows(result, tmp_path, rows="id")
+    assert {vertex: rows[vertex] for vertex in result.ids} == result.assignment
+    assert "995 unused ids" in export.summary()
+    with pytest.raises(InputError, match="keeps any ids"):
+        gnn.export(gnn.partition(nx.path_graph("ab"), 1), "npy", tmp_path / "no", rows="id")
+    with pytest.raises(InputError, match="does not fit vertices=8"):
+        gnn.load_graph(written(tmp_path, BARBELL), vertices=8)
+
+
+def test_citeseer_without_its_header(tmp_path):
+    whole = shared_file("graphs/citeseer.edges")
+    bare = written(tmp_path, "".join(whole.read_text().splitlines(keepends=True)[2:]))
+    options = {"weights": "unit", "method": "metis", "bound": "none"}
+    rows, _ = exported_rows(gnn.partition(bare, 4, **options), tmp_path)
+    assert (len(rows), rows) == (3327, gnn.partition(whole, 4, **options).parts)

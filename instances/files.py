@@ -18,7 +18,12 @@ from tightcut.instances.errors import InputError, quoted
 FilePath = str | os.PathLike[str]
 
 MAX_FILE_BYTES = 1 << 30  # After unpacking. A file is held in memory whole.
-_BLOCK_BYTES = 1 << 24  # Read at a time, so that gzip is stopped soon after the limit.
+_BLOCK_BYTES = 1 << 22  # Read at a time, so that gzip is stopped soon after a limit.
+# Real files shrink up to about a hundredfold, and one phrase repeated a thousandfold. What unpacks
+# to less than a block is too small to do harm.
+_MAX_GZIP_RATIO = 200
+# A list or an object takes about 100 bytes of memory. Real JSON spends more text on each than this.
+_LEAST_CHARACTERS_PER_CONTAINER, _HARMLESS_CONTAINERS = 5, 1 << 19
 _BYTE_ORDER_MARKS = (
     (codecs.BOM_UTF32_LE, "utf-32"),
     (codecs.BOM_UTF32_BE, "utf-32"),
@@ -32,13 +37,15 @@ def read_text(path: FilePath, max_bytes: int = MAX_FILE_BYTES) -> str:
     """The text of a file, or of standard input for "-", gzipped or not, in any usual encoding."""
     try:
         if str(path) == "-":
+            if sys.stdin is None:
+                raise InputError("standard input is closed")
             data = _read_within(sys.stdin.buffer, max_bytes)
         else:
             with Path(path).open("rb") as stream:
                 _check_size(os.fstat(stream.fileno()).st_size, max_bytes)
                 data = _read_within(stream, max_bytes)
         if data.startswith(b"\x1f\x8b"):
-            data = _read_within(gzip.GzipFile(fileobj=io.BytesIO(data)), max_bytes)
+            data = _read_within(gzip.GzipFile(fileobj=io.BytesIO(data)), max_bytes, len(data))
     except (EOFError, zlib.error, gzip.BadGzipFile):
         raise InputError("the gzip data is cut off or damaged; copy the file again") from None
     except OSError as error:
@@ -56,11 +63,16 @@ def _check_size(size: int, max_bytes: int) -> None:
         raise InputError(f"the file is larger than the limit of {max_bytes >> 20} MiB")
 
 
-def _read_within(stream: IO[bytes] | gzip.GzipFile, max_bytes: int) -> bytes:
+def _read_within(stream: IO[bytes] | gzip.GzipFile, max_bytes: int, packed: int = 0) -> bytes:
     blocks, size = [], 0
     while block := stream.read(_BLOCK_BYTES):
         size += len(block)
         _check_size(size, max_bytes)
+        if packed and size > max(_BLOCK_BYTES, _MAX_GZIP_RATIO * packed):
+            raise InputError(
+                f"the gzip data unpacks to over {_MAX_GZIP_RATIO} times its size, which is the "
+                "limit; if you trust the file, unpack it first"
+            )
         blocks.append(block)
     return b"".join(blocks)
 
@@ -80,6 +92,15 @@ def _decode(data: bytes) -> str:
     return text
 
 
+def check_json_density(text: str) -> None:
+    """Refuse JSON that is little but brackets, before it takes thirty times its size in memory."""
+    containers = text.count("[") + text.count("{")
+    if containers > max(_HARMLESS_CONTAINERS, len(text) // _LEAST_CHARACTERS_PER_CONTAINER):
+        raise InputError(
+            f"the JSON has {containers:,} lists or objects with next to nothing in them"
+        )
+
+
 def parse_json(text: str) -> Any:
     """JSON with exact decimals. A repeated key is refused, since a value would be lost."""
 
@@ -91,6 +112,7 @@ def parse_json(text: str) -> Any:
             found[key] = value
         return found
 
+    check_json_density(text)
     try:
         return json.loads(text, parse_float=Decimal, object_pairs_hook=without_repeats)
     except json.JSONDecodeError as error:

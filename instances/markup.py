@@ -1,15 +1,16 @@
-"""XML read within limits, with line numbers for messages."""
+"""XML and YAML read within limits, with line numbers for messages."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 from xml.parsers import expat
 
 from tightcut.instances.errors import InputError
 
 MAX_DEPTH = 100  # Real files nest about ten deep, and their readers recurse.
 MAX_ELEMENTS = 3_000_000  # Each takes some hundred bytes of memory.
+MAX_YAML_CHARACTERS = 100_000  # Enough for a thousand switches, and the parser is slow.
 _CUT_OFF = (
     expat.errors.codes[expat.errors.XML_ERROR_NO_ELEMENTS],
     expat.errors.codes[expat.errors.XML_ERROR_UNCLOSED_TOKEN],
@@ -74,3 +75,18 @@ def parse_xml(text: str) -> Element:
             cause = "the XML breaks off; was the file cut off?"
         raise InputError(f"line {skipped + error.lineno}: {cause}") from None
     return stack[0].children[0]
+
+
+def parse_yaml(text: str) -> Any:
+    """The graph of nodes, which keeps numbers as text, so that decimals stay exact."""
+    import yaml
+
+    if len(text) > MAX_YAML_CHARACTERS:
+        raise InputError(f"the YAML is longer than the limit of {MAX_YAML_CHARACTERS:,} characters")
+    try:
+        return yaml.compose(text.expandtabs(), yaml.BaseLoader)
+    except yaml.MarkedYAMLError as error:
+        line = error.problem_mark.line + 1 if error.problem_mark else 1
+        raise InputError(f"line {line}: not valid YAML: {error.problem}") from None
+    except (yaml.YAMLError, RecursionError, ValueError, OverflowError):
+        raise InputError("not valid YAML: a stray character, or nested too deeply") from None

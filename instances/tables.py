@@ -42,6 +42,11 @@ def column_key(title: str) -> str:
     return re.sub(r"[\W_]+", "", title.lower())
 
 
+def is_total(cell: str) -> bool:
+    """Whether a cell is the label of a row or a column of totals."""
+    return column_key(cell) in ("total", "totals", "sum", "subtotal", "grandtotal")
+
+
 def is_comment(line: str, marks: tuple[str, ...] = ("#",)) -> bool:
     """Whether a line starts with one of the `marks`, and not with a spreadsheet's error."""
     return line.startswith(marks) and not line.startswith(_SPREADSHEET_ERRORS)

@@ -6,6 +6,7 @@ from typing import TypeVar
 import msgspec
 
 from tightcut.instances.errors import InputError, quoted, spelt
+from tightcut.instances.files import check_json_density
 
 FORMAT_VERSION = 1
 FORMAT = f"tightcut/{FORMAT_VERSION}"
@@ -44,6 +45,7 @@ def decode(text: str, shape: type[Document]) -> Document:
 
 def kind_of(text: str) -> str:
     """The problem family of a solution file whose format this version can read."""
+    check_json_density(text)
     envelope = decode(text, _Envelope)
     product, _, version = envelope.format.partition("/")
     if product != "tightcut":

@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 from tightcut.cli.commands import Commands
-from tightcut.cli.terminal import EXIT_BAD_INPUT, fail
+from tightcut.cli.terminal import EXIT_BAD_INPUT, fail, guarding_output
 
 # The modules that have `commands`, in the order of the help.
 _MODULES = ("collective", "files", "proof", "programs", "timing", "fabric", "study", "report")
@@ -65,7 +65,11 @@ def main() -> None:
     # Imports and schedules make millions of lasting objects, which the collector need not revisit.
     gc.set_threshold(500_000)
     atexit.register(gc.freeze)
-    words = sys.argv[1:] or ["--help"]
+    with guarding_output():
+        _run(sys.argv[1:] or ["--help"])
+
+
+def _run(words: list[str]) -> None:
     app = application(words[0])
     if "--json" not in words:
         app(args=words, prog_name="tightcut")

@@ -86,7 +86,9 @@ def efficiency(
     time_limit: TimeLimit = None,
 ) -> None:
     """Give the bandwidth in an nccl-tests log as a share of the proved optimum."""
-    shares = terminal.call(tightcut.efficiency, fabric.load(terminal))
+    from tightcut.collective.measuring import measure
+
+    shares = terminal.call(measure, fabric.loader())
     terminal.assume(shares.assumptions)
     terminal.show(shares)
 

@@ -2,8 +2,8 @@
 
 import re
 from collections.abc import Callable
-from dataclasses import dataclass, fields
-from typing import Annotated
+from dataclasses import dataclass, fields, replace
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
@@ -72,14 +72,25 @@ class FabricOptions:
 
     def load(self, terminal: Terminal) -> "tightcut.Topology":
         """The fabric with its links and switches changed. What was assumed is noted."""
-        own = ("topology", "ranks", "set_link", "remove_link", "smart_switch")
-        keywords = {f.name: vars(self)[f.name] for f in fields(FabricOptions) if f.name not in own}
-        ranks = parse_ranks(self.ranks)
-        loaded = terminal.work(
-            lambda: tightcut.load_topology(self.topology, ranks=ranks, **keywords)
-        )
+        loaded = terminal.work(self._loaded)
         terminal.assume(loaded.assumptions)
         return terminal.work(lambda: self._changed(loaded))
+
+    def loader(self) -> Callable[..., "tightcut.Topology"]:
+        """Loads the fabric with some options replaced, and notes nothing. A given GPU stays."""
+
+        def load(**options: Any) -> "tightcut.Topology":
+            if options and "-" in self.inputs():
+                raise InputError("standard input cannot be read twice")
+            options["gpu"] = self.gpu or options.get("gpu")
+            return self._changed(FabricOptions._loaded(replace(self, **options)))
+
+        return load
+
+    def _loaded(self) -> "tightcut.Topology":
+        own = ("topology", "ranks", "set_link", "remove_link", "smart_switch")
+        keywords = {f.name: vars(self)[f.name] for f in fields(FabricOptions) if f.name not in own}
+        return tightcut.load_topology(self.topology, ranks=parse_ranks(self.ranks), **keywords)
 
     def _changed(self, topology: "tightcut.Topology") -> "tightcut.Topology":
         from tightcut.instances.collective.units import parse_rate

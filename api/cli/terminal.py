@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import errno
 import inspect
 import io
 import json
@@ -11,7 +12,7 @@ import sys
 import threading
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from contextvars import copy_context
 from typing import TYPE_CHECKING, Protocol, TypeVar
 
@@ -37,7 +38,9 @@ _LOG_EVERY_SECONDS = 5.0  # Between lines of progress, where standard error is n
 def note(message: str) -> None:
     from tightcut.reports.text import plain
 
-    print(plain(message), file=sys.stderr, flush=True)
+    if sys.stderr is not None:
+        with suppress(OSError):  # There is nowhere left to say so.
+            print(plain(message), file=sys.stderr, flush=True)
 
 
 def fail(message: str, exit_status: int, *, as_json: bool, **keys: object) -> int:
@@ -122,7 +125,7 @@ class Terminal:
         worker.start()
         worker.join(_QUIET_SECONDS)
         if worker.is_alive():
-            (self._draw_bar if sys.stderr.isatty() else self._log_stages)(worker)
+            (self._draw_bar if sys.stderr and sys.stderr.isatty() else self._log_stages)(worker)
         if errors:
             raise errors[0]
         return outcomes[0]
@@ -182,6 +185,26 @@ def reporting_errors(as_json: bool, failure_keys: Mapping[str, object]) -> Itera
         os._exit(EXIT_INTERRUPTED)  # The worker may be inside a solver, where it cannot be stopped.
     finally:
         logger.removeHandler(handler)
+
+
+@contextmanager
+def guarding_output() -> Iterator[None]:
+    """Turn a full or closed standard output into a message and an exit status."""
+    if sys.stdout is None:
+        sys.exit(fail("standard output is closed", EXIT_NO_ANSWER, as_json=False))
+    try:
+        try:
+            yield
+        finally:
+            sys.stdout.flush()
+    except OSError as error:
+        if error.filename or error.errno not in (errno.ENOSPC, errno.EPIPE, errno.EBADF, errno.EIO):
+            raise
+        # Python flushes it again on the way out.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        if error.errno != errno.EPIPE:  # A reader such as `head` may stop when it likes.
+            note(f"error: standard output cannot be written: {error.strerror}")
+        sys.exit(EXIT_NO_ANSWER)
 
 
 def check_outputs(outputs: list[str | None], inputs: list[str | None]) -> None:

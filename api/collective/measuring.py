@@ -1,13 +1,24 @@
 """`efficiency`: an nccl-tests log against the optimum."""
 
+from __future__ import annotations
+
+from collections.abc import Sequence
+from contextlib import suppress
+from functools import partial
+from typing import Any
+
 from tightcut.collective.stating import state_problem
+from tightcut.collective.suspecting import Load, likeliest_fault
+from tightcut.instances.collective.hardware.catalogue import gpu_model
 from tightcut.instances.collective.loading import (
     MAX_TOPOLOGY_BYTES,
     TopologySource,
     load_topology,
 )
 from tightcut.instances.collective.problem import Collective
+from tightcut.instances.collective.readers.logged_runs import identify
 from tightcut.instances.collective.readers.nccl_tests import LoggedRun, parse_log
+from tightcut.instances.collective.topology import Topology
 from tightcut.instances.errors import InputError, choose, located, option
 from tightcut.instances.files import FilePath, read_text
 from tightcut.reports.collective.design.efficiency import Efficiency, Measurement
@@ -25,46 +36,72 @@ def efficiency(
 ) -> Efficiency:
     """Each run of an nccl-tests log, at its largest message, as a share of the proved optimum.
 
-    `collective` says which one was run, for a log that does not name it.
+    `collective` says which one was run, for a log that does not name it. If `topology` is a file
+    that leaves the GPU open, the log's Rank lines name it.
     """
-    clock, fabric = Clock.start(time_limit, progress), load_topology(topology)
+    load = partial(_loaded, topology)
+    return measure(load, log=log, collective=collective, time_limit=time_limit, progress=progress)
+
+
+def measure(
+    load: Load,
+    *,
+    log: FilePath,
+    collective: str | None,
+    time_limit: float | None,
+    progress: Progress | None = None,
+) -> Efficiency:
+    """`efficiency`, on a fabric that can be loaded again with other options."""
+    clock = Clock.start(time_limit, progress)
     stated = None if collective is None else choose(Collective, collective, "collective")
-    assumptions, identified = list(fabric.assumptions), []
     with located(log):
-        for run in parse_log(read_text(log, MAX_TOPOLOGY_BYTES)):
-            with located(f"line {run.line}"):
-                identified.append((run, _identify(run, stated, len(fabric.ranks), assumptions)))
+        runs = parse_log(read_text(log, MAX_TOPOLOGY_BYTES))
+    load, fabric, assumptions = _with_logged_gpu(load, runs)
     solved: dict[tuple[Collective, int | None], WhatIf] = {}
     measurements = []
-    for run, kind in identified:
+    for logged in runs:
+        with located(log), located(f"line {logged.line}"):
+            run, kind = identify(logged, stated, len(fabric.ranks))
+        assumptions += run.notes
         root = max(run.root, 0) if kind.is_rooted else None
         if (kind, root) not in solved:
             clock.report(f"solving the {kind}")
             solved[kind, root] = what_if(state_problem(fabric, kind, root=root), clock)
-        optimum = solved[kind, root]
-        measurements.append(Measurement(optimum.problem, optimum.base, run.line, run.largest))
+        optimum, fault = solved[kind, root], None
+        if run.largest.algbw > optimum.base.bound:
+            fault = likeliest_fault(load, optimum.problem, run.largest.algbw, clock)
+        measurements.append(
+            Measurement(optimum.problem, optimum.base, run.line, run.largest, fault)
+        )
     return Efficiency(measurements, tuple(dict.fromkeys(assumptions)))
 
 
-def _identify(
-    run: LoggedRun, stated: Collective | None, ranks: int, assumptions: list[str]
-) -> Collective:
-    """The run's collective, once it is clear that the run was made on a fabric of this size."""
-    if run.ranks not in (None, ranks):
-        raise InputError(
-            f"the run had {run.ranks} ranks, but the fabric has {ranks}; describe the machines "
-            f"that it used, or pick them with {option('keep_hosts')} or {option('ranks')}"
-        )
-    named, (likeliest, *others) = run.named_collective(), run.possible_collectives()
-    kind = named or stated or likeliest
-    if stated not in (None, kind):
-        raise InputError(f"the log says {kind}, not {stated}; leave out {option('collective')}")
-    if others and not (named or stated):
-        assumptions.append(f"the log is of an {kind}, not an {others[0]} ({option('collective')})")
-    if not run.fits(kind, ranks):
-        raise InputError(
-            f"busbw is {float(run.largest.busbw / run.largest.algbw):.3f} times algbw, but {kind} "
-            f"on {ranks} ranks gives {float(kind.bus_factor(ranks)):.3f}; check the fabric's size "
-            f"and {option('collective')}"
-        )
-    return kind
+def _loaded(
+    given: TopologySource, /, topology: TopologySource | None = None, **options: Any
+) -> Topology:
+    return load_topology(given if topology is None else topology, **options)
+
+
+def _with_logged_gpu(load: Load, runs: Sequence[LoggedRun]) -> tuple[Load, Topology, list[str]]:
+    """The fabric and its assumptions, with the log's GPU wherever its description asks for one."""
+    model = None
+    with suppress(InputError):
+        model = gpu_model(next((run.gpu for run in runs if run.gpu), "")).name
+    try:
+        fabric = load()
+    except InputError as error:
+        if model is None or option("gpu") not in str(error):
+            raise
+        fabric = None
+    if fabric is None or (model and any(option("gpu") in text for text in fabric.assumptions)):
+        try:
+            named = load(gpu=model)
+        except InputError:
+            if fabric is None:
+                raise
+        else:
+            if named != fabric:
+                note = f"the GPUs are {model}, as the log's Rank lines say ({option('gpu')})"
+                return partial(load, gpu=model), named, [note, *named.assumptions]
+    assert fabric is not None
+    return load, fabric, list(fabric.assumptions)

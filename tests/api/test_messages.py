@@ -20,7 +20,14 @@ from promises.surface import parameters
 FOLDERS = ("instances", "schedules", "certificates", "runtimes", "formulations", "solvers")
 FOLDERS += ("reports", "api")
 # What other programs are told, or are to be told by the user.
-OTHERS_FLAGS = ("--showtopo", "--workload-configuration", "--oversubscribe", "--mca", "--version")
+OTHERS_FLAGS = (
+    "--showtopo",
+    "--shownodesbw",
+    "--workload-configuration",
+    "--oversubscribe",
+    "--mca",
+    "--version",
+)
 STORED_KEYS = ("after --first",)
 FLAG = r"(?<![\w-])--[a-z][a-z-]*"
 

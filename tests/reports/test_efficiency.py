@@ -55,10 +55,6 @@ def test_the_columns_tell_the_collectives_of_several_runs_apart(tmp_path):
     assert told.shares == [Fraction(8, 75)]
 
 
-def test_a_run_that_beats_the_model_says_so(tmp_path):
-    assert "in_network=" in tightcut.efficiency("dgx-a100", written(tmp_path, LOG)).summary()
-
-
 @pytest.mark.parametrize(
     ("text", "topology", "collective", "cause"),
     [

@@ -3,6 +3,7 @@
 import re
 import tomllib
 from fractions import Fraction
+from itertools import combinations
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -21,6 +22,9 @@ class GpuModel(NamedTuple):
     in_network: bool = False
     rack_scale: bool = False
     uneven: bool = False
+    bridged: bool = False
+    most_links: int = 0
+    pair_links: int = 1
 
 
 def _link_rate(name: str) -> Fraction:
@@ -28,10 +32,9 @@ def _link_rate(name: str) -> Fraction:
 
 
 def _model(name: str, entry: dict[str, Any]) -> GpuModel:
-    flags = (entry.get(flag, False) for flag in ("in_network", "rack_scale", "uneven"))
-    return GpuModel(
-        name, entry["links"], _link_rate(entry["link"]), _link_rate(entry["pcie"]), *flags
-    )
+    traits = {key: entry[key] for key in GpuModel._field_defaults if key in entry}
+    rates = _link_rate(entry.get("link", "nvlink4")), _link_rate(entry["pcie"])
+    return GpuModel(name, entry["links"], *rates, **{"most_links": entry["links"], **traits})
 
 
 GPU_MODELS = {name: _model(name, entry) for entry in CATALOGUE["gpus"] for name in entry["names"]}
@@ -40,7 +43,7 @@ GPU_BY_CODE = {
     for entry in CATALOGUE["gpus"]
     for code in entry.get("codes", ())
 }
-UNKNOWN_GPU = GpuModel("a GPU", 18, _link_rate("nvlink4"), _link_rate("pcie4"))
+UNKNOWN_GPU = GpuModel("a GPU", 18, _link_rate("nvlink4"), _link_rate("pcie4"), most_links=18)
 
 PCIE_BY_TRANSFERS = {
     Fraction(entry["transfers"]): Fraction(entry["rate"])
@@ -54,7 +57,8 @@ INFINIBAND_LANES = {
 
 def gpu_model(name: str) -> GpuModel:
     """The model named anywhere in `name`, so that "NVIDIA H100 80GB HBM3" will do."""
-    for word in re.split(r"[^a-z0-9]+", re.sub(r"rtx\W*(?=\d)", "rtx", str(name).lower())):
+    words = re.split(r"[^a-z0-9]+", re.sub(r"rtx\W*(?=\d)", "rtx", str(name).lower()))
+    for word in [*map("-".join, combinations(words[:20], 2)), *words]:  # "h100-pcie" before "h100".
         if word in GPU_MODELS:
             return GPU_MODELS[word]
     raise InputError(

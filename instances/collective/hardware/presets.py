@@ -12,7 +12,7 @@ from tightcut.instances.collective.hardware.fred_presets import FRED_PRESETS, fr
 from tightcut.instances.collective.hardware.generators import GENERATORS
 from tightcut.instances.collective.hardware.hints import Hints, Rate
 from tightcut.instances.collective.hardware.host import UNLIMITED, Host, Uplink, Wire
-from tightcut.instances.collective.topology import Topology, TopologyBuilder, check_size
+from tightcut.instances.collective.topology import MAX_NODES, Topology, TopologyBuilder, check_size
 from tightcut.instances.collective.units import parse_rate
 from tightcut.instances.errors import InputError, spelt
 from tightcut.instances.exact import whole
@@ -23,6 +23,7 @@ MACHINES, _TPUS = CATALOGUE["machines"], CATALOGUE["tpus"]
 _GRIDS = {
     "torus:AxB": "a grid of any number of axes that wraps round; torus:4x4@45 sets the rate",
     "mesh:AxB": "the same without wrapping",
+    "ring:N": "N ranks in a ring, which is torus:N",
     "hypercube:D": "2^D ranks with D links each",
 }
 _ALIASES = {
@@ -31,7 +32,8 @@ _ALIASES = {
     "nvl72": "gb200-nvl72",
     "rail-optimized": "rail-optimised",
 }
-PRESET_FAMILIES = (*MACHINES, *_TPUS, "torus", "mesh", "hypercube", *GENERATORS, *FRED_PRESETS)
+_GRID_FAMILIES = tuple(form.partition(":")[0] for form in _GRIDS)
+PRESET_FAMILIES = (*MACHINES, *_TPUS, *_GRID_FAMILIES, *GENERATORS, *FRED_PRESETS)
 
 
 class Listing(NamedTuple):
@@ -79,11 +81,14 @@ def preset(text: str) -> Topology:
     bandwidth = parse_rate(rate) if at else default
     if family == "hypercube":
         shape = [2] * whole(size, "the D of hypercube:D", 1, 16)
+    elif family == "ring":
+        shape = [whole(size, "the N of ring:N", 2, MAX_NODES)]
     elif re.fullmatch(r"[1-9][0-9]{0,17}(x[1-9][0-9]{0,17}){0,19}", size.lower()):
         shape = [int(length) for length in size.lower().split("x")]
     else:
         raise InputError(f"give the length of each axis, as in {family}:8x8 or {family}:4x4x4@45")
-    wraps = _tpu_wraps(family, shape) if family in _TPUS else [family == "torus"] * len(shape)
+    is_closed = family in ("torus", "ring")
+    wraps = _tpu_wraps(family, shape) if family in _TPUS else [is_closed] * len(shape)
     return _grid(shape, wraps, bandwidth)
 
 

@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 
 from tightcut.instances.collective.problem import Problem
 from tightcut.instances.collective.readers.nccl_tests import Sample
-from tightcut.instances.errors import option
 from tightcut.reports.answer import Printable, as_json
 from tightcut.reports.collective import fabric_text as words
 from tightcut.reports.text import decimal, labelled, percent
@@ -15,12 +14,16 @@ from tightcut.solvers.collective.design.what_if import Throughput
 
 
 class Measurement(NamedTuple):
-    """One table of a log, judged by its largest message."""
+    """One table of a log, judged by its largest message.
+
+    If that beats the bound, `fault` names the assumption that is likeliest to be wrong.
+    """
 
     problem: Problem
     optimum: Throughput
     line: int
     sample: Sample
+    fault: str | None = None
 
     @property
     def share(self) -> Fraction:
@@ -55,12 +58,13 @@ class Efficiency(Printable):
                 | {"line": measurement.line, "size": sample.size, "placement": sample.placement}
                 | {"measured_algbw": sample.algbw, "measured_busbw": sample.busbw}
                 | {"share": measurement.share, "wrong": sample.is_wrong}
+                | {"likeliest_fault": measurement.fault}
             )
         return {"runs": as_json(runs), "assumptions": list(self.assumptions)}
 
 
 def _rows(measurement: Measurement) -> Iterator[tuple[str, str]]:
-    problem, optimum, line, sample = measurement
+    problem, optimum, line, sample, fault = measurement
     rates = f"algbw {decimal(sample.algbw)} GB/s, busbw {decimal(sample.busbw)} GB/s"
     yield "measured", f"{rates}, at {sample.size:,} bytes {sample.placement} (table on line {line})"
     yield "optimum", words.throughput_text(optimum)
@@ -69,6 +73,6 @@ def _rows(measurement: Measurement) -> Iterator[tuple[str, str]]:
     if sample.is_wrong:
         yield "warning", "nccl-tests found wrong results in this row"
     if measurement.share > 1:
-        cause = f"switches may add and copy ({option('in_network', True)})"
-        yield "warning", f"the run beats the model: {cause}, or a link is faster than stated"
+        faster = f"the limiting links must be {percent(measurement.share - 1)} faster than stated"
+        yield "warning", f"the run beats the model: {fault or faster}"
     yield "model", "nominal rates in steady state, with no protocol overhead and no latency"

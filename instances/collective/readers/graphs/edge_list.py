@@ -13,7 +13,7 @@ from tightcut.instances.collective.topology import MAX_CABLES, Topology, Topolog
 from tightcut.instances.collective.units import delay_unit, parse_latency, parse_rate, rate_unit
 from tightcut.instances.errors import InputError, located, option, quoted, some
 from tightcut.instances.exact import exact, whole
-from tightcut.instances.tables import Table, column_key, find_table
+from tightcut.instances.tables import Table, column_key, find_table, is_total
 
 _SOURCE = "source|src|from|nodea|node1|a|u"
 _TARGET = "target|dst|dest|destination|to|nodeb|node2|b|v"
@@ -70,8 +70,6 @@ def read_edge_list(text: str, hints: Hints) -> Topology:
     spellings = Counter(name.casefold() for name in kinds)
     if twins := [name for name in kinds if spellings[name.casefold()] > 1]:
         assumptions.append(f"{some(twins)} are different nodes (spell them alike if not)")
-    if len({"cables" in row.cells for row in rows}) > 1:
-        assumptions.append("a row with no count is one cable")
     pairs = Counter((row.source, row.target) for row in rows)
     is_listed_twice = all(pairs[b, a] == count for (a, b), count in pairs.items())
     if not all("duplex" in row.cells for row in rows):
@@ -104,12 +102,17 @@ def edge_rows(text: str) -> tuple[list[EdgeRow], list[str]]:
     keys = {column: table.columns[position] for column, position in positions.items()}
     rate_size = _title_unit(text, keys.get("bandwidth"), _RATE, rate_unit)
     delay_size = _title_unit(text, keys.get("latency"), _DELAY, delay_unit)
-    rows, assumptions = list[EdgeRow](), list[str]()
+    rows, assumptions, uncounted = list[EdgeRow](), list[str](), list[int]()
     for line, row in table.rows:
         check_size(0, len(rows))
         cells = {column: row[position] for column, position in positions.items() if row[position]}
         if all(re.fullmatch(":?-+:?", cell) for cell in cells.values()) and len(cells) > 1:
             continue  # The rule under a Markdown header.
+        ends = [cells[end] for end in ("source", "target") if end in cells]
+        if any(map(is_total, row)) and all(map(is_total, ends)):
+            assumptions.append(f"line {line} is a row of totals, and no cable")
+            continue
+        uncounted += [line] * ("cables" in positions and "cables" not in cells)
         with located(f"line {line}"):
             if not {"source", "target"} <= cells.keys():
                 raise InputError("the row needs both a source and a target")
@@ -126,6 +129,8 @@ def edge_rows(text: str) -> tuple[list[EdgeRow], list[str]]:
         )
     if not rows:
         raise InputError("the table has no rows")
+    if uncounted:
+        assumptions.append(f"a row with no count is one cable (line {some(uncounted)})")
     return rows, list(dict.fromkeys(assumptions))
 
 

@@ -4,7 +4,6 @@ import math
 import re
 from fractions import Fraction
 from itertools import combinations, pairwise
-from typing import Any
 
 from tightcut.instances.collective.topology import (
     MAX_LINKS,
@@ -16,9 +15,8 @@ from tightcut.instances.collective.topology import (
 from tightcut.instances.collective.units import parse_latency, parse_rate
 from tightcut.instances.errors import InputError, located, option, quoted
 from tightcut.instances.exact import whole
+from tightcut.instances.markup import parse_yaml
 from tightcut.instances.tables import column_key
-
-MAX_YAML_CHARACTERS = 100_000  # Real files have a few lines, and the parser is slow.
 
 _ASTRA_KINDS = ("ring", "switch", "fullyconnected")
 _NANOSECOND = Fraction(1, 10**9)
@@ -63,22 +61,12 @@ def read_astra(text: str) -> Topology:
 
 
 def _yaml_lists(text: str) -> dict[str, list[str]]:
-    import yaml
-
-    if len(text) > MAX_YAML_CHARACTERS:
-        raise InputError(f"the YAML is longer than the limit of {MAX_YAML_CHARACTERS:,} characters")
-    try:  # The node graph keeps numbers as text, so that decimals stay exact.
-        document: Any = yaml.compose(text.expandtabs(), yaml.BaseLoader)
-    except yaml.MarkedYAMLError as error:
-        line = error.problem_mark.line + 1 if error.problem_mark else 1
-        raise InputError(f"line {line}: not valid YAML: {error.problem}") from None
-    except (yaml.YAMLError, RecursionError, ValueError, OverflowError):
-        raise InputError("not valid YAML: a stray character, or nested too deeply") from None
+    document = parse_yaml(text)
     fields: dict[str, list[str]] = {}
-    for key, value in document.value if isinstance(document, yaml.MappingNode) else ():
+    for key, value in document.value if document and document.id == "mapping" else ():
         name = key.value.lower().replace("-", "_") if isinstance(key.value, str) else ""
         if name in ("topology", "npus_count", "bandwidth", "latency"):
-            entries = value.value if isinstance(value, yaml.SequenceNode) else [value]
+            entries = value.value if value.id == "sequence" else [value]
             if name in fields or not all(isinstance(entry.value, str) for entry in entries):
                 raise InputError(f"line {key.start_mark.line + 1}: {name} must be one plain list")
             fields[name] = [entry.value for entry in entries]

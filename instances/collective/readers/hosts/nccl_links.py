@@ -51,6 +51,8 @@ def add_gpu_links(host: Host, gpus: list[XmlGpu], hints: Hints) -> None:
             "this is a skeleton of the PCI tree, which names no GPU model and shows no NVLinks; "
             f"give {option('gpu')} (such as a100), or {option('nvlink', 'none')} for PCIe alone"
         )
+    if is_skeleton and host.model and not host.model.links and not hints.wiring:
+        return
     if not (is_skeleton or hints.wiring or any(gpu.links for gpu in gpus)):
         return
     if host.model is None and (hints.nvlink_rate is None or hints.wiring):
@@ -68,11 +70,14 @@ def add_gpu_links(host: Host, gpus: list[XmlGpu], hints: Hints) -> None:
 
 def _add_pattern(host: Host, wiring: Wiring | None, rate: Rate) -> None:
     model, gpus = host.model or UNKNOWN_GPU, host.gpus
+    if not model.links:
+        raise InputError(f"{model.name} has no links to other GPUs; leave out {option('nvlink')}")
     if model.uneven:
         raise InputError(f"the wiring of {model.name} differs by product; use a full dump")
     if wiring is None:
         is_switched = len(gpus) > _MOST_GPUS_WITHOUT_SWITCH and not model.name.startswith("mi")
         wiring = Wiring.SWITCH if is_switched else Wiring.DIRECT
+        wiring = Wiring.PAIRS if model.bridged else wiring
         host.assumptions.append(
             f"the GPUs are {model.name}, with {model.links} links each that the skeleton does not "
             f"show, wired as {option('nvlink', wiring)} ({option('gpu')}; "
@@ -140,7 +145,7 @@ def _add_cpu_link(host: Host, gpu: XmlGpu, nvlinks: Fraction) -> None:
 
 def _add_switch(host: Host, counts: Counter[str], rate: Rate) -> None:
     """All NVSwitches are one node, as in NCCL: every GPU reaches every one of them."""
-    most = host.model.links if host.model else max(counts.values())
+    most = (host.model and host.model.most_links) or max(counts.values())
     if over := [gpu for gpu, count in counts.items() if count > most]:
         host.assumptions.append(
             f"{some(over)} have {most} NVLinks, the most that this model can have, and not the "
@@ -166,8 +171,9 @@ def _add_direct(host: Host, counts: Counter[tuple[str, str]], rate: Rate) -> Non
             f"listed holds both ways ({option('set_link')})"
         )
     for gpu, count in used.items():
-        if host.model and count > host.model.links:
+        if host.model and count > host.model.most_links:
             raise InputError(
                 f"{gpu} lists {count} links to other GPUs, but {host.model.name} has at most "
-                f"{host.model.links}; check {option('gpu')}, or give {option('nvlink', 'switch')}"
+                f"{host.model.most_links}; check {option('gpu')}, or give "
+                f"{option('nvlink', 'switch')}"
             )

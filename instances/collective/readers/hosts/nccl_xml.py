@@ -13,12 +13,14 @@ from tightcut.instances.collective.hardware.hints import Hints, Rate
 from tightcut.instances.collective.hardware.host import UNLIMITED, Host, Uplink
 from tightcut.instances.collective.readers.hosts.nccl_links import XmlGpu, add_gpu_links, number
 from tightcut.instances.collective.readers.hosts.nvidia_smi import MAX_GPUS
-from tightcut.instances.errors import InputError, quoted, some
+from tightcut.instances.errors import InputError, option, quoted, some
 from tightcut.instances.markup import Element
 
 _GPU_CLASSES = ("0x03", "0x1200")
 _GPU_VENDORS = ("", "0x10de", "0x1002")  # A management controller has a display class too.
 _NIC_CLASS, _HOST_BRIDGE_CLASS = "0x02", "0x0600"
+_BRIDGE_CLASS = "0x0604"
+_EMULATED_VENDORS = ("0x104c", "0x1b36", "0x15ad")  # The bridges of QEMU and of VMware.
 _SOFTWARE_NIC = re.compile(
     r"lo$|br-|br\d|veth|docker|virbr|vnet|cni|flannel|cali|cilium|kube|lxc|tun|tap|vxlan|wg\d|dummy"
 )
@@ -126,7 +128,7 @@ class _Tree:
         self.add_ports(element, Uplink(name, UNLIMITED))
 
     def add_pci(self, pci: Element, parent: str) -> None:
-        uplink = Uplink(parent, self.stated_rate(pci) or self.unknown_pcie)
+        uplink = Uplink(parent, self.true_rate(pci))
         kind, address = _text(pci, "class"), _text(pci, "busid")
         if kind.startswith(_NIC_CLASS) and not pci.children:
             self.host.add_nic(self.unique(f"nic-{address}"), None, uplink)
@@ -149,6 +151,20 @@ class _Tree:
             megabits = number(net, "speed", 0)
             speed = Fraction(megabits, 8000) if megabits > 0 else None
             self.host.add_nic(self.unique(name), speed, uplink)
+
+    def true_rate(self, pci: Element) -> Rate:
+        """A bridge that a hypervisor emulates is no hardware, so what is below it sets the rate."""
+        rate = self.stated_rate(pci) or self.unknown_pcie
+        is_slowest = _text(pci, "link_speed").startswith("2.5") and _text(pci, "link_width") == "1"
+        is_emulated = is_slowest or _text(pci, "vendor") in _EMULATED_VENDORS
+        if not (is_emulated and _text(pci, "class").startswith(_BRIDGE_CLASS)):
+            return rate
+        fastest = max(map(self.true_rate, pci.tagged("pci")), default=rate)
+        doubt = (
+            "a virtual machine's PCIe bridge is as fast as the devices below it, whatever rate it "
+            f"reports ({option('pcie_rate')})"
+        )
+        return Rate(fastest.value, (*fastest.assumed, doubt)) if fastest > rate else rate
 
     def stated_rate(self, pci: Element) -> Rate | None:
         """The nominal rate of the link above a device. --pcie-rate stands for 16 lanes."""

@@ -5,9 +5,10 @@ here is recorded as an assumption, with the option that overrides it.
 """
 
 from collections.abc import Callable
+from fractions import Fraction
 from itertools import combinations
 
-from tightcut.instances.collective.hardware.catalogue import UNKNOWN_GPU
+from tightcut.instances.collective.hardware.catalogue import GPU_MODELS, UNKNOWN_GPU
 from tightcut.instances.collective.hardware.hints import Hints, Wiring
 from tightcut.instances.collective.hardware.host import CPU_INTERCONNECT, Host, Uplink, Wire
 from tightcut.instances.collective.reachability import components
@@ -34,6 +35,7 @@ class _Inference:
         self.matrix, self.hints = matrix, hints
         self.model, self.wiring = hints.model or UNKNOWN_GPU, hints.wiring
         self.host = Host(matrix.names, hints.model)
+        self.links_shown = 0  # The most that any GPU has.
 
     def groups(self, joined: Callable[[int, int], bool]) -> list[list[int]]:
         gpus = range(len(self.matrix.names))
@@ -47,7 +49,10 @@ class _Inference:
         if len(island) < 2:
             return
         rate, names = self.hints.rate("nvlink", self.model.link_rate, "one NVLink"), self.host.gpus
-        if self.is_switched(island):
+        is_switched = self.is_switched(island)
+        rows = ([self.nvlinks(gpu, other) for other in island] for gpu in island)
+        self.links_shown = max(self.links_shown, *map(max if is_switched else sum, rows))
+        if is_switched:
             bundle = rate.times(self.nvlinks(*island[:2]))
             self.host.add_gpu_switch({names[gpu]: bundle for gpu in island})
             return
@@ -75,7 +80,8 @@ class _Inference:
         else:
             count = max(counts)
             # Direct links must fit the GPU, and 8 or more a pair are taken for a switch.
-            switched = count * (len(island) - 1) > self.model.links or count >= 8
+            is_too_many = count * (len(island) - 1) > self.model.links
+            switched = (is_too_many or count >= 8) and not self.model.bridged
             reading, other = (
                 (f"{count} links from each GPU to a switch", Wiring.DIRECT)
                 if switched
@@ -92,7 +98,7 @@ class _Inference:
         for gpu in island:
             row = [self.nvlinks(gpu, other) for other in island]
             needed = max(row) if switched else sum(row)
-            if needed > self.model.links and (self.hints.gpu is not None or not switched):
+            if needed > self.model.most_links and (self.hints.gpu is not None or not switched):
                 remedy = (
                     f"check {option('gpu')} and {option('nvlink')}"
                     if self.hints.gpu
@@ -100,7 +106,7 @@ class _Inference:
                 )
                 raise InputError(
                     f"{self.matrix.names[gpu]} would need {needed} NVLinks, but "
-                    f"{self.model.name} has at most {self.model.links}; {remedy}"
+                    f"{self.model.name} has at most {self.model.most_links}; {remedy}"
                 )
 
     def pcie_level(self, a: int, b: int) -> int:
@@ -126,7 +132,10 @@ class _Inference:
         """Give each GPU an ancestor at every level, and hang each NIC from the nearest."""
         host, gpus = self.host, range(len(self.host.gpus))
         what = "the PCIe link above each GPU and each PCIe switch"
-        rate = self.hints.rate("pcie", self.model.pcie_rate, what)
+        # So many NVLinks may rule out the older GPUs, and with them their PCIe.
+        fits = (m.pcie_rate for m in GPU_MODELS.values() if m.links >= self.links_shown)
+        least = self.model.pcie_rate if self.hints.gpu else min(fits, default=Fraction(0))
+        rate = self.hints.rate("pcie", max(least, self.model.pcie_rate), what)
         between_cpus = self.hints.rate("cpu", rate.value, "each NUMA node's link to the others")
         levels = {pair: self.pcie_level(*pair) for pair in combinations(gpus, 2)}
         ways = [[name] for name in host.gpus]

@@ -28,19 +28,19 @@ _End = tuple[str, int]  # A node's id and its port.
 
 
 @dataclass
-class _Node:
+class Node:
     is_switch: bool
     description: str | None
 
 
 @dataclass
-class _Listing:
+class Listing:
     """The file's records: `nodes` by id, the far end of each port, and each end's rate.
 
     `mentions` has the line and the comment of the first port that leads to each node.
     """
 
-    nodes: dict[str, _Node] = field(default_factory=dict)
+    nodes: dict[str, Node] = field(default_factory=dict)
     peers: dict[_End, _End] = field(default_factory=dict)
     rates: dict[tuple[_End, _End], dict[_End, Fraction | None]] = field(default_factory=dict)
     mentions: dict[str, tuple[int, str]] = field(default_factory=dict)
@@ -51,7 +51,7 @@ class _Listing:
                 raise InputError(
                     f"port {end[1]} of {quoted(end[0])} leads both to {quoted(other[0])} port "
                     f"{other[1]} and to {quoted(self.peers[end][0])} port {self.peers[end][1]}; "
-                    "run ibnetdiscover again"
+                    "save the output again"
                 )
         found = _RATE.search(rate_text)
         lane = INFINIBAND_LANES.get(found[2].upper()) if found else None
@@ -64,7 +64,11 @@ def looks_like_ibnetdiscover(text: str) -> bool:
 
 
 def read_ibnetdiscover(text: str, nics: Nics) -> Network:
-    listing, network = _parse(text), Network()
+    return network_of(_parse(text), nics)
+
+
+def network_of(listing: Listing, nics: Nics) -> Network:
+    network = Network()
     names = _switch_names(listing)
     network.switches = dict.fromkeys(sorted(names.values(), key=natural_order), False)
     engines = {
@@ -83,34 +87,34 @@ def read_ibnetdiscover(text: str, nics: Nics) -> Network:
     adapters = _adapters(listing, engines, network.assumptions)
     network.hosts = sorted({host for host, _ in adapters.values()}, key=natural_order)
     if not network.hosts:
-        raise InputError("the file lists no host adapter; save all of `ibnetdiscover`")
+        raise InputError("the file lists no host adapter; save all of the output")
     ends = {node_id: (name, "") for node_id, name in names.items()} | adapters
     _add_cables(network, listing, ends, nics.rate)
     return network
 
 
-def _parse(text: str) -> _Listing:
-    listing, current = _Listing(), None
+def _parse(text: str) -> Listing:
+    listing, current = Listing(), None
     for number, raw in enumerate(re.sub("[\u201c\u201d]", '"', text).splitlines(), start=1):
         line = raw.strip().lstrip("> \t")
         with located(f"line {number}"):
             if header := _HEADER.match(line):
                 current = header[2]
-                listing.nodes[current] = _Node(header[1].lower() in ("switch", "rt"), header[3])
+                listing.nodes[current] = Node(header[1].lower() in ("switch", "rt"), header[3])
             elif current and (port := _PORT.match(line)):
                 rate = (port[5] or "").rpartition('"')[2]
                 listing.add_cable((current, int(port[1])), (port[2], int(port[3])), rate)
                 listing.mentions.setdefault(port[2], (number, port[5] or ""))
             elif row := _PORT_ROW.match(line):
                 for kind, guid, description in (row.group(1, 3, 8), row.group(5, 7, 9)):
-                    listing.nodes[guid.lower()] = _Node(kind.upper() != "CA", description)
+                    listing.nodes[guid.lower()] = Node(kind.upper() != "CA", description)
                 near, far = (row[3].lower(), int(row[2])), (row[7].lower(), int(row[6]))
                 listing.add_cable(near, far, row[4])
             elif re.match(rf"\[\d|{_END}.* - (CA|SW)|(Switch|Ca|Hca)\s+\d", line, _FLAGS):
                 raise InputError(f"{quoted(line)} is damaged or cut off; save the output again")
     for node_id, (number, comment) in listing.mentions.items():
         if node_id.upper().startswith("H-") and (described := re.search('"(.*)"', comment)):
-            listing.nodes.setdefault(node_id, _Node(False, described[1]))
+            listing.nodes.setdefault(node_id, Node(False, described[1]))
         if node_id not in listing.nodes:
             raise InputError(
                 f"line {number}: {quoted(node_id)} has no record of its own, so the file is cut "
@@ -119,7 +123,7 @@ def _parse(text: str) -> _Listing:
     return listing
 
 
-def _switch_names(listing: _Listing) -> dict[str, str]:
+def _switch_names(listing: Listing) -> dict[str, str]:
     """From "MF0;leaf7:MQM9701/U1" comes leaf7. Switches that share a name get their id too."""
     names = {}
     for node_id, node in listing.nodes.items():
@@ -132,7 +136,7 @@ def _switch_names(listing: _Listing) -> dict[str, str]:
 
 
 def _adapters(
-    listing: _Listing, engines: set[str], assumptions: list[str]
+    listing: Listing, engines: set[str], assumptions: list[str]
 ) -> dict[str, tuple[str, str]]:
     """For each adapter that belongs to a compute host, that host and the adapter's own name."""
     described = {
@@ -162,7 +166,7 @@ def _adapters(
 
 
 def _add_cables(
-    network: Network, listing: _Listing, ends: dict[str, tuple[str, str]], default: Fraction | None
+    network: Network, listing: Listing, ends: dict[str, tuple[str, str]], default: Fraction | None
 ) -> None:
     doubts: dict[str, list[str]] = {}
     for ((near, near_port), (far, far_port)), by_end in listing.rates.items():

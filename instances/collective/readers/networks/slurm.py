@@ -28,7 +28,7 @@ _ENTRY = re.compile(r"^[ \t>]*(Switch|Block|Ring)Name\s*=", re.IGNORECASE | re.M
 
 
 @dataclass
-class _Switch:
+class Switch:
     line: int
     hosts: list[str] = field(default_factory=list)
     switches: list[str] = field(default_factory=list)
@@ -36,16 +36,45 @@ class _Switch:
     is_block: bool = False
 
 
+@dataclass
+class Listing:
+    """The entries of a file, by name."""
+
+    switches: dict[str, Switch] = field(default_factory=dict)
+    block_sizes: list[int] = field(default_factory=list)
+    links: int = 0
+
+    def add(self, name: str, switch: Switch, hosts: str, children: str) -> None:
+        """`hosts` and `children` are host lists."""
+        if name in self.switches:
+            raise InputError(f"{quoted(name)} is already on line {self.switches[name].line}")
+        below = (list(dict.fromkeys(expand_hostlist(names))) for names in (hosts, children))
+        switch.hosts, switch.switches = below
+        self.links += 2 * (len(switch.hosts) + len(switch.switches))
+        check_size(0, self.links)
+        self.switches[name] = switch
+
+
 def looks_like_slurm(text: str) -> bool:
     return bool(_ENTRY.search(text))
 
 
 def read_slurm(text: str, nics: Nics, hints: Hints) -> Network:
-    switches, block_sizes = _parse(text)
-    network = Network()
+    return network_of(_parse(text), nics, hints)
+
+
+def network_of(listing: Listing, nics: Nics, hints: Hints) -> Network:
+    switches, network = listing.switches, Network()
+    for switch in switches.values():
+        for child in switch.switches:
+            if child not in switches:
+                hint = suggestion(child, switches)
+                raise InputError(
+                    f"line {switch.line}: no line names the switch {quoted(child)}{hint}"
+                )
     network.blocks = {h: name for name, s in switches.items() if s.is_block for h in s.hosts}
     if network.blocks:
-        _add_block_levels(switches, block_sizes)
+        _add_block_levels(switches, listing.block_sizes)
         network.assumptions.append("each block has one leaf switch, and switches join the blocks")
     if hints.add_root or network.blocks:
         _add_root(switches)
@@ -77,21 +106,20 @@ def _entries(text: str) -> Iterator[tuple[int, str]]:
         pending, start = "", 0
 
 
-def _parse(text: str) -> tuple[dict[str, _Switch], list[int]]:
-    switches: dict[str, _Switch] = {}
-    sizes, listed = [], 0
+def _parse(text: str) -> Listing:
+    listing = Listing()
     for number, line in _entries(text):
         with located(f"line {number}"):
             if re.match(r"include\s", line, re.IGNORECASE):
                 raise InputError("Include is not followed; put that file's lines in its place")
             before, *pieces = _KEY.split(line)
             if not pieces or before.strip():
-                if switches and re.search(r"[=\[]|name", line, re.IGNORECASE):
+                if listing.switches and re.search(r"[=\[]|name", line, re.IGNORECASE):
                     raise InputError(f"{quoted(line)} is no entry; end a continued line with \\")
                 continue  # A title or a prompt.
             fields = _fields(pieces)
             if "blocksizes" in fields:
-                sizes = [
+                listing.block_sizes = [
                     whole(size.strip(), "a block size", 1, 10**9)
                     for size in fields["blocksizes"].split(",")
                 ]
@@ -99,28 +127,18 @@ def _parse(text: str) -> tuple[dict[str, _Switch], list[int]]:
             name = fields.get("switchname") or fields.get("blockname")
             if not name:
                 raise InputError("the line has no SwitchName or BlockName")
-            if name in switches:
-                raise InputError(f"{quoted(name)} is already on line {switches[name].line}")
-            below = (expand_hostlist(fields.get(key, "")) for key in ("nodes", "switches"))
-            hosts, children = (list(dict.fromkeys(names)) for names in below)
-            check_size(0, listed := listed + 2 * (len(hosts) + len(children)))
-            speed = fields.get("linkspeed", "")
-            switches[name] = _Switch(number, hosts, children, speed, "blockname" in fields)
-    for switch in switches.values():
-        for child in switch.switches:
-            if child not in switches:
-                hint = suggestion(child, switches)
-                raise InputError(
-                    f"line {switch.line}: no line names the switch {quoted(child)}{hint}"
-                )
-    return switches, sizes
+            switch = Switch(
+                number, speed=fields.get("linkspeed", ""), is_block="blockname" in fields
+            )
+            listing.add(name, switch, fields.get("nodes", ""), fields.get("switches", ""))
+    return listing
 
 
 def _fields(pieces: list[str]) -> dict[str, str]:
     fields = {}
     for key, value in zip(pieces[::2], pieces[1::2], strict=True):
         if key.lower() == "ringname":
-            raise InputError("rings are not read; describe one as an edge list, or use torus:N")
+            raise InputError("rings are not read; describe one as an edge list, or use ring:N")
         if key.lower() not in _KEYS:
             raise InputError(f"unknown key {quoted(key)}{suggestion(key, _KEYS)}")
         if key.lower() in fields:
@@ -129,23 +147,23 @@ def _fields(pieces: list[str]) -> dict[str, str]:
     return fields
 
 
-def _tops(switches: dict[str, _Switch]) -> list[str]:
+def _tops(switches: dict[str, Switch]) -> list[str]:
     children = {child for switch in switches.values() for child in switch.switches}
     return [name for name in switches if name not in children]
 
 
-def _add_switch(switches: dict[str, _Switch], name: str, children: list[str]) -> None:
+def _add_switch(switches: dict[str, Switch], name: str, children: list[str]) -> None:
     while name in switches:
         name += "+"
-    switches[name] = _Switch(0, switches=children)
+    switches[name] = Switch(0, switches=children)
 
 
-def _add_root(switches: dict[str, _Switch]) -> None:
+def _add_root(switches: dict[str, Switch]) -> None:
     if len(tops := _tops(switches)) > 1:
         _add_switch(switches, "root", tops)
 
 
-def _add_block_levels(switches: dict[str, _Switch], sizes: list[int]) -> None:
+def _add_block_levels(switches: dict[str, Switch], sizes: list[int]) -> None:
     """For each of BlockSizes after the first, add switches that join runs of smaller blocks."""
     for smaller, size in pairwise(sizes):
         if size <= smaller or size % smaller:
@@ -155,7 +173,7 @@ def _add_block_levels(switches: dict[str, _Switch], sizes: list[int]) -> None:
             _add_switch(switches, f"blocks-of-{size}-{start // each}", tops[start : start + each])
 
 
-def _add_hosts(network: Network, switches: dict[str, _Switch], nics: Nics, hints: Hints) -> None:
+def _add_hosts(network: Network, switches: dict[str, Switch], nics: Nics, hints: Hints) -> None:
     leaves = defaultdict(list)
     for name, switch in switches.items():
         for host in switch.hosts:
@@ -176,7 +194,7 @@ def _add_hosts(network: Network, switches: dict[str, _Switch], nics: Nics, hints
         )
 
 
-def _rate(leaf: _Switch, nics: Nics, hints: Hints, network: Network) -> Fraction:
+def _rate(leaf: Switch, nics: Nics, hints: Hints, network: Network) -> Fraction:
     """Slurm gives LinkSpeed no unit, so it counts only where it states its own."""
     if hints.link_rate is None and re.search(r"[a-z]$", leaf.speed, re.IGNORECASE):
         with located(f"line {leaf.line}"):
@@ -195,7 +213,7 @@ def _rate(leaf: _Switch, nics: Nics, hints: Hints, network: Network) -> Fraction
     return nics.rate
 
 
-def _add_uplinks(network: Network, switches: dict[str, _Switch], hints: Hints) -> None:
+def _add_uplinks(network: Network, switches: dict[str, Switch], hints: Hints) -> None:
     ratio, parents = oversubscription(hints), defaultdict(list)
     downwards: dict[str, Fraction] = defaultdict(Fraction)
     for cable in network.cables:

@@ -10,7 +10,7 @@ from tightcut.certificates.collective.cut import crossing, leaving_links
 from tightcut.instances.collective.problem import Problem
 from tightcut.instances.collective.topology import Topology
 from tightcut.schedules.collective.hops import from_compute_nodes
-from tightcut.schedules.collective.schedule import Schedule
+from tightcut.schedules.collective.schedule import Route, Schedule
 
 
 def peers_by_rank(topology: Topology, schedule: Schedule) -> dict[int, set[int]]:
@@ -24,12 +24,28 @@ def peers_by_rank(topology: Topology, schedule: Schedule) -> dict[int, set[int]]
         routes = {route for route in routes if route[0] in compute}
         for tree in schedule.trees:
             routes.update(from_compute_nodes([schedule.routes[i] for i in tree.routes], compute))
+    routes |= _rank_to_rank({schedule.routes[send.route] for send in schedule.sends}, compute)
     peers: dict[int, set[int]] = defaultdict(set)
     for route in routes:
         for a, b in pairwise(filter(compute.__contains__, route)):
             peers[a].add(b)
             peers[b].add(a)
     return peers
+
+
+def _rank_to_rank(routes: set[Route], compute: Set[int]) -> set[Route]:
+    """Each pair of ranks that these routes join, one after another, by way of switches alone."""
+    onward: dict[int, set[int]] = defaultdict(set)
+    for route in routes:
+        for a, b in pairwise([route[0], *filter(compute.__contains__, route[1:-1]), route[-1]]):
+            onward[a].add(b)
+    pairs: set[Route] = set()
+    for rank in compute & onward.keys():
+        reached = list(onward[rank])
+        for node in reached:  # The list grows as it is read.
+            reached += () if node in compute else onward[node].difference(reached)
+        pairs.update((rank, node) for node in reached if node in compute and node != rank)
+    return pairs
 
 
 def has_too_few_peers(problem: Problem) -> bool:

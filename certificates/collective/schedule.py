@@ -6,6 +6,7 @@ from fractions import Fraction
 from itertools import pairwise
 from typing import NamedTuple
 
+from tightcut.certificates.collective.steps import check_steps
 from tightcut.instances.collective.problem import Collective, Operation, Phase, Problem
 from tightcut.instances.collective.topology import Topology
 from tightcut.instances.errors import CheckError, quoted
@@ -30,6 +31,8 @@ def check_schedule(problem: Problem, schedule: Schedule, *, relays: bool = False
 
     With `relays`, a tree's routes may pass through ranks, as those of the baselines do.
     """
+    if schedule.sends:
+        return Usage(*check_steps(problem, schedule))
     trees: dict[tuple[int, Phase], list[Tree]] = defaultdict(list)
     transfers: dict[int, list[Transfer]] = defaultdict(list)
     for tree in schedule.trees:

@@ -27,6 +27,14 @@ class ProvedBound(NamedTuple):
     evidence: str
     prices: Mapping[int, Fraction] | None = None
 
+    @property
+    def covers_steps(self) -> bool:
+        """Whether it holds for step schedules, which need not be made of trees.
+
+        Those of an all-to-all do move each block along routes, so they are routings.
+        """
+        return self.covers.startswith(("all ", "schedules with at most"))
+
 
 @dataclass(frozen=True)
 class Verdict:
@@ -51,10 +59,16 @@ class Verdict:
 
 
 def check(solution: Solution, claims: Claims | None = None) -> Verdict:
-    """Judge a solution. `optimal` means that its algbw equals a proved bound, as fractions."""
+    """Judge a solution. `optimal` means that its algbw equals a proved bound, as fractions.
+
+    Only a bound that covers the schedule's own kind counts.
+    """
     problem, certificate = solution.problem, solution.certificate
     by_height = _bounds_by_height(problem, certificate)
-    bound = _least(_bounds(problem, certificate, by_height))
+    bounds = list(_bounds(problem, certificate, by_height))
+    if solution.schedule is not None and solution.schedule.sends:
+        by_height, bounds = [], [bound for bound in bounds if bound.covers_steps]
+    bound = _least(bounds)
     verdict = Verdict(Status.INFEASIBLE if bound and not bound.value else Status.UNKNOWN, bound)
     if solution.schedule is not None:
         usage = check_schedule(problem, solution.schedule)

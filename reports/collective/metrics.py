@@ -87,6 +87,11 @@ class Metrics(Checked[Solution, Verdict]):
         """The number of distinct trees."""
         return len(self.solution.schedule.trees) if self.solution.schedule else None
 
+    @property
+    def steps(self) -> int | None:
+        """The number of steps of a step schedule, and 0 for trees and routes."""
+        return self.solution.schedule.steps if self.solution.schedule else None
+
     @cached_property
     def bottleneck(self) -> Bottleneck | None:
         return find_bottleneck(self.solution, self.verdict)

@@ -85,7 +85,7 @@ class Result(Metrics):
         """What `tightcut solve --json` prints. Exact numbers are strings."""
         problem, limit, rings = self.solution.problem, self.bottleneck, self._rings
         names = ("algbw", "height", "trees", "ranks", "collective", "busbw")
-        names_too = ("covers", "traffic_saved", "height_bound", "peers")
+        names_too = ("covers", "traffic_saved", "height_bound", "peers", "steps")
         figures = {name: getattr(self, name) for name in names + names_too} | {
             "trees_per_root": problem.trees_per_root,
             "max_height": problem.max_height,

@@ -112,11 +112,17 @@ def _schedule(result: Metrics) -> _Rows:
     if (schedule := solution.schedule) is not None:
         parts = [counted(len(schedule.trees), "tree")] if schedule.trees else []
         parts += [counted(len(schedule.transfers), "route")] if schedule.transfers else []
+        if schedule.sends:
+            parts = [
+                f"{counted(len(schedule.sends), 'message')} in {counted(schedule.steps, 'step')}"
+            ]
         method = f", by {plain(result.method)}" if result.method else ""
         peers = counted(result.peers or 0, "peer")
         yield "schedule", f"{' and '.join(parts)}, up to {peers} a rank{method}"
         proved = f"; this algbw is proved to need at least {result.height_bound}"
-        if result.height == result.height_bound:
+        if schedule.sends:
+            proved = ""
+        elif result.height == result.height_bound:
             proved = ", proved the least at this algbw"
         elif result.height_bound == 1:
             proved = ""

@@ -23,6 +23,12 @@ from tightcut.schedules.collective.certificate_file import (
 )
 from tightcut.schedules.collective.schedule import Schedule, Transfer, Tree
 from tightcut.schedules.collective.solution import MAX_CHUNKS, Claims, Solution
+from tightcut.schedules.collective.step_file import (
+    StoredSend,
+    StoredSet,
+    restore_sends,
+    store_steps,
+)
 from tightcut.schedules.document import encode_document
 from tightcut.schedules.envelope import decode
 from tightcut.schedules.status import Status, Stop
@@ -51,6 +57,9 @@ class _File(msgspec.Struct):
     routes: list[tuple[Name, ...]]
     trees: list[_Tree] = []
     transfers: list[_Transfer] = []
+    pieces: list[StoredExact] = []
+    sets: list[StoredSet] = []
+    steps: list[list[StoredSend]] = []
     certificate: StoredCertificate = msgspec.field(default_factory=StoredCertificate)
     root: int | None = None
     shards: msgspec.Raw = _NULL
@@ -102,6 +111,8 @@ def encode_solution(solution: Solution, claims: Claims) -> bytes:
             {"route": route, "share": str(share)} | tagged(group)
             for route, share, group in schedule.transfers
         ]
+    if schedule.sends:
+        document |= store_steps(schedule)
     return encode_document(KIND, document)
 
 
@@ -127,6 +138,8 @@ def decode_solution(text: str) -> tuple[Solution, Claims]:
             for tree in file.trees
         ],
         [Transfer(item.route, stored_fraction(item.share), item.group) for item in file.transfers],
+        [stored_fraction(share) for share in file.pieces],
+        restore_sends(file.steps, file.sets, max(len(file.pieces), len(topology.ranks))),
     )
     claims = {
         "status": file.status,

@@ -6,6 +6,7 @@ from itertools import pairwise
 from tightcut.instances.collective.problem import Phase, Problem
 from tightcut.schedules.collective.hops import HopFinder
 from tightcut.schedules.collective.schedule import Route, Schedule, Transfer, Tree
+from tightcut.schedules.collective.steps import Ledger, Pieces, by_step, carries_own_input, legs_of
 
 
 class Messages:
@@ -14,6 +15,9 @@ class Messages:
     It is added to what its target holds if `adds[i]`. A stop sends its messages once all those to
     it have arrived. The trees of one root share their first stop, so an allreduce spreads a chunk
     only when it has been summed.
+
+    Each pair in `follows` is two stops of one node, of which the second also waits for the first.
+    Step schedules need them: a send waits for the earlier messages that brought its pieces.
     """
 
     def __init__(self, problem: Problem, schedule: Schedule) -> None:
@@ -22,6 +26,7 @@ class Messages:
         self.parts: list[float] = []
         self.paths: list[int] = []
         self.adds: list[bool] = []
+        self.follows: list[tuple[int, int]] = []
         self.stops = 0
         self._problem, self._finder = problem, HopFinder(problem.topology, schedule)
         self._paths: dict[Route, int] = {}
@@ -30,6 +35,8 @@ class Messages:
             self._add(tree, roots[tree.group, tree.root], backwards=tree.phase is Phase.REDUCE)
         for transfer in schedule.transfers:
             self._add(transfer, self._new_stop(), backwards=False)
+        if schedule.sends:
+            self._add_steps(schedule)
 
     @property
     def distinct_paths(self) -> list[Route]:
@@ -43,6 +50,51 @@ class Messages:
     def _new_stop(self) -> int:
         self.stops += 1
         return self.stops - 1
+
+    def _after(self, stops: set[int]) -> int:
+        """A stop that waits for just these."""
+        if len(stops) == 1:
+            return min(stops)
+        joined = self._new_stop()
+        self.follows += [(stop, joined) for stop in stops]
+        return joined
+
+    def _add_steps(self, schedule: Schedule) -> None:
+        topology, (operation,) = self._problem.topology, self._problem.operations
+        pieces, known = Pieces(operation, schedule.pieces), self._paths
+        legs = [
+            [known.setdefault(leg, len(known)) for leg in legs_of(route, topology)]
+            for route in schedule.routes
+        ]
+        starts = [self._new_stop() for _ in topology.nodes]
+        ready = [Ledger(stop) for stop in starts]  # The stop at which a node has each piece.
+        for step in by_step(schedule.sends):
+            leaving: dict[tuple[int, int], int] = {}
+            arrivals = []
+            for send in step:
+                sender = schedule.routes[send.route][0]
+                if send.origins and carries_own_input(send, sender, operation):
+                    stop = starts[sender]
+                elif (stop := leaving.get((sender, send.pieces), -1)) < 0:
+                    stop = self._after({stop for _, stop in ready[sender].read(send.pieces)})
+                    leaving[sender, send.pieces] = stop
+                part = pieces.weight(send) / pieces.scale
+                for leg in legs[send.route]:
+                    self.sources.append(stop)
+                    self.targets.append(stop := self._new_stop())
+                    self.parts.append(part)
+                    self.paths.append(leg)
+                    self.adds.append(False)
+                self.adds[-1] = send.adds
+                arrivals.append(stop)
+            for send, stop in zip(step, arrivals, strict=True):
+                receiver = schedule.routes[send.route][-1]
+                if not (send.adds or send.origins):
+                    ready[receiver].write(send.pieces, stop)
+                    continue
+                for some, earlier in ready[receiver].read(send.pieces):
+                    awaited = {stop} if earlier == starts[receiver] else {stop, earlier}
+                    ready[receiver].write(some, self._after(awaited))
 
     def _add(self, part: Tree | Transfer, root: int, *, backwards: bool) -> None:
         hops, known = self._finder.hops(part), self._paths

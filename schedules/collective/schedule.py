@@ -1,4 +1,4 @@
-"""A collective schedule: weighted trees and transfers, over a shared table of routes.
+"""A collective schedule: weighted trees and transfers, or steps, over a shared table of routes.
 
 Nodes are positions in `Topology.nodes`, and a `group` is a position in `Problem.operations`.
 """
@@ -34,16 +34,43 @@ class Transfer(NamedTuple):
     group: int = 0
 
 
+class Send(NamedTuple):
+    """One message of a step schedule: some `pieces`, as its sender held them before this `step`.
+
+    They replace the receiver's copies, or are added to them if it `adds`. In an all-to-all the
+    pieces are those of the inputs of the ranks in `origins`. Both sets have a bit for each member.
+    Ranks inside the route only pass the message on.
+    """
+
+    step: int
+    route: int
+    pieces: int
+    adds: bool = False
+    origins: int = 0
+
+
 @dataclass(frozen=True, repr=False)
 class Schedule:
+    """Trees and transfers or, if it has `sends`, a step schedule.
+
+    That cuts the message into consecutive `pieces` with these shares, none of which spans two
+    ranks' shards. Its sends are listed by step, and within a step in the order in which they leave.
+    """
+
     routes: Sequence[Route]
     trees: Sequence[Tree] = ()
     transfers: Sequence[Transfer] = ()
+    pieces: Sequence[Fraction] = ()
+    sends: Sequence[Send] = ()
+
+    @property
+    def steps(self) -> int:
+        return len({send.step for send in self.sends})
 
     @property
     def route_uses(self) -> int:
         """How many sends one chunk takes, counting one for each route of a tree or transfer."""
-        return sum(len(tree.routes) for tree in self.trees) + len(self.transfers)
+        return sum(len(tree.routes) for tree in self.trees) + len(self.transfers) + len(self.sends)
 
 
 class ScheduleBuilder:

@@ -41,9 +41,12 @@ class Simulator:
 
     def __init__(self, problem: Problem, schedule: Schedule, model: TimeModel) -> None:
         topology, messages = problem.topology, Messages(problem, schedule)
-        self._leaving, order = grouped(indices(messages.sources), messages.stops)
-        self._targets = indices(messages.targets)[order]
-        self._paths, self._parts = indices(messages.paths)[order], np.array(messages.parts)[order]
+        # A stop that follows another is fed by an arc without a path, listed after the messages.
+        earlier, later = np.array(messages.follows, np.int64).reshape(-1, 2).T
+        sources = np.concatenate([indices(messages.sources), earlier])
+        self._leaving, self._arcs = grouped(sources, messages.stops)
+        self._targets = np.concatenate([indices(messages.targets), later])
+        self._paths, self._parts = indices(messages.paths), np.array(messages.parts)
         self._needs = np.bincount(self._targets, minlength=messages.stops)
         by_path = messages.links_by_path()
         lengths = indices([len(links) for links in by_path])
@@ -68,7 +71,7 @@ class Simulator:
         period = self.floor(size, chunks) / chunks
         count = min(chunks, max(_LEAST_CHUNKS_RUN, most_events // self._events))
         waiting = np.tile(self._needs, (count, 1))
-        routing = self._leaving, self._targets, self._paths, self._starts, self._links
+        routing = self._leaving, self._arcs, self._targets, self._paths, self._starts, self._links
         links = self._pace, self._delay, self._overhead
         seconds = _simulate(*routing, self._parts * (size / chunks), *links, period, waiting)
         return Timing(size, seconds + (chunks - count) * period, chunks)
@@ -120,6 +123,7 @@ def fastest_among(simulators: Sequence[Simulator], size: int) -> tuple[int, Timi
 @kernel(compile_seconds=3, steps=lambda waiting, targets: 100 * len(waiting) * len(targets))
 def _simulate(
     leaving: Indices,
+    arcs: Indices,
     targets: Indices,
     paths: Indices,
     starts: Indices,
@@ -139,29 +143,41 @@ def _simulate(
     link_free, sender_free = np.zeros(len(pace)), np.zeros(len(pace))
     complete, last = np.zeros(waiting.shape), 0.0
     first_stops = np.flatnonzero(waiting[0] == 0)
+    released = np.zeros(waiting.shape[1], np.int64)  # A stack of the stops that lack nothing more.
     events, entered = [(np.inf, 0, 0, 0, 0.0)], 0
     while len(events) > 1 or entered < len(waiting):
         if entered < len(waiting) and entered * period <= events[0][0]:
-            for stop in first_stops:
-                for message in range(leaving[stop], leaving[stop + 1]):
-                    now = entered * period
-                    heapq.heappush(events, (now, entered, message, starts[paths[message]], now))
+            chunk, count = entered, len(first_stops)
+            released[:count] = first_stops
+            complete[chunk] = entered * period
             entered += 1
-            continue
-        head, chunk, message, place, tail = heapq.heappop(events)
-        link = links[place]
-        if place == starts[paths[message]]:
-            head = sender_free[link] = max(head, sender_free[link]) + overhead[link]
-        head = max(head, link_free[link])
-        link_free[link] = head + sizes[message] * pace[link]
-        tail = max(tail, link_free[link]) + delay[link]
-        if place + 1 < starts[paths[message] + 1]:
-            heapq.heappush(events, (head + delay[link], chunk, message, place + 1, tail))
-            continue
-        stop, last = targets[message], max(last, tail)
-        now = complete[chunk, stop] = max(complete[chunk, stop], tail)
-        waiting[chunk, stop] -= 1
-        if not waiting[chunk, stop]:
-            for onward in range(leaving[stop], leaving[stop + 1]):
-                heapq.heappush(events, (now, chunk, onward, starts[paths[onward]], now))
+        else:
+            head, chunk, message, place, tail = heapq.heappop(events)
+            link = links[place]
+            if place == starts[paths[message]]:
+                head = sender_free[link] = max(head, sender_free[link]) + overhead[link]
+            head = max(head, link_free[link])
+            link_free[link] = head + sizes[message] * pace[link]
+            tail = max(tail, link_free[link]) + delay[link]
+            if place + 1 < starts[paths[message] + 1]:
+                heapq.heappush(events, (head + delay[link], chunk, message, place + 1, tail))
+                continue
+            stop, last = targets[message], max(last, tail)
+            complete[chunk, stop] = max(complete[chunk, stop], tail)
+            waiting[chunk, stop] -= 1
+            released[0], count = stop, int(waiting[chunk, stop] == 0)
+        while count:
+            count -= 1
+            stop = released[count]
+            now = complete[chunk, stop]
+            for arc in arcs[leaving[stop] : leaving[stop + 1]]:
+                if arc < len(paths):
+                    heapq.heappush(events, (now, chunk, arc, starts[paths[arc]], now))
+                    continue
+                later = targets[arc]
+                complete[chunk, later] = max(complete[chunk, later], now)
+                waiting[chunk, later] -= 1
+                if not waiting[chunk, later]:
+                    released[count] = later
+                    count += 1
     return last

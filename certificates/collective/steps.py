@@ -12,11 +12,12 @@ from itertools import pairwise
 
 from tightcut.instances.collective.problem import Collective, Operation, Phase, Problem
 from tightcut.instances.errors import CheckError, quoted
-from tightcut.schedules.collective.schedule import Schedule, Send
+from tightcut.schedules.collective.schedule import MAX_BUFFERS, Schedule, Send
 from tightcut.schedules.collective.steps import (
     Ledger,
     Pieces,
     bits,
+    buffers_in,
     by_step,
     carries_own_input,
     members_of,
@@ -24,6 +25,7 @@ from tightcut.schedules.collective.steps import (
 
 # Sets of pieces, each with the ranks whose inputs it holds and the most hops that these have made.
 _Contents = list[tuple[int, tuple[int, int]]]
+_Buffer = tuple[int, int]  # A node, and the number of one of its buffers.
 
 
 def check_steps(problem: Problem, schedule: Schedule) -> tuple[list[Fraction], int]:
@@ -42,7 +44,8 @@ def check_steps(problem: Problem, schedule: Schedule) -> tuple[list[Fraction], i
         run.copied.clear()
         run.added.clear()
         for send, contents in zip(step, carried, strict=True):
-            run.arrive(send, contents)
+            for buffer in buffers_in(send.writes):
+                run.arrive(send, contents, (schedule.routes[send.route][-1], buffer))
     run.check_outputs()
     return run.loads(), run.height
 
@@ -54,17 +57,18 @@ class _SymbolicRun:
         self.exchanges = operation.collective is Collective.ALLTOALL
         self.sums = Phase.REDUCE in operation.collective.phases
         nodes = self.topology.nodes
-        self.held = [Ledger((0, 0)) for _ in nodes]
+        self.held = defaultdict[_Buffer, Ledger[tuple[int, int]]](lambda: Ledger((0, 0)))
         for rank, node in enumerate(operation.members):
             if self.sums or self.exchanges:
-                self.held[node] = Ledger((1 << rank, 0))
+                self.held[node, 0] = Ledger((1 << rank, 0))
             else:
-                self.held[node].write(self.pieces.of_rank[rank], (1 << rank, 0))
+                self.held[node, 0].write(self.pieces.of_rank[rank], (1 << rank, 0))
         self.hops = [sum(nodes[node].is_compute for node in route[1:]) for route in self.routes]
         self.carried: dict[int, int] = defaultdict(int)
         self.height = 0
-        # By node, the pieces that have arrived in this step, and those that a switch has passed on.
-        self.copied, self.added, self.passed_on = (defaultdict[int, int](int) for _ in range(3))
+        # The pieces that have arrived in this step, and those that a switch has ever passed on.
+        self.copied, self.added = defaultdict[_Buffer, int](int), defaultdict[_Buffer, int](int)
+        self.passed_on: dict[int, int] = defaultdict(int)
 
     def depart(self, send: Send) -> _Contents:
         if not 0 <= send.route < len(self.routes):
@@ -78,9 +82,17 @@ class _SymbolicRun:
             raise self.fault(send, f"adds, which has no place in {self.operation.collective}")
         if bool(send.origins) != self.exchanges or send.origins < 0:
             raise self.fault(send, "must name its origins in an all-to-all, and only there")
+        for node, buffers in ((route[0], send.reads), (route[-1], send.writes)):
+            most = MAX_BUFFERS if self.sums and self.topology.nodes[node].is_compute else 1
+            if not 0 < buffers < 1 << most:
+                raise self.fault(send, f"uses no buffer of {self.name(node)}, or one that it lacks")
         self.check_switches(send)
+        first, *others = buffers_in(send.reads)
+        held = self.held[route[0], first].read(send.pieces)
+        for buffer in others:
+            held = self.joined(send, held, (route[0], buffer))
         contents, is_own = [], carries_own_input(send, route[0], self.operation)
-        for pieces, (inputs, hops) in self.held[route[0]].read(send.pieces):
+        for pieces, (inputs, hops) in held:
             if not inputs or send.origins & ~inputs:
                 raise self.fault(send, f"carries piece {_first(pieces)}, which its sender lacks")
             before = 0 if is_own else hops
@@ -98,21 +110,26 @@ class _SymbolicRun:
                 raise self.fault(send, "is a second copy from a switch that cannot copy")
             self.passed_on[start] |= send.pieces
 
-    def arrive(self, send: Send, contents: _Contents) -> None:
-        node = self.routes[send.route][-1]
+    def arrive(self, send: Send, contents: _Contents, buffer: _Buffer) -> None:
         joins = send.adds or self.exchanges
         # Refused so that the outcome never depends on the order of arrival within a step.
-        if clash := send.pieces & (self.copied[node] | (0 if joins else self.added[node])):
+        if clash := send.pieces & (self.copied[buffer] | (0 if joins else self.added[buffer])):
             raise self.fault(send, f"races with another message for piece {_first(clash)}")
-        (self.added if joins else self.copied)[node] |= send.pieces
-        for pieces, (inputs, hops) in contents:
+        (self.added if joins else self.copied)[buffer] |= send.pieces
+        for pieces, (inputs, hops) in self.joined(send, contents, buffer) if joins else contents:
             self.height = max(self.height, hops)
-            before = self.held[node].read(pieces) if joins else [(pieces, (0, 0))]
-            for part, (own, own_hops) in before:
-                if send.adds and own & inputs:
+            self.held[buffer].write(pieces, (inputs, hops))
+
+    def joined(self, send: Send, contents: _Contents, buffer: _Buffer) -> _Contents:
+        """The sum of the contents and a buffer or, in an all-to-all, the blocks of both."""
+        total = []
+        for pieces, (inputs, hops) in contents:
+            for part, (own, own_hops) in self.held[buffer].read(pieces):
+                if self.sums and own & inputs:
                     twice = f"rank {_first(own & inputs)}'s input to piece {_first(part)}"
                     raise self.fault(send, f"adds {twice} a second time")
-                self.held[node].write(part, (own | inputs, max(hops, own_hops)))
+                total.append((part, (own | inputs, max(hops, own_hops))))
+        return total
 
     def check_outputs(self) -> None:
         collective, demands = self.operation.collective, self.operation.demands
@@ -121,7 +138,7 @@ class _SymbolicRun:
             is_whole = Phase.BROADCAST in collective.phases
             due = bits(i for i, row in enumerate(demands) if row[rank]) if demands else everyone
             wanted = self.pieces.all if is_whole else self.pieces.of_rank[rank]
-            for pieces, (inputs, _) in self.held[node].read(wanted):
+            for pieces, (inputs, _) in self.held[node, 0].read(wanted):
                 ends = f"{self.name(node)} ends without"
                 if not inputs:
                     raise CheckError(f"{ends} piece {_first(pieces)}")

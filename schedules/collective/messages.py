@@ -1,12 +1,20 @@
 """One chunk of a schedule as messages, with the order in which they must be sent."""
 
 from collections import defaultdict
+from functools import cache
 from itertools import pairwise
 
 from tightcut.instances.collective.problem import Phase, Problem
 from tightcut.schedules.collective.hops import HopFinder
 from tightcut.schedules.collective.schedule import Route, Schedule, Transfer, Tree
-from tightcut.schedules.collective.steps import Ledger, Pieces, by_step, carries_own_input, legs_of
+from tightcut.schedules.collective.steps import (
+    Ledger,
+    Pieces,
+    buffers_in,
+    by_step,
+    carries_own_input,
+    legs_of,
+)
 
 
 class Messages:
@@ -51,14 +59,6 @@ class Messages:
         self.stops += 1
         return self.stops - 1
 
-    def _after(self, stops: set[int]) -> int:
-        """A stop that waits for just these."""
-        if len(stops) == 1:
-            return min(stops)
-        joined = self._new_stop()
-        self.follows += [(stop, joined) for stop in stops]
-        return joined
-
     def _add_steps(self, schedule: Schedule) -> None:
         topology, (operation,) = self._problem.topology, self._problem.operations
         pieces, known = Pieces(operation, schedule.pieces), self._paths
@@ -66,18 +66,30 @@ class Messages:
             [known.setdefault(leg, len(known)) for leg in legs_of(route, topology)]
             for route in schedule.routes
         ]
-        starts = [self._new_stop() for _ in topology.nodes]
-        ready = [Ledger(stop) for stop in starts]  # The stop at which a node has each piece.
+        start = self._new_stop()
+        # By node and buffer, the stop at which each piece is there.
+        ready = defaultdict[tuple[int, int], Ledger[int]](lambda: Ledger(start))
+
+        @cache
+        def stop_after(stops: frozenset[int]) -> int:
+            if len(awaited := stops - {start}) < 2:
+                return min(awaited, default=start)
+            joined = self._new_stop()
+            self.follows += [(stop, joined) for stop in awaited]
+            return joined
+
+        @cache
+        def departure(node: int, buffers: int, carried: int) -> int:
+            held = (ready[node, buffer].read(carried) for buffer in buffers_in(buffers))
+            return stop_after(frozenset(stop for parts in held for _, stop in parts))
+
         for step in by_step(schedule.sends):
-            leaving: dict[tuple[int, int], int] = {}
+            departure.cache_clear()
             arrivals = []
             for send in step:
-                sender = schedule.routes[send.route][0]
-                if send.origins and carries_own_input(send, sender, operation):
-                    stop = starts[sender]
-                elif (stop := leaving.get((sender, send.pieces), -1)) < 0:
-                    stop = self._after({stop for _, stop in ready[sender].read(send.pieces)})
-                    leaving[sender, send.pieces] = stop
+                stop, sender = start, schedule.routes[send.route][0]
+                if not (send.origins and carries_own_input(send, sender, operation)):
+                    stop = departure(sender, send.reads, send.pieces)
                 part = pieces.weight(send) / pieces.scale
                 for leg in legs[send.route]:
                     self.sources.append(stop)
@@ -88,13 +100,13 @@ class Messages:
                 self.adds[-1] = send.adds
                 arrivals.append(stop)
             for send, stop in zip(step, arrivals, strict=True):
-                receiver = schedule.routes[send.route][-1]
-                if not (send.adds or send.origins):
-                    ready[receiver].write(send.pieces, stop)
-                    continue
-                for some, earlier in ready[receiver].read(send.pieces):
-                    awaited = {stop} if earlier == starts[receiver] else {stop, earlier}
-                    ready[receiver].write(some, self._after(awaited))
+                for buffer in buffers_in(send.writes):
+                    held = ready[schedule.routes[send.route][-1], buffer]
+                    if send.adds or send.origins:
+                        for some, earlier in held.read(send.pieces):
+                            held.write(some, stop_after(frozenset((stop, earlier))))
+                    else:
+                        held.write(send.pieces, stop)
 
     def _add(self, part: Tree | Transfer, root: int, *, backwards: bool) -> None:
         hops, known = self._finder.hops(part), self._paths

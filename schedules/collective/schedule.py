@@ -11,6 +11,8 @@ from typing import NamedTuple
 from tightcut.instances.collective.problem import Phase
 
 Route = tuple[int, ...]
+MAIN = 1  # The set that holds only buffer 0.
+MAX_BUFFERS = 64
 
 
 class Tree(NamedTuple):
@@ -40,6 +42,10 @@ class Send(NamedTuple):
     They replace the receiver's copies, or are added to them if it `adds`. In an all-to-all the
     pieces are those of the inputs of the ranks in `origins`. Both sets have a bit for each member.
     Ranks inside the route only pass the message on.
+
+    A rank may keep several partial sums of a piece, in numbered buffers. Buffer 0 holds its input
+    and its output, and the others start as zeros. The message is the sum of the buffers in the set
+    `reads`, and goes to each in the set `writes`.
     """
 
     step: int
@@ -47,6 +53,8 @@ class Send(NamedTuple):
     pieces: int
     adds: bool = False
     origins: int = 0
+    reads: int = MAIN
+    writes: int = MAIN
 
 
 @dataclass(frozen=True, repr=False)

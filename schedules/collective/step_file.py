@@ -6,10 +6,11 @@ from typing import Annotated, Any
 import msgspec
 
 from tightcut.instances.errors import CheckError
-from tightcut.schedules.collective.schedule import Schedule, Send
-from tightcut.schedules.collective.steps import by_step, members_of
+from tightcut.schedules.collective.schedule import MAIN, MAX_BUFFERS, Schedule, Send
+from tightcut.schedules.collective.steps import bits, buffers_in, by_step, members_of
 
 _Index = Annotated[int, msgspec.Meta(ge=0)]
+_Buffer = Annotated[int, msgspec.Meta(ge=0, lt=MAX_BUFFERS)]
 # The members of a set, as ranges: start, stop and stride.
 StoredSet = list[tuple[_Index, _Index, Annotated[int, msgspec.Meta(ge=1)]]]
 
@@ -19,17 +20,25 @@ class StoredSend(msgspec.Struct):
     pieces: _Index
     adds: bool = False
     origins: _Index | None = None
+    reads: tuple[_Buffer, ...] = (0,)
+    writes: tuple[_Buffer, ...] = (0,)
 
 
 def store_steps(schedule: Schedule) -> dict[str, Any]:
     sets: dict[int, int] = {}
 
-    def stored(send: Send) -> dict[str, int]:
-        keys = {"route": send.route, "pieces": sets.setdefault(send.pieces, len(sets))}
+    def stored(send: Send) -> dict[str, Any]:
+        keys: dict[str, Any] = {
+            "route": send.route,
+            "pieces": sets.setdefault(send.pieces, len(sets)),
+        }
         if send.adds:
             keys["adds"] = True
         if send.origins:
             keys["origins"] = sets.setdefault(send.origins, len(sets))
+        for key, buffers in (("reads", send.reads), ("writes", send.writes)):
+            if buffers != MAIN:
+                keys[key] = buffers_in(buffers)
         return keys
 
     steps = [[stored(send) for send in step] for step in by_step(schedule.sends)]
@@ -49,7 +58,15 @@ def restore_sends(
         return 0 if index is None else masks[index]
 
     return [
-        Send(number, send.route, mask(send.pieces), send.adds, mask(send.origins))
+        Send(
+            number,
+            send.route,
+            mask(send.pieces),
+            send.adds,
+            mask(send.origins),
+            bits(send.reads),
+            bits(send.writes),
+        )
         for number, step in enumerate(steps)
         for send in step
     ]

@@ -16,7 +16,7 @@ from tightcut.instances.collective.problem import Collective, Operation
 from tightcut.instances.collective.topology import Topology
 from tightcut.instances.errors import CheckError, quoted
 from tightcut.instances.exact import common_scale
-from tightcut.schedules.collective.schedule import Route, Schedule, Send
+from tightcut.schedules.collective.schedule import MAIN, Route, Schedule, Send
 
 Value = TypeVar("Value")
 
@@ -41,6 +41,11 @@ def runs_of(mask: int) -> Iterator[tuple[int, int]]:
     """The start and the stop of each run of consecutive members."""
     edges = members_of(mask ^ (mask << 1))
     return zip(edges, edges, strict=True)
+
+
+@cache
+def buffers_in(mask: int) -> tuple[int, ...]:
+    return tuple(members_of(mask))
 
 
 def equal_pieces(count: int) -> list[Fraction]:
@@ -150,10 +155,18 @@ class StepBuilder:
         self._sends: list[Send] = []
 
     def send(
-        self, step: int, route: Route, pieces: int, *, adds: bool = False, origins: int = 0
+        self,
+        step: int,
+        route: Route,
+        pieces: int,
+        *,
+        adds: bool = False,
+        origins: int = 0,
+        reads: int = MAIN,
+        writes: int = MAIN,
     ) -> None:
         index = self._routes.setdefault(route, len(self._routes))
-        self._sends.append(Send(step, index, pieces, adds, origins))
+        self._sends.append(Send(step, index, pieces, adds, origins, reads, writes))
 
     def build(self) -> Schedule:
         """The steps are renumbered from 0, without gaps."""

@@ -56,7 +56,7 @@ def is_right_on_numbers(collective, schedule):
         held = [{(r, p) for p in RANKS} for r in RANKS]
         for step in by_step(schedule.sends):
             before = [set(own) for own in held]
-            for _, route, pieces, _, origins in step:
+            for _, route, pieces, _, origins, *_ in step:
                 blocks = {(o, p) for o in RANKS for p in RANKS if origins >> o & pieces >> p & 1}
                 if not blocks <= before[schedule.routes[route][0]]:
                     return False
@@ -66,7 +66,7 @@ def is_right_on_numbers(collective, schedule):
     held = [[100**r * (not gathers or p == r) for p in RANKS] for r in RANKS]
     for step in by_step(schedule.sends):
         before = [list(own) for own in held]
-        for _, route, pieces, adds, _ in step:
+        for _, route, pieces, adds, *_ in step:
             a, *_, b = schedule.routes[route]
             for p in (p for p in RANKS if pieces >> p & 1):
                 held[b][p] = before[a][p] + adds * held[b][p]
@@ -139,6 +139,26 @@ def test_switches_add_and_copy_only_if_they_can():
     nodes = tuple(node._replace(multicast=False) for node in smart.topology.nodes)
     with pytest.raises(CheckError, match="second copy"):
         check_schedule(replace(smart, topology=replace(smart.topology, nodes=nodes)), schedule)
+
+
+@pytest.mark.parametrize(
+    ("reads", "writes", "cause"),
+    [(3, 1, None), (2, 1, "ends without rank 3's"), (4, 1, "lacks"), (3, 0, "uses no buffer")],
+)
+def test_running_sums_round_a_ring_keep_their_own_buffer(reads, writes, cause):
+    builder, problem = StepBuilder(equal_pieces(1)), star("allreduce")
+    for rank in RANKS:
+        route = rank, SWITCH, (rank + 1) % 4
+        builder.send(0, route, 1, writes=2)
+        builder.send(1, route, 1, reads=3, writes=2)
+        builder.send(2, route, 1, reads=reads, writes=writes, adds=True)
+    text = encode_solution(Solution(problem, builder.build(), Certificate()), {}).decode()
+    schedule = decode_solution(text)[0].schedule
+    if cause:
+        with pytest.raises(CheckError, match=cause):
+            check_schedule(problem, schedule)
+    else:
+        assert check_schedule(problem, schedule) == ([3] * 8, 3)
 
 
 def test_demands_weigh_each_block():

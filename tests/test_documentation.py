@@ -51,8 +51,8 @@ def test_the_readme_shows_real_output():
 
 
 def test_the_sample_solution_file(tmp_path):
-    (sample,) = blocks(REPOSITORY / "docs" / "formats.md", "json")
-    assert tightcut.verify(written(tmp_path, sample)).status == "optimal"
+    for sample in blocks(REPOSITORY / "docs" / "formats.md", "json"):
+        assert tightcut.verify(written(tmp_path, sample)).status == "optimal"
 
 
 @pytest.mark.parametrize(

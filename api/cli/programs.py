@@ -8,7 +8,7 @@ from typer import Argument, Option
 import tightcut
 from tightcut.cli.commands import Commands
 from tightcut.cli.fabric_options import FabricOptions
-from tightcut.cli.options import SolutionFile, flag, output_flag
+from tightcut.cli.options import Latency, Overhead, SolutionFile, flag, output_flag
 from tightcut.cli.terminal import EXIT_NO_ANSWER, Terminal, check_outputs
 from tightcut.instances.errors import InputError
 
@@ -31,15 +31,18 @@ def export(
         ),
     ] = None,
     keep_schedule: Annotated[
-        bool, Option("--keep-schedule", help="Do not solve again for power-of-two sizes.")
+        bool, Option("--keep-schedule", help="Write these very trees.")
     ] = False,
     instances: Annotated[int | None, flag("N", "Copies of each connection.")] = None,
     protocol: Annotated[str | None, flag("P", "XML: Simple, LL or LL128.")] = None,
     min_size: Annotated[str | None, flag("BYTES", "Use it from this size.")] = None,
     max_size: Annotated[str | None, flag("BYTES", "And up to this.")] = None,
-    ranks_per_host: Annotated[int | None, flag("N", "mscclpp: who shares memory.")] = None,
-    size: Annotated[str | None, flag("BYTES", "chakra: the message.")] = None,
+    ranks_per_host: Annotated[int | None, flag("N", "Who shares memory.")] = None,
+    size: Annotated[str | None, flag("BYTES", "The message to tune it for.")] = None,
     chunks: Annotated[int | None, flag("N", "chakra: pipeline in N.")] = None,
+    max_blocks: Annotated[int | None, flag("N", "Thread blocks on a GPU, at most.")] = None,
+    latency: Latency = None,
+    overhead: Overhead = None,
 ) -> None:
     """Write a saved schedule for a GPU runtime or a simulator, and check it."""
     if to.strip().lower() != "chakra":
@@ -58,6 +61,9 @@ def audit(
     *,
     collective: Annotated[str | None, flag("C", "What a tree file is for.")] = None,
     root: Annotated[int | None, flag("RANK", "By default it is found.")] = None,
+    size: Annotated[str | None, flag("BYTES", "The message to time it at.")] = None,
+    latency: Latency = None,
+    overhead: Overhead = None,
 ) -> None:
     """Check anyone's program, and compare it with the proved optimum."""
     if topology is None and ranks is not None:

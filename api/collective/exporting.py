@@ -3,6 +3,7 @@
 import logging
 import os
 from collections import Counter
+from dataclasses import replace
 from fractions import Fraction
 from functools import partial
 from pathlib import Path
@@ -10,34 +11,41 @@ from pathlib import Path
 from tightcut.certificates.collective.schedule import check_schedule
 from tightcut.certificates.collective.verdict import check_limits
 from tightcut.collective.checking import collective_result
-from tightcut.collective.solving import bound_of
+from tightcut.collective.program_timing import relay_notes, sizes_to_show, timed
+from tightcut.collective.solving import bound_of, time_model
+from tightcut.instances.collective.problem import Collective, Problem
 from tightcut.instances.collective.shared_memory import hosts_of
-from tightcut.instances.collective.timing import parse_size, size_text
+from tightcut.instances.collective.timing import TimeModel, parse_size, size_text
 from tightcut.instances.collective.topology import Topology
-from tightcut.instances.errors import InputError, choose, located, option, quoted
+from tightcut.instances.errors import CheckError, InputError, choose, located, option, quoted
 from tightcut.instances.exact import Number, whole
 from tightcut.instances.files import FilePath, check_writable, write_whole
-from tightcut.reports.collective.programs import INTERPRETED, TREES_CHECKED, Export
+from tightcut.reports.collective.programs import INTERPRETED, TREES_CHECKED, Export, SizeTiming
 from tightcut.reports.collective.result import Result
 from tightcut.runtimes.collective.chakra import to_traces, usual_chunks
-from tightcut.runtimes.collective.chunks import least_chunks
+from tightcut.runtimes.collective.chunks import LimitError, least_chunks
+from tightcut.runtimes.collective.conditions import SIMPLE_ACROSS_HOSTS
+from tightcut.runtimes.collective.drafts import MAX_RESIDENT_BLOCKS, MSCCL_MAX_BYTES, Settings
 from tightcut.runtimes.collective.forestcoll import to_tree_xml
+from tightcut.runtimes.collective.inspection import inspect_program
+from tightcut.runtimes.collective.msccl.loaders import IN_PLACE_ALLTOALL
 from tightcut.runtimes.collective.msccl.program import DIALECTS, PROTOCOLS
-from tightcut.runtimes.collective.targets import (
-    Settings,
-    Target,
-    Written,
-    activation,
-    check_supported,
-    check_written,
-)
+from tightcut.runtimes.collective.network import MAX_MESSAGES, Fabric, together, uncollected
+from tightcut.runtimes.collective.targets import Target, activation, check_supported
 from tightcut.schedules.collective.schedule import Schedule
 from tightcut.schedules.collective.solution import MAX_CHUNKS
 from tightcut.solvers.clock import Clock, Progress
-from tightcut.solvers.collective.export_fitting import allgather_trees, fitted_program, kept_program
+from tightcut.solvers.collective.export_fitting import (
+    Fitted,
+    allgather_trees,
+    fitted_program,
+    solved_afresh,
+)
+from tightcut.solvers.collective.exporting.communicators import communicators
 
 _MAX_INSTANCES = 32
 _DEFAULT_TRACE_SIZE, _DEFAULT_TRACE_CHUNKS = 64 << 20, 8
+_USUAL_SIZES = 256 << 20, 1 << 30  # What a program is tuned for, if nothing says otherwise.
 
 _GPU_TARGETS = (*DIALECTS, Target.MSCCLPP)
 _TARGETS_BY_OPTION = {
@@ -45,9 +53,12 @@ _TARGETS_BY_OPTION = {
     "instances": _GPU_TARGETS,
     "min_size": _GPU_TARGETS,
     "max_size": _GPU_TARGETS,
+    "max_blocks": _GPU_TARGETS,
+    "latency": _GPU_TARGETS,
+    "overhead": _GPU_TARGETS,
+    "ranks_per_host": _GPU_TARGETS,
     "protocol": (*DIALECTS,),
-    "ranks_per_host": (Target.MSCCLPP,),
-    "size": (Target.CHAKRA,),
+    "size": (*_GPU_TARGETS, Target.CHAKRA),
     "chunks": (Target.CHAKRA,),
 }
 
@@ -68,22 +79,30 @@ def export(
     ranks_per_host: int | None = None,
     size: Number | None = None,
     chunks: int | None = None,
+    max_blocks: int | None = None,
+    latency: Number | None = None,
+    overhead: Number | None = None,
     progress: Progress | None = None,
 ) -> Export:
     """Write a schedule for a runtime, after reading it back and checking it.
 
+    For a GPU runtime, the program is chosen by its simulated time at the sizes that it serves.
+
     Args:
         schedule: A result, or a solution file, which is verified first.
         to: "msccl", "msccl-azure", "rccl", "mscclpp", "chakra" or "forestcoll".
-        path: The file; for Chakra the prefix of one file for each rank, or their folder.
+        path: The file. For Chakra the prefix of one file for each rank, or their folder. For
+            groups a folder, which gets a folder for each, or a name that gets their numbers.
         in_place: Which calls it serves. By default those that PyTorch makes: in place for
             allreduce, broadcast and reduce.
-        keep_schedule: Do not solve again for chunks that divide power-of-two sizes.
-        instances: Copies of each connection, which share its data.
-        protocol: For MSCCL XML, "Simple" (the default), "LL" or "LL128".
+        keep_schedule: Write these very trees, whatever their chunks.
+        instances: The fewest copies of each connection, which share its data.
+        protocol: For MSCCL XML, "Simple", "LL" or "LL128". By default the faster of the first two.
         min_size: With `max_size`, the messages that the runtime is to use it for.
-        ranks_per_host: For MSCCL++; by default hosts are inferred from the links.
-        size: For Chakra, the message. It is pipelined in `chunks`.
+        ranks_per_host: By default hosts are inferred from the links.
+        size: The message that it is tuned for. For Chakra, it is pipelined in `chunks`.
+        max_blocks: The most thread blocks that it may take on a GPU.
+        latency: With `overhead`, the time model, as for `solve`.
     """
     given, target = locals(), choose(Target, to, "target")
     for name, targets in _TARGETS_BY_OPTION.items():
@@ -92,58 +111,217 @@ def export(
     result, clock = collective_result(schedule), Clock(progress=progress)
     problem, original = result.solution.problem, result.solution.schedule
     assert original is not None
-    collective = problem.operations[0].collective
     with located(f"cannot export to {target}"):
         check_supported(problem, original, target)
         if target is Target.CHAKRA:
             return _traces(result, original, path, size, chunks, clock)
-        check_writable(path)
         if target is Target.FORESTCOLL:
-            chosen = allgather_trees(problem, original, clock, keep=keep_schedule)
-            figures = {"chunks": least_chunks(problem, chosen)}
-            written = Written(to_tree_xml(problem, chosen), figures)
+            return _tree_file(result, original, path, clock, keep=keep_schedule)
+        least, most = _size_range(min_size, max_size)
+        settings = Settings(
+            target,
+            in_place=bool(in_place),
+            sizes=_sizes_served(target, size, least, most),
+            hosts=_hosts(problem.topology, ranks_per_host),
+            instances=1
+            if instances is None
+            else whole(instances, option("instances"), 1, _MAX_INSTANCES),
+            protocols=() if protocol is None else (_protocol(protocol),),
+            min_size=least,
+            max_size=most,
+            max_blocks=None
+            if max_blocks is None
+            else whole(max_blocks, option("max_blocks"), 1, 10 * MAX_RESIDENT_BLOCKS),
+        )
+        model = time_model(problem, latency, overhead)
+        job = _Programs(result, model, clock, keep=keep_schedule, chooses_place=in_place is None)
+        with uncollected():
+            if problem.whole_fabric:
+                return job.one(original, settings, Path(path), is_for_one_size=size is not None)
+            return job.for_groups(original, settings, path)
+
+
+class _Programs:
+    """Finds, checks, times and writes the programs of one result."""
+
+    def __init__(
+        self, result: Result, model: TimeModel, clock: Clock, *, keep: bool, chooses_place: bool
+    ) -> None:
+        self.result, self.problem, self.model = result, result.solution.problem, model
+        self.clock, self.keep, self.chooses_place = clock, keep, chooses_place
+
+    def one(
+        self, schedule: Schedule, settings: Settings, path: Path, *, is_for_one_size: bool
+    ) -> Export:
+        check_writable(path)
+        fabric = Fabric(self.problem.topology, self.model)
+        fitted, text, exported = self.fit(self.problem, schedule, settings, fabric, path)
+        passes, timings = fitted.draft.passes(fabric), []
+        if passes.messages > MAX_MESSAGES:  # The search has already run all that may be run.
+            timings = [SizeTiming.of(*item) for item in fitted.seconds.items()]
         else:
-            copies = (
-                1 if instances is None else whole(instances, option("instances"), 1, _MAX_INSTANCES)
-            )
-            settings = Settings(
-                not collective.is_divided if in_place is None else bool(in_place),
-                copies,
-                _protocol(protocol),
-                *_size_range(min_size, max_size),
-                _hosts(problem.topology, ranks_per_host) if target is Target.MSCCLPP else (),
-            )
-            if keep_schedule:
-                chosen, written = original, kept_program(problem, original, target, settings)
-            else:
-                chosen, written = fitted_program(problem, original, target, settings, clock)
-    clock.step("checking the program")
-    usage = check_schedule(problem.with_any_trees, chosen)
+            others = () if is_for_one_size else sizes_to_show(settings.min_size, settings.sizes[-1])
+            timings = timed(passes, sorted({*settings.sizes, *others}), self.clock.report)
+        bound = _bound(self.result, fitted.is_solved_again, self.clock)
+        write_whole(path, text.encode())
+        return replace(exported, bound=bound, timings=timings)
+
+    def for_groups(self, schedule: Schedule, settings: Settings, path: FilePath) -> Export:
+        """Each is fitted to its share of the links, and all are then timed together."""
+        groups, texts, running = [], {}, []
+        operations, whole_fabric = self.problem.operations, self.problem.topology
+        for number, own in enumerate(communicators(self.problem, schedule)):
+            operation, part = operations[number], operations[number].size
+            file = _file_of_group(path, number, operation.collective, settings.target)
+            sizes = [max(1, round(size * part)) for size in settings.sizes]
+            narrow = replace(settings, sizes=sizes, hosts=[settings.hosts[r] for r in own.ranks])
+            with located(f"groups[{number}]"):
+                if own.schedule is None and self.keep:
+                    raise LimitError("ranks: its routes pass through ranks outside the group")
+                start = own.schedule or solved_afresh(own.problem, self.clock)
+                fabric = Fabric(own.topology, self.model).narrowed(own.problem.topology)
+                fitted, texts[file], exported = self.fit(own.problem, start, narrow, fabric, file)
+            among_all = Fabric(whole_fabric, self.model, operation.members)
+            running.append((fitted.draft.passes(among_all), float(part)))
+            ranks = ", ".join(map(str, own.ranks))
+            groups.append(replace(exported, sizes=[f"ranks {ranks}", *exported.sizes]))
+        timings = timed(together(running), settings.sizes, self.clock.report)
+        for file, text in texts.items():
+            with located(file):
+                try:
+                    file.parent.mkdir(parents=True, exist_ok=True)
+                except OSError as error:
+                    raise InputError(f"cannot make its folder: {error.strerror}") from None
+            write_whole(file, text.encode())
+        rates = (own.algbw / op.size for own, op in zip(groups, operations, strict=True))
+        names = dict.fromkeys(name for own in groups for name in own.figures)
+        return Export(
+            target=str(settings.target),
+            paths=[str(file) for file in texts],
+            algbw=min(rates),
+            bound=self.result.bound,
+            height=max(own.height for own in groups),
+            solved_again=any(own.solved_again for own in groups),
+            figures={name: max(own.figures.get(name, 0) for own in groups) for name in names},
+            notes=[
+                "a runtime picks a file by collective, ranks and size, not by communicator: give "
+                "each process only the files of its own groups"
+            ],
+            checked=INTERPRETED,
+            timings=timings,
+            groups=groups,
+        )
+
+    def fit(
+        self, problem: Problem, schedule: Schedule, settings: Settings, fabric: Fabric, path: Path
+    ) -> tuple[Fitted, str, Export]:
+        """The program of one communicator, its checked text, and what is to be said of it."""
+        collective, target = problem.operations[0].collective, settings.target
+        if self.chooses_place:
+            settings = replace(settings, in_place=not collective.is_divided)
+        settings, reasons = _made_safe(settings, collective)
+        fitted = fitted_program(problem, schedule, settings, fabric, self.clock, keep=self.keep)
+        self.clock.step("checking the program")
+        text, inspection = fitted.draft.checked(problem, target)
+        environment, notes = activation(target, path.resolve(), collective)
+        exported = Export(
+            target=str(target),
+            paths=[str(path)],
+            algbw=fitted.algbw,
+            bound=None,
+            height=fitted.height,
+            solved_again=fitted.is_solved_again,
+            figures=fitted.draft.figures,
+            sizes=fitted.draft.sizes,
+            environment=environment,
+            notes=notes,
+            checked=INTERPRETED,
+            protocol=fitted.draft.protocol,
+            remarks=[*reasons, *fitted.notes, *relay_notes(fabric, inspection)],
+            conditions=inspection.conditions,
+        )
+        return fitted, text, exported
+
+
+def _made_safe(settings: Settings, collective: Collective) -> tuple[Settings, list[str]]:
+    """Refuse or avoid what would hang or be wrong in the runtime, and say what was avoided."""
+    if settings.target is Target.MSCCL and collective is Collective.ALLTOALL and settings.in_place:
+        raise LimitError(f"placement: {IN_PLACE_ALLTOALL}")
+    if not collective.is_rooted or len(set(settings.hosts)) == 1:
+        return replace(settings, protocols=settings.protocols or ("Simple", "LL")), []
+    if "Simple" in settings.protocols:
+        raise LimitError(
+            f"protocol: {SIMPLE_ACROSS_HOSTS}; choose LL or LL128, or give "
+            f"{option('ranks_per_host')} if all ranks are in one host"
+        )
+    if settings.protocols:
+        return settings, []
+    reason = (
+        "LL, at half the bandwidth, since Simple should hang across hosts; "
+        f"LL128 loses less, where the hardware allows it ({option('protocol')})"
+    )
+    return replace(settings, protocols=("LL",)), [reason]
+
+
+def _file_of_group(path: FilePath, number: int, collective: Collective, target: Target) -> Path:
+    given = Path(path)
+    if given.suffix and not given.is_dir():
+        return given.with_suffix(f".{number}{given.suffix}")
+    return given / f"group{number}" / f"{collective}.{'xml' if target in DIALECTS else 'json'}"
+
+
+def _tree_file(
+    result: Result, original: Schedule, path: FilePath, clock: Clock, *, keep: bool
+) -> Export:
+    check_writable(path)
+    problem = result.solution.problem
+    chosen = allgather_trees(problem, original, clock, keep=keep)
+    text, usage = to_tree_xml(problem, chosen), check_schedule(problem.with_any_trees, chosen)
     check_limits(problem, chosen, usage)
-    check_written(written.text, problem, target)
+    if fault := inspect_program(text, problem.operations[0].collective).fault:
+        raise CheckError(f"the exported program fails its check, so it is not written: {fault}")
     bound = _bound(result, chosen is not original, clock)
-    write_whole(path, written.text.encode())
-    environment, notes = activation(target, Path(path).resolve(), collective)
+    write_whole(path, text.encode())
     return Export(
-        target=str(target),
+        target=str(Target.FORESTCOLL),
         paths=[str(path)],
         algbw=usage.algbw(problem.topology),
         bound=bound,
         height=usage.height,
         solved_again=chosen is not original,
-        figures=written.figures,
-        sizes=written.sizes,
-        environment=environment,
-        notes=notes,
-        checked=TREES_CHECKED if target is Target.FORESTCOLL else INTERPRETED,
+        figures={"chunks": least_chunks(problem, chosen)},
+        checked=TREES_CHECKED,
     )
 
 
-def _protocol(given: str | None) -> str:
+def _protocol(given: str) -> str:
     for name in PROTOCOLS:
-        if name.lower() == str("simple" if given is None else given).strip().lower():
+        if name.lower() == str(given).strip().lower():
             return name
     raise InputError(f"unknown protocol {quoted(given)}; choose from {', '.join(PROTOCOLS)}")
+
+
+def _sizes_served(target: Target, size: Number | None, least: int, most: int | None) -> list[int]:
+    """The sizes to tune for: the one given, or the powers of two at the ends of the range."""
+    if size is not None:
+        if not least <= (size := parse_size(size)) <= (most or size):
+            raise InputError(
+                f"{option('size')} lies outside {option('min_size')} to {option('max_size')}"
+            )
+        return [size]
+    if target is Target.MSCCL and most is None and least > MSCCL_MAX_BYTES:
+        raise InputError(
+            f"{option('min_size')} is above {size_text(MSCCL_MAX_BYTES)}, the default "
+            f"{option('max_size')}; give that too"
+        )
+    low, high = _USUAL_SIZES
+    if most:
+        high = 1 << most.bit_length() - 1
+        low = max(1, min(low, high // 4))
+    if least:
+        low = 1 << (least - 1).bit_length()
+        high = max(low, high)
+    return [most] if most and low > most else sorted({low, high})
 
 
 def _size_range(min_size: Number | None, max_size: Number | None) -> tuple[int, int | None]:

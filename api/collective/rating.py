@@ -1,15 +1,18 @@
 """What an audited program attains on a fabric, beside the proved optimum."""
 
 import logging
+from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import replace
 from fractions import Fraction
 
 from tightcut.collective.solving import bound, solve
+from tightcut.instances.collective.timing import TimeModel
 from tightcut.instances.collective.topology import Topology
 from tightcut.instances.errors import quoted
 from tightcut.reports.collective.programs import Audit
 from tightcut.runtimes.collective.inspection import Inspection
+from tightcut.runtimes.collective.network import Fabric
 from tightcut.solvers.clock import Progress
 
 
@@ -20,6 +23,8 @@ def rated(
     judged = replace(judged, bound=best.bound, covers=best.covers)
     if not judged.correct:
         return judged
+    if inspection.switched:
+        return replace(judged, algbw=_through_switches(inspection, fabric))
     assumed, ranks = [], list(range(judged.ranks))
     if labels := inspection.labels:
         rank_of = {str(fabric.names[node]): rank for rank, node in enumerate(fabric.ranks)}
@@ -34,6 +39,18 @@ def rated(
     for assumption in assumed:
         logging.getLogger("tightcut").info("assuming %s", assumption)
     return replace(judged, algbw=algbw, assumptions=assumed)
+
+
+def _through_switches(inspection: Inspection, topology: Topology) -> Fraction:
+    """Switch channels leave no choice of route, so the rest takes its native routes too."""
+    fabric = Fabric(topology, TimeModel(Fraction(0), Fraction(0)))
+    loads: dict[int, Fraction] = defaultdict(Fraction)
+    for pair, part in inspection.traffic.items():
+        for link in fabric.routes(*pair)[0]:
+            loads[link] += part
+    for (ranks, rank, is_up), part in inspection.switched.items():
+        loads[fabric.switch_links(ranks)[rank][not is_up]] += part
+    return min(topology.links[link].bandwidth / load for link, load in loads.items() if load)
 
 
 def _routed(

@@ -1,7 +1,7 @@
 """A schedule as GPU runtimes take it: moves of equal chunks between input, output and scratch."""
 
 import math
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -18,17 +18,16 @@ MAX_BUFFER_CHUNKS = 1 << 20  # In a buffer of a program that is read.
 class LimitError(InputError):
     """A schedule does not fit a target. The message names the limit.
 
-    `fewer_peers_help` if it is a limit on a GPU's connections, or on the blocks that serve them.
+    `needed` is how much the program needs, as a multiple of the limit, where that is known.
     """
 
-    def __init__(self, message: str, *, fewer_peers_help: bool = False) -> None:
+    def __init__(self, message: str, needed: float = math.inf) -> None:
         super().__init__(message)
-        self.fewer_peers_help = fewer_peers_help
+        self.needed = needed
 
 
-def over_limit(limit: str, needed: int, most: int, *, of_peers: bool = False) -> LimitError:
-    message = f"{limit}: {needed:,} are needed, and the limit is {most:,}"
-    return LimitError(message, fewer_peers_help=of_peers)
+def over_limit(limit: str, needed: int, most: int) -> LimitError:
+    return LimitError(f"{limit}: {needed:,} are needed, and the limit is {most:,}", needed / most)
 
 
 class Place(NamedTuple):
@@ -63,11 +62,16 @@ class Shape(NamedTuple):
             return Place(INPUT if buffer == OUTPUT else OUTPUT, chunk)
         return Place(buffer, chunk - rank * self.part)
 
+    def stored_in(self, buffer: str) -> str:
+        """One name for the input and the output, where they are the same memory."""
+        return OUTPUT if self.in_place and buffer == INPUT else buffer
+
 
 class Move(NamedTuple):
     """`length` chunks go from `source` to `target`, with `addend` added on arrival if it is given.
 
-    The moves of one `flow` carry the same chunks. Each needs only moves of lower `level`.
+    The moves of one `flow` carry the same chunks. Each needs only moves of lower `level`, apart
+    from those that add into the same place.
     """
 
     level: int
@@ -89,17 +93,29 @@ class Copy(NamedTuple):
 
 @dataclass
 class ChunkProgram:
-    """Moves between ranks and copies within one, which go first if `copies_come_first`."""
+    """Copies within a rank and then moves between ranks, which are right if done in this order.
+
+    Some move needs a copy only if `copies_come_first`. Unless it `has_merged_flows`, no move needs
+    one of another flow, and a rank passes on at each level only what came at the level before.
+    """
 
     shape: Shape
     moves: list[Move] = field(default_factory=list)
     copies: list[Copy] = field(default_factory=list)
     scratch: dict[int, int] = field(default_factory=lambda: defaultdict(int))
     copies_come_first: bool = False
+    has_merged_flows: bool = False
 
     def allocate(self, rank: int, count: int) -> Place:
         self.scratch[rank] += count
         return Place(SCRATCH, self.scratch[rank] - count)
+
+    def traffic(self) -> Counter[tuple[int, int]]:
+        """The chunks that each rank sends to each other."""
+        traffic: Counter[tuple[int, int]] = Counter()
+        for move in self.moves:
+            traffic[move.sender, move.receiver] += move.length
+        return traffic
 
 
 def parts_of(problem: Problem) -> int:

@@ -8,20 +8,25 @@ from functools import partial
 
 from tightcut.instances.collective.hardware.hints import natural_order
 from tightcut.instances.collective.problem import Collective, Phase
+from tightcut.instances.collective.timing import MAX_BYTES
 from tightcut.instances.errors import InputError, option, quoted, spelt
 from tightcut.instances.exact import whole
 from tightcut.instances.files import parse_json
 from tightcut.instances.markup import Element, parse_xml
 from tightcut.runtimes.collective.chunks import Shape
+from tightcut.runtimes.collective.conditions import plan_conditions, xml_conditions
 from tightcut.runtimes.collective.forestcoll import check_trees, read_trees
 from tightcut.runtimes.collective.msccl import interpreter as msccl_interpreter
+from tightcut.runtimes.collective.msccl import timing as msccl_timing
 from tightcut.runtimes.collective.msccl.loaders import refusals
-from tightcut.runtimes.collective.msccl.program import read_algorithm
+from tightcut.runtimes.collective.msccl.program import Algorithm, read_algorithm
 from tightcut.runtimes.collective.mscclpp import interpreter as plan_interpreter
-from tightcut.runtimes.collective.mscclpp.plan import exceeded_limit, shape_of
+from tightcut.runtimes.collective.mscclpp import timing as plan_timing
+from tightcut.runtimes.collective.mscclpp.plan import refusal, shape_of
+from tightcut.runtimes.collective.network import Fabric, Passes
 from tightcut.runtimes.collective.symbolic import ProgramFault
 
-MAX_PROGRAM_BYTES = 128 << 20  # The whole program is parsed into objects.
+MAX_PROGRAM_BYTES = 256 << 20  # The whole program is parsed into objects.
 
 
 @dataclass
@@ -29,7 +34,9 @@ class Inspection:
     """What a program does. `traffic` is the part of the message that each rank sends to each other.
 
     `refusals` has, for each runtime of the format, why it would not run the file, or None.
-    `labels` are the ranks' names in order, where the file has names.
+    `labels` are the ranks' names in order, where the file has names. `switched` is like `traffic`
+    for switch channels: by their ranks, one of them, and whether it goes up to the switch.
+    `sizes` are the least and the greatest that it is used for, and `passes` times it on a fabric.
     """
 
     format: str
@@ -39,6 +46,12 @@ class Inspection:
     root: int | None = None
     fault: ProgramFault | None = None
     labels: list[str] | None = None
+    switched: Mapping[tuple[tuple[int, ...], int, bool], Fraction] = field(default_factory=dict)
+    sizes: tuple[int, int | None] = 0, None
+    blocks: int | None = None
+    deadlocks_from: int | None = None
+    conditions: list[str] = field(default_factory=list)
+    passes: Callable[[Fabric], Passes] | None = None
 
     def take_root(self, root: int | None) -> int | None:
         """Note the root that the user states, if the program can have it."""
@@ -83,20 +96,34 @@ def inspect_program(
     return inspection
 
 
-def _msccl(text: str, element: Element, root: int | None, is_plain: bool) -> Inspection:
-    algorithm = read_algorithm(element)
+def inspect_algorithm(
+    algorithm: Algorithm, root: int | None, refusing: Mapping[str, str | None]
+) -> Inspection:
     shapes = msccl_interpreter.shapes_of(algorithm)
     sent = msccl_interpreter.traffic_of(algorithm).items()
     inspection = Inspection(
         "MSCCL XML",
         shapes[0],
         {pair: Fraction(chunks, shapes[0].chunks) for pair, chunks in sent},
-        refusals(text, element, algorithm, shapes[0], is_plain=is_plain),
+        refusing,
+        sizes=msccl_interpreter.size_range(algorithm),
+        blocks=max(len(gpu.blocks) for gpu in algorithm.gpus),
+        passes=partial(msccl_timing.passes_of, algorithm),
     )
     root = inspection.take_root(root)
     for shape in shapes:
         inspection.attempt(partial(msccl_interpreter.interpret, algorithm, shape, root))
+    if inspection.fault and inspection.fault.kind == "deadlock":
+        inspection.deadlocks_from = msccl_interpreter.deadlocks_from(algorithm, shapes[0])
+    inspection.conditions = xml_conditions(algorithm, shapes[0], inspection.root)
     return inspection
+
+
+def _msccl(text: str, element: Element, root: int | None, is_plain: bool) -> Inspection:
+    algorithm = read_algorithm(element)
+    shape = msccl_interpreter.shapes_of(algorithm)[0]
+    refusing = refusals(text, element, algorithm, shape, is_plain=is_plain)
+    return inspect_algorithm(algorithm, root, refusing)
 
 
 def _plan(text: str, root: int | None) -> Inspection:
@@ -110,8 +137,16 @@ def _plan(text: str, root: int | None) -> Inspection:
         )
     try:
         shape = shape_of(plan)
-        refusal = str(limit) if (limit := exceeded_limit(plan)) else None
-        inspection = Inspection("MSCCL++ plan", shape, refusals={"mscclpp": refusal})
+        most = int(plan.get("max_message_size", MAX_BYTES))
+        inspection = Inspection(
+            "MSCCL++ plan",
+            shape,
+            refusals={"mscclpp": refusal(plan)},
+            sizes=(int(plan.get("min_message_size", 0)), most if most < MAX_BYTES else None),
+            blocks=max(len(gpu["threadblocks"]) for gpu in plan["gpus"]),
+            conditions=plan_conditions(plan),
+            passes=partial(plan_timing.passes_of, plan),
+        )
         interpreter = plan_interpreter.PlanInterpreter(plan)
         inspection.attempt(partial(interpreter.run, inspection.take_root(root)))
     except InputError:
@@ -120,8 +155,11 @@ def _plan(text: str, root: int | None) -> Inspection:
         raise InputError(f"not a valid MSCCL++ plan: {quoted(error.args[0])} is missing") from None
     except (IndexError, TypeError, ValueError, AttributeError, OverflowError):
         raise InputError("not a valid MSCCL++ plan: an index or a value is wrong") from None
-    slices = shape.chunks * plan_interpreter.SLICES
+    slices = shape.chunks * interpreter.slices
     inspection.traffic = {pair: Fraction(n, slices) for pair, n in interpreter.traffic.items()}
+    inspection.switched = {key: Fraction(n, slices) for key, n in interpreter.switched.items()}
+    if inspection.fault and inspection.fault.kind == "deadlock":  # A plan has no FIFO to fill.
+        inspection.deadlocks_from = inspection.sizes[0]
     return inspection
 
 

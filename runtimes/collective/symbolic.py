@@ -79,9 +79,10 @@ class Machine:
         self._ready: deque[tuple[Thread, Iterator[Wait]]] = deque()
         self._sleeping: dict[Hashable, list[tuple[Thread, Iterator[Wait]]]] = defaultdict(list)
 
-    def new_thread(self, name: str) -> Thread:
+    def new_thread(self, name: str, number: int | None = None) -> Thread:
+        """Threads that never learn of each other may have the same `number`."""
         self._count += 1
-        return Thread(self._count - 1, name, self._start)
+        return Thread(self._count - 1 if number is None else number, name, self._start)
 
     def wake(self, key: Hashable) -> None:
         self._ready += self._sleeping.pop(key, ())

@@ -1,43 +1,143 @@
 """Finds the schedule that `export` writes: the fastest one that suits its target."""
 
+import math
 from collections import Counter, defaultdict
-from collections.abc import Iterator
 from fractions import Fraction
+from typing import NamedTuple
 
 from tightcut.certificates.collective.schedule import check_schedule
 from tightcut.instances.collective.problem import Collective, Phase, Problem
-from tightcut.instances.errors import option
-from tightcut.runtimes.collective.chunks import LimitError, least_chunks, parts_of
-from tightcut.runtimes.collective.targets import Settings, Target, Written, write_program
+from tightcut.instances.errors import InputError, option
+from tightcut.runtimes.collective.chunks import LimitError, least_chunks
+from tightcut.runtimes.collective.drafts import (
+    Candidate,
+    Draft,
+    Settings,
+    switched_draft,
+    usual_blocks,
+)
+from tightcut.runtimes.collective.network import SEARCH_MESSAGES, Fabric
+from tightcut.runtimes.collective.targets import branching_switch
 from tightcut.schedules.collective.schedule import Schedule
 from tightcut.solvers.clock import Clock
-from tightcut.solvers.collective.limits.chunking import in_turn, in_whole_chunks, made_shallow
+from tightcut.solvers.collective import methods
+from tightcut.solvers.collective.exporting.families import families
+from tightcut.solvers.collective.exporting.search import ProgramSearch
+from tightcut.solvers.collective.limits.chunking import in_turn
+from tightcut.solvers.collective.search import Options
 
-# So many chunks still divide every power-of-two message of 2 KiB or more in 4-byte elements.
-_USUAL_CHUNKS = 512
+
+class Fitted(NamedTuple):
+    """A program, with its algbw in steady state, and its `seconds` at the sizes it is tuned for."""
+
+    draft: Draft
+    algbw: Fraction
+    height: int
+    is_solved_again: bool
+    seconds: dict[int, float]
+    notes: tuple[str, ...] = ()
 
 
 def fitted_program(
-    problem: Problem, original: Schedule, target: Target, settings: Settings, clock: Clock
-) -> tuple[Schedule, Written]:
-    """The fastest schedule in usual chunks that fits a GPU runtime, and its program."""
-    refusals = []
-    for schedule in _candidates(problem, original, settings.instances, clock):
+    problem: Problem,
+    original: Schedule,
+    settings: Settings,
+    fabric: Fabric,
+    clock: Clock,
+    *,
+    keep: bool,
+) -> Fitted:
+    """The fastest program that is found to fit a GPU runtime; of this very schedule, if `keep`."""
+    if switch := branching_switch(problem, original):
+        return _with_switches(problem, switch, settings, fabric, clock, keep=keep)
+    problem = problem.without_branching
+    goal = check_schedule(problem.with_any_trees, original).algbw(problem.topology)
+    search = ProgramSearch(problem, float(goal), settings, fabric, clock)
+    least = least_chunks(problem, original)
+    if keep:
+        search.offer(Candidate(original, least * settings.instances))
+    elif original.sends:  # Its pieces may be cut finer, but there are no trees to solve for.
+        search.climb(lambda count: Candidate(original, least * (count // search.counts()[0])))
+    else:
+        for family in families(problem, original, settings, fabric, clock):
+            search.climb(family)
+            if search.is_close or search.is_spent:
+                break
+    search.restyle()
+    if (best := search.best) is None:
+        raise _refusal(search.refusals, keep=keep)
+    return Fitted(
+        best.draft,
+        best.usage.algbw(problem.topology),
+        best.usage.height,
+        best.candidate.schedule is not original,
+        dict(zip(settings.sizes, best.seconds, strict=True)),
+    )
+
+
+def solved_afresh(problem: Problem, clock: Clock) -> Schedule:
+    methods.solve(search := methods.start(problem, clock, Options()))
+    if search.best is None:
+        raise LimitError("schedules: none was found that the runtime can run")
+    return search.best
+
+
+def _refusal(refusals: list[LimitError], *, keep: bool) -> LimitError:
+    if not refusals:
+        return LimitError("schedules: none was found in chunks that divide the sizes")
+    if keep:
+        return LimitError(f"{refusals[-1]}; it may fit without {option('keep_schedule')}")
+    return min(refusals, key=lambda refusal: refusal.needed)
+
+
+def _with_switches(
+    problem: Problem, switch: str, settings: Settings, fabric: Fabric, clock: Clock, *, keep: bool
+) -> Fitted:
+    """A plan with switch channels where they serve, and otherwise one without."""
+    switched = _in_one_switch(problem, settings, fabric)
+    if keep and switched is None:
+        raise LimitError(
+            f"in-switch operations: the schedule copies or adds in {switch}, but switch channels "
+            f"serve only an allreduce on one switch; it may fit without {option('keep_schedule')}"
+        )
+    fits = [switched] if switched else []
+    if not keep:
+        plain = problem.without_branching
         try:
-            return schedule, write_program(problem, schedule, target, settings)
-        except LimitError as error:
-            refusals.append(error)
-    remedy = f"; a schedule with fewer peers may fit ({option('max_peers')})"
-    raise LimitError(f"{refusals[0]}{remedy * refusals[0].fewer_peers_help}")
+            other = fitted_program(
+                plain, solved_afresh(plain, clock), settings, fabric, clock, keep=False
+            )
+        except LimitError:
+            if not switched:
+                raise
+        else:
+            why = "is faster" if switched else "is all that a plan can do here"
+            note = f"the switches only forward, which {why}"
+            fits.append(other._replace(is_solved_again=True, notes=(note,)))
+    return min(fits, key=lambda fitted: math.prod(fitted.seconds.values()))
 
 
-def kept_program(
-    problem: Problem, schedule: Schedule, target: Target, settings: Settings
-) -> Written:
+def _in_one_switch(problem: Problem, settings: Settings, fabric: Fabric) -> Fitted | None:
+    topology, ranks = problem.topology, len(problem.topology.ranks)
+    if problem.operations[0].collective is not Collective.ALLREDUCE or problem.has_limits:
+        return None
     try:
-        return write_program(problem, schedule, target, settings)
-    except LimitError as error:
-        raise LimitError(f"{error}; it may fit without {option('keep_schedule')}") from None
+        links = [
+            topology.links[i] for own in fabric.switch_links(range(ranks)).values() for i in own
+        ]
+    except InputError:
+        return None
+    hub = topology.nodes[links[0].target]
+    if not (hub.reduce and hub.multicast) or len(set(settings.hosts)) > 1:
+        return None
+    counts = ProgramSearch(problem, 0, settings, fabric, Clock()).counts()
+    most = min(usual_blocks(settings), max(1, counts[-1] // ranks))
+    written = switched_draft(ranks, 1 << most.bit_length() - 1, settings)
+    passes = written.passes(fabric)
+    seconds = {size: passes.seconds(size, SEARCH_MESSAGES) for size in settings.sizes}
+    algbw = min(link.bandwidth for link in links) * Fraction(ranks, ranks + 1)
+    note = "the switch adds and copies; a rank's own part crosses its link too"
+    return Fitted(written, algbw, 1, True, seconds, (note,))
 
 
 def allgather_trees(problem: Problem, schedule: Schedule, clock: Clock, *, keep: bool) -> Schedule:
@@ -59,44 +159,3 @@ def _is_mirrored_evenly(schedule: Schedule, ranks: int) -> bool:
             shards[tree.root] += tree.share
     is_even = set(shards.values()) == {Fraction(1, ranks)}
     return is_even and trees[Phase.REDUCE] == trees[Phase.BROADCAST]
-
-
-def _usual_chunk_counts(problem: Problem, instances: int) -> Iterator[int]:
-    """Powers of two; for each rank, where the message has a part for each.
-
-    Each of the `instances` takes a part of every chunk, so with more there is room for fewer.
-    """
-    count = parts_of(problem)
-    most = max(_USUAL_CHUNKS // instances, 4 * len(problem.topology.ranks))
-    while count <= most:
-        yield count
-        count *= 2
-
-
-def _candidates(
-    problem: Problem, original: Schedule, instances: int, clock: Clock
-) -> Iterator[Schedule]:
-    """From the fastest down, and among equals from the fewest chunks up."""
-
-    def algbw_of(schedule: Schedule) -> Fraction:
-        return check_schedule(problem.with_any_trees, schedule).algbw(problem.topology)
-
-    counts, goal = [*_usual_chunk_counts(problem, instances)], algbw_of(original)
-    if least_chunks(problem, original) in counts:
-        yield original
-    start = made_shallow(problem, original, clock) if original.transfers else original
-    found: list[tuple[Fraction, Schedule]] = []
-    for count in counts:
-        clock.step(f"solving again in {count} chunks")
-        schedule = in_whole_chunks(problem, start, count, clock)
-        found.append((algbw := algbw_of(schedule), schedule))
-        if algbw >= goal:
-            break
-    found.sort(key=lambda pair: -pair[0])
-    fastest = found[0][0]
-    for algbw, schedule in found:
-        if algbw < fastest / 2:
-            return  # A refusal serves better than a crawl.
-        if schedule.trees and (lower := made_shallow(problem, schedule, clock)) is not schedule:
-            yield lower
-        yield schedule

@@ -1,6 +1,5 @@
 """Interprets an MSCCL program symbolically, with the bounded FIFOs of its protocol."""
 
-from bisect import bisect_left
 from collections import Counter, deque
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
@@ -58,33 +57,61 @@ def traffic_of(algorithm: Algorithm) -> Counter[tuple[int, int]]:
 
 def interpret(algorithm: Algorithm, shape: Shape, root: int | None) -> int | None:
     """Raise `ProgramFault` unless it is right at the largest size allowed. Return its root."""
-    interpreter = _Interpreter(algorithm, shape)
-    interpreter.run()
-    return interpreter.memory.check_result(root)
+    return _interpret(algorithm, shape, root, _chunks_per_message(algorithm, shape)[-1])
 
 
-def _flagged_steps(block: Block) -> list[tuple[int, int]]:
-    """Each step that sets the block's flag: its position as the kernel counts, and in the file.
+def deadlocks_from(algorithm: Algorithm, shape: Shape) -> int | None:
+    """The least size that the file allows at which it deadlocks, in bytes.
 
-    A nop sets no flag, and the kernel does not count one that has no dependency.
+    Small chunks go several to a message, so a step needs more of its FIFO as the size grows.
     """
-    flagged, counted = [], 0
-    for position, step in enumerate(block.steps):
-        if step.is_awaited and step.operation != "nop":
-            flagged.append((counted, position))
-        counted += step.operation != "nop" or step.after is not None
-    return flagged
+    payload = msccl.PROTOCOLS[algorithm.attributes["proto"]].payload
+    lengths = {step.length for *_, step in algorithm.steps()}
+    tried = None
+    for at_once in (allowed := _chunks_per_message(algorithm, shape)):
+        if tried == (tried := [-(-length // at_once) for length in lengths]):
+            continue
+        try:
+            _interpret(algorithm, shape, None, at_once)
+        except ProgramFault as fault:
+            if fault.kind == "deadlock" and at_once == allowed[0]:
+                return algorithm.number("minBytes")
+            if fault.kind == "deadlock":
+                return (payload // (at_once + 1) + 1) * shape.chunks
+    return None
+
+
+def size_range(algorithm: Algorithm) -> tuple[int, int | None]:
+    """The least and the greatest size that a file is used for."""
+    largest = algorithm.number("maxBytes", _MSCCL_DEFAULT_MAX_BYTES)
+    return algorithm.number("minBytes"), largest if largest > 0 else None
+
+
+def _chunks_per_message(algorithm: Algorithm, shape: Shape) -> range:
+    """From the least size allowed to the greatest."""
+    protocol, (least, most) = msccl.PROTOCOLS[algorithm.attributes["proto"]], size_range(algorithm)
+    last = protocol.chunks_per_message(max(1, most // shape.chunks)) if most else 1
+    first = protocol.chunks_per_message(max(1, least / shape.chunks))
+    return range(max(first, last), last - 1, -1)
+
+
+def _interpret(algorithm: Algorithm, shape: Shape, root: int | None, at_once: int) -> int | None:
+    """Flags alone order most programs, and then a block's clock need cover only its own GPU."""
+    try:
+        return _Interpreter(algorithm, shape, at_once, is_local=True).run(root)
+    except ProgramFault as fault:
+        if fault.kind != "race":
+            raise
+    return _Interpreter(algorithm, shape, at_once, is_local=False).run(root)
 
 
 def _awaited(rank: int, step: Step, flagged: list[list[tuple[int, int]]]) -> _StepKey | None:
     """The step whose flag releases this one; at position -1 if there is none."""
     if step.after is None:
         return None
-    number, wanted = step.after
-    if number >= len(flagged):
-        raise ProgramFault("structure", f"gpu {rank} has no tb {number} to depend on")
-    first = bisect_left(flagged[number], (wanted, 0))
-    return rank, number, flagged[number][first][1] if first < len(flagged[number]) else -1
+    if step.after[0] >= len(flagged):
+        raise ProgramFault("structure", f"gpu {rank} has no tb {step.after[0]} to depend on")
+    return rank, step.after[0], msccl.releasing_step(step.after, flagged)
 
 
 @dataclass(eq=False)
@@ -93,33 +120,37 @@ class _Connection:
 
     sender: Thread | None = None
     receiver: Thread | None = None
-    messages: deque[tuple[int, list[Value], VectorClock]] = field(default_factory=deque)
+    messages: deque[tuple[int, list[Value], VectorClock | None]] = field(default_factory=deque)
 
 
 class _Interpreter:
-    def __init__(self, algorithm: Algorithm, shape: Shape) -> None:
-        self.algorithm = algorithm
+    """If it `is_local`, messages order nothing: it misses no race, but may see one too many."""
+
+    def __init__(
+        self, algorithm: Algorithm, shape: Shape, chunks_per_message: int, *, is_local: bool
+    ) -> None:
+        self.algorithm, self.is_local = algorithm, is_local
         self.memory = Memory(shape, {rank: gpu.sizes[2] for rank, gpu in enumerate(algorithm.gpus)})
-        self.machine = Machine(sum(len(gpu.blocks) for gpu in algorithm.gpus))
-        self.slots, payload = msccl.PROTOCOLS[algorithm.attributes["proto"]]
-        largest = algorithm.number("maxBytes", _MSCCL_DEFAULT_MAX_BYTES)
-        self.chunks_per_message = max(1, payload * shape.chunks // largest) if largest > 0 else 1
+        counts = [len(gpu.blocks) for gpu in algorithm.gpus]
+        self.machine = Machine(max(counts) if is_local else sum(counts))
+        self.slots = msccl.PROTOCOLS[algorithm.attributes["proto"]].slots
+        self.chunks_per_message = chunks_per_message
         self.connections: dict[tuple[int, int, int], _Connection] = {}
         self.threads = [
             [
-                self.machine.new_thread(f"gpu {rank} tb {number}")
-                for number in range(len(gpu.blocks))
+                self.machine.new_thread(f"gpu {rank} tb {number}", number if is_local else None)
+                for number in range(count)
             ]
-            for rank, gpu in enumerate(algorithm.gpus)
+            for rank, count in enumerate(counts)
         ]
         # How many will wait for a step, and its clock while any still will.
         self.waiters: Counter[_StepKey] = Counter()
         self.flags: dict[_StepKey, VectorClock] = {}
 
-    def run(self) -> None:
+    def run(self, root: int | None) -> int | None:
         programs = {}
         for rank, gpu in enumerate(self.algorithm.gpus):
-            flagged = [_flagged_steps(block) for block in gpu.blocks]
+            flagged = [msccl.flagged_steps(block) for block in gpu.blocks]
             for number, block in enumerate(gpu.blocks):
                 self.connect(rank, self.threads[rank][number], block)
                 awaited = [_awaited(rank, step, flagged) for step in block.steps]
@@ -131,6 +162,7 @@ class _Interpreter:
                 message = f"a message to gpu {receiver} on channel {channel}"
                 cause = f"{connection.sender.name} sends {message} that is never received"
                 raise ProgramFault("deadlock", cause)
+        return self.memory.check_result(root)
 
     def connect(self, rank: int, thread: Thread, block: Block) -> None:
         def refuse(cause: str) -> ProgramFault:
@@ -196,13 +228,14 @@ class _Interpreter:
             if length != step.length:
                 cause = f"receives {step.length} chunks, but gpu {block.receive} sends {length}"
                 raise ProgramFault("structure", f"{thread} {cause}")
-            thread.learn(clock)
+            if clock is not None:
+                thread.learn(clock)
             self.machine.wake(inward)
         pairs = zip(span, arrived, strict=True)
         values = [self.compute(rank, thread, step, at, value) for at, value in pairs]
         thread.tick()
         if outward:
-            outward.messages.append((step.length, values, thread.seen()))
+            outward.messages.append((step.length, values, None if self.is_local else thread.seen()))
             self.machine.wake(outward)
 
     def compute(self, rank: int, thread: Thread, step: Step, at: int, value: Value | None) -> Value:

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Iterator
 from itertools import chain, pairwise
 
+from tightcut.instances.collective.problem import Collective
 from tightcut.instances.errors import quoted
 from tightcut.instances.markup import Element
 from tightcut.runtimes.collective.chunks import (
@@ -32,6 +33,11 @@ _TAG_SYNTAX = {
 _MOST_ATTRIBUTES = 16  # The runtimes' reader has arrays of fixed size for these.
 _LONGEST_VALUE = 254  # Likewise.
 
+IN_PLACE_ALLTOALL = (
+    "MSCCL never runs an all-to-all in place, and would take the file for out-of-place calls, "
+    "whose results would be wrong"
+)
+
 _Reasons = Iterator[str | LimitError]
 
 
@@ -57,9 +63,9 @@ def exceeded_limit(algorithm: Algorithm, shape: Shape, dialect: Dialect) -> Limi
     return LimitError(first) if isinstance(first, str) else first
 
 
-def _over(limit: str, needed: int, most: int, *, of_peers: bool = False) -> _Reasons:
+def _over(limit: str, needed: int, most: int) -> _Reasons:
     if needed > most:
-        yield over_limit(limit, needed, most, of_peers=of_peers)
+        yield over_limit(limit, needed, most)
 
 
 def _syntax(text: str, root: Element, is_plain: bool) -> _Reasons:
@@ -94,9 +100,7 @@ def _any_dialect(algorithm: Algorithm, shape: Shape) -> _Reasons:
         for peers in ([b.send for b in gpu.blocks], [b.receive for b in gpu.blocks]):
             pairs = zip(gpu.blocks, peers, strict=True)
             most = max(Counter(b.channel for b, peer in pairs if peer >= 0).values(), default=0)
-            yield from _over(
-                "blocks per channel", most, msccl.MAX_BLOCKS_PER_CHANNEL, of_peers=True
-            )
+            yield from _over("blocks per channel", most, msccl.MAX_BLOCKS_PER_CHANNEL)
         yield from _order_of_steps(rank, gpu)
     for where, gpu, _, step in algorithm.steps():
         yield from _over("chunks in a step", step.length, msccl.MAX_COUNT)
@@ -140,12 +144,14 @@ def _one_dialect(algorithm: Algorithm, shape: Shape, dialect: Dialect) -> _Reaso
     most_steps = max((len(block.steps) for block in blocks), default=0)
     most_blocks = max(len(gpu.blocks) for gpu in algorithm.gpus)
     yield from _over("steps per block", most_steps, dialect.steps)
-    yield from _over("blocks per GPU", most_blocks, dialect.blocks, of_peers=True)
+    yield from _over("blocks per GPU", most_blocks, dialect.blocks)
     yield from _over("channels", algorithm.number("nchannels"), dialect.channels)
     fused = {step.operation for block in blocks for step in block.steps} & {*msccl.FUSED}
     if fused and not dialect.has_fused:
         yield f"fused operations ({', '.join(sorted(fused))}) fail at launch from ROCm 6.1 on"
     if dialect.is_original:
+        if shape.collective is Collective.ALLTOALL and shape.in_place:
+            yield IN_PLACE_ALLTOALL
         for (inputs, outputs, _), _ in algorithm.gpus:
             if inputs not in (0, shape.size(INPUT)) or outputs not in (0, shape.size(OUTPUT)):
                 yield "i_chunks or o_chunks does not agree with nchunksperloop"

@@ -1,6 +1,8 @@
 """MSCCL XML as data, and what its three runtimes allow."""
 
+import math
 import re
+from bisect import bisect_left
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
@@ -29,16 +31,27 @@ OPERATIONS = frozenset([*SENDING, *RECEIVING, *READING, "nop"])
 
 
 class Protocol(NamedTuple):
-    """A connection holds `slots` messages of at most `payload` bytes."""
+    """A connection holds `slots` messages of at most `payload` bytes.
+
+    Each byte of data is `inflation` bytes on the wire, since flags travel among the data.
+    """
 
     slots: int
     payload: int
+    inflation: float = 1
+
+    @property
+    def has_separate_flag(self) -> bool:
+        return self.inflation == 1
+
+    def chunks_per_message(self, chunk_bytes: float) -> int:
+        return min(MAX_COUNT, max(1, self.payload // math.ceil(chunk_bytes)))
 
 
 PROTOCOLS = {
     "Simple": Protocol(2, 2 << 20),
-    "LL": Protocol(8, 32 << 10),
-    "LL128": Protocol(8, 576_000),
+    "LL": Protocol(8, 32 << 10, 2),
+    "LL128": Protocol(8, 576_000, 128 / 120),
 }
 
 
@@ -105,6 +118,26 @@ class Algorithm(NamedTuple):
             for number, block in enumerate(gpu.blocks):
                 for position, step in enumerate(block.steps):
                     yield f"gpu {rank} tb {number} step {position}", gpu, block, step
+
+
+def flagged_steps(block: Block) -> list[tuple[int, int]]:
+    """Each step that sets the block's flag: its position as the kernel counts, and in the file.
+
+    A nop sets no flag, and the kernel does not count one that has no dependency.
+    """
+    flagged, counted = [], 0
+    for position, step in enumerate(block.steps):
+        if step.is_awaited and step.operation != "nop":
+            flagged.append((counted, position))
+        counted += step.operation != "nop" or step.after is not None
+    return flagged
+
+
+def releasing_step(after: tuple[int, int], flagged: Sequence[list[tuple[int, int]]]) -> int:
+    """The position of the step whose flag ends a wait, or -1. `flagged` is for each block."""
+    own = flagged[after[0]]
+    first = bisect_left(own, (after[1], 0))
+    return own[first][1] if first < len(own) else -1
 
 
 def write_xml(algorithm: Algorithm) -> str:

@@ -2,14 +2,17 @@
 
 Each connection has a sending block and a receiving block of its own, and every block takes its
 moves in the one order of the whole program. The first unfinished move can therefore always go
-on, so there is no deadlock however short the FIFOs are.
+on, so there is no deadlock however short the FIFOs are. A step waits for the steps that last
+touched its chunks, so there is no race.
 
-A runtime pipelines by running each block again for each slice of the chunks. Moves of different
-levels overlap only if they are in different blocks, so levels get as many stages as blocks allow.
+A pair of ranks gets as many connections as its steps need, and its moves are dealt to them in
+turn. The runtime runs each block again for each slice of the chunks; successive passes overlap
+more if the levels are divided among several `stages`, each with its own connections.
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
+from typing import NamedTuple
 
 from tightcut.runtimes.collective.chunks import (
     INPUT,
@@ -22,88 +25,98 @@ from tightcut.runtimes.collective.chunks import (
 )
 from tightcut.runtimes.collective.msccl import program as msccl
 from tightcut.runtimes.collective.msccl.program import Algorithm, Block, Dialect, Gpu, Step
-from tightcut.runtimes.collective.symbolic import MAX_THREADS
 
-# Blocks spin while they wait, so all must be resident at once. An A100 has this many SMs.
-MAX_RESIDENT_BLOCKS = 108
+_NOWHERE = Place(INPUT, -1), Place(OUTPUT, -1)  # What a nop customarily names.
+
+
+class Wiring(NamedTuple):
+    """`lanes` has the number of connections for each sender, receiver and stage."""
+
+    stages: int
+    levels: int
+    lanes: dict[Hashable, int]
+
+    def key(self, move: Move) -> tuple[int, int, int]:
+        return move.sender, move.receiver, move.level * self.stages // self.levels
+
+
+def wire(
+    program: ChunkProgram,
+    dialect: Dialect,
+    limit: tuple[str, int],
+    *,
+    instances: int = 1,
+    stages: int = 1,
+) -> Wiring:
+    """The connections for up to so many `stages`, within a named `limit` on a GPU's blocks."""
+    levels = 1 + max(move.level for move in program.moves)
+    # The steps of a block that depends on several others include nops, so it gets half the room.
+    room = dialect.steps // 2 if program.has_merged_flows else dialect.steps
+    wiring = Wiring(min(stages, levels), levels, {})
+    moves, steps = Counter[tuple[int, int, int]](), Counter[tuple[int, int, int]]()
+    for move in program.moves:
+        moves[key := wiring.key(move)] += 1
+        steps[key] += _steps_to_receive(move, dialect)
+    blocks = Counter({copy.rank: 1 for copy in program.copies})
+    for key, count in steps.items():
+        is_mixed = moves[key] < count < 2 * moves[key]  # Then a block may end a step short.
+        lanes = min(moves[key], max(instances, -(-count // (room - is_mixed))))
+        wiring.lanes[key] = lanes
+        blocks.update(dict.fromkeys(key[:2], lanes))
+    if (needed := max(blocks.values())) <= limit[1]:
+        return wiring
+    if wiring.stages > 1:
+        return wire(program, dialect, limit, instances=instances, stages=wiring.stages // 2)
+    raise over_limit(limit[0], needed, limit[1])
 
 
 def to_msccl(
-    program: ChunkProgram, dialect: Dialect, lanes: int, attributes: Mapping[str, str]
-) -> tuple[Algorithm, int]:
-    """The algorithm and its number of stages. `lanes` copies of each connection share its moves."""
-    connections, stages = _connect(program, dialect, lanes)
+    program: ChunkProgram, dialect: Dialect, wiring: Wiring, attributes: Mapping[str, str]
+) -> Algorithm:
     writer = _Writer(program, dialect)
-    blocks_of: dict[Move, tuple[int, int]] = {}
-    for moves in connections:
-        blocks_of |= dict.fromkeys(moves, writer.open(moves[0].sender, moves[0].receiver))
+    # For each lane: the steps that it has been dealt, and its blocks.
+    lanes: dict[Hashable, list[list[int]]] = {}
     for move in program.moves:
-        writer.add(move, *blocks_of[move])
-    shape, used = program.shape, writer.channels
+        if (own := lanes.get(key := wiring.key(move))) is None:
+            own = lanes[key] = [[0, *writer.open(*key[:2])] for _ in range(wiring.lanes[key])]
+        lane = min(own)
+        lane[0] += _steps_to_receive(move, dialect)
+        writer.add(move, lane[1], lane[2])
+    shape = program.shape
     sizes = shape.size(INPUT), shape.size(OUTPUT)
     gpus = [Gpu((*sizes, writer.scratch[r]), writer.blocks[r]) for r in range(shape.ranks)]
-    own = {
-        "nchannels": used,
+    figures = {
+        "nchannels": writer.channels,
         "nchunksperloop": shape.chunks,
         "ngpus": shape.ranks,
         "coll": dialect.word_for(shape.collective),
         "inplace": int(shape.in_place),
         "outofplace": int(not shape.in_place),
     }
-    return Algorithm({**attributes, **{k: str(v) for k, v in own.items()}}, gpus), stages
+    return Algorithm({**attributes, **{k: str(v) for k, v in figures.items()}}, gpus)
 
 
 def _steps_to_receive(move: Move, dialect: Dialect) -> int:
     return 1 if move.addend is None or dialect.has_fused else 2
 
 
-def _connect(program: ChunkProgram, dialect: Dialect, lanes: int) -> tuple[list[list[Move]], int]:
-    limits = {
-        "blocks per GPU": dialect.blocks,
-        "resident blocks per GPU": MAX_RESIDENT_BLOCKS,
-        "blocks per GPU that the check can follow": MAX_THREADS // program.shape.ranks,
-    }
-    kind, most = min(limits.items(), key=lambda item: item[1])
-    levels = program.moves[-1].level + 1
-    copying = Counter(copy.rank for copy in program.copies)
-    for stages in range(min(levels, dialect.channels), 0, -1):
-        by_key: dict[tuple[int, ...], list[list[Move]]] = defaultdict(list)
-        room: dict[tuple[int, ...], int] = defaultdict(int)
-        for move in program.moves:
-            stage, lane = move.level * stages // levels, move.flow // move.length % lanes
-            key = move.sender, move.receiver, stage, lane
-            if room[key] < _steps_to_receive(move, dialect):
-                by_key[key].append([])
-                room[key] = dialect.steps
-            room[key] -= _steps_to_receive(move, dialect)
-            by_key[key][-1].append(move)
-        connections = [moves for own in by_key.values() for moves in own]
-        pairs = Counter((moves[0].sender, moves[0].receiver) for moves in connections)
-        blocks = copying + Counter(rank for pair in pairs.elements() for rank in pair)
-        has_channels = max(pairs.values()) <= dialect.channels
-        if max(blocks.values()) <= most and (has_channels or stages == 1):
-            return connections, stages
-    raise over_limit(kind, max(blocks.values()), most, of_peers=True)
-
-
 class _Writer:
     def __init__(self, program: ChunkProgram, dialect: Dialect) -> None:
         self.dialect, self.scratch, self.channels = dialect, defaultdict(int, program.scratch), 1
-        self.in_place = program.shape.in_place
         self.blocks: dict[int, list[Block]] = defaultdict(list)
+        self._stored_in = {buffer: program.shape.stored_in(buffer) for buffer in "ios"}
         self._connections: set[tuple[int, int, int]] = set()
         self._sending: Counter[tuple[int, int]] = Counter()  # Blocks, by rank and channel.
         self._receiving: Counter[tuple[int, int]] = Counter()
-        self._last_write: dict[tuple[int, int], tuple[int, int]] = {}
-        self._copied: dict[int, tuple[int, int]] = {}
+        self._landings: dict[tuple[int, int, int], Place] = {}
+        # By rank, buffer and chunk: the step that last wrote it, and those that have read it since.
+        self._writer: dict[tuple[int, str, int], tuple[int, int]] = {}
+        self._readers: dict[tuple[int, str, int], list[tuple[int, int]]] = {}
         for rank, length, source, target in program.copies:
-            self.blocks[rank].append(Block(-1, -1, 0, []))
+            self.blocks[rank] = self.blocks[rank] or [Block(-1, -1, 0, [])]
             for at in range(0, length, msccl.MAX_COUNT):
                 count = min(msccl.MAX_COUNT, length - at)
-                step = Step("cpy", source.moved(at), target.moved(at), count)
-                done = self._append(rank, len(self.blocks[rank]) - 1, step)
-            if program.copies_come_first:
-                self._copied[rank] = done
+                self._append(rank, 0, "cpy", source.moved(at), target.moved(at), count)
 
     def open(self, sender: int, receiver: int) -> tuple[int, int]:
         """Add a block at each end, on the first channel with room, and return their numbers."""
@@ -123,30 +136,61 @@ class _Writer:
         return len(self.blocks[sender]) - 1, len(self.blocks[receiver]) - 1
 
     def add(self, move: Move, sending: int, receiving: int) -> None:
-        _, flow, sender, receiver, length, source, target, addend = move
-        ready = self._last_write.get((sender, flow), self._copied.get(sender))
-        summed = self._last_write.get((receiver, flow))
+        _, _, sender, receiver, length, source, target, addend = move
         landing = target
         if addend is None:
-            steps = [Step("r", source, target, length, self._copied.get(receiver))]
+            steps = [("r", source, target)]
         elif self.dialect.has_fused:
-            steps = [Step("rrc", addend, target, length, summed)]
+            steps = [("rrc", addend, target)]
+        elif (self._stored_in[addend.buffer], addend.chunk) != (
+            self._stored_in[target.buffer],
+            target.chunk,
+        ):
+            steps = [("r", source, target), ("re", addend, target)]
         else:
-            # The first term may land where the sum is kept, unless the rank's own is there.
-            if summed or (self.in_place and target.buffer in (INPUT, OUTPUT)):
-                landing = addend = Place(SCRATCH, self.scratch[receiver])
-                self.scratch[receiver] += length
-            steps = [Step("r", source, landing, length), Step("re", addend, target, length, summed)]
-        self._append(sender, sending, Step("s", source, landing, length, ready))
+            landing = self._landing(receiver, receiving, length)
+            steps = [("r", source, landing), ("re", landing, target)]
+        self._append(sender, sending, "s", source, landing, length)
         for step in steps:
-            self._last_write[receiver, flow] = self._append(receiver, receiving, step)
+            self._append(receiver, receiving, *step, length)
 
-    def _append(self, rank: int, block: int, step: Step) -> tuple[int, int]:
-        steps = self.blocks[rank][block].steps
-        if step.after and step.after[0] == block:
-            step = step._replace(after=None)
-        if step.after:
-            awaited, position = self.blocks[rank][step.after[0]].steps, step.after[1]
-            awaited[position] = awaited[position]._replace(is_awaited=True)
-        steps.append(step)
-        return block, len(steps) - 1
+    def _landing(self, rank: int, block: int, length: int) -> Place:
+        """Scratch where a block puts each term before it adds it."""
+        if (rank, block, length) not in self._landings:
+            self._landings[rank, block, length] = Place(SCRATCH, self.scratch[rank])
+            self.scratch[rank] += length
+        return self._landings[rank, block, length]
+
+    def _append(
+        self, rank: int, block: int, operation: str, source: Place, target: Place, length: int
+    ) -> None:
+        read, written, earlier = [], [], []
+        if operation != "r":
+            buffer = self._stored_in[source.buffer]
+            read = [(rank, buffer, source.chunk + at) for at in range(length)]
+            earlier = [self._writer[key] for key in read if key in self._writer]
+        if operation != "s":
+            buffer = self._stored_in[target.buffer]
+            written = [(rank, buffer, target.chunk + at) for at in range(length)]
+            for key in written:  # Its readers have waited for its last writer.
+                if readers := self._readers.pop(key, None):
+                    earlier += readers
+                elif key in self._writer:
+                    earlier.append(self._writer[key])
+        blocks = self.blocks[rank]
+        steps, awaited = blocks[block].steps, dict(sorted(earlier))
+        awaited.pop(block, None)
+        after = None
+        for other, position in awaited.items():
+            if after:
+                steps.append(Step("nop", *_NOWHERE, 0, after))
+            after, theirs = (other, position), blocks[other].steps
+            if not theirs[position].is_awaited:
+                theirs[position] = Step(*theirs[position][:5], is_awaited=True)
+        here = block, len(steps)
+        steps.append(Step(operation, source, target, length, after))
+        for key in read:
+            self._readers.setdefault(key, []).append(here)
+        for key in written:
+            self._writer[key] = here
+            self._readers.pop(key, None)

@@ -1,14 +1,15 @@
 """From moves of chunks to an MSCCL++ execution plan.
 
-Each level has a block on each GPU. Inside a pipeline it waits for what the level before has put,
-adds what is to be added, puts its own chunks and signals. Blocks of one GPU therefore never wait
-for each other. The chunks are dealt to as many independent lanes as it takes for blocks to fit.
+The levels are divided among stages, and each stage has a block on each GPU. Inside a pipeline, for
+each of its levels, it waits for what the level before has put, adds what is to be added, puts its
+own chunks and signals. Blocks of one GPU therefore never wait for each other. The chunks are dealt
+to as many independent lanes as it takes for blocks to fit.
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from tightcut.runtimes.collective.chunks import (
     INPUT,
@@ -19,7 +20,6 @@ from tightcut.runtimes.collective.chunks import (
     Place,
     over_limit,
 )
-from tightcut.runtimes.collective.msccl.writer import MAX_RESIDENT_BLOCKS
 from tightcut.runtimes.collective.mscclpp.plan import (
     MAX_CHANNELS_IN_BLOCK,
     MAX_CHANNELS_IN_OPERATION,
@@ -32,62 +32,87 @@ from tightcut.runtimes.collective.mscclpp.plan import (
 Item = TypeVar("Item")
 Json = dict[str, Any]
 
-_USUAL_BLOCKS = 32  # One block cannot fill a GPU's links.
-_SLICE_BYTES = 1 << 19  # What a pipeline moves of each chunk in one turn.
-_NOP = {"name": "nop"}
+NOP = {"name": "nop"}
 
 
-def to_plan(program: ChunkProgram, hosts: Sequence[int], lanes: int, header: Json) -> Json:
-    """The plan for moves of single chunks. Ranks on different `hosts` use ports, others memory."""
+class Layout(NamedTuple):
+    """A pipeline moves `slice_bytes` of each chunk in one turn."""
+
+    stages: int
+    lanes: int
+    slice_bytes: int
+
+
+def to_gpus(
+    program: ChunkProgram, hosts: Sequence[int], layout: Layout, limit: tuple[str, int]
+) -> tuple[list[Json], Layout]:
+    """A plan's GPUs for moves of single chunks, within a named `limit` on blocks.
+
+    Ranks on different `hosts` use ports, others memory. Lanes are added until the blocks fit the
+    executor, and stages are given up to make room for them.
+    """
     fans = Counter(
         (move.level, move.flow, rank, hosts[move.sender] == hosts[move.receiver], is_sender)
         for move in program.moves
         for is_sender, rank in enumerate((move.receiver, move.sender))
     )
     if (widest := max(fans.values())) > MAX_CHANNELS_IN_BLOCK:  # No lane can divide one chunk.
-        raise over_limit("channels per block", widest, MAX_CHANNELS_IN_BLOCK, of_peers=True)
-    usual = _USUAL_BLOCKS // (program.moves[-1].level + 2)
-    lanes = max(lanes, 1 << max(0, min(usual, program.shape.chunks).bit_length() - 1))
+        raise over_limit("channels per block", widest, MAX_CHANNELS_IN_BLOCK)
+    flows = len({move.flow for move in program.moves})
+    stages = 1 if program.has_merged_flows else layout.stages
+    lanes = min(layout.lanes, limit[1])
     while True:
-        plan = header | {"gpus": _Planner(program, hosts, lanes).gpus()}
-        blocks = max(len(gpu["threadblocks"]) for gpu in plan["gpus"])
-        if blocks > MAX_RESIDENT_BLOCKS:
-            raise over_limit("resident blocks per GPU", blocks, MAX_RESIDENT_BLOCKS, of_peers=True)
-        if not (broken := exceeded_limit(plan)):
-            return plan
-        if lanes >= program.shape.chunks:
+        layout = Layout(min(stages, limit[1] // lanes), lanes, layout.slice_bytes)
+        gpus = _Planner(program, hosts, layout).gpus()
+        if not (broken := exceeded_limit({"gpus": gpus})):
+            return gpus, layout
+        if lanes >= flows:
             raise broken
-        lanes *= 2
+        if 2 * lanes * layout.stages > limit[1] and (layout.stages < stages or lanes == limit[1]):
+            raise over_limit(limit[0], 2 * lanes * stages, limit[1])
+        lanes = min(2 * lanes, limit[1])
+
+
+def _lane_of(flow: int, lanes: int) -> int:
+    """By the sum of its digits, so that flows at any regular stride are dealt evenly."""
+    total = 0
+    while flow and lanes > 1:
+        flow, digit = divmod(flow, lanes)
+        total += digit
+    return total % lanes
 
 
 @dataclass
-class _Stage:
-    """What one block receives and sends, by peer."""
+class _Level:
+    """What one block receives and then sends at one level, by channel."""
 
-    inward: dict[int, list[Move]] = field(default_factory=lambda: defaultdict(list))
-    outward: dict[int, list[Move]] = field(default_factory=lambda: defaultdict(list))
+    inward: dict[Hashable, list[Move]] = field(default_factory=lambda: defaultdict(list))
+    outward: dict[Hashable, list[Move]] = field(default_factory=lambda: defaultdict(list))
 
 
 class _Planner:
-    def __init__(self, program: ChunkProgram, hosts: Sequence[int], lanes: int) -> None:
-        self.program, self.hosts = program, hosts
+    def __init__(self, program: ChunkProgram, hosts: Sequence[int], layout: Layout) -> None:
+        self.program, self.hosts, self.layout = program, hosts, layout
         self.scratch = defaultdict(int, program.scratch)
-        self.stages: dict[int, dict[tuple[int, int], _Stage]] = defaultdict(
-            lambda: defaultdict(_Stage)
+        # By rank, then by stage and lane, then by level.
+        self.blocks: dict[int, dict[tuple[int, int], dict[int, _Level]]] = defaultdict(
+            lambda: defaultdict(lambda: defaultdict(_Level))
         )
         self.landing: dict[Move, Place] = {}
-        # Both ends list their channels in this order, which is how they are paired.
-        self.channels: dict[tuple[int, str], dict[tuple[int, ...], int]] = defaultdict(dict)
+        # A channel joins two blocks. Both ends list theirs in this order, which pairs them.
+        self.channels: dict[tuple[int, str], dict[Hashable, int]] = defaultdict(dict)
         self.peers: dict[tuple[int, str], list[int]] = defaultdict(list)
+        levels = program.moves[-1].level + 2
         for move in program.moves:
             level, flow, sender, receiver, *_ = move
-            # An all-to-all's flows count on from sender to sender; this deals each afresh.
-            lane, kind = (flow + flow // program.shape.chunks) % lanes, self.kind(sender, receiver)
-            self.stages[sender][level, lane].outward[receiver].append(move)
-            self.stages[receiver][level + 1, lane].inward[sender].append(move)
+            lane, kind = _lane_of(flow, layout.lanes), self.kind(sender, receiver)
+            near, far = (own * layout.stages // levels for own in (level, level + 1))
+            channel = lane, *sorted([(sender, near), (receiver, far)])
+            self.blocks[sender][near, lane][level].outward[channel].append(move)
+            self.blocks[receiver][far, lane][level + 1].inward[channel].append(move)
             for rank, peer in ((sender, receiver), (receiver, sender)):
-                if (level, lane, sender, receiver) not in (own := self.channels[rank, kind]):
-                    own[level, lane, sender, receiver] = len(own)
+                if channel not in (own := self.channels[rank, kind]):
+                    own[channel] = len(own)
                     self.peers[rank, kind].append(peer)
             self.landing[move] = move.target
             if move.addend is not None:
@@ -101,10 +126,10 @@ class _Planner:
         shape, gpus = self.program.shape, []
         for rank in range(shape.ranks):
             remote: dict[tuple[int, str], int] = {}
-            stages = sorted(self.stages[rank].items())
+            own = sorted(self.blocks[rank].items())
             blocks = [
-                _Block(self, rank, *key, stage).written(number, len(stages), remote)
-                for number, (key, stage) in enumerate(stages)
+                _Block(self, rank, levels).written(number, len(own), remote)
+                for number, (_, levels) in enumerate(own)
             ]
             gpus.append(
                 {
@@ -133,21 +158,24 @@ class _Planner:
 
 
 class _Block:
-    def __init__(self, planner: _Planner, rank: int, level: int, lane: int, stage: _Stage) -> None:
-        self.planner, self.rank, self.stage = planner, rank, stage
+    def __init__(self, planner: _Planner, rank: int, levels: Mapping[int, _Level]) -> None:
+        self.planner, self.rank = planner, rank
+        self.levels = [levels[number] for number in sorted(levels)]
         self.channel_ids: dict[str, list[int]] = defaultdict(list)
         self.buffers: dict[str, dict[tuple[int, str], int]] = defaultdict(dict)
-        self.inward = {p: self.own_channel(p, (level - 1, lane, p, rank)) for p in stage.inward}
-        self.outward = {p: self.own_channel(p, (level, lane, rank, p)) for p in stage.outward}
-
-    def own_channel(self, peer: int, key: tuple[int, ...]) -> tuple[str, int]:
-        kind = self.planner.kind(self.rank, peer)
-        self.channel_ids[kind].append(self.planner.channels[self.rank, kind][key])
-        return kind, len(self.channel_ids[kind]) - 1
+        self.ends: dict[Hashable, tuple[str, int]] = {}  # The type, and the block's own index.
+        for level in self.levels:
+            for channel, (move, *_) in (*level.inward.items(), *level.outward.items()):
+                if channel not in self.ends:
+                    kind = planner.kind(move.sender, move.receiver)
+                    self.ends[channel] = kind, len(self.channel_ids[kind])
+                    self.channel_ids[kind].append(planner.channels[rank, kind][channel])
 
     def written(self, number: int, blocks: int, remote: dict[tuple[int, str], int]) -> Json:
         """The block as JSON. No put precedes its receiver's signal, and a port's are confirmed."""
-        program, inward, outward = self.planner.program, self.inward, self.outward
+        program, ends = self.planner.program, self.ends
+        inward = {channel: ends[channel] for level in self.levels for channel in level.inward}
+        outward = {channel: ends[channel] for level in self.levels for channel in level.outward}
         operations: list[Json] = [
             {
                 "name": "copy",
@@ -159,14 +187,19 @@ class _Block:
         ]
         if program.copies_come_first:
             operations.append({"name": "barrier", "barrier_id": 0, "num_threadblocks": blocks})
-        operations += [*_on("signal", inward), *_on("wait", outward), _NOP]
-        steps = [[*_on("wait", inward)], *self.sums(), [*self.puts()]]
-        inner = [operation for step in steps if step for operation in (*step, _NOP)]
-        slicing = {"unit_size": _SLICE_BYTES, "num_chunks": 1}
-        operations.append(
-            {"name": "pipeline", "iter_context": slicing, "ops": [*inner, *_on("signal", outward)]}
-        )
-        operations += [*_on("signal", inward, [PORT]), *_on("wait", outward, [PORT])]
+        operations += [*on_channels("signal", inward), *on_channels("wait", outward), NOP]
+        inner: list[Json] = []
+        for level in self.levels:
+            waits = [*on_channels("wait", {channel: ends[channel] for channel in level.inward})]
+            for step in (waits, *self.sums(level), [*self.puts(level)]):
+                inner += [*step, NOP] if step else []
+            inner += on_channels("signal", {channel: ends[channel] for channel in level.outward})
+        slicing = {"unit_size": self.planner.layout.slice_bytes, "num_chunks": 1}
+        operations.append({"name": "pipeline", "iter_context": slicing, "ops": inner})
+        operations += [
+            *on_channels("signal", inward, [PORT]),
+            *on_channels("wait", outward, [PORT]),
+        ]
         return {
             "id": number,
             "channels": [
@@ -182,30 +215,33 @@ class _Block:
             "ops": operations,
         }
 
-    def sums(self) -> list[list[Json]]:
+    def sums(self, level: _Level) -> list[list[Json]]:
         """Rounds of additions. A sum of more terms than an operation takes needs several."""
-        by_flow: dict[int, list[Move]] = defaultdict(list)
-        for move in sorted(move for moves in self.stage.inward.values() for move in moves):
-            if move.addend is not None:
-                by_flow[move.flow].append(move)
+        by_target: dict[Place, list[Move]] = defaultdict(list)
+        for move in (move for moves in level.inward.values() for move in moves):
+            if move.addend is not None:  # The term that begins a sum goes first.
+                own = by_target[move.target]
+                own.insert(len(own) if move.addend == move.target else 0, move)
         rounds: dict[int, list[Json]] = defaultdict(list)
-        for moves in by_flow.values():
+        for moves in by_target.values():
             for turn, own in enumerate(_batches(moves, MAX_ENTRIES - 1)):
                 so_far, total = own[0].addend or own[0].target, own[0].target
                 terms = [_local(so_far), *(_local(self.planner.landing[move]) for move in own)]
                 rounds[turn].append({"name": "re", "src_buff": terms, "dst_buff": [_local(total)]})
         return list(rounds.values())
 
-    def puts(self) -> Iterator[Json]:
+    def puts(self, level: _Level) -> Iterator[Json]:
         alike: dict[tuple[str, str], list[Move]] = defaultdict(list)
-        for peer, moves in self.stage.outward.items():
+        index_of = {}
+        for channel, moves in level.outward.items():
+            kind, index_of[moves[0].receiver] = self.ends[channel]
             for move in moves:
-                alike[self.outward[peer][0], move.source.buffer].append(move)
+                alike[kind, move.source.buffer].append(move)
         for (kind, _), moves in alike.items():
             known = self.buffers[kind]
             for own in _batches(moves, MAX_CHANNELS_IN_OPERATION if kind == PORT else MAX_ENTRIES):
                 landings = [(move.receiver, *self.planner.landing[move]) for move in own]
-                channels = [self.outward[move.receiver][1] for move in own]
+                channels = [index_of[move.receiver] for move in own]
                 yield {
                     "name": "put",
                     "channel_type": kind,
@@ -226,8 +262,8 @@ def _local(place: Place, length: int = 1) -> Json:
     return {"type": place.buffer, "index": place.chunk, "size": length}
 
 
-def _on(
-    name: str, channels: Mapping[int, tuple[str, int]], kinds: Sequence[str] = (MEMORY, PORT)
+def on_channels(
+    name: str, channels: Mapping[Hashable, tuple[str, int]], kinds: Sequence[str] = (MEMORY, PORT)
 ) -> Iterator[Json]:
     for kind in kinds:
         ids = [number for own_kind, number in channels.values() if own_kind == kind]

@@ -9,6 +9,8 @@ import inspect
 import os
 from collections.abc import Sequence
 from dataclasses import replace
+from fractions import Fraction
+from functools import cached_property
 from importlib import import_module
 from typing import TYPE_CHECKING
 
@@ -19,7 +21,7 @@ from tightcut.instances.files import FilePath, read_text
 from tightcut.reports.answer import Answer
 from tightcut.reports.changed_model import ModelResult
 from tightcut.schedules.changed_model import restore_model
-from tightcut.schedules.envelope import Kind, kind_of
+from tightcut.schedules.envelope import Kind, kind_of, plain_values
 from tightcut.solvers.clock import Progress
 
 if TYPE_CHECKING:
@@ -52,12 +54,24 @@ def verify(path: FilePath) -> AnyResult:
         if (kind := kind_of(text)) not in tuple(Kind):
             raise InputError(f"the kind {quoted(kind)} is unknown to this version of tightcut")
         result: AnyResult = import_module(f"tightcut.{kind}.checking").verify_text(text)
+        check_claims(*_further_claims(text, result))
         if '"model"' in text and (restored := restore_model(text)):
             model, claims = restored
             verdict = check_model(model, result.readings() if model.is_tied else {})
             check_claims(claims, verdict._asdict())
             result = replace(result, model=ModelResult(model, verdict))
     return result
+
+
+def _further_claims(text: str, result: Answer) -> tuple[dict[str, object], dict[str, object]]:
+    """Whatever else a file says under the name of a figure, such as "gap", and those figures."""
+    claims, figures = {}, {}
+    for name, claim in plain_values(text).items():
+        is_figure = isinstance(getattr(type(result), name, None), property | cached_property)
+        figure = getattr(result, name) if is_figure else ""
+        if name == "covers" or figure is None or isinstance(figure, int | Fraction):
+            claims[name], figures[name] = claim, figure
+    return claims, figures
 
 
 def run(

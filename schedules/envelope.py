@@ -6,7 +6,7 @@ from typing import TypeVar
 import msgspec
 
 from tightcut.instances.errors import InputError, quoted, spelt
-from tightcut.instances.files import check_json_density
+from tightcut.instances.files import check_json_density, parse_json
 
 FORMAT_VERSION = 1
 FORMAT = f"tightcut/{FORMAT_VERSION}"
@@ -41,6 +41,16 @@ def decode(text: str, shape: type[Document]) -> Document:
         raise InputError(f"not a solution file: {error}") from None
     except RecursionError:
         raise InputError("the JSON is nested too deeply") from None
+
+
+def plain_values(text: str) -> dict[str, object]:
+    """The keys at the top of a file that hold one number or one string."""
+    values = decode(text, dict[str, msgspec.Raw]).items()
+    return {
+        key: parse_json(bytes(raw).decode())
+        for key, raw in values
+        if memoryview(raw)[0] not in b"[{"
+    }
 
 
 def kind_of(text: str) -> str:

@@ -126,6 +126,9 @@ def _bounds(
     if certificate.prices is not None:
         value = price_bound(problem, certificate.prices, certificate.moats)
         covers = "tree schedules" if uses_trees else "all routings"
+        ranks = len(problem.topology.ranks)
+        if any(op.collective.phases and len(op.members) < ranks for op in problem.operations):
+            covers += " that branch at no rank outside their group"
         yield ProvedBound(value, covers, "link prices", certificate.prices)
     if certificate.counting is not None:
         yield ProvedBound(counting_bound(problem, certificate.counting), counted, "proof tree")

@@ -20,6 +20,8 @@ from tightcut.schedules.status import Status
 if TYPE_CHECKING:
     from tightcut.solvers.collective.design.what_if import Throughput
 
+_RARER = 3  # A rate that is not so many times rarer than the usual one is part of the design.
+
 
 def title(problem: Problem) -> str:
     return f"{problem.name} on {counted(len(problem.topology.ranks), 'rank')}"
@@ -93,6 +95,23 @@ def link_census(links: Iterable[NamedLink]) -> list[tuple[int, NamedLink]]:
     for link in links:
         kinds[pattern(link.source), pattern(link.target), link.bandwidth].append(link)
     return sorted(((len(alike), alike[0]) for alike in kinds.values()), key=lambda row: -row[0])
+
+
+def slow_links(topology: Topology) -> dict[int, Fraction]:
+    """The links that are slower than most of their like, by position, with the rate of those."""
+    kinds, rates = (
+        [*map(pattern, topology.names)],
+        defaultdict[tuple[str, str], Counter[Fraction]](Counter),
+    )
+    for source, target, speed, _ in topology.links:
+        rates[kinds[source], kinds[target]][speed] += 1
+    usual = {kind: max(counts, key=lambda r: (counts[r], r)) for kind, counts in rates.items()}
+    return {
+        index: usual[kind]
+        for index, (source, target, speed, _) in enumerate(topology.links)
+        if speed < usual[kind := (kinds[source], kinds[target])]
+        and _RARER * rates[kind][speed] <= rates[kind][usual[kind]]
+    }
 
 
 def signed_percent(part: Fraction) -> str:

@@ -126,6 +126,9 @@ def _schedule(result: Metrics) -> _Rows:
             proved = ", proved the least at this algbw"
         elif result.height_bound == 1:
             proved = ""
+        problem = solution.problem
+        if proved and problem.trees_per_root and problem.operations[0].shards is None:
+            proved += ", if all ranks have equal shards"  # Without K trees, an allreduce is free.
         yield "height", f"{result.height}{proved}"
     if result.traffic_saved:
         yield (

@@ -5,6 +5,7 @@ import os
 import re
 import shutil
 import subprocess
+from collections import Counter
 from html import escape, unescape
 from urllib.parse import unquote
 
@@ -142,3 +143,60 @@ def test_stepping_through_phases(browse, awkward):
     )
     assert not complaints
     assert found == [["switch-2", "switch-3", "switch-2", "switch", "switch-6"]]
+
+
+@pytest.mark.slow
+def test_an_all_to_all_lights_each_gpu_as_it_is_reached_and_shows_its_shares(browse):
+    found, complaints = browse(
+        [report(tightcut.solve("dgx1", "alltoall")).html()],
+        """const slider = one("#hop"), senders = [];
+        const lit = (svg) => [...new Set(
+          all(`${svg} .node:is(.done, .now) title`).map((title) => title.textContent))].sort();
+        do {
+          slider.value = 1;
+          slider.dispatchEvent(new Event("input"));
+          const kept = all("text.destination").map((text) => text.textContent.split(" keeps "));
+          senders.push([lit("#tree-on-fabric"), lit("#tree-by-depth"), kept]);
+          one("#tree-next").click();
+        } while (one("#tree-choice").selectedIndex);
+        return senders;""",
+    )
+    assert not complaints
+    for on_fabric, by_depth, kept in found[0]:
+        assert on_fabric == by_depth
+        shares = Counter()
+        for name, share in kept:
+            shares[name] += float(share.rstrip("%"))
+        assert list(shares.values()) == pytest.approx([12.5] * 7, abs=0.1)
+
+
+@pytest.mark.slow
+def test_a_menu_that_the_browser_restores_is_obeyed(browse, awkward):
+    found, _ = browse(
+        [report(awkward[family]).html() for family in ("collective", "wafer")],
+        """one("select").selectedIndex = one("select").length - 1;
+        frame.contentWindow.dispatchEvent(new Event("pageshow"));
+        const drawn = one("#tree-on-fabric .root title")?.textContent
+          ?? one("figure:not([hidden])").dataset.label;
+        return one("select").value.includes(drawn) && !one("option").value.includes(drawn);""",
+    )
+    assert found == [True, True]
+
+
+@pytest.mark.slow
+def test_the_header_names_the_limit_and_a_long_table_its_hidden_rows(browse):
+    fabric = tightcut.load_topology("dgx-a100:4").with_bandwidth("gpu3", "network", "50%")
+    made = report(tightcut.solve(fabric))
+    ((claims, before, after),), _ = browse(
+        [made.html()],
+        """const box = one("[data-name=links] .rows");
+        const more = () => box.nextElementSibling.textContent;
+        const before = more();
+        box.scrollTop = box.scrollHeight;
+        box.dispatchEvent(new Event("scroll"));
+        return [all("header .claim").map((line) => line.textContent), before, more()];""",
+    )
+    assert claims[0] == "Proved optimal for all schedules, in steady-state bandwidth."
+    assert claims[1].startswith("Limited by 8 links into gpu0")
+    assert claims[2] == "Slower than their like: gpu3 to network at 12.5 of 25 GB/s."
+    assert (bool(re.fullmatch(r"Scroll for \d+ more of the 40 rows", before)), after) == (True, "")

@@ -135,7 +135,7 @@ def bandwidth_picture(curves: Curves) -> Picture:
 
 def bandwidth_table(curves: Curves) -> Table:
     rows = [
-        [size_text(size), *map(drawing.number, rates)]
+        [size_text(size), *map(decimal, rates)]
         for size, *rates in zip(curves.sizes, *curves.algbw.values(), strict=True)
     ]
     return Table("Simulated algbw in GB/s", curves.caption, ["message", *curves.algbw], rows)

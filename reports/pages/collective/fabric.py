@@ -21,6 +21,7 @@ from tightcut.reports.pages.kit.content import Picture
 from tightcut.reports.pages.kit.drawing import ALERT, INK, MUTED, SCALE, short
 from tightcut.reports.text import counted, decimal, percent
 
+_MOST_SLOW_NOTES = 8  # Cables that are slower than their like, and are labelled so.
 _MOST_NOTES = 4  # Limiting cables that get their rate written on them.
 
 
@@ -97,7 +98,8 @@ def _draw_links(axes: Axes, fabric: LinkLoads) -> None:
     noted = limited if len(limited) <= _MOST_NOTES and not is_crowded else []
     if layout.is_folded and len(layout.cables) <= 14:
         noted = [*noted, *(pair for pair in bundles if not {pair, pair[::-1]} & {*noted})]
-    _note_links(axes, fabric, noted, set(limited))
+    slow = [pair for pair, links in bundles.items() if not fabric.slow.keys().isdisjoint(links)]
+    _note_links(axes, fabric, [*slow[: 2 * _MOST_SLOW_NOTES], *noted], set(limited))
 
 
 def _note_links(axes: Axes, fabric: LinkLoads, pairs: Sequence[Pair], limited: Set[Pair]) -> None:
@@ -109,17 +111,21 @@ def _note_links(axes: Axes, fabric: LinkLoads, pairs: Sequence[Pair], limited: S
         text = " to ".join(map(decimal, dict.fromkeys([rates[0], rates[-1]]))) + " GB/s"
         x, y = points[len(points) // 2]
         text = text if len(links) == 1 else f"{len(links):,} \u00d7 {text}"
+        if slow := [k for k in links if k in fabric.slow]:
+            worst = min(slow, key=fabric.rates.__getitem__)
+            text = f"slow: {decimal(fabric.rates[worst])} of {decimal(fabric.slow[worst])} GB/s"
         reach = 0.037 * len(text) + 0.04
         if any(abs(x - u) < reach + other and abs(y - v) < 0.2 for u, v, other in taken):
             continue
         taken.append((x, y, reach))
-        shade = ALERT if pair in limited else MUTED
+        shade = ALERT if pair in limited or slow else MUTED
         axes.text(
             x,
             y,
             text,
             color=shade,
             size=8.5,
+            zorder=6 if slow else 3,
             ha="center",
             va="center",
             bbox={"boxstyle": "round,pad=0.25", "fc": "white", "ec": shade, "lw": 0.7},

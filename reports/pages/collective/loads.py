@@ -3,10 +3,12 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
+from fractions import Fraction
 from functools import cached_property
 
 import numpy as np
 
+from tightcut.reports.collective.fabric_text import slow_links
 from tightcut.reports.collective.result import Result
 from tightcut.reports.pages.collective.layout import Layout, Pair, lay_out
 from tightcut.reports.pages.kit import drawing
@@ -38,6 +40,11 @@ class LinkLoads:
         topology, limit = self.result.topology, self.result.bottleneck
         links = limit.links if limit else ()
         return {topology.link_index[topology.find(a), topology.find(b)] for a, b, _ in links}
+
+    @cached_property
+    def slow(self) -> dict[int, Fraction]:
+        """The links that are slower than their like, with the rate of those."""
+        return slow_links(self.result.topology)
 
     @cached_property
     def inside(self) -> set[int]:

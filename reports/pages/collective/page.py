@@ -1,19 +1,20 @@
 """The page of a collective."""
 
 import heapq
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
 
 from tightcut.instances.collective.timing import TimeModel
 from tightcut.instances.errors import spelt
 from tightcut.instances.exact import Number
+from tightcut.reports.collective.fabric_text import bottleneck_text
 from tightcut.reports.collective.result import Result
 from tightcut.reports.pages.collective import bandwidth
 from tightcut.reports.pages.collective.fabric import fabric_picture
 from tightcut.reports.pages.collective.loads import LinkLoads, load_picture
 from tightcut.reports.pages.collective.trees import tree_data
 from tightcut.reports.pages.kit.content import MOST_ROWS, Fact, Page, Picture, Table, first_of
-from tightcut.reports.text import counted, decimal, percent
+from tightcut.reports.text import counted, decimal, first_few, percent
 from tightcut.solvers.clock import Clock, Progress
 
 
@@ -53,7 +54,25 @@ def page(
         tables,
         (lambda: tree_data(problem, schedule, fabric.layout)) if schedule else None,
         warnings,
+        [*_claims(fabric)],
     )
+
+
+def _claims(fabric: LinkLoads) -> Iterator[str]:
+    result, topology = fabric.result, fabric.result.topology
+    if result.bound:
+        proved = "Proved optimal" if result.status == "optimal" else "The bound is proved"
+        yield f"{proved} for {result.covers}, in steady-state bandwidth."
+    if result.bottleneck:
+        yield f"Limited by {bottleneck_text(result.bottleneck, topology)}."
+    cables: dict[frozenset[int], str] = {}
+    for index, usual in fabric.slow.items():
+        source, target, speed, _ = topology.links[index]
+        ends = f"{topology.names[source]} to {topology.names[target]}"
+        text = f"{ends} at {decimal(speed)} of {decimal(usual)} GB/s"
+        cables.setdefault(frozenset((source, target)), text)
+    if cables:
+        yield f"Slower than their like: {'; '.join(first_few([*cables.values()], 4))}."
 
 
 def _facts(result: Result) -> list[Fact]:

@@ -3,6 +3,7 @@
 import math
 from collections import defaultdict
 from collections.abc import Sequence
+from fractions import Fraction
 from typing import Any
 
 from tightcut.instances.collective.problem import Phase, Problem
@@ -32,13 +33,13 @@ def tree_data(problem: Problem, schedule: Schedule, layout: Layout) -> dict[str,
     paths: dict[Route, int] = {}
     trees = []
     for position in (i * len(parts) // count for i in range(count)):
-        part = parts[position]
+        part, shares = parts[position], {}
         if isinstance(part, Tree):
             hops, group, inward = finder.hops(part), part.group, part.phase is Phase.REDUCE
             action = "reduce to" if inward else "broadcast from"
             amount = f"{percent(part.share)} of the message"
         else:
-            hops, group, inward = _merged(finder, part), part[0].group, False
+            (hops, shares), group, inward = _merged(finder, part), part[0].group, False
             action, amount = "all-to-all from", f"{len(part):,} routes"
         label = f"{position + 1:,}: {action} {short(topology.names[hops.nodes[0]])}, {amount}"
         shown = [] if layout.is_folded else hops.paths[1:]
@@ -49,12 +50,14 @@ def tree_data(problem: Problem, schedule: Schedule, layout: Layout) -> dict[str,
                 "nodes": hops.nodes,
                 "parents": hops.parents[1:],
                 "paths": [paths.setdefault(path, len(paths)) for path in shown],
+                **shares,
             }
         )
     noun = "trees" if schedule.trees else "senders"
     caption = (
         f"Above, on the {'ranks in order, row by row' if layout.is_folded else 'fabric'}; below,"
         " by distance from the root. Move the slider to follow the data: the latest hop is amber."
+        f"{' A destination shows the part of the message that it keeps.' * bool(by_sender)}"
         f"{first_of(count, len(parts), noun)}"
     )
     return {
@@ -68,10 +71,14 @@ def tree_data(problem: Problem, schedule: Schedule, layout: Layout) -> dict[str,
     }
 
 
-def _merged(finder: HopFinder, transfers: Sequence[Transfer]) -> Hops:
-    """One sender's routes as a tree, in which those that begin alike share their first hops."""
+def _merged(finder: HopFinder, transfers: Sequence[Transfer]) -> tuple[Hops, dict[str, list[str]]]:
+    """One sender's routes as a tree, in which those that begin alike share their first hops.
+
+    Each stop `carries` a part of the message, and `keeps` what is meant for it.
+    """
     merged = Hops(finder.hops(transfers[0]).nodes[:1], [0], [0], [()])
     stops: dict[tuple[int, Route], int] = {}
+    carries, keeps = (defaultdict[int, Fraction](Fraction) for _ in range(2))
     for transfer in transfers:
         parent = 0
         for path in finder.hops(transfer).paths[1:]:
@@ -82,7 +89,13 @@ def _merged(finder: HopFinder, transfers: Sequence[Transfer]) -> Hops:
                 merged.depths.append(merged.depths[parent] + 1)
                 merged.paths.append(path)
             parent = stops[parent, path]
-    return merged
+            carries[parent] += transfer.share
+        keeps[parent] += transfer.share
+
+    def texts(shares: dict[int, Fraction]) -> list[str]:
+        return [percent(shares[i]) if i in shares else "" for i in range(len(merged.nodes))]
+
+    return merged, {"carries": texts(carries), "keeps": texts(keeps)}
 
 
 def _as_laid_out(topology: Topology, layout: Layout) -> dict[str, Any]:

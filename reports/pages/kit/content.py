@@ -41,6 +41,7 @@ class Fact(NamedTuple):
 class Page:
     """`summary` gives what the command printed. `trees` gives the data for trees.js.
 
+    `claims` stand under the headline, and say just what its status and figures cover.
     A notebook shows the first of the `figures`, which must therefore be quick to draw.
     """
 
@@ -53,6 +54,7 @@ class Page:
     tables: Mapping[str, Callable[[], Table]]
     trees: Callable[[], Mapping[str, Any]] | None = None
     warnings: Sequence[str] = ()
+    claims: Sequence[str] = ()
 
 
 MOST_ROWS = 40  # Of a table that could be of any length.

@@ -22,7 +22,23 @@ function chooser(menu, back, next, labels, show) {
   menu.addEventListener("change", () => step(0));
   back.addEventListener("click", () => step(-1));
   next.addEventListener("click", () => step(1));
+  // After Back, a browser may put the menu as it was without telling anyone.
+  addEventListener("pageshow", () => step(0));
   step(0);
+}
+
+/** Say under a long table how many of its rows are still below the fold. */
+for (const box of document.querySelectorAll(".rows")) {
+  const rows = [...box.querySelectorAll("tbody tr")];
+  const update = () => {
+    const fold = box.getBoundingClientRect().bottom + 1;
+    const below = rows.filter((row) => row.getBoundingClientRect().bottom > fold).length;
+    const words = `Scroll for ${below} more of the ${rows.length} rows`;
+    box.nextElementSibling.textContent = below ? words : "";
+  };
+  box.addEventListener("scroll", update);
+  addEventListener("resize", update);
+  update();
 }
 
 for (const button of document.querySelectorAll("[data-save]")) {

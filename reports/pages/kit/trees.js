@@ -47,9 +47,12 @@
       marks.push([add(onFabric, "path", { class: "hop route", d }), hop]);
     }
     const shapes = data.places.map((at, node) => at && addNode(onFabric, node, at, data.radius));
+    // Several of an all-to-all's routes may pass one node. It lights up with the earliest.
+    const earliest = new Map();
     tree.nodes.forEach((node, stop) => {
-      if (shapes[node] && tree.nodes.indexOf(node) === stop) markNode(shapes[node], stop, depths);
+      if (!earliest.has(node) || depths[stop] < depths[earliest.get(node)]) earliest.set(node, stop);
     });
+    for (const [node, stop] of earliest) if (shapes[node]) markNode(shapes[node], stop, depths);
     data.places.forEach((at, node) => {
       if (!at || !data.labelled) return;
       const isOnTop = isSwitch.has(node) && at[1] < data.height / 2;
@@ -71,7 +74,7 @@
       tops.push(tops[parent] + taken[parent]);
       taken[parent] += leaves[i + 1];
     });
-    const row = Math.min(24, (leaves[0] > 40 ? 300 : 520) / leaves[0]), column = (WIDTH - 130) / height;
+    const row = Math.min(24, (leaves[0] > 40 ? 300 : 520) / leaves[0]), column = (WIDTH - (tree.keeps ? 200 : 130)) / height;
     const at = (stop) => [45 + column * depths[stop], 44 + row * (tops[stop] + leaves[stop] / 2)];
     const radius = Math.max(1.2, Math.min(5.5, row / 2.6, column / 2.6));
     byDepth.replaceChildren();
@@ -80,7 +83,9 @@
     tree.parents.forEach((parent, i) => {
       const [[x, y], [u, v]] = [at(parent), at(i + 1)];
       const d = `M${x},${y}C${(x + u) / 2},${y} ${(x + u) / 2},${v} ${u},${v}`;
-      marks.push([add(byDepth, "path", { class: "hop", d }), hopOf(depths[i + 1])]);
+      const send = add(byDepth, "path", { class: "hop", d });
+      if (tree.carries) add(send, "title", {}, `carries ${tree.carries[i + 1]} of the message`);
+      marks.push([send, hopOf(depths[i + 1])]);
     });
     for (let depth = 1; depth <= height && column > 80; depth++) {
       const place = { x: 45 + column * (depth - 0.5), y: 20, "text-anchor": "middle" };
@@ -92,7 +97,9 @@
       markNode(addNode(byDepth, node, [x, y], stop ? radius : 5.5), stop, depths);
       if (stop && (row < 13 || column < 48)) return;
       const above = { x, y: y - 10, "text-anchor": "middle" };
-      add(byDepth, "text", taken[stop] ? above : { x: x + 10, y: y + 4 }, data.names[node]);
+      const place = taken[stop] ? above : { x: x + 10, y: y + 4 }, kept = tree.keeps?.[stop];
+      if (kept) place.class = "destination";
+      add(byDepth, "text", place, data.names[node] + (kept ? ` keeps ${kept}` : ""));
     });
   }
 

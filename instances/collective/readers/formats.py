@@ -93,7 +93,7 @@ def _table_source(text: str) -> Source:
     smi = Source("nvidia-smi output", (*_HOST, "nvlink"), lambda h, _: read_nvidia_smi(text, h))
     if re.search(r"GPU0\W+X\W+(NV\d|PIX|PXB|PHB|NODE|SYS|SOC)", text, re.IGNORECASE):
         return smi
-    square = rate_matrix.find_rate_matrix(text)
+    square = None if edge_list.has_header(text) else rate_matrix.find_rate_matrix(text)
     if square and (rate_matrix.has_empty_diagonal(square) or len(square.rows) > 3):
         return Source("a matrix of rates", (), lambda *_: rate_matrix.read_rate_matrix(square))
     if edge_list.looks_like_edge_list(text):

@@ -50,6 +50,10 @@ class EdgeRow(NamedTuple):
     delimiter: str
 
 
+def has_header(text: str) -> bool:
+    return find_table(text, _is_header) is not None
+
+
 def looks_like_edge_list(text: str) -> bool:
     return _table(text) is not None
 
@@ -143,21 +147,22 @@ def _positions(keys: Collection[str]) -> dict[str, int]:
     return positions
 
 
-def _table(text: str) -> Table | None:
-    def is_header(keys: Collection[str]) -> bool:
-        ends = (_COLUMNS["source"], _COLUMNS["target"])
-        if not all(any(re.fullmatch(end, key) for key in keys) for end in ends):
-            return False
-        # A row such as "a,b,50" is no header, nor is a title such as "Links from leaf to spine".
-        has_rate = any(re.fullmatch(_COLUMNS["bandwidth"], key) for key in keys)
-        return has_rate or {"source", "target"} <= set(keys) or [*keys] in _BARE_HEADERS
+def _is_header(keys: Collection[str]) -> bool:
+    ends = (_COLUMNS["source"], _COLUMNS["target"])
+    if not all(any(re.fullmatch(end, key) for key in keys) for end in ends):
+        return False
+    # A row such as "a,b,50" is no header, nor is a title such as "Links from leaf to spine".
+    has_rate = any(re.fullmatch(_COLUMNS["bandwidth"], key) for key in keys)
+    return has_rate or {"source", "target"} <= set(keys) or [*keys] in _BARE_HEADERS
 
-    if table := find_table(text, is_header):
+
+def _table(text: str) -> Table | None:
+    if table := find_table(text, _is_header):
         return table
     lines = (line for line in text[:10_000].splitlines() if line.strip() and line[0] != "#")
     if bare := _BARE_ROW.fullmatch(next(lines, "")[:1000].strip()):
         header = bare[1].join(["source", "target", "bandwidth"])
-        if table := find_table(f"{header}\n{text}", is_header):
+        if table := find_table(f"{header}\n{text}", _is_header):
             return table._replace(rows=_one_line_up(table.rows))
     return None
 

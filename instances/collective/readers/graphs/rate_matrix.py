@@ -13,12 +13,14 @@ _MOST_OTHER_LINES = 20  # Titles, a header and totals.
 
 def find_rate_matrix(text: str) -> Square | None:
     """The table, if the text is one. A long list of edges is passed over unread."""
-    last_line = text.rstrip().rpartition("\n")[2]
-    if text.strip().count("\n") > len(re.split(r"[\s,;|]+", last_line)) + _MOST_OTHER_LINES:
+    cells = re.split(r"[\s,;|]+", text.rstrip().rpartition("\n")[2].strip())
+    if (lines := text.strip().count("\n") + 1) > len(cells) + _MOST_OTHER_LINES:
         return None
     try:
         square = parse_square(_NO_LINK.sub("0", text), "a rate")
-    except InputError:
+    except InputError as error:
+        if 3 < sum(cell.replace(".", "").isdecimal() for cell in cells) <= lines:
+            raise InputError(f"this looks like a square table of rates, but {error}") from None
         return None
     return square if len(square.rows) > 1 else None
 

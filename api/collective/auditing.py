@@ -90,16 +90,21 @@ def is_program(path: object) -> bool:
 
 
 def simulate_program(
-    program: FilePath,
-    size: int,
+    program: object,
+    size: Number,
     topology: TopologySource | None,
+    chunks: int | None,
     latency: Number | None,
     overhead: Number | None,
 ) -> Simulation:
     """What `simulate` does with MSCCL XML or an MSCCL++ plan."""
+    if not isinstance(program, str | os.PathLike):
+        raise InputError(f"{option('topology')} applies to a program; a result has its own")
+    if chunks is not None:
+        raise InputError(f"{option('chunks')} applies to a schedule; a program has its own")
     if topology is None:
         raise InputError(f"a program records no fabric; give a {option('topology')} to time it on")
-    fabric = load_topology(topology)
+    fabric, size = load_topology(topology), parse_size(size)
     inspection = _inspected(program, fabric, None, None, None)
     if inspection.passes is None:
         raise InputError("no runtime reads a tree file, so it has no time; `audit` rates it")

@@ -35,7 +35,7 @@ def xml_conditions(algorithm: Algorithm, shape: Shape, root: int | None) -> list
 
 def plan_conditions(plan: Json) -> list[str]:
     conditions, collective = [], shape_of(plan).collective
-    remote = [buffer for gpu in plan["gpus"] for buffer in gpu["remote_buffers"]]
+    remote = [buffer for gpu in plan["gpus"] for buffer in gpu.get("remote_buffers", ())]
     kinds = {channel["channel_type"] for gpu in plan["gpus"] for channel in gpu["channels"]}
     if PORT in kinds:
         conditions.append(

@@ -1,4 +1,4 @@
-"""A schedule as a program for a GPU runtime, in one of the many styles in which it can be written."""
+"""A schedule as a program for a GPU runtime, in one of several styles."""
 
 import hashlib
 import json

@@ -13,9 +13,9 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from copy import copy
+from dataclasses import dataclass, field
 from heapq import heappop, heappush
 from itertools import count, cycle, islice
-from dataclasses import dataclass, field
 
 from tightcut.instances.collective.native_routes import NativeRoutes
 from tightcut.instances.collective.timing import TimeModel
@@ -39,7 +39,7 @@ _Event = tuple[float, int, Links, int, float, float, Callable[[float], None]]
 
 @contextmanager
 def uncollected() -> Iterator[None]:
-    """Collect cycles seldom: a large program is millions of tuples, which each search would walk."""
+    """Collect cycles seldom: a large program is millions of tuples, which each one would walk."""
     before = gc.get_threshold()
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     try:
@@ -150,19 +150,19 @@ class Network:
         self.busy = [0.0] * len(fabric.pace)
         self._events: list[_Event] = []
         self._numbers = count()
-        self._turns: dict[Pair, Iterator[Links]] = {}
+        self._turns: dict[tuple[Fabric, int, int], Iterator[Links]] = {}
 
     def shared_with(self, fabric: Fabric) -> Network:
         """The same run, for blocks that number the ranks as this fabric does."""
         other = copy(self)
-        other.fabric, other._turns = fabric, {}
+        other.fabric = fabric
         return other
 
     def routes(self, sender: int, receiver: int) -> Iterator[Links]:
         """The routes of a pair's messages, one after another."""
-        if (sender, receiver) not in self._turns:
-            self._turns[sender, receiver] = cycle(self.fabric.routes(sender, receiver))
-        return self._turns[sender, receiver]
+        if (key := (self.fabric, sender, receiver)) not in self._turns:
+            self._turns[key] = cycle(self.fabric.routes(sender, receiver))
+        return self._turns[key]
 
     def send(self, now: float, route: Links, size: float, arrive: Callable[[float], None]) -> None:
         """`arrive` is told the time of arrival as soon as that is known."""

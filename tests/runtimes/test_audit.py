@@ -223,8 +223,7 @@ def test_the_root_is_found(collective, tmp_path):
 
 def test_a_vendors_plan():
     assert tightcut.audit(shared_file("programs/mscclpp-allreduce.json")).correct
-    with pytest.raises(tightcut.InputError, match="not interpreted"):
-        tightcut.audit(shared_file("programs/mscclpp-allreduce_packet.json"))
+    assert tightcut.audit(shared_file("programs/mscclpp-allreduce_packet.json")).correct
 
 
 @pytest.mark.parametrize("ranks_per_host", [1, 3])

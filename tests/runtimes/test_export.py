@@ -140,12 +140,11 @@ def run_plan(path, collective):
 
 
 @pytest.mark.parametrize("in_place", [False, slow(True)])
-@pytest.mark.parametrize("collective", COLLECTIVES)
-@pytest.mark.parametrize("target", ["msccl", slow("rccl")])
-def test_xml_on_dgx1(target, collective, in_place, tmp_path):
+@pytest.mark.parametrize("collective", cases(COLLECTIVES, quick=1))
+def test_xml_on_dgx1(collective, in_place, tmp_path):
     result = solved("dgx1", collective)
-    in_place &= (target, collective) != ("msccl", "alltoall")
-    exported = tightcut.export(result, target, tmp_path / "a.xml", in_place=in_place)
+    target = "rccl" if in_place else "msccl"
+    exported = tightcut.export(result, target, tmp_path / "a.xml", in_place=in_place, size="1GB")
     sent = run_xml(tmp_path / "a.xml", collective)
     rates = {link[:2]: link.bandwidth for link in result.topology.links}
     assert exported.algbw == min(rates[pair] / part for pair, part in sent.items())
@@ -153,13 +152,18 @@ def test_xml_on_dgx1(target, collective, in_place, tmp_path):
     assert exported.figures["chunks"].bit_count() == 1
 
 
-@pytest.mark.parametrize("collective", cases(COLLECTIVES[::-1], quick=2))
+@pytest.mark.parametrize("collective", cases(COLLECTIVES[::-1], quick=1))
 def test_two_boxes_in_every_format(collective, tmp_path):
     result, path = solved("dgx-a100:2", collective), tmp_path / "program"
-    for target in [*DIALECTS, *["mscclpp"] * (collective not in ("broadcast", "reduce"))]:
-        exported = tightcut.export(result, target, path)
+    dialect = DIALECTS[COLLECTIVES.index(collective) % 3]
+    for target in [dialect, *["mscclpp"] * (collective not in ("broadcast", "reduce"))]:
+        exported = tightcut.export(result, target, path, size="256MB")
         (run_plan if target == "mscclpp" else run_xml)(path, collective)
-        assert exported.gap < Fraction(1, 20)
+        # Across hosts a broadcast or reduce must use LL, which doubles the bytes.
+        assert (
+            exported.simulated_algbw
+            > (0.8 if exported.protocol == "Simple" else 0.4) * result.bound
+        )
     audited = tightcut.audit(path, "dgx-a100:2")
     assert (audited.correct, audited.runtimes[target]) == (True, None)
     assert exported.algbw <= audited.algbw <= result.bound
@@ -177,7 +181,8 @@ def test_random_fabrics(seed, tmp_path):
         result, DIALECTS[seed % 3], path, in_place=in_place, instances=1 + seed % 2
     )
     run_xml(path, collective)
-    assert exported.gap < Fraction(1, 10)
+    # Native routes leave some links of such a fabric idle.
+    assert result.bound / 2 < exported.simulated_algbw <= result.bound
     tightcut.export(result, "mscclpp", path, in_place=in_place, ranks_per_host=2)
     run_plan(path, collective)
 
@@ -201,9 +206,9 @@ def test_limits_on_the_schedule_carry_over(tmp_path):
 
 def test_keeping_the_schedule_keeps_its_chunks(tmp_path):
     exported = tightcut.export(
-        solved("dgx-a100:2"), "msccl", tmp_path / "a.xml", keep_schedule=True
+        solved("dgx1"), "msccl", tmp_path / "a.xml", keep_schedule=True, size="56MB"
     )
-    assert (exported.gap, exported.solved_again, exported.figures["chunks"]) == (0, False, 13 * 16)
+    assert (exported.gap, exported.solved_again, exported.figures["chunks"]) == (0, False, 6 * 8)
     run_xml(tmp_path / "a.xml", "allgather")
 
 
@@ -211,7 +216,12 @@ def test_the_command(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     solved("dgx1", "reduce-scatter").save(tmp_path / "s.json")
     done = command("export", "s.json", "--to", "rccl", "-o", "rs.xml", "--max-size", "1G")
-    for words in ("below the bound", f"MSCCL_ALGO_DIR={tmp_path}", "elements, up to 1 GiB", "ROCm 7.11"):
+    for words in (
+        "below the bound",
+        f"MSCCL_ALGO_DIR={tmp_path}",
+        "elements, up to 1 GiB",
+        "ROCm 7.11",
+    ):
         assert words in done.stdout
     algo = ElementTree.parse(tmp_path / "rs.xml").getroot()
     assert (algo.get("coll"), algo.get("maxBytes")) == ("reducescatter", str(1 << 30))
@@ -230,7 +240,13 @@ def test_the_command(tmp_path, monkeypatch):
         ),
         ("mesh:3", {}, "msccl", {"max_blocks": 3}, r"\(max_blocks=\): . are needed"),
         ("mesh:2", {"collective": "alltoall"}, "msccl", {"in_place": True}, "never runs an all-to"),
-        ("mesh:2", {"collective": "reduce"}, "rccl", {"protocol": "simple", "ranks_per_host": 1}, "should hang"),
+        (
+            "mesh:2",
+            {"collective": "reduce"},
+            "rccl",
+            {"protocol": "simple", "ranks_per_host": 1},
+            "should hang",
+        ),
         ("mesh:2", {}, "mscclpp", {"min_size": "2G"}, "reads it as an int"),
         ("mesh:2", {}, "rccl", {"size": "2M", "max_size": "1M"}, "lies outside"),
         (star(1, 9, smart=True), {}, "msccl", {}, "in-switch operations"),

@@ -83,7 +83,7 @@ class References:
     def locate(self, operation: Json, entry: Json) -> tuple[str, list[int]]:
         """The buffer that an entry names, and the ranks: several, through a switch."""
         if "switch_channel_id" in entry:
-            return self._switches[entry["switch_channel_id"]]
+            return self._switches[int(entry["switch_channel_id"])]
         if "buffer_id" in entry:
             remote = self._buffers[operation.get("channel_type", MEMORY)][entry["buffer_id"]]
             return remote["type"], [remote["rank"]]
@@ -132,7 +132,7 @@ def refusal(plan: Json) -> str | None:
 def memory_ids(plan: Json) -> int:
     """The most of a proxy's ids that one set of buffers takes: three, and one for each remote."""
     remote = max(
-        sum(PORT in buffer["access_channel_types"] for buffer in gpu["remote_buffers"])
+        sum(PORT in buffer["access_channel_types"] for buffer in gpu.get("remote_buffers", ()))
         for gpu in plan["gpus"]
     )
     return remote and remote + 3

@@ -39,6 +39,7 @@ _FIRST_MOVES = 40_000  # At most, where fewer chunks will do.
 _MOST_MOVES = 100_000  # In all the programs tried. Each takes about 0.1 ms.
 _BLOCK_COST = 1 / 2500  # Ten blocks more must gain 0.4% of the time.
 _CLOSE_ENOUGH = 0.97  # Of the optimum in steady state.
+_LATER_CLOSE_ENOUGH = 0.95  # Once a quarter of the work is done.
 _FAIR = 0.7  # Of the same. Until a program's links allow this, the work is not limited.
 _WORTH_CLIMBING = 1.25  # A family that starts so much slower than the best is left.
 
@@ -75,7 +76,9 @@ class ProgramSearch:
     def is_close(self) -> bool:
         if self.best is None:
             return False
-        return self._size / geometric_mean(self.best.seconds) >= _CLOSE_ENOUGH * self.goal * 1e9
+        goal = self.goal * 1e9 / PROTOCOLS[self.settings.protocols[0]].inflation
+        enough = _CLOSE_ENOUGH if self._moves < _MOST_MOVES / 4 else _LATER_CLOSE_ENOUGH
+        return self._size / geometric_mean(self.best.seconds) >= enough * goal
 
     @property
     def is_spent(self) -> bool:

@@ -263,7 +263,7 @@ def _local(place: Place, length: int = 1) -> Json:
 
 
 def on_channels(
-    name: str, channels: Mapping[Hashable, tuple[str, int]], kinds: Sequence[str] = (MEMORY, PORT)
+    name: str, channels: Mapping[Item, tuple[str, int]], kinds: Sequence[str] = (MEMORY, PORT)
 ) -> Iterator[Json]:
     for kind in kinds:
         ids = [number for own_kind, number in channels.values() if own_kind == kind]

@@ -5,7 +5,7 @@ from typing import Annotated
 import tightcut
 from tightcut.cli.commands import Commands
 from tightcut.cli.fabric_options import ScheduleOptions
-from tightcut.cli.options import Latency, Overhead, SolutionFile, flag
+from tightcut.cli.options import Latency, Overhead, SolutionFile, flag, output_flag
 from tightcut.cli.terminal import Terminal
 
 commands = Commands()
@@ -36,7 +36,8 @@ def sweep(
     factor: Annotated[int, flag("N", "From one size to the next.")] = 2,
     latency: Latency = None,
     overhead: Overhead = None,
-    time_limit: Annotated[float | None, flag("S", "Seconds for finding schedules.")] = None,
+    time_limit: Annotated[float | None, flag("S", "Seconds for finding trees.")] = None,
+    output: Annotated[str | None, output_flag("FOLDER", "Save each size's schedule here.")] = None,
 ) -> None:
     """Simulate our schedules and the baselines over message sizes."""
-    terminal.show(problem.call(terminal, tightcut.sweep))
+    terminal.show(problem.call(terminal, tightcut.sweep, output=output))

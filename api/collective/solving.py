@@ -2,7 +2,6 @@
 
 import logging
 from dataclasses import replace
-from itertools import chain
 from typing import Unpack
 
 from tightcut.certificates.collective.verdict import check
@@ -21,10 +20,9 @@ from tightcut.solvers.backends.modellers import DEFAULT_SOLVER
 from tightcut.solvers.backends.solver_options import solver_spelling
 from tightcut.solvers.clock import Clock, Progress
 from tightcut.solvers.collective import methods
-from tightcut.solvers.collective.latency.frontier import Frontier, fastest_at_size
 from tightcut.solvers.collective.search import MethodName, Options, Search
 
-_MAX_RANKS_WITH_BASELINES = 128  # Beyond this they take long to build, and are seldom fastest.
+_FRONTIER_SECONDS = 40  # For trees of lower heights, where the user sets no time limit.
 
 
 def solve(
@@ -57,8 +55,8 @@ def solve(
         max_peers: The most other ranks that any one may send to or receive from.
         shallow: True spends bounded time on the least height at the same throughput, and False
             none. By default the method "auto" spends a little.
-        size: Bytes, such as "64MB". Return the schedule and the chunks with the least simulated
-            time for a message of this size, which may have less throughput.
+        size: Bytes, such as "64MB". Return the schedule, of trees or of steps, and the chunks
+            with the least simulated time for a message of this size. It may have less throughput.
         latency: With `size`, the delay of each link that has none of its own, such as "2us".
         overhead: With `size`, the time that a rank spends on each message that it sends.
         method: "auto", "polynomial", "flow-lp", "cut-lp", "column-generation" or "milp".
@@ -82,18 +80,15 @@ def solve(
         methods.solve(search, shallow)
         return checked(search)
     size, model = parse_size(size), time_model(problem, latency, overhead)
-    frontier = Frontier(search)
-    if not frontier.schedules:
-        return checked(search)
-    if len(problem.topology.ranks) <= _MAX_RANKS_WITH_BASELINES:
-        # Imported here, since it loads NetworkX.
-        from tightcut.solvers.collective.baselines.schedules import baseline_variants
+    # Imported here, since the baselines load NetworkX.
+    from tightcut.solvers.collective.latency.contest import Contest
+    from tightcut.solvers.collective.latency.portfolio import solution_of
 
-        frontier.admit(chain(*baseline_variants(problem).values()))
-    solution, timing = fastest_at_size(search, frontier.schedules, size, model)
-    result = checked(search, solution)
-    simulation = Simulation.of(problem, model, timing, result.height or 0, result.trees or 0)
-    return replace(result, simulation=simulation)
+    contest = Contest(search, model, [size], _FRONTIER_SECONDS)
+    if (choice := contest.fastest(size)) is None:
+        return checked(search)
+    simulation = Simulation.of(problem, model, choice.timing, choice.height, choice.schedule)
+    return replace(checked(search, solution_of(search, choice)), simulation=simulation)
 
 
 def bound(

@@ -1,8 +1,9 @@
 """`simulate` and `sweep`."""
 
 from collections.abc import Sequence
-from itertools import chain
-from typing import Unpack
+from functools import cache
+from pathlib import Path
+from typing import Any, Unpack
 
 from tightcut.certificates.collective.schedule import check_schedule
 from tightcut.collective.checking import collective_result
@@ -13,19 +14,22 @@ from tightcut.instances.collective.problem import Problem
 from tightcut.instances.collective.timing import TimeModel, parse_size
 from tightcut.instances.errors import InputError, option
 from tightcut.instances.exact import Number, whole
-from tightcut.instances.files import FilePath
+from tightcut.instances.files import FilePath, check_folder, make_folder, write_whole
 from tightcut.reports.collective.result import Result
 from tightcut.reports.collective.summary import why_stopped
 from tightcut.reports.collective.timings import OURS, FrontierPoint, Simulation, Sweep
 from tightcut.schedules.collective.schedule import Schedule
 from tightcut.schedules.collective.solution import MAX_CHUNKS
+from tightcut.schedules.document import encode_document, line_by_line
 from tightcut.schedules.status import Status
 from tightcut.solvers.clock import Clock, Progress
 from tightcut.solvers.collective import methods
-from tightcut.solvers.collective.baselines.schedules import baseline_variants
-from tightcut.solvers.collective.latency.frontier import Frontier
+from tightcut.solvers.collective.latency.contest import Contest
+from tightcut.solvers.collective.latency.portfolio import Choice, solution_of
 from tightcut.solvers.collective.latency.simulation import Simulator, fastest_among
-from tightcut.solvers.collective.search import Options
+from tightcut.solvers.collective.search import Options, Search
+
+_FRONTIER_SECONDS = 2  # For trees of lower heights, where the user sets no time limit.
 
 
 def simulate(
@@ -48,7 +52,7 @@ def simulate(
     if chunks is None:
         chunks = simulator.fastest(size).chunks
     timing = simulator.run(size, whole(chunks, "the number of chunks", 1, min(size, MAX_CHUNKS)))
-    return Simulation.of(problem, model, timing, result.height or 0, len(held.trees))
+    return Simulation.of(problem, model, timing, result.height or 0, held)
 
 
 def sweep(
@@ -61,13 +65,14 @@ def sweep(
     latency: Number | None = None,
     overhead: Number | None = None,
     time_limit: float | None = None,
+    output: FilePath | None = None,
     progress: Progress | None = None,
     **options: Unpack[ProblemOptions],
 ) -> Sweep:
     """Simulated times of our best schedule and of the baselines, and the frontier of heights.
 
-    The sizes grow by `factor`. `time_limit` is for finding schedules, and the other arguments are
-    as for `solve`.
+    The sizes grow by `factor`. `time_limit` is for finding trees. `output` is a folder in which to
+    save each size's schedule, with an index. The other arguments are as for `solve`.
     """
     sizes, largest = (
         [parse_size(min_size, option("min_size"))],
@@ -78,21 +83,27 @@ def sweep(
     factor = whole(factor, option("factor"), 2, 1 << 20)
     while sizes[-1] * factor <= largest:
         sizes.append(sizes[-1] * factor)
+    if output is not None:
+        check_folder(output)
     clock = Clock.start(time_limit, progress)
     problem = state_problem(topology, collective, **options)
     model, search = time_model(problem, latency, overhead), methods.start(problem, clock, Options())
-    frontier = Frontier(search)
-    if not frontier.schedules:
-        raise InputError(f"there is no schedule to simulate: {_why_none(checked(search))}")
-    free = problem.without_limits.with_any_trees
-    rivals = baseline_variants(free)
-    frontier.admit(chain(*rivals.values()))
-    simulations = {
-        name: _fastest_by_size(free, schedules, model, sizes, search.clock.unlimited())
-        for name, schedules in {OURS: frontier.schedules, **rivals}.items()
+    contest = Contest(search, model, sizes, _FRONTIER_SECONDS)
+    choices: list[Choice] = []
+    for size in sizes:
+        clock.report("simulating", len(choices) / len(sizes))
+        if (choice := contest.fastest(size)) is None:
+            raise InputError(f"there is no schedule to simulate: {_why_none(checked(search))}")
+        choices.append(choice)
+    simulations: dict[str, Sequence[Simulation]] = {
+        OURS: [Simulation.of(problem, model, c.timing, c.height, c.schedule) for c in choices]
     }
-    points = [_point(checked(own)) for own in frontier.by_height]
-    return Sweep(simulations, points, model.assumptions)
+    for name, variants in contest.rivals.items():
+        clock.report(f"simulating {name}")
+        simulations[name] = _fastest_by_size(problem, variants, model, sizes)
+    points = [_point(checked(own)) for own in contest.frontier.by_height]
+    files = () if output is None else _save(search, choices, Path(output))
+    return Sweep(simulations, points, model.assumptions, contest.cut_short, files)
 
 
 def _why_none(result: Result) -> str:
@@ -102,22 +113,33 @@ def _why_none(result: Result) -> str:
 
 
 def _fastest_by_size(
-    problem: Problem,
-    schedules: list[Schedule],
-    model: TimeModel,
-    sizes: list[int],
-    clock: Clock,
+    problem: Problem, variants: list[tuple[Schedule, Simulator]], model: TimeModel, sizes: list[int]
 ) -> Sequence[Simulation]:
-    simulators = [Simulator(problem, schedule, model) for schedule in schedules]
-    heights = [check_schedule(problem, schedule, relays=True).height for schedule in schedules]
-    runs: list[Simulation] = []
-    for size in sizes:
-        clock.step("simulating", len(runs) / len(sizes))
-        index, timing = fastest_among(simulators, size)
-        runs.append(
-            Simulation.of(problem, model, timing, heights[index], len(schedules[index].trees))
-        )
-    return runs
+    free, (schedules, simulators) = (
+        problem.without_limits.with_any_trees,
+        zip(*variants, strict=True),
+    )
+    height = cache(lambda index: check_schedule(free, schedules[index], relays=True).height)
+    fastest = (fastest_among(simulators, size) for size in sizes)
+    return [Simulation.of(problem, model, timing, height(i), schedules[i]) for i, timing in fastest]
+
+
+def _save(search: Search, choices: list[Choice], folder: Path) -> tuple[str, ...]:
+    """Each distinct schedule once, named after its first size, and an index of all the sizes."""
+    make_folder(folder)
+    names: dict[int, str] = {}
+    entries: list[dict[str, Any]] = []
+    for choice in choices:
+        size = choice.timing.size
+        if id(choice.schedule) not in names:
+            names[id(choice.schedule)] = name = f"{search.problem.name}-{size}.json"
+            checked(search, solution_of(search, choice)).save(folder / name)
+        entry: dict[str, Any] = {"path": names[id(choice.schedule)], "chunks": choice.timing.chunks}
+        if entries:
+            entries[-1]["max_size"], entry["min_size"] = size - 1, size
+        entries.append(entry)
+    write_whole(folder / "index.json", encode_document("index", {"files": line_by_line(entries)}))
+    return tuple(str(folder / entry["path"]) for entry in entries)
 
 
 def _point(result: Result) -> FrontierPoint:

@@ -9,6 +9,7 @@ from tightcut.instances.collective.problem import Problem
 from tightcut.instances.collective.timing import TimeModel, size_text
 from tightcut.reports.answer import Printable, as_json
 from tightcut.reports.text import counted, decimal, labelled, table
+from tightcut.schedules.collective.schedule import Schedule
 
 OURS = "tightcut"
 
@@ -17,7 +18,8 @@ OURS = "tightcut"
 class Simulation(Printable):
     """A message of `size` bytes takes `seconds`, simulated, when it is cut into `chunks`.
 
-    `algbw` and `busbw` follow from that time, in GB/s. `height` and `trees` are the schedule's.
+    `algbw` and `busbw` follow from that time, in GB/s. `height`, `trees` and `steps` are the
+    schedule's; it has either trees or steps.
     """
 
     size: int
@@ -28,6 +30,7 @@ class Simulation(Printable):
     height: int
     trees: int
     assumptions: tuple[str, ...] = ()
+    steps: int = 0
 
     @classmethod
     def of(
@@ -36,13 +39,23 @@ class Simulation(Printable):
         model: TimeModel,
         timing: tuple[int, float, int],
         height: int,
-        trees: int,
+        schedule: Schedule,
     ) -> "Simulation":
         (size, seconds, chunks), operation = timing, problem.whole_fabric
         algbw = size / seconds / 1e9
         factor = operation and operation.collective.bus_factor(len(operation.members))
         busbw = algbw * float(factor) if isinstance(factor, Fraction) else None
-        return cls(size, seconds, chunks, algbw, busbw, height, trees, model.assumptions)
+        return cls(
+            size,
+            seconds,
+            chunks,
+            algbw,
+            busbw,
+            height,
+            len(schedule.trees),
+            model.assumptions,
+            schedule.steps,
+        )
 
     def rows(self) -> list[tuple[str, str]]:
         busbw = f", busbw {decimal(self.busbw)} GB/s" if self.busbw else ""
@@ -76,17 +89,22 @@ class Sweep(Printable):
     """What `sweep` returns.
 
     `simulations` has, for tightcut and for each baseline, one `Simulation` for each size.
+    `cut_short` names each limit that kept the search from trying something. `files` has the path
+    of each size's schedule, if they were saved.
     """
 
     simulations: dict[str, Sequence[Simulation]]
     frontier: Sequence[FrontierPoint]
     assumptions: tuple[str, ...]
+    cut_short: tuple[str, ...] = ()
+    files: tuple[str, ...] = ()
 
     def summary(self) -> str:
         lines = ["Simulated, not measured. Times are in microseconds, rates in GB/s."]
+        lines += [f"Cut short: {limit}." for limit in self.cut_short]
         ours = self.simulations[OURS]
         for name, runs in self.simulations.items():
-            last = "height" if name == OURS else f"{OURS} is"
+            last = "schedule" if name == OURS else f"{OURS} is"
             rows = [
                 [
                     str(run.size),
@@ -94,7 +112,7 @@ class Sweep(Printable):
                     f"{run.algbw:.2f}",
                     "" if run.busbw is None else f"{run.busbw:.2f}",
                     str(run.chunks),
-                    str(run.height) if name == OURS else f"{run.seconds / own.seconds:.2f}x",
+                    _kind(run) if name == OURS else f"{run.seconds / own.seconds:.2f}x",
                 ]
                 for run, own in zip(runs, ours, strict=True)
             ]
@@ -117,7 +135,14 @@ class Sweep(Printable):
             "simulations": {name: [*map(keys, runs)] for name, runs in self.simulations.items()},
             "frontier": [as_json(point._asdict()) for point in self.frontier],
             "assumptions": list(self.assumptions),
+            "cut_short": list(self.cut_short),
+            "files": list(self.files),
         }
+
+
+def _kind(run: Simulation) -> str:
+    kind = counted(run.trees, "tree") if run.trees else "routes"
+    return f"{counted(run.steps, 'step') if run.steps else kind}, height {run.height}"
 
 
 def _microseconds(seconds: float) -> str:

@@ -1,28 +1,21 @@
 """Schedules that trade throughput for height and for fewer messages."""
 
-from collections.abc import Iterable, Iterator
-from contextlib import suppress
+from collections.abc import Iterator
 from dataclasses import replace
 from fractions import Fraction
 
 import numpy as np
 
-from tightcut.certificates.collective.verdict import check_limits
 from tightcut.instances.collective.problem import Collective, Operation, Problem
-from tightcut.instances.collective.timing import TimeModel
-from tightcut.instances.errors import CheckError
 from tightcut.schedules.collective.schedule import Schedule
-from tightcut.schedules.collective.solution import Solution
+from tightcut.schedules.status import Stop
 from tightcut.solvers.collective import methods
-from tightcut.solvers.collective.latency.simulation import Simulator, Timing, fastest_among
 from tightcut.solvers.collective.limits.height_proofs import HeightProver
-from tightcut.solvers.collective.limits.least_height import bound_height, lower_height
+from tightcut.solvers.collective.limits.least_height import lower_height
 from tightcut.solvers.collective.limits.mirroring import can_mirror, mirrored
 from tightcut.solvers.collective.search import Options, Search
+from tightcut.solvers.collective.steps.shortlist import MOST_MESSAGES
 
-SIMULATION = "simulation"
-
-_BUDGET = 2 / 3
 # Shares of the time left: for lowering the fastest schedule, and of each height's equal part for
 # the schedules with few trees and for the fastest one.
 _LOWERING_SHARE, _FEW_TREES_SHARE, _FASTEST_SHARE = 0.3, 1 / 8, 3 / 4
@@ -33,15 +26,21 @@ class Frontier:
     """The search's own schedule, made shallow, and the best that are found at lower heights.
 
     `by_height` holds a search for each height. `others` are schedules with few trees, which send
-    few messages. All are schedules of the search's problem.
+    few messages. All are schedules of the search's problem. `is_cut_short` says whether the clock
+    ended any of these searches.
     """
 
-    def __init__(self, search: Search) -> None:
-        self._search, self._clock = search, search.budget(_BUDGET)
+    def __init__(self, search: Search, seconds: float) -> None:
+        """`seconds` is for all but the search's own schedule."""
         self.by_height: list[Search] = []
         self.others: list[Schedule] = []
         methods.solve(search, shallow=False)
+        self._search, self._clock = search, search.clock.within(seconds)
+        self.is_cut_short = search.stop is Stop.TIME_LIMIT
         if search.best is None:
+            return
+        if search.best.route_uses > MOST_MESSAGES:  # Each further schedule would take as long.
+            self.by_height, self.is_cut_short = [search], True
             return
         lower_height(search, thorough=True, clock=self._clock.share(_LOWERING_SHARE))
         if search.problem.whole_fabric:
@@ -51,13 +50,6 @@ class Frontier:
     @property
     def schedules(self) -> list[Schedule]:
         return [search.best for search in reversed(self.by_height) if search.best] + self.others
-
-    def admit(self, schedules: Iterable[Schedule]) -> None:
-        """Take in those of these schedules that the checker accepts for the problem."""
-        for schedule in schedules:
-            with suppress(CheckError):
-                check_limits(self._search.problem, schedule, self._search.usage_of(schedule))
-                self.others.append(schedule)
 
     def _descend(self, top: int) -> None:
         problem = self._search.problem
@@ -85,11 +77,13 @@ class Frontier:
 
     def _solved(self, problem: Problem, part: float) -> Search | None:
         if not self._clock.seconds_left:
+            self.is_cut_short = True
             return None
         search = Search(
             problem, self._clock, Options(search_seconds=part * self._clock.seconds_left)
         )
         methods.solve(search, shallow=False)
+        self.is_cut_short |= search.stop is Stop.TIME_LIMIT
         return search if search.best else None
 
 
@@ -98,20 +92,3 @@ def _some_heights(least: int, top: int) -> list[int]:
     if top - least <= _MOST_HEIGHTS:
         return list(range(least, top))
     return sorted({round(height) for height in np.geomspace(least, top - 1, _MOST_HEIGHTS)})
-
-
-def fastest_at_size(
-    search: Search, schedules: list[Schedule], size: int, model: TimeModel
-) -> tuple[Solution, Timing]:
-    """The schedule that is fastest for a message of this size, with the search's bounds."""
-    with search.effort.timing("solve"):
-        search.clock.report("simulating")
-        simulators = [Simulator(search.problem, schedule, model) for schedule in schedules]
-        index, timing = fastest_among(simulators, size)
-        chosen = search
-        if schedules[index] is not search.best:
-            chosen = search.related(search.problem)
-            chosen.add_bounds_of(search)
-            chosen.offer(schedules[index], SIMULATION)
-            bound_height(chosen)
-        return replace(chosen.solution, chunks=timing.chunks), timing

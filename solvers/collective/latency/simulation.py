@@ -9,6 +9,7 @@ longest that any link, or any rank's overhead on one link, needs for a chunk.
 
 import heapq
 from collections.abc import Sequence
+from functools import cached_property
 from itertools import chain
 from typing import NamedTuple
 
@@ -26,6 +27,9 @@ from tightcut.solvers.kernel import Floats, Indices, kernel
 MAX_EVENTS = 400_000
 SEARCH_EVENTS = 50_000  # The same while chunk counts are compared, where less precision will do.
 _LEAST_CHUNKS_RUN = 2
+_LATENCY_BOUND = (
+    0.8  # With links busy for less of the time, a single chunk may be a second optimum.
+)
 
 
 class Timing(NamedTuple):
@@ -62,19 +66,40 @@ class Simulator:
         sent = np.bincount(self._links[self._starts[self._paths]], minlength=len(self._pace))
         self._byte_time = (np.bincount(self._links, parts, len(self._pace)) * self._pace).max()
         self._overhead_time = (sent * self._overhead).max()
+        # By chunk size and count. A message twice as long, in twice the chunks, starts alike.
+        self._runs: dict[tuple[float, int], float] = {}
 
     def floor(self, size: int, chunks: int = 1) -> float:
         """No run takes less: this is how long the busiest link or sender works."""
         return float(max(size * self._byte_time, chunks * self._overhead_time))
 
+    def least(self, size: int, chunks: int = 1) -> float:
+        """A better floor: the last chunk enters late, and still has the longest chain to go."""
+        busy = self.floor(size, chunks)
+        return max(busy, busy * (chunks - 1) / chunks + self._longest_chain)
+
     def run(self, size: int, chunks: int, most_events: int = MAX_EVENTS) -> Timing:
         period = self.floor(size, chunks) / chunks
         count = min(chunks, max(_LEAST_CHUNKS_RUN, most_events // self._events))
+        if (key := (size / chunks, count)) not in self._runs:
+            self._runs[key] = self._follow(*key, period, self._delay, self._overhead)
+        return Timing(size, self._runs[key] + (chunks - count) * period, chunks)
+
+    def settled(self, size: int) -> Timing:
+        """The best number of chunks, timed in a longer run than the search's."""
+        return self.run(size, self.fastest(size).chunks)
+
+    @cached_property
+    def _longest_chain(self) -> float:
+        """The time of empty messages that never wait for a link or a sender."""
+        return self._follow(0.0, 1, 0.0, self._delay + self._overhead, 0 * self._overhead)
+
+    def _follow(
+        self, size: float, count: int, period: float, delay: Floats, overhead: Floats
+    ) -> float:
         waiting = np.tile(self._needs, (count, 1))
         routing = self._leaving, self._arcs, self._targets, self._paths, self._starts, self._links
-        links = self._pace, self._delay, self._overhead
-        seconds = _simulate(*routing, self._parts * (size / chunks), *links, period, waiting)
-        return Timing(size, seconds + (chunks - count) * period, chunks)
+        return _simulate(*routing, self._parts * size, self._pace, delay, overhead, period, waiting)
 
     def guessed(self, size: int) -> Timing:
         """The better of one chunk and as many as hide their overhead behind the transfers."""
@@ -94,13 +119,15 @@ class Simulator:
         for factor in (2, 0.5):
             start = best
             while 1 <= (chunks := int(best.chunks * factor)) <= most:
-                if self.floor(size, chunks) >= best.seconds:
+                if self.least(size, chunks) >= best.seconds:
                     break
                 if (other := self.run(size, chunks, SEARCH_EVENTS)).seconds >= best.seconds:
                     break
                 best = other
             if best is not start:
                 break
+        if best.chunks > 2 and self.floor(size, 0) < _LATENCY_BOUND * best.seconds:
+            best = min(best, self.run(size, 1), key=lambda timing: timing.seconds)
         return best
 
 
@@ -113,7 +140,7 @@ def fastest_among(simulators: Sequence[Simulator], size: int) -> tuple[int, Timi
     first, *others = sorted(range(len(simulators)), key=lambda i: simulators[i].floor(size))
     chosen, best = first, simulators[first].fastest(size)
     for index in others:
-        if simulators[index].floor(size) < best.seconds:
+        if simulators[index].least(size) < best.seconds:
             timing = simulators[index].fastest(size)
             if timing.seconds < best.seconds:
                 chosen, best = index, timing

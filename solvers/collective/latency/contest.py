@@ -1,0 +1,53 @@
+"""The search behind `--size` and `sweep`: step schedules, trees and baselines, side by side."""
+
+import math
+from collections.abc import Sequence
+
+from tightcut.instances.collective.timing import TimeModel
+from tightcut.instances.errors import option
+from tightcut.schedules.collective.schedule import Schedule
+from tightcut.solvers.collective.baselines.schedules import baseline_variants
+from tightcut.solvers.collective.latency.frontier import Frontier
+from tightcut.solvers.collective.latency.portfolio import Choice, Portfolio
+from tightcut.solvers.collective.latency.simulation import Simulator
+from tightcut.solvers.collective.search import Search
+
+_MOST_RANKS_WITH_BASELINES = 256  # Beyond this a ring has millions of messages.
+
+
+class Contest:
+    """Trees of lower heights get `seconds`, unless the search has a time limit of its own.
+
+    `rivals` holds the variants of each baseline.
+    """
+
+    def __init__(
+        self, search: Search, model: TimeModel, sizes: Sequence[int], seconds: float
+    ) -> None:
+        problem, self._search = search.problem, search
+        self.frontier = Frontier(search, math.inf if search.clock.is_limited else seconds)
+        self.rivals: dict[str, list[tuple[Schedule, Simulator]]] = {}
+        self._has_rivals = len(problem.topology.ranks) <= _MOST_RANKS_WITH_BASELINES
+        with search.effort.timing("solve"):
+            search.clock.report("planning steps")
+            self._portfolio = portfolio = Portfolio(problem, model, sizes)
+            if search.bound:
+                portfolio.add_own(self.frontier.schedules, float(search.bound))
+            if self._has_rivals:
+                search.clock.report("routing the baselines")
+                for name, own in baseline_variants(problem.without_limits.with_any_trees).items():
+                    self.rivals[name] = [(one, portfolio.add_rival(one)) for one in own]
+
+    def fastest(self, size: int) -> Choice | None:
+        with self._search.effort.timing("solve"):
+            return self._portfolio.fastest(size)
+
+    @property
+    def cut_short(self) -> tuple[str, ...]:
+        """Each limit that has kept the search from trying something."""
+        notes = list(self._portfolio.cut_short)
+        if self.frontier.is_cut_short:
+            notes.append(f"not all heights of tree were searched in full ({option('time_limit')})")
+        if not self._has_rivals:
+            notes.append(f"baselines are simulated on up to {_MOST_RANKS_WITH_BASELINES} ranks")
+        return tuple(notes)

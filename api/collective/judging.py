@@ -37,8 +37,8 @@ def check(
     The schedule is kept as it is. If it or the certificate is wrong, `CheckError` says where.
 
     Args:
-        schedule: `Tree`s or networkx digraphs, and for an all-to-all `Route`s. With None, a
-            certificate is checked alone.
+        schedule: `Tree`s or networkx digraphs, and for an all-to-all `Route`s; or the `Send`s
+            of a step schedule. With None, a certificate is checked alone.
         certificate: Your own evidence for a bound, such as a cut or link prices.
         prove: Whether to search for a bound where the certificate leaves a gap.
         time_limit: Seconds for that search. The other arguments are as for `solve`.
@@ -91,7 +91,7 @@ def _strengthened(search: Search, given: Certificate) -> Certificate:
     if given.counting is not None:
         search.add_counting_proof(given.counting)
     with methods.from_limiting_cut(search):
-        if search.best is None:
+        if search.best is None or search.best.sends:
             methods.tighten_bound(search)
         else:
             methods.certify(search, improve=False)

@@ -30,8 +30,8 @@ class Result(Metrics):
     """
 
     @cached_property
-    def schedule(self) -> tuple[named.Tree | named.Route, ...] | None:
-        """The trees, and the routes of an all-to-all, in the names of the nodes."""
+    def schedule(self) -> tuple[named.Tree | named.Route | named.Send, ...] | None:
+        """The trees, an all-to-all's routes, or a step schedule's sends, in the nodes' names."""
         schedule = self.solution.schedule
         return None if schedule is None else named.name_schedule(schedule, self.topology)
 

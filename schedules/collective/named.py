@@ -1,9 +1,11 @@
-"""Trees, routes and certificates as users see and build them: in the names of their nodes."""
+"""Trees, routes, sends and certificates as users see and build them: in their nodes' names."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Mapping, Sequence
 from fractions import Fraction
+from functools import cache
+from itertools import accumulate
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import msgspec
@@ -21,6 +23,7 @@ from tightcut.schedules.collective.certificate_file import (
 )
 from tightcut.schedules.collective.schedule import Schedule
 from tightcut.schedules.collective.solution import CountingProof, HeightProof, HopMoat, Moat
+from tightcut.schedules.collective.steps import buffers_in, members_of, runs_of
 from tightcut.schedules.given import as_in_a_file, expect, items_of, listed
 
 if TYPE_CHECKING:
@@ -77,6 +80,25 @@ class Route(NamedTuple):
     group: int = 0
 
 
+class Send(NamedTuple):
+    """One message of a step schedule, along the nodes of `path`. Those of a `step` leave in order.
+
+    It carries `parts` of the message, all by default, as its sender held them before this step. A
+    part is a rank's number, for that rank's shard or block, or a start and an end from 0 to 1.
+    They replace the receiver's copies, or are added to them if it `adds`. In an all-to-all they
+    are of the inputs of the ranks in `origins`, by default the sender's. The message is the sum of
+    the sender's buffers in `reads`, and goes to each of the receiver's in `writes`.
+    """
+
+    step: int
+    path: Sequence[Name]
+    parts: Sequence[int | tuple[Number, Number]] | None = None
+    adds: bool = False
+    origins: Sequence[int] | None = None
+    reads: Sequence[int] = (0,)
+    writes: Sequence[int] = (0,)
+
+
 class Certificate(NamedTuple):
     """Evidence for upper bounds on algbw. Each part that is present gives one.
 
@@ -91,9 +113,17 @@ class Certificate(NamedTuple):
     heights: Sequence[HeightProof] = ()
 
 
-def name_schedule(schedule: Schedule, topology: Topology) -> tuple[Tree | Route, ...]:
+def name_schedule(schedule: Schedule, topology: Topology) -> tuple[Tree | Route | Send, ...]:
     names = topology.names
     paths = [tuple([names[node] for node in route]) for route in schedule.routes]
+    if schedule.sends:
+        cuts = list(accumulate(schedule.pieces, initial=Fraction(0)))
+        parts = cache(lambda pieces: tuple((cuts[a], cuts[b]) for a, b in runs_of(pieces)))
+        ranks = cache(lambda origins: tuple(members_of(origins)) or None)
+        return tuple(
+            Send(step, paths[i], parts(pieces), adds, ranks(origins), *map(buffers_in, buffers))
+            for step, i, pieces, adds, origins, *buffers in schedule.sends
+        )
     trees = (
         Tree(names[root], tuple([paths[index] for index in routes]), share, str(phase), group)
         for root, phase, share, routes, group in schedule.trees

@@ -15,6 +15,7 @@ from tightcut.instances.errors import CheckError, choose, quoted
 from tightcut.instances.exact import positive, whole
 from tightcut.schedules.collective import named
 from tightcut.schedules.collective.schedule import Route, Schedule, ScheduleBuilder
+from tightcut.schedules.collective.step_numbering import number_sends
 from tightcut.schedules.given import faults_of, listed
 
 
@@ -31,9 +32,12 @@ class _Part(NamedTuple):
 
 
 def number_schedule(given: object, problem: Problem) -> Schedule:
-    is_single = isinstance(given, named.Tree | named.Route) or _is_graph(given)
+    is_single = isinstance(given, named.Tree | named.Route | named.Send) or _is_graph(given)
+    items = [given] if is_single else listed(given, "the schedule")
+    if any(isinstance(item, named.Send) for item in items):
+        return number_sends(items, problem)
     reader, parts = _Reader(problem), list[tuple[int, _Part]]()
-    for position, item in enumerate([given] if is_single else listed(given, "the schedule")):
+    for position, item in enumerate(items):
         with faults_of(f"schedule[{position}]"):
             parts += [(position, part) for part in reader.parts(item)]
     taken, unshared = defaultdict[Hashable, Fraction](Fraction), defaultdict[Hashable, int](int)

@@ -82,7 +82,7 @@ def _facts(result: Result) -> list[Fact]:
     facts = [Fact(name, decimal(rate), "GB/s") for name, rate in rates.items() if rate]
     if result.gap is not None:
         facts.append(Fact("gap", percent(result.gap)))
-    counts = {"trees": result.trees, "height": result.height}
+    counts = {"trees": result.trees, "steps": result.steps, "height": result.height}
     return facts + [Fact(name, f"{count:,}") for name, count in counts.items() if count]
 
 

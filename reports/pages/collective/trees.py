@@ -1,4 +1,4 @@
-"""The data from which trees.js draws a schedule's trees, or each sender's all-to-all routes."""
+"""The data from which trees.js draws a schedule's trees, routes or steps."""
 
 import math
 from collections import defaultdict
@@ -9,9 +9,10 @@ from typing import Any
 from tightcut.instances.collective.problem import Phase, Problem
 from tightcut.instances.collective.topology import Topology
 from tightcut.reports.pages.collective.layout import WIDTH, Layout, Point
+from tightcut.reports.pages.collective.steps import traced
 from tightcut.reports.pages.kit.content import first_of
 from tightcut.reports.pages.kit.drawing import short
-from tightcut.reports.text import percent
+from tightcut.reports.text import counted, percent
 from tightcut.schedules.collective.hops import HopFinder, Hops
 from tightcut.schedules.collective.schedule import Route, Schedule, Transfer, Tree
 
@@ -20,8 +21,51 @@ MOST_HOPS = 33_000  # Over all the trees shown, which keeps the file small.
 
 _PIXELS = 1000  # Across the drawing.
 
+# A label, the tree, whether its data runs inward, and any further keys.
+_Drawn = tuple[str, Hops, bool, dict[str, list[str]]]
+
 
 def tree_data(problem: Problem, schedule: Schedule, layout: Layout) -> dict[str, Any]:
+    topology = problem.topology
+    drawn, note = (_of_steps if schedule.sends else _of_trees)(problem, schedule)
+    paths: dict[Route, int] = {}
+    trees = []
+    for label, hops, inward, shares in drawn:
+        shown = [] if layout.is_folded else hops.paths[1:]
+        trees.append(
+            {
+                "label": label,
+                "inward": inward,
+                "nodes": hops.nodes,
+                "parents": hops.parents[1:],
+                "paths": [paths.setdefault(path, len(paths)) for path in shown],
+                **shares,
+            }
+        )
+    caption = (
+        f"Above, on the {'ranks in order, row by row' if layout.is_folded else 'fabric'}; below,"
+        " by distance from the root. Move the slider to follow the data: the latest hop is amber."
+        f"{note}"
+    )
+    return {
+        "title": "Steps" if schedule.sends else "Trees" if schedule.trees else "Routes",
+        "caption": caption,
+        "names": [short(name) for name in topology.names],
+        "switches": [i for i, node in enumerate(topology.nodes) if not node.is_compute],
+        "paths": list(paths),
+        "trees": trees,
+        **(_ranks_on_grid(topology) if layout.is_folded else _as_laid_out(topology, layout)),
+    }
+
+
+def _of_steps(problem: Problem, schedule: Schedule) -> tuple[list[_Drawn], str]:
+    most = min(MOST_TREES, max(2, MOST_HOPS // len(problem.topology.ranks)))
+    drawn: list[_Drawn] = [(*own, {}) for own in traced(problem, schedule, most)]
+    size = f"{counted(len(schedule.sends), 'message')} in {counted(schedule.steps, 'step')}"
+    return drawn, f" Of the schedule's {size}, each choice shows those that carry that data."
+
+
+def _of_trees(problem: Problem, schedule: Schedule) -> tuple[list[_Drawn], str]:
     topology, finder = problem.topology, HopFinder(problem.topology, schedule)
     by_sender = defaultdict(list)
     for transfer in schedule.transfers:
@@ -29,9 +73,7 @@ def tree_data(problem: Problem, schedule: Schedule, layout: Layout) -> dict[str,
     parts: list[Tree | list[Transfer]] = [*schedule.trees, *by_sender.values()]
     largest = max(len(part.routes if isinstance(part, Tree) else part) for part in parts)
     count = min(len(parts), MOST_TREES, max(2, MOST_HOPS // largest))
-
-    paths: dict[Route, int] = {}
-    trees = []
+    drawn: list[_Drawn] = []
     for position in (i * len(parts) // count for i in range(count)):
         part, shares = parts[position], {}
         if isinstance(part, Tree):
@@ -42,33 +84,10 @@ def tree_data(problem: Problem, schedule: Schedule, layout: Layout) -> dict[str,
             (hops, shares), group, inward = _merged(finder, part), part[0].group, False
             action, amount = "all-to-all from", f"{len(part):,} routes"
         label = f"{position + 1:,}: {action} {short(topology.names[hops.nodes[0]])}, {amount}"
-        shown = [] if layout.is_folded else hops.paths[1:]
-        trees.append(
-            {
-                "label": label + (f", group {group}" if len(problem.operations) > 1 else ""),
-                "inward": inward,
-                "nodes": hops.nodes,
-                "parents": hops.parents[1:],
-                "paths": [paths.setdefault(path, len(paths)) for path in shown],
-                **shares,
-            }
-        )
-    noun = "trees" if schedule.trees else "senders"
-    caption = (
-        f"Above, on the {'ranks in order, row by row' if layout.is_folded else 'fabric'}; below,"
-        " by distance from the root. Move the slider to follow the data: the latest hop is amber."
-        f"{' A destination shows the part of the message that it keeps.' * bool(by_sender)}"
-        f"{first_of(count, len(parts), noun)}"
-    )
-    return {
-        "title": "Trees" if schedule.trees else "Routes",
-        "caption": caption,
-        "names": [short(name) for name in topology.names],
-        "switches": [i for i, node in enumerate(topology.nodes) if not node.is_compute],
-        "paths": list(paths),
-        "trees": trees,
-        **(_ranks_on_grid(topology) if layout.is_folded else _as_laid_out(topology, layout)),
-    }
+        label += f", group {group}" if len(problem.operations) > 1 else ""
+        drawn.append((label, hops, inward, shares))
+    note = " A destination shows the part of the message that it keeps." * bool(by_sender)
+    return drawn, note + first_of(count, len(parts), "trees" if schedule.trees else "senders")
 
 
 def _merged(finder: HopFinder, transfers: Sequence[Transfer]) -> tuple[Hops, dict[str, list[str]]]:

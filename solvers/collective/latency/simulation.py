@@ -175,8 +175,8 @@ def _simulate(
     while len(events) > 1 or entered < len(waiting):
         if entered < len(waiting) and entered * period <= events[0][0]:
             chunk, count = entered, len(first_stops)
-            released[:count] = first_stops
-            complete[chunk] = entered * period
+            for at in range(count):
+                released[at], complete[chunk, first_stops[at]] = first_stops[at], entered * period
             entered += 1
         else:
             head, chunk, message, place, tail = heapq.heappop(events)
@@ -197,7 +197,8 @@ def _simulate(
             count -= 1
             stop = released[count]
             now = complete[chunk, stop]
-            for arc in arcs[leaving[stop] : leaving[stop + 1]]:
+            for at in range(leaving[stop], leaving[stop + 1]):
+                arc = arcs[at]
                 if arc < len(paths):
                     heapq.heappush(events, (now, chunk, arc, starts[paths[arc]], now))
                     continue

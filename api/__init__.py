@@ -40,7 +40,7 @@ if TYPE_CHECKING:
     from tightcut.reporting import report
     from tightcut.reports.collective.result import Result
     from tightcut.reports.studies.results import load_study
-    from tightcut.schedules.collective.named import Certificate, Route, Tree
+    from tightcut.schedules.collective.named import Certificate, Route, Send, Tree
     from tightcut.schedules.status import Status
     from tightcut.studies.running import study
 
@@ -53,6 +53,7 @@ __all__ = [
     "Model",
     "Result",
     "Route",
+    "Send",
     "Status",
     "TightcutError",
     "Topology",
@@ -109,7 +110,7 @@ _NAMES_BY_MODULE = {
     "proofs": ("export_proof",),
     "reporting": ("report",),
     "collective.judging": ("check",),
-    "schedules.collective.named": ("Certificate", "Route", "Tree"),
+    "schedules.collective.named": ("Certificate", "Route", "Send", "Tree"),
     "schedules.status": ("Status",),
     "studies.running": ("study",),
 }

@@ -27,6 +27,8 @@ from tightcut.schedules.proof_tree import ProofTree
 def add_proofs(bundle: Bundle, solution: Solution, verdict: Verdict) -> None:
     """The bound on algbw, and the proof that lower trees are slower if there is one."""
     add_bound(bundle, solution, "algbw", verdict)
+    if solution.time_proof:
+        bundle.left_out.append("the bound on time: no program is stated for it")
     for proof in solution.certificate.heights:
         is_next = proof.height + 1 == verdict.height_bound
         if is_next and height_bound(solution.problem, proof) < (verdict.algbw or 0):

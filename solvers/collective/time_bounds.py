@@ -47,7 +47,8 @@ class TimeBounds:
         speeds = sorted({link.bandwidth for link in topology.links})[:-1]
         self._slow_speeds = _spread(speeds, _SPEEDS)
         self._bounds: list[tuple[Argument, Callable[[int], Fraction]]] = []
-        for argument in [*self._spreading(), *dict.fromkeys(self._cuts()), *self._prices()]:
+        tried: list[Argument] = [*self._spreading(), *dict.fromkeys(self._cuts()), *self._prices()]
+        for argument in tried:
             with suppress(CheckError):  # Some of the candidates bound nothing.
                 seconds = least_time(problem, self._delays, argument, steady.moats)
                 self._bounds.append((argument, seconds))

@@ -233,7 +233,7 @@ def test_a_chain_takes_all_its_delays_and_its_slowest_link():
 
 
 def test_a_cut_may_not_move_past_a_switch_as_time_goes_on():
-    """Ford and Fulkerson would allow 5 kB from a in the first 5 us, and 10 kB into c in the next."""
+    """Ford and Fulkerson would allow 5 kB from a in the first 5 us, then 10 kB into c."""
     topology = tightcut.load_topology(
         fabric(list("abc"), ["s"], [("a", "s", 1), ("b", "s", 2), ("c", "s", 2)], False)
     )

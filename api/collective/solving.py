@@ -21,6 +21,7 @@ from tightcut.solvers.backends.solver_options import solver_spelling
 from tightcut.solvers.clock import Clock, Progress
 from tightcut.solvers.collective import methods
 from tightcut.solvers.collective.search import MethodName, Options, Search
+from tightcut.solvers.collective.time_bounds import TimeBounds
 
 _FRONTIER_SECONDS = 40  # For trees of lower heights, where the user sets no time limit.
 
@@ -88,7 +89,9 @@ def solve(
     if (choice := contest.fastest(size)) is None:
         return checked(search)
     simulation = Simulation.of(problem, model, choice.timing, choice.height, choice.schedule)
-    return replace(checked(search, solution_of(search, choice)), simulation=simulation)
+    proof = TimeBounds(problem, model, search.certificate).at(size)
+    solution = replace(solution_of(search, choice), time_proof=proof)
+    return replace(checked(search, solution), simulation=simulation)
 
 
 def bound(

@@ -17,6 +17,7 @@ from tightcut.instances.exact import Number, whole
 from tightcut.instances.files import FilePath, check_folder, make_folder, write_whole
 from tightcut.reports.collective.result import Result
 from tightcut.reports.collective.summary import why_stopped
+from tightcut.reports.collective.time_bound import rounded_down
 from tightcut.reports.collective.timings import OURS, FrontierPoint, Simulation, Sweep
 from tightcut.schedules.collective.schedule import Schedule
 from tightcut.schedules.collective.solution import MAX_CHUNKS
@@ -28,6 +29,7 @@ from tightcut.solvers.collective.latency.contest import Contest
 from tightcut.solvers.collective.latency.portfolio import Choice, solution_of
 from tightcut.solvers.collective.latency.simulation import Simulator, fastest_among
 from tightcut.solvers.collective.search import Options, Search
+from tightcut.solvers.collective.time_bounds import TimeBounds
 
 _FRONTIER_SECONDS = 2  # For trees of lower heights, where the user sets no time limit.
 
@@ -103,7 +105,9 @@ def sweep(
         simulations[name] = _fastest_by_size(problem, variants, model, sizes)
     points = [_point(checked(own)) for own in contest.frontier.by_height]
     files = () if output is None else _save(search, choices, Path(output))
-    return Sweep(simulations, points, model.assumptions, contest.cut_short, files)
+    bounds = TimeBounds(problem, model, search.certificate)
+    least = [rounded_down(bounds.at(size).seconds) for size in sizes]
+    return Sweep(simulations, points, model.assumptions, contest.cut_short, files, least)
 
 
 def _why_none(result: Result) -> str:

@@ -9,6 +9,7 @@ from tightcut.certificates.claims import check_claims
 from tightcut.certificates.collective.counting import counting_bound
 from tightcut.certificates.collective.cut import cut_bound
 from tightcut.certificates.collective.heights import height_bound
+from tightcut.certificates.collective.latency.time_bound import check_time_proof
 from tightcut.certificates.collective.peers import has_too_few_peers, peer_cut_bound, peers_by_rank
 from tightcut.certificates.collective.prices import price_bound
 from tightcut.certificates.collective.schedule import Usage, check_schedule
@@ -82,6 +83,8 @@ def check(solution: Solution, claims: Claims | None = None) -> Verdict:
             raise CheckError(f"the height {usage.height} is below the bound {least_height}")
         status = Status.OPTIMAL if bound and algbw == bound.value else Status.FEASIBLE
         verdict = Verdict(status, bound, algbw, usage, least_height)
+    if solution.time_proof:
+        check_time_proof(problem, solution.time_proof, certificate.moats)
     check_claims({key: (claims or {}).get(key) for key in verdict.figures}, verdict.figures)
     return verdict
 

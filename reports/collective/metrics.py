@@ -76,6 +76,11 @@ class Metrics(Checked[Solution, Verdict]):
         """It is proved that no tree schedule or routing is as fast with a height below this."""
         return self.verdict.height_bound
 
+    @property
+    def time_bound(self) -> Fraction | None:
+        """With a message size, the proved least seconds in the time model."""
+        return self.solution.time_proof.seconds if self.solution.time_proof else None
+
     @cached_property
     def peers(self) -> int | None:
         """The most other ranks that any one sends to or receives from."""

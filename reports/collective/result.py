@@ -15,6 +15,7 @@ from tightcut.reports.answer import as_json
 from tightcut.reports.collective.fabric_text import bottleneck_keys
 from tightcut.reports.collective.metrics import Metrics
 from tightcut.reports.collective.summary import summarise
+from tightcut.reports.collective.time_bound import time_bound_keys
 from tightcut.schedules.collective import named
 
 if TYPE_CHECKING:
@@ -96,6 +97,8 @@ class Result(Metrics):
         }
         if self.simulation:
             figures["simulation"] = self.simulation.to_dict()
+        if proof := self.solution.time_proof:
+            figures |= time_bound_keys(proof, self.simulation.seconds if self.simulation else None)
         if not problem.whole_fabric:
             figures["group_algbw"] = [
                 self.algbw and self.algbw * op.size for op in problem.operations

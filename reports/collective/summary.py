@@ -11,6 +11,7 @@ from tightcut.instances.errors import option
 from tightcut.reports.collective import fabric_text as words
 from tightcut.reports.collective.bottleneck import Bottleneck
 from tightcut.reports.collective.metrics import Metrics
+from tightcut.reports.collective.time_bound import time_bound_rows
 from tightcut.reports.text import counted, decimal, first_few, labelled, percent, plain, rate
 from tightcut.schedules.collective.solution import Solution
 from tightcut.schedules.status import Status, Stop
@@ -26,15 +27,20 @@ def summarise(result: Metrics, rings: RingFigures | None) -> str:
     title = words.title(solution.problem)
     if result.status is not Status.UNKNOWN or solution.stop is not Stop.FINISHED:
         title += f": {result.status}"
-    rows = [*_rates(result)]
+    rows = [*_times(result), *_rates(result)]
     if result.bottleneck:
         rows += _limit(result.bottleneck, solution.problem.topology)
     if rings and result.algbw:
         rows += _against_rings(result.algbw, rings)
     rows += _schedule(result)
-    if result.simulation:
-        rows += result.simulation.rows()
     return "\n".join([title, *labelled(rows)])
+
+
+def _times(result: Metrics) -> _Rows:
+    simulation = result.simulation
+    yield from simulation.rows() if simulation else ()
+    if proof := result.solution.time_proof:
+        yield from time_bound_rows(proof, simulation.seconds if simulation else None)
 
 
 def _rates(result: Metrics) -> _Rows:

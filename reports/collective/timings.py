@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from tightcut.instances.collective.problem import Problem
 from tightcut.instances.collective.timing import TimeModel, size_text
 from tightcut.reports.answer import Printable, as_json
+from tightcut.reports.collective.time_bound import microseconds, time_gap
 from tightcut.reports.text import counted, decimal, labelled, table
 from tightcut.schedules.collective.schedule import Schedule
 
@@ -61,7 +62,7 @@ class Simulation(Printable):
         busbw = f", busbw {decimal(self.busbw)} GB/s" if self.busbw else ""
         chunk = size_text(-(-self.size // self.chunks))
         return [
-            ("simulated", f"{_microseconds(self.seconds)} us for {self.size:,} bytes"),
+            ("simulated", f"{microseconds(self.seconds)} us for {self.size:,} bytes"),
             ("", f"algbw {decimal(self.algbw)} GB/s{busbw}"),
             ("", f"in {counted(self.chunks, 'chunk')} of {chunk}, each divided among the routes"),
         ]
@@ -91,6 +92,7 @@ class Sweep(Printable):
     `simulations` has, for tightcut and for each baseline, one `Simulation` for each size.
     `cut_short` names each limit that kept the search from trying something. `files` has the path
     of each size's schedule, if they were saved.
+    `time_bounds` has the proved least seconds for each.
     """
 
     simulations: dict[str, Sequence[Simulation]]
@@ -98,6 +100,7 @@ class Sweep(Printable):
     assumptions: tuple[str, ...]
     cut_short: tuple[str, ...] = ()
     files: tuple[str, ...] = ()
+    time_bounds: Sequence[float] = ()
 
     def summary(self) -> str:
         lines = ["Simulated, not measured. Times are in microseconds, rates in GB/s."]
@@ -108,7 +111,7 @@ class Sweep(Printable):
             rows = [
                 [
                     str(run.size),
-                    _microseconds(run.seconds),
+                    microseconds(run.seconds),
                     f"{run.algbw:.2f}",
                     "" if run.busbw is None else f"{run.busbw:.2f}",
                     str(run.chunks),
@@ -116,13 +119,17 @@ class Sweep(Printable):
                 ]
                 for run, own in zip(runs, ours, strict=True)
             ]
-            titles = "size (B)", "time", "algbw", "busbw", "chunks", last
+            titles = ["size (B)", "time", "algbw", "busbw", "chunks", last]
+            if name == OURS and self.time_bounds:
+                titles += "time bound", "time/bound"
+                for row, run, bound in zip(rows, runs, self.time_bounds, strict=True):
+                    row.extend([microseconds(bound), f"{1 + time_gap(run.seconds, bound):.2f}x"])
             lines += ["", f"# {name}", *table(titles, rows, labels=0)]
         points = [
             [str(height), status, decimal(algbw), decimal(bound), f"{trees:,}", str(peers)]
             for height, status, algbw, bound, trees, peers in self.frontier
         ]
-        titles = "height", "status", "algbw", "bound", "trees", "peers"
+        titles = ["height", "status", "algbw", "bound", "trees", "peers"]
         title = "# height against throughput (steady state, checked in exact arithmetic)"
         return "\n".join([*lines, "", title, *table(titles, points, labels=0)])
 
@@ -133,6 +140,7 @@ class Sweep(Printable):
         return {
             "simulated": True,
             "simulations": {name: [*map(keys, runs)] for name, runs in self.simulations.items()},
+            "time_bounds": list(self.time_bounds),
             "frontier": [as_json(point._asdict()) for point in self.frontier],
             "assumptions": list(self.assumptions),
             "cut_short": list(self.cut_short),
@@ -143,7 +151,3 @@ class Sweep(Printable):
 def _kind(run: Simulation) -> str:
     kind = counted(run.trees, "tree") if run.trees else "routes"
     return f"{counted(run.steps, 'step') if run.steps else kind}, height {run.height}"
-
-
-def _microseconds(seconds: float) -> str:
-    return f"{seconds * 1e6:.{2 if seconds < 1e-4 else 1 if seconds < 1e-2 else 0}f}"

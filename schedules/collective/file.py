@@ -29,6 +29,11 @@ from tightcut.schedules.collective.step_file import (
     restore_sends,
     store_steps,
 )
+from tightcut.schedules.collective.time_file import (
+    StoredTimeProof,
+    restore_time_proof,
+    store_time_proof,
+)
 from tightcut.schedules.document import encode_document
 from tightcut.schedules.envelope import decode
 from tightcut.schedules.status import Status, Stop
@@ -70,6 +75,7 @@ class _File(msgspec.Struct):
     max_peers: int | None = None
     chunks: Annotated[int, msgspec.Meta(ge=1, le=MAX_CHUNKS)] | None = None
     pace: StoredExact | None = None
+    time_proof: StoredTimeProof | None = None
     assumptions: list[str] = []
     method: str = ""
     stop: Stop = Stop.FINISHED
@@ -113,6 +119,8 @@ def encode_solution(solution: Solution, claims: Claims) -> bytes:
         ]
     if schedule.sends:
         document |= store_steps(schedule)
+    if solution.time_proof:
+        document["time_proof"] = store_time_proof(solution.time_proof, problem.topology)
     return encode_document(KIND, document)
 
 
@@ -155,6 +163,9 @@ def decode_solution(text: str) -> tuple[Solution, Claims]:
     solution = Solution(
         _problem(file, topology), held, certificate, file.method, file.stop, file.chunks, pace
     )
+    if file.time_proof:
+        proof = restore_time_proof(file.time_proof, topology, index)
+        solution = replace(solution, time_proof=proof)
     return solution, {key: value for key, value in claims.items() if value is not None}
 
 

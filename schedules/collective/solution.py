@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from tightcut.instances.collective.problem import Phase, Problem
 from tightcut.schedules.collective.schedule import Schedule
+from tightcut.schedules.collective.time_proof import TimeProof
 from tightcut.schedules.proof_tree import ProofTree
 from tightcut.schedules.status import Stop
 
@@ -74,6 +75,7 @@ class Solution:
 
     `chunks` is the depth of pipelining, where that was chosen for a message size. `pace` is an
     algbw that the schedule is held to, below what the links allow, because a changed model says so.
+    `time_proof` bounds the time of a message of one size.
     """
 
     problem: Problem
@@ -83,3 +85,4 @@ class Solution:
     stop: Stop = Stop.FINISHED
     chunks: int | None = None
     pace: Fraction | None = None
+    time_proof: TimeProof | None = None

@@ -15,6 +15,7 @@ from tightcut.reports.answer import as_json
 from tightcut.reports.collective.fabric_text import bottleneck_keys
 from tightcut.reports.collective.metrics import Metrics
 from tightcut.reports.collective.summary import summarise
+from tightcut.reports.collective.time_bound import time_bound_keys
 from tightcut.schedules.collective import named
 
 if TYPE_CHECKING:
@@ -30,8 +31,8 @@ class Result(Metrics):
     """
 
     @cached_property
-    def schedule(self) -> tuple[named.Tree | named.Route, ...] | None:
-        """The trees, and the routes of an all-to-all, in the names of the nodes."""
+    def schedule(self) -> tuple[named.Tree | named.Route | named.Send, ...] | None:
+        """The trees, an all-to-all's routes, or a step schedule's sends, in the nodes' names."""
         schedule = self.solution.schedule
         return None if schedule is None else named.name_schedule(schedule, self.topology)
 
@@ -96,6 +97,8 @@ class Result(Metrics):
         }
         if self.simulation:
             figures["simulation"] = self.simulation.to_dict()
+        if proof := self.solution.time_proof:
+            figures |= time_bound_keys(proof, self.simulation.seconds if self.simulation else None)
         if not problem.whole_fabric:
             figures["group_algbw"] = [
                 self.algbw and self.algbw * op.size for op in problem.operations

@@ -22,7 +22,7 @@ from tightcut.instances.exact import Number, whole
 from tightcut.instances.files import FilePath, check_writable, write_whole
 from tightcut.reports.collective.programs import INTERPRETED, TREES_CHECKED, Export, SizeTiming
 from tightcut.reports.collective.result import Result
-from tightcut.runtimes.collective.chakra import to_traces, usual_chunks
+from tightcut.runtimes.collective.chakra import chunks_in_flight, to_traces, usual_chunks
 from tightcut.runtimes.collective.chunks import LimitError, least_chunks
 from tightcut.runtimes.collective.conditions import SIMPLE_ACROSS_HOSTS
 from tightcut.runtimes.collective.drafts import MAX_RESIDENT_BLOCKS, MSCCL_MAX_BYTES, Settings
@@ -371,12 +371,14 @@ def _traces(
     paths = [f"{prefix}.{rank}.et" for rank in range(result.ranks)]
     for own in paths:
         check_writable(own)
-    traces = to_traces(problem, schedule, size, chunks, partial(clock.step, "writing traces"))
+    assert result.algbw
+    window = chunks_in_flight(problem, schedule, size / chunks / float(result.algbw) / 1e9)
+    on_step = partial(clock.step, "writing traces")
+    traces = to_traces(problem, schedule, size, chunks, window, on_step)
     for own, trace in zip(paths, traces, strict=True):
         write_whole(own, trace)
     collective = problem.whole_fabric.collective if problem.whole_fabric else None
     environment, notes = activation(Target.CHAKRA, prefix.resolve(), collective)
-    assert result.algbw
     assert result.height
     return Export(
         target=str(Target.CHAKRA),

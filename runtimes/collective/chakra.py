@@ -3,11 +3,13 @@
 A trace is a run of protobuf records, each after its length. The few fields are written directly.
 """
 
+import math
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from functools import lru_cache
 
 from tightcut.instances.collective.problem import Problem
+from tightcut.instances.collective.timing import TimeModel
 from tightcut.runtimes.collective.chunks import over_limit
 from tightcut.schedules.collective.messages import Messages
 from tightcut.schedules.collective.schedule import Schedule
@@ -26,17 +28,34 @@ def usual_chunks(schedule: Schedule, wanted: int) -> int:
     return max(1, min(wanted, _USUAL_TRANSFERS // schedule.route_uses))
 
 
+def chunks_in_flight(problem: Problem, schedule: Schedule, period: float) -> int:
+    """How many chunks, `period` seconds apart, are on their way along the slowest route."""
+    topology = problem.topology
+    delays = TimeModel.of(topology, None, None).link_delays(topology)
+    paths = Messages(problem, schedule).links_by_path()
+    return 1 + math.ceil(max(sum(delays[link] for link in links) for links in paths) / period)
+
+
 def to_traces(
-    problem: Problem, schedule: Schedule, size: int, chunks: int, on_step: Callable[[float], None]
+    problem: Problem,
+    schedule: Schedule,
+    size: int,
+    chunks: int,
+    window: int,
+    on_step: Callable[[float], None],
 ) -> list[bytes]:
-    """For a message of `size` bytes, pipelined in `chunks`. Each transfer has its own tag."""
+    """For a message of `size` bytes, pipelined in `chunks`. Each transfer has its own tag.
+
+    ASTRA-sim ends a send only when it has arrived, so a chunk's send waits not for the last
+    chunk's but for the one a `window` before.
+    """
     messages = Messages(problem, schedule)
     if (count := len(messages.parts) * chunks) > MAX_TRANSFERS:
         raise over_limit("transfers in a trace", count, MAX_TRANSFERS)
     rank_of = {node: rank for rank, node in enumerate(problem.topology.ranks)}
     ends = [(rank_of[path[0]], rank_of[path[-1]]) for path in messages.distinct_paths]
     traces = [_Trace() for _ in rank_of]
-    last_send: dict[int, int] = {}
+    sends: dict[tuple[int, int], int] = {}
     for chunk in range(chunks):
         on_step(chunk / chunks)
         arrivals: dict[int, list[int]] = defaultdict(list)
@@ -52,8 +71,9 @@ def to_traces(
             arrivals[stop].append(node)
         for message, (stop, path) in enumerate(zip(messages.sources, messages.paths, strict=True)):
             sender, receiver = ends[path]
-            needs = arrivals[stop] + ([last_send[message]] if chunk else [])
-            last_send[message] = traces[sender].add(
+            slot = message, chunk % window
+            needs = arrivals[stop] + ([sends[slot]] if slot in sends else [])
+            sends[slot] = traces[sender].add(
                 _SEND, needs, {"comm_dst": receiver, **labels[message]}
             )
     return [trace.finished() for trace in traces]

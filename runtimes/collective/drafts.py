@@ -30,6 +30,7 @@ from tightcut.runtimes.collective.mscclpp.switched import switched_gpus
 from tightcut.runtimes.collective.mscclpp.writer import Json, Layout, to_gpus
 from tightcut.runtimes.collective.network import Fabric, Passes
 from tightcut.runtimes.collective.ordering import Precedence, arrival_times, urgencies
+from tightcut.runtimes.collective.step_chunks import steps_in_chunks
 from tightcut.runtimes.collective.symbolic import MAX_THREADS
 from tightcut.runtimes.collective.targets import Target
 from tightcut.schedules.collective.schedule import Schedule
@@ -125,7 +126,11 @@ def draft(
         raise over_limit("chunks in a buffer", candidate.chunks, msccl.MAX_OFFSET)
     collective, ranks = problem.operations[0].collective, len(problem.topology.ranks)
     shape = Shape(collective, ranks, candidate.chunks, settings.in_place)
-    program = in_chunks(problem, candidate.schedule, shape, style.length)
+    if candidate.schedule.sends:
+        program = steps_in_chunks(problem, candidate.schedule, shape, style.length)
+        program.has_merged_flows = True
+    else:
+        program = in_chunks(problem, candidate.schedule, shape, style.length)
     if settings.target is Target.MSCCLPP:
         return _pipelined_plan(program, style, settings)
     dialect, copies = msccl.DIALECTS[settings.target], settings.instances * style.width

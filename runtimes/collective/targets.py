@@ -29,6 +29,7 @@ class Target(StrEnum):
 def branching_switch(problem: Problem, schedule: Schedule) -> str | None:
     """The name, in quotes, of a switch in which the schedule copies or adds."""
     starts = {schedule.routes[index][0] for tree in schedule.trees for index in tree.routes}
+    starts |= {schedule.routes[send.route][-1] for send in schedule.sends}
     nodes = (problem.topology.nodes[start] for start in sorted(starts))
     return next((quoted(node.name) for node in nodes if not node.is_compute), None)
 
@@ -79,12 +80,15 @@ def activation(
     elif target is Target.MSCCLPP:
         variables = {"MSCCLPP_EXECUTION_PLAN_DIR": str(path.parent)}
         notes.append("that is for the NCCL shim of 0.8; otherwise use ExecutionPlan(path, rank)")
-    elif target is Target.CHAKRA and collective in _ASTRA_NAMES:
-        key = f"{_ASTRA_NAMES[collective]}-implementation-custom"
+    elif target is Target.CHAKRA:
+        name = _ASTRA_NAMES.get(collective or Collective.ALLREDUCE, "all-reduce")
+        key = f"{name}-implementation-custom"
         notes.append(f'in the system JSON: "{key}": [{json.dumps(str(path))}]')
         notes.append('and "preferred-dataset-splits": 1, or no rank finishes, with exit status 0')
-    elif target is Target.CHAKRA:
-        notes.append(f"give it to ASTRA-sim as a workload: --workload-configuration={path}")
-    if target is Target.CHAKRA:
+        if collective not in _ASTRA_NAMES:
+            notes.append(
+                "ASTRA-sim has no key for this collective, so let the workload issue one "
+                "all-reduce; as a workload itself, a trace has one send in flight on each rank"
+            )
         notes.append("its bandwidths are GiB/s: divide those in GB/s by 1.073741824")
     return variables, notes

@@ -26,6 +26,8 @@ from tightcut.solvers.collective.exporting.search import ProgramSearch
 from tightcut.solvers.collective.limits.chunking import in_turn
 from tightcut.solvers.collective.search import Options
 
+_FINER_STEPS = 3  # Numbers of chunks in which a step schedule is tried.
+
 
 class Fitted(NamedTuple):
     """A program, with its algbw in steady state, and its `seconds` at the sizes it is tuned for."""
@@ -56,10 +58,12 @@ def fitted_program(
     least = least_chunks(problem, original)
     if keep:
         search.offer(Candidate(original, least * settings.instances))
-    elif original.sends:  # Its pieces may be cut finer, but there are no trees to solve for.
-        search.climb(lambda count: Candidate(original, least * (count // search.counts()[0])))
-    else:
-        for family in families(problem, original, settings, fabric, clock):
+    elif original.sends:  # Its pieces may be cut finer, if they suit the runtime at all.
+        for count in [own for own in search.counts() if not own % least][:_FINER_STEPS]:
+            search.offer(Candidate(original, count))
+    if not keep and search.best is None:
+        start = solved_afresh(problem, clock) if original.sends else original
+        for family in families(problem, start, settings, fabric, clock):
             search.climb(family)
             if search.is_close or search.is_spent:
                 break

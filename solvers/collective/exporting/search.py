@@ -133,12 +133,12 @@ class ProgramSearch:
             if best is not first:
                 break
 
-    def offer(self, candidate: Candidate | None, *, has_relays: bool = False) -> Trial | None:
+    def offer(self, candidate: Candidate | None) -> Trial | None:
         """Try a schedule in the plainest style that fits."""
         if candidate is None:
             return None
         self.clock.step(f"trying a program of {candidate.chunks} chunks")
-        usage = check_schedule(self.problem.with_any_trees, candidate.schedule, relays=has_relays)
+        usage = check_schedule(self.problem.with_any_trees, candidate.schedule)
         try:
             check_limits(self.problem, candidate.schedule, usage)
         except CheckError:
@@ -146,6 +146,8 @@ class ProgramSearch:
         stages = MAX_RESIDENT_BLOCKS if self._is_plan else 1
         style = Style(self.settings.protocols[0], stages=stages)
         lengths = [1] if self._is_plan or candidate.plan else [1, 4, MAX_COUNT]
+        if candidate.schedule.sends and not self._is_plan:  # Its messages are to stay whole.
+            lengths = [MAX_COUNT]
         for length in lengths:
             if trial := self._attempt(candidate, style._replace(length=length), usage):
                 return trial

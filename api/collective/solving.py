@@ -85,7 +85,8 @@ def solve(
     from tightcut.solvers.collective.latency.contest import Contest
     from tightcut.solvers.collective.latency.portfolio import solution_of
 
-    contest = Contest(search, model, [size], _FRONTIER_SECONDS)
+    seconds = clock.seconds_left if clock.is_limited else _FRONTIER_SECONDS
+    contest = Contest(search, model, [size], seconds)
     if (choice := contest.fastest(size)) is None:
         return checked(search)
     simulation = Simulation.of(problem, model, choice.timing, choice.height, choice.schedule)

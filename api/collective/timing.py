@@ -1,6 +1,7 @@
 """`simulate` and `sweep`."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 from typing import Any, Unpack
@@ -21,17 +22,19 @@ from tightcut.reports.collective.time_bound import rounded_down
 from tightcut.reports.collective.timings import OURS, FrontierPoint, Simulation, Sweep
 from tightcut.schedules.collective.schedule import Schedule
 from tightcut.schedules.collective.solution import MAX_CHUNKS
+from tightcut.schedules.collective.time_proof import TimeProof
 from tightcut.schedules.document import encode_document, line_by_line
 from tightcut.schedules.status import Status
 from tightcut.solvers.clock import Clock, Progress
 from tightcut.solvers.collective import methods
 from tightcut.solvers.collective.latency.contest import Contest
-from tightcut.solvers.collective.latency.portfolio import Choice, solution_of
+from tightcut.solvers.collective.latency.portfolio import Choice, solution_of, takes_steps
 from tightcut.solvers.collective.latency.simulation import Simulator, fastest_among
 from tightcut.solvers.collective.search import Options, Search
 from tightcut.solvers.collective.time_bounds import TimeBounds
 
-_FRONTIER_SECONDS = 2  # For trees of lower heights, where the user sets no time limit.
+# Where the user sets no time limit: for trees of full throughput, and for those of lower heights.
+_TREE_SECONDS, _FRONTIER_SECONDS = 20, 1.5
 
 
 def simulate(
@@ -89,8 +92,12 @@ def sweep(
         check_folder(output)
     clock = Clock.start(time_limit, progress)
     problem = state_problem(topology, collective, **options)
-    model, search = time_model(problem, latency, overhead), methods.start(problem, clock, Options())
-    contest = Contest(search, model, sizes, _FRONTIER_SECONDS)
+    model = time_model(problem, latency, overhead)
+    seconds = clock.seconds_left if clock.is_limited else _FRONTIER_SECONDS
+    if not clock.is_limited and takes_steps(problem) and not problem.has_limits:
+        clock = clock.within(_TREE_SECONDS)  # Step schedules are there however this ends.
+    search = methods.start(problem, clock, Options())
+    contest = Contest(search, model, sizes, seconds)
     choices: list[Choice] = []
     for size in sizes:
         clock.report("simulating", len(choices) / len(sizes))
@@ -104,9 +111,10 @@ def sweep(
         clock.report(f"simulating {name}")
         simulations[name] = _fastest_by_size(problem, variants, model, sizes)
     points = [_point(checked(own)) for own in contest.frontier.by_height]
-    files = () if output is None else _save(search, choices, Path(output))
     bounds = TimeBounds(problem, model, search.certificate)
-    least = [rounded_down(bounds.at(size).seconds) for size in sizes]
+    proofs = [bounds.at(size) for size in sizes]
+    files = () if output is None else _save(search, choices, proofs, Path(output))
+    least = [rounded_down(proof.seconds) for proof in proofs]
     return Sweep(simulations, points, model.assumptions, contest.cut_short, files, least)
 
 
@@ -128,17 +136,17 @@ def _fastest_by_size(
     return [Simulation.of(problem, model, timing, height(i), schedules[i]) for i, timing in fastest]
 
 
-def _save(search: Search, choices: list[Choice], folder: Path) -> tuple[str, ...]:
-    """Each distinct schedule once, named after its first size, and an index of all the sizes."""
+def _save(
+    search: Search, choices: list[Choice], proofs: list[TimeProof], folder: Path
+) -> tuple[str, ...]:
+    """A file for each size, as `solve` would write it, and an index that leaves no size out."""
     make_folder(folder)
-    names: dict[int, str] = {}
     entries: list[dict[str, Any]] = []
-    for choice in choices:
+    for choice, proof in zip(choices, proofs, strict=True):
         size = choice.timing.size
-        if id(choice.schedule) not in names:
-            names[id(choice.schedule)] = name = f"{search.problem.name}-{size}.json"
-            checked(search, solution_of(search, choice)).save(folder / name)
-        entry: dict[str, Any] = {"path": names[id(choice.schedule)], "chunks": choice.timing.chunks}
+        entry: dict[str, Any] = {"path": f"{search.problem.name}-{size}.json"}
+        solution = replace(solution_of(search, choice), time_proof=proof)
+        checked(search, solution).save(folder / entry["path"])
         if entries:
             entries[-1]["max_size"], entry["min_size"] = size - 1, size
         entries.append(entry)

@@ -35,22 +35,12 @@ def steps_in_chunks(
     for step, moves in enumerate(builder.steps):
         builder.add_step(step, moves)
     program = builder.program
-    program.moves = [
-        Move(
-            level,
-            next_flow,
-            sender,
-            receiver,
-            min(longest, length - at),
-            source.moved(at),
-            target.moved(at),
-            addend and addend.moved(at),
-        )
-        for next_flow, (level, _, sender, receiver, length, source, target, addend) in enumerate(
-            program.moves
-        )
-        for at in range(0, length, longest)
-    ]
+    whole, program.moves = program.moves, []
+    for flow, (level, _, sender, receiver, length, source, target, addend) in enumerate(whole):
+        for at in range(0, length, longest):
+            count = min(longest, length - at)
+            places = source.moved(at), target.moved(at), addend and addend.moved(at)
+            program.moves.append(Move(level, flow, sender, receiver, count, *places))
     return program
 
 
@@ -126,9 +116,8 @@ class _Builder:
                     self.outputs[item] if is_final else self.program.allocate(ranks[-1], length)
                 )
             for leg in range(len(relays)):
-                _extend(
-                    levels[leg], Move(0, 0, *ranks[leg : leg + 2], length, *places[leg : leg + 2])
-                )
+                ends = places[leg], places[leg + 1]
+                _extend(levels[leg], Move(0, 0, ranks[leg], ranks[leg + 1], length, *ends))
             _extend(
                 levels[-1],
                 Move(0, 0, ranks[-2], ranks[-1], length, places[-1], self.places[item], addend),

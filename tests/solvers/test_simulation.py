@@ -73,7 +73,7 @@ def test_large_messages_approach_the_certified_algbw(preset, collective):
 
 def test_the_size_picks_the_schedule(tmp_path):
     small, large = (tightcut.solve("dgx-a100:2", size=size) for size in ("1KB", "4GB"))
-    assert (small.height, small.status, large.height, large.status) == (1, "feasible", 2, "optimal")
+    assert (small.trees, small.status, large.height, large.status) == (0, "feasible", 2, "optimal")
     assert small.simulation.seconds < tightcut.simulate(large, "1KB").seconds
     assert large.simulation.seconds < tightcut.simulate(small, "4GB").seconds
     assert "simulated" in small.summary()

@@ -75,7 +75,7 @@ def _of_trees(problem: Problem, schedule: Schedule) -> tuple[list[_Drawn], str]:
     count = min(len(parts), MOST_TREES, max(2, MOST_HOPS // largest))
     drawn: list[_Drawn] = []
     for position in (i * len(parts) // count for i in range(count)):
-        part, shares = parts[position], {}
+        part, shares = parts[position], dict[str, list[str]]()
         if isinstance(part, Tree):
             hops, group, inward = finder.hops(part), part.group, part.phase is Phase.REDUCE
             action = "reduce to" if inward else "broadcast from"

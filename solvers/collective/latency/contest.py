@@ -1,6 +1,5 @@
 """The search behind `--size` and `sweep`: step schedules, trees and baselines, side by side."""
 
-import math
 from collections.abc import Sequence
 
 from tightcut.instances.collective.timing import TimeModel
@@ -16,7 +15,7 @@ _MOST_RANKS_WITH_BASELINES = 256  # Beyond this a ring has millions of messages.
 
 
 class Contest:
-    """Trees of lower heights get `seconds`, unless the search has a time limit of its own.
+    """Trees of lower heights get `seconds`.
 
     `rivals` holds the variants of each baseline.
     """
@@ -25,7 +24,7 @@ class Contest:
         self, search: Search, model: TimeModel, sizes: Sequence[int], seconds: float
     ) -> None:
         problem, self._search = search.problem, search
-        self.frontier = Frontier(search, math.inf if search.clock.is_limited else seconds)
+        self.frontier = Frontier(search, seconds)
         self.rivals: dict[str, list[tuple[Schedule, Simulator]]] = {}
         self._has_rivals = len(problem.topology.ranks) <= _MOST_RANKS_WITH_BASELINES
         with search.effort.timing("solve"):
@@ -47,7 +46,7 @@ class Contest:
         """Each limit that has kept the search from trying something."""
         notes = list(self._portfolio.cut_short)
         if self.frontier.is_cut_short:
-            notes.append(f"not all heights of tree were searched in full ({option('time_limit')})")
+            notes.append(f"the search for trees ran out of time ({option('time_limit')})")
         if not self._has_rivals:
             notes.append(f"baselines are simulated on up to {_MOST_RANKS_WITH_BASELINES} ranks")
         return tuple(notes)

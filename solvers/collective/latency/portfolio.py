@@ -35,6 +35,12 @@ _WORTH_A_LONG_RUN = 1.1  # The gain that a schedule of over MOST_MESSAGES must b
 _CLOSE = 1.02  # Times from short runs that are this close are compared again in full runs.
 
 
+def takes_steps(problem: Problem) -> bool:
+    """Whether step schedules are made for it."""
+    is_small = len(problem.topology.ranks) <= MOST_STEP_RANKS
+    return bool(problem.whole_fabric and not problem.trees_per_root and is_small)
+
+
 class Candidate:
     """A schedule that is made when first needed. It is not expected to beat `guess(size)`."""
 
@@ -85,9 +91,9 @@ class Portfolio:
         self._problem, self._model = problem, model
         self._candidates: list[Candidate] = []
         self._outsized: list[Candidate] = []
-        self._takes_steps = bool(problem.whole_fabric and not problem.trees_per_root)
+        self._takes_steps = takes_steps(problem)
         self.cut_short: list[str] = []
-        if self._takes_steps and len(problem.topology.ranks) > MOST_STEP_RANKS:
+        if len(problem.topology.ranks) > MOST_STEP_RANKS:
             self.cut_short.append(f"step schedules are made for up to {MOST_STEP_RANKS:,} ranks")
         elif self._takes_steps:
             self._candidates += self._step_schedules(sizes)

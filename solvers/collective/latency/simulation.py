@@ -27,6 +27,7 @@ from tightcut.solvers.kernel import Floats, Indices, kernel
 MAX_EVENTS = 400_000
 SEARCH_EVENTS = 50_000  # The same while chunk counts are compared, where less precision will do.
 _LEAST_CHUNKS_RUN = 2
+_MESSAGE_BITS = 40
 _LATENCY_BOUND = (
     0.8  # With links busy for less of the time, a single chunk may be a second optimum.
 )
@@ -164,14 +165,19 @@ def _simulate(
 ) -> float:
     """The time at which the last message arrives.
 
-    An event is (when its head is at a link, chunk, message, the link's place in `links`, when its
-    tail is there). `waiting[chunk, stop]` counts the messages that a stop still lacks.
+    An event is (when its head is at a link, its chunk and message as one number). `place` has
+    that link's position on the path, and `tails` when the tail is there. `waiting[chunk, stop]`
+    counts what a stop still lacks.
     """
     link_free, sender_free = np.zeros(len(pace)), np.zeros(len(pace))
     complete, last = np.zeros(waiting.shape), 0.0
     first_stops = np.flatnonzero(waiting[0] == 0)
     released = np.zeros(waiting.shape[1], np.int64)  # A stack of the stops that lack nothing more.
-    events, entered = [(np.inf, 0, 0, 0, 0.0)], 0
+    place, tails = (
+        np.zeros((len(waiting), len(paths)), np.int64),
+        np.zeros((len(waiting), len(paths))),
+    )
+    events, entered = [(np.inf, 0)], 0
     while len(events) > 1 or entered < len(waiting):
         if entered < len(waiting) and entered * period <= events[0][0]:
             chunk, count = entered, len(first_stops)
@@ -179,16 +185,21 @@ def _simulate(
                 released[at], complete[chunk, first_stops[at]] = first_stops[at], entered * period
             entered += 1
         else:
-            head, chunk, message, place, tail = heapq.heappop(events)
-            link = links[place]
-            if place == starts[paths[message]]:
+            head, key = events[0]
+            chunk, message = key >> _MESSAGE_BITS, key & ((1 << _MESSAGE_BITS) - 1)
+            at = starts[paths[message]] + place[chunk, message]
+            link = links[at]
+            if not place[chunk, message]:
                 head = sender_free[link] = max(head, sender_free[link]) + overhead[link]
             head = max(head, link_free[link])
             link_free[link] = head + sizes[message] * pace[link]
-            tail = max(tail, link_free[link]) + delay[link]
-            if place + 1 < starts[paths[message] + 1]:
-                heapq.heappush(events, (head + delay[link], chunk, message, place + 1, tail))
+            tail = max(tails[chunk, message], link_free[link]) + delay[link]
+            if at + 1 < starts[paths[message] + 1]:
+                place[chunk, message] += 1
+                tails[chunk, message] = tail
+                heapq.heapreplace(events, (head + delay[link], key))
                 continue
+            heapq.heappop(events)
             stop, last = targets[message], max(last, tail)
             complete[chunk, stop] = max(complete[chunk, stop], tail)
             waiting[chunk, stop] -= 1
@@ -200,7 +211,7 @@ def _simulate(
             for at in range(leaving[stop], leaving[stop + 1]):
                 arc = arcs[at]
                 if arc < len(paths):
-                    heapq.heappush(events, (now, chunk, arc, starts[paths[arc]], now))
+                    heapq.heappush(events, (now, chunk << _MESSAGE_BITS | arc))
                     continue
                 later = targets[arc]
                 complete[chunk, later] = max(complete[chunk, later], now)

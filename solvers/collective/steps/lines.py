@@ -6,7 +6,7 @@ In `exchange` each place has an item for each other one. In `sum` all end with t
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
 from functools import cached_property
@@ -47,7 +47,7 @@ class Effort(NamedTuple):
 Rounds = list[list[Message]]
 
 
-class LineAlgorithm(Protocol):
+class LineAlgorithm(Hashable, Protocol):
     def rounds(self, form: Form) -> Rounds: ...
 
     def efforts(self, form: Form) -> list[Effort]: ...

@@ -50,6 +50,8 @@ def to_traces(
             if messages.adds[message]:
                 node = traces[receiver].add(_COMPUTE, [node], {})
             arrivals[stop].append(node)
+        for earlier, later in messages.follows:
+            arrivals[later] += arrivals[earlier]
         for message, (stop, path) in enumerate(zip(messages.sources, messages.paths, strict=True)):
             sender, receiver = ends[path]
             needs = arrivals[stop] + ([last_send[message]] if chunk else [])

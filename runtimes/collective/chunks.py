@@ -110,7 +110,8 @@ def parts_of(problem: Problem) -> int:
 def least_chunks(problem: Problem, schedule: Schedule) -> int:
     """The fewest equal chunks of which every tree and transfer carries a whole number."""
     carriers: list[Tree | Transfer] = [*schedule.trees, *schedule.transfers]
-    return math.lcm(parts_of(problem), *{carrier.share.denominator for carrier in carriers})
+    shares = [carrier.share for carrier in carriers] or schedule.pieces
+    return math.lcm(parts_of(problem), *{share.denominator for share in shares})
 
 
 def in_chunks(problem: Problem, schedule: Schedule, shape: Shape, longest: int) -> ChunkProgram:

@@ -17,6 +17,7 @@ from tightcut.instances.collective.problem import Operation, Phase, Problem
 from tightcut.instances.exact import common_scale
 from tightcut.runtimes.collective.execution import layout
 from tightcut.runtimes.collective.execution.program import Action, Program, Span
+from tightcut.runtimes.collective.execution.step_lowering import lower_steps
 from tightcut.schedules.collective.hops import HopFinder, Hops
 from tightcut.schedules.collective.schedule import Schedule, Transfer, Tree
 
@@ -32,6 +33,8 @@ def lower(
     problem: Problem, schedule: Schedule, length: int, chunks: int, *, in_switches: bool = True
 ) -> Lowered:
     """Programs for a checked schedule, on a message of any `length` in elements."""
+    if schedule.sends:
+        return Lowered(lower_steps(problem, schedule, length, chunks, in_switches=in_switches), 0)
     lowering = _Lowering(problem, schedule, chunks, in_switches)
     for group, elements in enumerate(layout.message_lengths(problem, length)):
         if problem.operations[group].collective.phases:

@@ -135,7 +135,8 @@ def _random_inputs(
         # Long enough for the thinnest tree to carry data, and odd so that little divides it.
         sizes = [operation.size for operation in problem.operations]
         parts: list[Tree | Transfer] = [*schedule.trees, *schedule.transfers]
-        thinnest = min(part.share * sizes[part.group] for part in parts) / max(sizes)
+        shares = [part.share * sizes[part.group] for part in parts] or schedule.pieces
+        thinnest = min(shares) / max(sizes)
         length = min(max(1000, math.ceil(2 * chunks / thinnest)), _USUAL_ELEMENTS // buffers) | 1
     length = whole(length, "the length", 0, MAX_BUFFER_BYTES // (buffers * element.itemsize))
     random = np.random.default_rng(whole(seed, "the seed", 0, 2**63))

@@ -11,6 +11,7 @@ from tightcut.instances.errors import InputError, option, spelt
 from tightcut.instances.exact import Number
 from tightcut.instances.files import FilePath
 from tightcut.reports.answer import Answer
+from tightcut.reports.collective.benchmark import Benchmark, load_benchmark
 from tightcut.reports.pages.kit.formats import has_extra
 from tightcut.reports.studies.results import StudyResults, is_study, load_study
 from tightcut.solvers.clock import Progress
@@ -20,7 +21,7 @@ if TYPE_CHECKING:
 
 
 def report(
-    source: Answer | StudyResults | FilePath,
+    source: Answer | StudyResults | Benchmark | FilePath,
     *,
     latency: Number | None = None,
     overhead: Number | None = None,
@@ -30,7 +31,7 @@ def report(
 
     Args:
         source: A result of any family or its file, which is verified first; or a study's results
-            or their folder.
+            or their folder; or what `bench` has measured, or its file.
         latency: For a collective's simulated bandwidth, as for `simulate`.
         overhead: Likewise.
     """
@@ -39,12 +40,13 @@ def report(
             'this needs matplotlib and Jinja; in the clone, run: pip install ".[report]"'
         )
     from tightcut.reports.pages.answers import page_of
+    from tightcut.reports.pages.collective import measured
     from tightcut.reports.pages.report import Report
     from tightcut.reports.pages.studies import page as study
 
     if isinstance(source, str | os.PathLike):
         source = _opened(source)
-    if not isinstance(source, Answer | StudyResults):
+    if not isinstance(source, Answer | StudyResults | Benchmark):
         raise InputError(f"expected a solution, a study or a path, not {type(source).__name__}")
     if isinstance(source, Answer) and source.kind == "collective":
         return Report(page_of(source, latency=latency, overhead=overhead, progress=progress))
@@ -53,6 +55,8 @@ def report(
             f"{option('latency')} and {option('overhead')} apply only to the solution of a "
             "collective"
         )
+    if isinstance(source, Benchmark):
+        return Report(measured.page(source))
     return Report(page_of(source) if isinstance(source, Answer) else study.page(source))
 
 
@@ -65,11 +69,13 @@ def illustrate(answer: Answer) -> str:
     return lead_image(answer)
 
 
-def _opened(path: FilePath) -> Answer | StudyResults:
+def _opened(path: FilePath) -> Answer | StudyResults | Benchmark:
     if is_study(path) or Path(path).is_dir():
         return load_study(path)
     if Path(path).suffix.lower() == ".toml":
         study = spelt("tightcut study", "tightcut.study()")
         raise InputError(f"{path}: give the folder that `{study}` has written for this file")
+    if benchmark := load_benchmark(path):
+        return benchmark
     answer: Answer = verify(path)
     return answer

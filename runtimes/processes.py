@@ -17,16 +17,18 @@ from enum import StrEnum
 from importlib import import_module
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from tightcut.instances.errors import InputError, TightcutError, require_extra
+from tightcut.runtimes.forking import enter_network, fork_ranks
 
 Arrays = Mapping[str, NDArray[Any]]
 
 MAX_PROCESSES = 64  # Each is a Python of its own, on this one machine.
+_FORKS = sys.platform == "linux"  # PyTorch takes seconds to import, so its ranks share one import.
 _POLL_SECONDS = 0.05  # Between looks at whether a rank has ended.
 
 
@@ -38,6 +40,15 @@ class Backend(StrEnum):
 
 class RankFailedError(TightcutError):
     """A rank's process ended without its result."""
+
+
+class Network(NamedTuple):
+    """An emulated fabric: the words that run a program in it, and each rank's namespace."""
+
+    enter: list[str]
+    namespaces: list[str]
+    interface: str
+    variables: dict[str, str]
 
 
 def require(backend: Backend) -> None:
@@ -53,6 +64,8 @@ def launched_rank(backend: Backend) -> int | None:
         names = ("PMI_RANK", "PMIX_RANK", "OMPI_COMM_WORLD_RANK")
     elif backend is Backend.TORCH and "WORLD_SIZE" in os.environ:
         names = ("RANK",)
+    elif backend is Backend.TORCH and "MASTER_ADDR" in os.environ and "SLURM_STEP_ID" in os.environ:
+        names = ("SLURM_PROCID",)
     return next((int(os.environ[name]) for name in names if name in os.environ), None)
 
 
@@ -69,14 +82,17 @@ def torch_group(store: Path | None = None) -> Iterator[None]:
     if distributed.is_initialized():
         yield
         return
-    ranks = int(os.environ["WORLD_SIZE"])
-    on_gpus = not store and torch.cuda.device_count() >= int(os.getenv("LOCAL_WORLD_SIZE", ranks))
+    ranks = int(os.getenv("WORLD_SIZE") or os.environ["SLURM_NTASKS"])
+    on_host = os.getenv("LOCAL_WORLD_SIZE") or os.getenv("SLURM_STEP_TASKS_PER_NODE") or str(ranks)
+    # Slurm writes "8(x2),4" for two hosts of eight tasks and one of four.
+    most_on_host = max(int(count.partition("(")[0]) for count in on_host.split(","))
+    on_gpus = not store and torch.cuda.device_count() >= most_on_host
     if on_gpus:
-        torch.cuda.set_device(int(os.getenv("LOCAL_RANK", "0")))
+        torch.cuda.set_device(int(os.getenv("LOCAL_RANK") or os.getenv("SLURM_LOCALID") or 0))
     distributed.init_process_group(
         "nccl" if on_gpus else "gloo",
         f"file://{store}" if store else "env://",
-        rank=int(os.environ["RANK"]),
+        rank=launched_rank(Backend.TORCH),
         world_size=ranks,
     )
     yield
@@ -85,11 +101,16 @@ def torch_group(store: Path | None = None) -> Iterator[None]:
 
 
 def run_ranks(
-    backend: Backend, module: str, request: Mapping[str, object], inputs: Sequence[Arrays]
+    backend: Backend,
+    module: str,
+    request: Mapping[str, object],
+    inputs: Sequence[Arrays],
+    network: Network | None = None,
 ) -> list[dict[str, NDArray[Any]]]:
     """Call `module.work(request, inputs[rank])` in a process for each rank; return their arrays.
 
     `request` is JSON data. If one process fails, all are ended and `RankFailedError` is raised.
+    They talk over loopback, or else over the `network`.
     """
     require(backend)
     if len(inputs) > MAX_PROCESSES:
@@ -104,7 +125,7 @@ def run_ranks(
         for rank, arrays in enumerate(inputs):
             np.savez(folder / f"input{rank}.npz", allow_pickle=False, **arrays)
         worker = [sys.executable, "-m", __name__, backend, module, name, str(os.getpid())]
-        _supervise(_commands(backend, worker, len(inputs)), folder)
+        _supervise(_commands(backend, worker, len(inputs), network), folder)
         outputs = [folder / f"output{rank}.npz" for rank in range(len(inputs))]
         for rank, path in enumerate(outputs):
             if not path.exists():
@@ -132,13 +153,33 @@ def _loopback() -> str:
 
 
 def _commands(
-    backend: Backend, worker: list[str], ranks: int
+    backend: Backend, worker: list[str], ranks: int, network: Network | None
 ) -> dict[str, tuple[list[str], dict[str, str]]]:
     if backend is Backend.MPI:
         launcher, variables = mpiexec(ranks)
+        if network:
+            return {"a rank under mpiexec": _within(network, launcher, variables, worker)}
         return {"a rank under mpiexec": ([*launcher, *worker], variables)}
     shared = {"WORLD_SIZE": str(ranks), "GLOO_SOCKET_IFNAME": _loopback()}
+    if network:
+        shared |= network.variables | {"GLOO_SOCKET_IFNAME": network.interface}
+        return {"the ranks' parent": ([*network.enter, *worker, *network.namespaces], shared)}
+    if _FORKS:
+        return {"the ranks' parent": (worker, shared)}
     return {f"rank {rank}": (worker, shared | {"RANK": str(rank)}) for rank in range(ranks)}
+
+
+def _within(
+    network: Network, launcher: list[str], variables: dict[str, str], worker: list[str]
+) -> tuple[list[str], dict[str, str]]:
+    if "-launcher" not in launcher:
+        raise InputError("of the MPIs, only MPICH can be held to emulated links; use it, or torch")
+    words = [*network.enter, *launcher[:-2]]
+    for namespace in network.namespaces:
+        words += ["-n", "1", "ip", "netns", "exec", namespace, *worker, ":"]
+    # No shared memory, and TCP on the emulated interface alone.
+    held = {"MPIR_CVAR_NOLOCAL": "1", "MPIR_CVAR_CH4_NETMOD": "ofi"}
+    return words[:-1], variables | held | network.variables | {"FI_TCP_IFACE": network.interface}
 
 
 def _supervise(commands: Mapping[str, tuple[list[str], dict[str, str]]], folder: Path) -> None:
@@ -172,6 +213,8 @@ def _first_cause(failed: Mapping[str, int], folder: Path) -> str:
     name = min(failed, key=failed.__getitem__)
     if failed[name] < 0:
         return f"{name} was killed by signal {-failed[name]}"
+    if (folder / "cause").exists():
+        return (folder / "cause").read_text()
     if errors := sorted(folder.glob("error*"), key=lambda path: path.stat().st_mtime_ns):
         return errors[0].read_text()
     lines = (folder / f"{name}.log").read_text(errors="replace").splitlines()
@@ -195,7 +238,7 @@ def _end_with(parent: int, folder: Path) -> None:
         os._exit(1)
 
 
-def _serve(backend: Backend, module: str, folder: Path, parent: int) -> None:
+def _serve(backend: Backend, module: str, folder: Path, parent: int, namespace: str = "") -> None:
     if os.name == "posix":  # Elsewhere signal 0 is no harmless probe.
         threading.Thread(target=_end_with, args=(parent, folder), daemon=True).start()
     rank = launched_rank(backend)
@@ -206,6 +249,8 @@ def _serve(backend: Backend, module: str, folder: Path, parent: int) -> None:
         np.savez(folder / f"output{rank}.npz", allow_pickle=False, **arrays)
 
     try:
+        if namespace:
+            enter_network(namespace)
         if backend is Backend.MPI:
             import_module("mpi4py.MPI")
             work()
@@ -218,5 +263,27 @@ def _serve(backend: Backend, module: str, folder: Path, parent: int) -> None:
         os._exit(1)  # MPI's own exit would wait for the other ranks.
 
 
+def _serve_all(module: str, folder: Path, parent: int, namespaces: list[str]) -> None:
+    def serve(rank: int) -> None:
+        os.environ["RANK"] = str(rank)
+        _serve(Backend.TORCH, module, folder, parent, namespaces[rank] if namespaces else "")
+
+    import_module("torch.distributed")
+    import_module(module)
+    if failure := fork_ranks(int(os.environ["WORLD_SIZE"]), serve):
+        rank, status = failure
+        how = f"was killed by signal {-status}" if status < 0 else f"died with status {status}"
+        if status < 0 or not any(folder.glob("error*")):
+            (folder / "cause").write_text(f"rank {rank} {how}")
+        sys.exit(1)
+
+
+def _main(backend: str, module: str, folder: str, parent: str, *namespaces: str) -> None:
+    if backend == Backend.TORCH and _FORKS:
+        _serve_all(module, Path(folder), int(parent), list(namespaces))
+    else:
+        _serve(Backend(backend), module, Path(folder), int(parent))
+
+
 if __name__ == "__main__":
-    _serve(Backend(sys.argv[1]), sys.argv[2], Path(sys.argv[3]), int(sys.argv[4]))
+    _main(*sys.argv[1:])

@@ -7,6 +7,7 @@ every step once the pipeline is full. An allreduce spreads chunk c as soon as it
 
 from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import replace
 from fractions import Fraction
 from typing import NamedTuple
 
@@ -14,6 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tightcut.instances.collective.problem import Operation, Phase, Problem
+from tightcut.instances.collective.topology import Topology
 from tightcut.instances.exact import common_scale
 from tightcut.runtimes.collective.execution import layout
 from tightcut.runtimes.collective.execution.program import Action, Program, Span
@@ -33,25 +35,52 @@ def lower(
 ) -> Lowered:
     """Programs for a checked schedule, on a message of any `length` in elements."""
     lowering = _Lowering(problem, schedule, chunks, in_switches)
-    for group, elements in enumerate(layout.message_lengths(problem, length)):
-        if problem.operations[group].collective.phases:
-            lowering.add_trees(group, elements)
-        else:
-            lowering.add_transfers(group, elements)
+    lowering.add_all(length)
     return Lowered(lowering.programs(), lowering.idle)
 
 
+def rank_program(
+    problem: Problem, schedule: Schedule, length: int, chunks: int, rank: int
+) -> Program:
+    """One rank's program alone, with its peers given as ranks. Switches only forward."""
+    lowering = _Lowering(problem, schedule, chunks, False, only=problem.topology.ranks[rank])
+    lowering.add_all(length)
+    return with_ranks_as_peers(problem.topology, lowering.programs()[problem.topology.ranks[rank]])
+
+
+def with_ranks_as_peers(topology: Topology, program: Program) -> Program:
+    rank_of = np.full(len(topology.nodes), -1)
+    rank_of[list(topology.ranks)] = range(len(topology.ranks))
+    instructions = program.instructions.copy()
+    instructions[:, 2] = rank_of[instructions[:, 2]]
+    return replace(program, instructions=instructions)
+
+
 class _Lowering:
+    """With `only`, the instructions of all other nodes are left out."""
+
     def __init__(
-        self, problem: Problem, schedule: Schedule, chunks: int, in_switches: bool
+        self,
+        problem: Problem,
+        schedule: Schedule,
+        chunks: int,
+        in_switches: bool,
+        only: int | None = None,
     ) -> None:
-        self.problem, self.schedule, self.chunks = problem, schedule, chunks
+        self.problem, self.schedule, self.chunks, self.only = problem, schedule, chunks, only
         self.finder = HopFinder(problem.topology, schedule, in_switches=in_switches)
         self.memory = np.zeros(len(problem.topology.nodes), dtype=np.int64)
         self.inputs: dict[int, dict[int, Span]] = defaultdict(dict)
         self.outputs: dict[int, dict[int, Sequence[Span]]] = defaultdict(dict)
         self.blocks: list[NDArray[np.int64]] = [np.empty((0, 6), dtype=np.int64)]
         self.idle = 0
+
+    def add_all(self, length: int) -> None:
+        for group, elements in enumerate(layout.message_lengths(self.problem, length)):
+            if self.problem.operations[group].collective.phases:
+                self.add_trees(group, elements)
+            else:
+                self.add_transfers(group, elements)
 
     def allocate(self, node: int, length: int) -> int:
         self.memory[node] += length
@@ -123,21 +152,18 @@ class _Lowering:
             senders, receivers = receivers, senders
             steps, arrival = first_step + depths.max() - depths, Action.RECEIVE_AND_ADD
         self.idle += not any(piece.length for piece in pieces)
-        for chunk, (offset, length) in enumerate(pieces):
-            if not length:
-                continue
-            offsets = base + offset
-            for relay in np.flatnonzero(base < 0):
-                offsets[relay] = self.allocate(nodes[relay], length)
-            for own, peers, action in (
-                (senders, receivers, Action.SEND),
-                (receivers, senders, arrival),
-            ):
-                block = np.empty((len(own), 6), dtype=np.int64)
-                columns = nodes[own], steps + chunk, action, nodes[peers], offsets[own], length
-                for index, column in enumerate(columns):
-                    block[:, index] = column
-                self.blocks.append(block)
+        # From here on, a row for each chunk that has elements, and a column for each stop or hop.
+        table = np.array([(chunk, *piece) for chunk, piece in enumerate(pieces) if piece.length])
+        chunks, starts, lengths = table.reshape(-1, 3, 1).astype(np.int64).transpose(1, 0, 2)
+        offsets = base + starts
+        for relay in np.flatnonzero(base < 0):
+            first = self.allocate(nodes[relay], int(lengths.sum()))
+            offsets[:, relay] = first + lengths.cumsum() - lengths[:, 0]
+        for own, peers, action in (senders, receivers, Action.SEND), (receivers, senders, arrival):
+            kept = slice(None) if self.only is None else nodes[own] == self.only
+            own, peers, when = own[kept], peers[kept], steps[kept] + chunks
+            columns = nodes[own], when, action, nodes[peers], offsets[:, own], lengths
+            self.blocks.append(np.stack(np.broadcast_arrays(*columns), axis=-1).reshape(-1, 6))
 
     def programs(self) -> dict[int, Program]:
         table = np.concatenate(self.blocks)
@@ -151,6 +177,7 @@ class _Lowering:
                 table[bounds[node] : bounds[node + 1], 1:],
                 self.inputs[node],
                 self.outputs[node],
+                is_causal=True,
             )
             for node in range(len(self.memory))
             if self.memory[node] or node in self.inputs

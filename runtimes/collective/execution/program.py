@@ -30,9 +30,14 @@ class Program:
     is (step, action, peer, offset, length). The instructions of one step are independent, and its
     sends are listed first. Between two nodes, the n-th send meets the n-th receive. At the end
     the output of group g is the spans `outputs[g]`, joined in order.
+
+    A send and its receive have the same step. If the program `is_causal`, what a plain receive
+    brings cannot be sent until this node is done with that span, as when a sum comes back down a
+    tree. Such a receive may be posted at any time.
     """
 
     memory: int
     instructions: NDArray[np.int64]
     inputs: Mapping[int, Span]
     outputs: Mapping[int, Sequence[Span]]
+    is_causal: bool = False

@@ -1,0 +1,1 @@
+"""Schedules at work in real processes: `connect`, the PyTorch back end and `bench`."""

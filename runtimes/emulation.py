@@ -7,7 +7,6 @@ All of it lies inside one user namespace of its own, so it needs no root and tou
 outside. It goes when the last process in it ends, and those end when this one does.
 """
 
-import heapq
 import os
 import shlex
 import shutil
@@ -16,16 +15,15 @@ import sys
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
-from fractions import Fraction
 from ipaddress import IPv4Address
-from itertools import chain, pairwise, takewhile
+from itertools import chain, pairwise, permutations, takewhile
 from pathlib import Path
 
+from tightcut.instances.collective.native_routes import NativeRoutes, Route
 from tightcut.instances.collective.topology import Topology
 from tightcut.instances.errors import InputError, option, quoted
 from tightcut.runtimes.processes import Network
 
-Route = tuple[int, ...]
 Routes = dict[tuple[int, int], Route]  # By the nodes at its two ends.
 
 MAX_NODES = 256
@@ -42,46 +40,25 @@ _SETTINGS = {
     "conf/default/rp_filter": "0",
     "tcp_congestion_control": "reno",  # Others probe for a rate, and leave the link idle for it.
     "tcp_slow_start_after_idle": "0",
-    # A small window keeps queues short, so acknowledgements do not wait long behind data.
-    "tcp_rmem": os.environ.get("XR", "4096 131072 131072"),
 }
 
 
-def fixed_routes(topology: Topology, preferred: Mapping[Route, Fraction]) -> Routes:
-    """One route for each pair of ranks, as IP has it.
+def fixed_routes(topology: Topology, traffic: Mapping[Route, float]) -> Routes:
+    """One route for each pair of ranks: a native one, or else the shortest through other ranks.
 
-    It crosses as few other ranks as can be, and is then as wide and then as short as can be. But
-    the most `preferred` route that is as wide is taken instead, so that equal paths are shared.
+    Of several native routes, that with the most `traffic` is taken, so that all are used.
     """
-    leaving = defaultdict(list)
-    for link in topology.links:
-        leaving[link.source].append(link)
+    native, relayed = NativeRoutes(topology), NativeRoutes(topology, relays=True)
     routes: Routes = {}
-    for source in topology.ranks:
-        reached: Routes = {}
-        widest = max(link.bandwidth for link in topology.links)
-        heap: list[tuple[int, Fraction, int, Route]] = [(0, -widest, 0, (source,))]
-        while heap:
-            relays, narrowness, hops, route = heapq.heappop(heap)
-            if reached.setdefault((source, route[-1]), route) is route:
-                relays += topology.nodes[route[-1]].is_compute
-                for link in leaving[route[-1]]:
-                    width = max(narrowness, -link.bandwidth)
-                    heapq.heappush(heap, (relays, width, hops + 1, (*route, link.target)))
-        for target in set(topology.ranks) - {source}:
-            if (source, target) not in reached:
-                a, b = quoted(topology.names[source]), quoted(topology.names[target])
-                raise InputError(f"{a} cannot reach {b}, and TCP needs a way in both directions")
-            routes[source, target] = reached[source, target]
-    widths = {pair: _width(topology, route) for pair, route in routes.items()}
-    for route in sorted(preferred, key=preferred.__getitem__):
-        if _width(topology, route) >= widths[route[0], route[-1]]:
+    for pair in permutations(topology.ranks, 2):
+        if (route := native.route(*pair) or relayed.route(*pair)) is None:
+            a, b = (quoted(topology.names[node]) for node in pair)
+            raise InputError(f"{a} cannot reach {b}, and TCP needs a way in both directions")
+        routes[pair] = route
+    for route in sorted(traffic, key=traffic.__getitem__):
+        if (route[0], route[-1]) in routes and native.is_native(route):
             routes[route[0], route[-1]] = route
     return routes
-
-
-def _width(topology: Topology, route: Route) -> Fraction:
-    return min(topology.links[topology.link_index[step]].bandwidth for step in pairwise(route))
 
 
 def _address(node: int) -> str:

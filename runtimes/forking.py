@@ -23,7 +23,7 @@ def fork_ranks(ranks: int, serve: Callable[[int], None]) -> tuple[int, int] | No
                 _serve_and_exit(serve, rank)
             running[child] = rank
         signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))
-        failed = []
+        failed: list[tuple[int, int]] = []
         while running:
             child, status = os.waitpid(-1, os.WNOHANG if failed else 0)
             if not child:

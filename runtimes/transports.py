@@ -67,12 +67,15 @@ class TaggedTransport(Transport):
     allows_threads = True
 
     @abstractmethod
-    def post(self, is_send: bool, array: Flat, peer: int, tag: int, token: int) -> None:
-        """Start a send or a receive. `completed` gives the token back when it has ended."""
+    def post(self, is_send: bool, array: Flat, peer: int, tag: int, token: int | None) -> None:
+        """Start a send or a receive. `completed` gives the token back when it has ended.
+
+        A send that nothing waits for has the token None, which may be held back until the last.
+        """
 
     @abstractmethod
-    def completed(self) -> list[int]:
-        """Wait until some messages have ended, or raise `PeerError`."""
+    def completed(self, wait: bool = True) -> list[int | None]:
+        """The tokens of messages that have ended: at least one if it may `wait`, or `PeerError`."""
 
     @abstractmethod
     def abort(self, cause: str) -> None:
@@ -81,7 +84,7 @@ class TaggedTransport(Transport):
     def batch(self, sends: Messages, receives: Messages) -> None:
         for is_send, messages in ((False, receives), (True, sends)):
             for peer, array in messages:
-                self.post(is_send, array, peer, 0, 0)
+                self.post(is_send, array, peer, 0, None if is_send else 0)
         left = len(sends) + len(receives)
         while left:
             left -= len(self.completed())
@@ -121,7 +124,9 @@ class MpiTransport(TaggedTransport):
         self.rank, self.ranks, self.timeout = given.rank, given.size, timeout
         self.tags = MPI.COMM_WORLD.Get_attr(MPI.TAG_UB)
         self.allows_threads = MPI.Query_thread() == MPI.THREAD_MULTIPLE
-        self._pending: dict[tuple[int, bool, int], deque[tuple[Any, int]]] = defaultdict(deque)
+        self._pending: dict[tuple[int, bool, int], deque[tuple[Any, int | None]]] = defaultdict(
+            deque
+        )
         # A copy, so that no message of ours meets one of the user's.
         self._communicator, made = given.Idup()
         deadline = time.monotonic() + timeout
@@ -131,13 +136,13 @@ class MpiTransport(TaggedTransport):
                 raise PeerError(f"rank {self.rank} has waited {timeout:g} s for others to connect")
             time.sleep(self._NAP_SECONDS)
 
-    def post(self, is_send: bool, array: Flat, peer: int, tag: int, token: int) -> None:
+    def post(self, is_send: bool, array: Flat, peer: int, tag: int, token: int | None) -> None:
         start = self._communicator.Isend if is_send else self._communicator.Irecv
         self._pending[peer, is_send, tag].append((start(_host_bytes(array), peer, tag), token))
 
-    def completed(self) -> list[int]:
+    def completed(self, wait: bool = True) -> list[int | None]:
         start = time.monotonic()
-        while not (tokens := self._ended()):
+        while not (tokens := self._ended()) and wait:
             if self._communicator.Iprobe(tag=_FAILURE_TAG):
                 notice = bytearray(_NOTICE_BYTES)
                 self._communicator.Recv(notice, tag=_FAILURE_TAG)
@@ -147,7 +152,7 @@ class MpiTransport(TaggedTransport):
             time.sleep(self._NAP_SECONDS) if waited > self._EAGER_SECONDS else _yield_core()
         return tokens
 
-    def _ended(self) -> list[int]:
+    def _ended(self) -> list[int | None]:
         tokens = []
         for channel, requests in list(self._pending.items()):
             while requests and requests[0][0].Test():
@@ -205,9 +210,10 @@ class GlooTransport(TaggedTransport):
         self._waiters: dict[tuple[int, bool, bool], SimpleQueue[Any]] = {}
         self._ended: SimpleQueue[tuple[int, int, Exception | None]] = SimpleQueue()
         self._awaited: Counter[int] = Counter()
+        self._unwatched: list[tuple[int, Any]] = []  # Sends that are not worth waking a thread.
         self._lock = threading.Lock()
 
-    def post(self, is_send: bool, array: Flat, peer: int, tag: int, token: int) -> None:
+    def post(self, is_send: bool, array: Flat, peer: int, tag: int, token: int | None) -> None:
         tensor = _tensor_bytes(array)
         on_host = tensor.cpu()  # Gloo sends from host memory only.
         start = self._group.send if is_send else self._group.recv
@@ -215,6 +221,9 @@ class GlooTransport(TaggedTransport):
             work = start([on_host], peer, self._first_tag + tag)
         except RuntimeError as error:
             raise self._lost(peer, error) from error
+        if token is None:
+            self._unwatched.append((peer, work))
+            return
         target = None if is_send or on_host is tensor else tensor
         self._awaited[peer] += 1
         channel = peer, is_send, tag == NAME_TAG
@@ -248,7 +257,17 @@ class GlooTransport(TaggedTransport):
             return token, error
         return token, None
 
-    def completed(self) -> list[int]:
+    def completed(self, wait: bool = True) -> list[int | None]:
+        if not wait and self._ended.empty():
+            return []
+        if self._unwatched and not self._awaited.total():
+            peer, work = self._unwatched.pop()
+            try:
+                work.wait(timedelta(seconds=self.timeout))
+            except RuntimeError as error:
+                is_stall = "Timed out" in str(error)
+                raise self._stalled([peer]) if is_stall else self._lost(peer, error) from error
+            return [None]
         try:
             peer, token, error = self._ended.get(timeout=self.timeout)
         except Empty:

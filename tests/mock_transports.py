@@ -73,8 +73,8 @@ class Tagged(TaggedTransport):
     def post(self, is_send, array, peer, tag, token):
         self.wires.post(self.rank, is_send, array, peer, tag, token)
 
-    def completed(self):
-        return self.wires.wait(self.rank)
+    def completed(self, wait=True):
+        return self.wires.wait(self.rank) if wait else []
 
     def abort(self, cause):
         with self.wires.change:

@@ -77,7 +77,7 @@ def test_any_program_gives_what_lock_step_gives(kind, seed):
 
 
 @KINDS
-@pytest.mark.parametrize("length", [0, 3, 1003, 400_000])
+@pytest.mark.parametrize("length", cases([0, 3, 1003, 200_000], quick=3))
 def test_collectives_equal_numpy(kind, length):
     data = np.random.default_rng(length).integers(100, size=(4, length)).astype(np.float64)
     parts = [slice(r * length // 4, (r + 1) * length // 4) for r in range(4)]

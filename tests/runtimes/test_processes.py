@@ -101,6 +101,35 @@ def test_a_rank_that_dies_ends_the_run(backend, how, cause, monkeypatch):
         run_ranks(Backend(backend), "failing_rank", {"backend": backend, "how": how}, [{}, {}])
 
 
+@pytest.mark.parametrize(
+    ("how", "cause"),
+    [("stalls", "has waited 0.05 s for rank 1"), ("differs", "has called allreduce of")],
+)
+def test_a_troubled_call_ends_in_an_error(backend, how, cause, tmp_path, monkeypatch):
+    monkeypatch.setenv("PYTHONPATH", str(HERE))
+    file = solved(tmp_path, "mesh:2" if how == "stalls" else "mesh:3", "allreduce")
+    request = {"backend": backend, "how": how, "file": str(file)}
+    with pytest.raises(RankFailedError):
+        run_ranks(Backend(backend), "troubled_call", request, [{}] * (2 + (how == "differs")))
+    assert any(cause in path.read_text() for path in tmp_path.glob("failed*"))
+
+
+@pytest.mark.slow
+def test_bench_under_the_users_launcher(backend, tmp_path):
+    file = solved(tmp_path, "mesh:2", "allreduce")
+    done = launch(backend, 2, *COMMAND, "bench", file, "--size", "64KB", "--json")
+    answer = json.loads(done.stdout)
+    assert (answer["correct"], answer["network"]) == (True, "launcher"), done.stderr
+
+
+@pytest.mark.slow
+def test_the_example_of_the_back_end(tmp_path):
+    pytest.importorskip("torch")
+    file = solved(tmp_path, "mesh:2", "allreduce")
+    done = launch("torch", 2, sys.executable, REPOSITORY / "examples" / "ddp_backend.py", file)
+    assert (done.returncode, "after 20 scheduled" in done.stdout) == (0, True), done.stderr
+
+
 def test_the_examples(backend, tmp_path):
     name, words = ("mpi_collectives", "add up to 1") if backend == "mpi" else ("ddp_hook", "equal")
     file = solved(tmp_path, "mesh:2", "allreduce")

@@ -13,6 +13,7 @@ from tightcut.collective.running.repertoire import Repertoire
 from tightcut.instances.collective.problem import Collective
 from tightcut.runtimes.processes import Backend, run_ranks
 
+from fabrics import fabric
 from harness import written
 
 GATHER = Collective.ALLGATHER, None
@@ -32,14 +33,16 @@ def indexed(folder, *files):
 
 
 def test_a_folder_gives_each_size_its_fastest_schedule(tmp_path):
-    fabric = tightcut.load_topology("dgx-a100:2").with_ranks([0, 1, 8, 9])
-    tightcut.solve(fabric, max_height=1).save(tmp_path / "low.json.gz")
-    tightcut.solve(fabric).save(tmp_path / "wide.json")
+    # A slow cable reaches c in one hop, and the fast ones in two.
+    triangle = fabric("abc", "", [("a", "b", 50), ("b", "c", 50), ("a", "c", 1)])
+    direct = [tightcut.Tree("a", [["a", "b"], ["a", "c"]])]
+    tightcut.check(triangle, direct, collective="broadcast").save(tmp_path / "low.json.gz")
+    tightcut.solve(triangle, "broadcast").save(tmp_path / "wide.json")
     written(tmp_path, "not a schedule", "notes.txt")
     repertoire = Repertoire.load(tmp_path)
     low, wide = repertoire.entries
     assert wide.result.algbw > low.result.algbw
-    assert [repertoire.choice(GATHER, size) for size in (16, 1 << 30)] == [low, wide]
+    assert [repertoire.choice(low.key, size) for size in (16, 1 << 19)] == [low, wide]
 
 
 def test_an_index_gives_ranges_and_leaves_some_to_the_library(tmp_path):

@@ -3,10 +3,9 @@
 import hashlib
 import io
 import json
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from contextlib import nullcontext
-from fractions import Fraction
 from importlib.util import find_spec
 from typing import Any, NamedTuple
 
@@ -17,7 +16,6 @@ from tightcut.collective.running import stopwatch
 from tightcut.collective.running.communicating import agree
 from tightcut.collective.running.repertoire import Entry, Repertoire, Schedules
 from tightcut.collective.timing import simulate
-from tightcut.instances.collective.problem import Phase
 from tightcut.instances.collective.timing import parse_size, size_text
 from tightcut.instances.collective.topology import Topology
 from tightcut.instances.errors import InputError, choose, option
@@ -29,8 +27,8 @@ from tightcut.runtimes.elements import numeric_type
 from tightcut.runtimes.processes import Backend, launched_rank, require, run_ranks, torch_group
 from tightcut.runtimes.transports import DEFAULT_TIMEOUT, open_transport
 from tightcut.schedules.collective.file import encode_solution
-from tightcut.schedules.collective.hops import HopFinder
-from tightcut.schedules.collective.schedule import Route, Transfer, Tree
+from tightcut.schedules.collective.messages import Messages
+from tightcut.schedules.collective.schedule import Route
 from tightcut.schedules.collective.solution import MAX_CHUNKS
 from tightcut.solvers.clock import Progress
 
@@ -206,20 +204,16 @@ def _sizes(
     return sizes
 
 
-def _traffic(entry: Entry) -> dict[Route, Fraction]:
-    """The GB/s on each route from one rank to the next, at the certified algbw."""
-    solution, rates = entry.result.solution, defaultdict[Route, Fraction](Fraction)
+def _traffic(entry: Entry) -> dict[Route, float]:
+    """The GB/s on each route from one stop to the next, at the certified algbw."""
+    solution = entry.result.solution
     assert solution.schedule is not None
-    finder = HopFinder(solution.problem.topology, solution.schedule, in_switches=False)
-    parts: list[Tree | Transfer] = [*solution.schedule.trees, *solution.schedule.transfers]
-    for part in parts:
-        is_backwards = isinstance(part, Tree) and part.phase is Phase.REDUCE
-        for path in finder.hops(part).paths[1:]:
-            rates[path[::-1] if is_backwards else path] += part.share * (entry.result.algbw or 0)
-    return rates
+    messages = Messages(solution.problem, solution.schedule)
+    rates = np.bincount(messages.paths, messages.parts) * float(entry.result.algbw or 0)
+    return dict(zip(messages.distinct_paths, rates.tolist(), strict=False))
 
 
-def _usual_scale(entries: Sequence[Entry], traffic: Sequence[Mapping[Route, Fraction]]) -> float:
+def _usual_scale(entries: Sequence[Entry], traffic: Sequence[Mapping[Route, float]]) -> float:
     busiest = max(sum(rates.values()) for rates in traffic)
     slowest = min(link.bandwidth for link in entries[0].result.topology.links)
     carried = float(f"{_EMULATED_TRAFFIC / float(busiest) / 1e9:.2g}")
@@ -232,10 +226,10 @@ def _usual_sizes(entries: Sequence[Entry], scale: float) -> tuple[int, int]:
     return largest // 16, largest
 
 
-def _rerouted(traffic: Sequence[Mapping[Route, Fraction]], routes: emulation.Routes) -> list[str]:
+def _rerouted(traffic: Sequence[Mapping[Route, float]], routes: emulation.Routes) -> list[str]:
     share = max(
-        sum(rate for route, rate in rates.items() if routes[route[0], route[-1]] != route)
-        / Fraction(sum(rates.values()))
+        sum(rate for way, rate in rates.items() if routes.get((way[0], way[-1]), way) != way)
+        / sum(rates.values())
         for rates in traffic
     )
     note = (
@@ -269,6 +263,5 @@ def _row(case: _Case, seconds: Sequence[float], correct: bool, is_emulated: bool
         entry.result, size, chunks=min(chunks, size), latency=delay, overhead=delay
     )
     certified = str(entry.result.algbw)
-    return Row(
-        *entry.key, size, chunks, seconds[0], seconds[1], simulated.seconds, certified, correct
-    )
+    times = seconds[0], seconds[1], float(simulated.seconds)
+    return Row(*entry.key, size, chunks, *times, certified, correct)

@@ -18,10 +18,11 @@ from tightcut.runtimes.collective.execution.executor import Call, Executor
 from tightcut.runtimes.collective.execution.lowering import rank_program
 from tightcut.runtimes.collective.execution.plan import input_length, output_length
 from tightcut.runtimes.processes import Backend
-from tightcut.runtimes.transports import DEFAULT_TIMEOUT, Transport, open_transport
+from tightcut.runtimes.transports import DEFAULT_TIMEOUT, BatchTransport, Transport, open_transport
 from tightcut.schedules.collective.file import encode_solution
 from tightcut.schedules.collective.solution import MAX_CHUNKS
 
+_CHUNKS_PER_LAG = 8  # So a late message holds nothing up for an eighth of the call.
 _CALLS_KEPT = 256  # Prepared calls. A training step has a few dozen sizes.
 
 log = logging.getLogger("tightcut")
@@ -143,7 +144,8 @@ class Communicator:
         assert solution.schedule is not None
         details = [f"root {key[1]}"] * key[0].is_rooted + [reduction] * (reduction != "sum")
         name = ", ".join([f"{key[0]} of {length:,} {dtype}", *details])
-        program = rank_program(solution.problem, solution.schedule, length, chunks, self.rank)
+        lag = 1 if isinstance(self._transport, BatchTransport) else -(-chunks // _CHUNKS_PER_LAG)
+        program = rank_program(solution.problem, solution.schedule, length, chunks, self.rank, lag)
         return Call(name, program, reduction)
 
 

@@ -4,6 +4,8 @@ The library's own back ends are registered with it, so every method that is not 
 every call that a method here declines, is the library's.
 """
 
+# ruff: noqa: SLF001 (PyTorch builds its own groups with these private names, and has no others)
+
 import time
 from collections import Counter
 from collections.abc import Callable, Sequence
@@ -159,8 +161,8 @@ class ScheduledGroup(ProcessGroup):  # type: ignore[misc]
         source, target = map(like.new_zeros, buffer_lengths(key[0], length, self.size()) or ())
         target = target if key[0].is_divided else source
         ways = (
-            lambda: call_ours(self._communicator(like.device), key, source, target),
-            lambda: call_torch(self.library, key, source, target),
+            partial(call_ours, self._communicator(like.device), key, source, target),
+            partial(call_torch, self.library, key, source, target),
         )
         seconds = torch.zeros(_RACE_ROUNDS, len(ways), dtype=torch.float64)
         for attempt in range(_RACE_ROUNDS):

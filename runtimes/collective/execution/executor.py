@@ -1,10 +1,10 @@
 """Runs one rank's plans over a transport, in the order of the calls, now or in the background."""
 
 import zlib
-from collections import deque
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from dataclasses import dataclass, field
+from heapq import heappop, heappush
 from itertools import groupby
 from typing import Any
 
@@ -31,7 +31,10 @@ from tightcut.runtimes.transports import (
 )
 
 _NAME_BYTES = 96  # Enough for the longest name of a call.
-_OWN_NAME, _THEIR_NAME = -1, -2  # Tokens. Those of tasks are their positions.
+# Receives are posted this many times as far ahead as sends. Gloo tells the sender of each, and that
+# notice must not queue behind data. But to post them all first would leave the links idle.
+_RECEIVES_AHEAD = 4
+_THEIR_NAME = -1  # A token. Those of tasks are their positions.
 
 
 @dataclass
@@ -187,45 +190,44 @@ def _run_as_ready(
     before, after = _neighbours(transport)
     their_name = np.empty(_NAME_BYTES, np.uint8)
     transport.post(False, their_name, before, NAME_TAG, _THEIR_NAME)
-    transport.post(True, call.name_bytes, after, NAME_TAG, _OWN_NAME)
+    transport.post(True, call.name_bytes, after, NAME_TAG, None)
     tag = FIRST_DATA_TAG + zlib.crc32(call.name.encode()) % (transport.tags - FIRST_DATA_TAG)
 
-    needs = [task.needs for task in tasks]
-    # Messages go before moves, so that the links work meanwhile; and receives first of all.
-    ready: dict[Kind, deque[int]] = {kind: deque() for kind in Kind}
-    sends, receives, moves = ready.values()
-    for number, task in enumerate(tasks):
-        if not task.needs:
-            ready[task.kind].append(number)
+    def urgency(number: int) -> tuple[float, int]:
+        task = tasks[number]
+        return task.step / _RECEIVES_AHEAD - 1 if task.kind is Kind.RECEIVE else task.step, number
 
     def release(numbers: Sequence[int]) -> None:
         for number in numbers:
             needs[number] -= 1
             if not needs[number]:
-                ready[tasks[number].kind].append(number)
+                heappush(ready, urgency(number))
 
+    needs = [task.needs for task in tasks]
+    ready = sorted(urgency(number) for number, count in enumerate(needs) if not count)
     under_way = 2
-    while under_way or sends or receives or moves:
-        if receives or sends:
-            task = tasks[number := (receives or sends).popleft()]
-            transport.post(task.kind is Kind.SEND, memory.message(task), task.peer, tag, number)
+    while under_way or ready:
+        if ready:
+            task = tasks[number := heappop(ready)[1]]
+            if task.kind is Kind.MOVE:
+                memory.move(task.moves)
+                release(task.unlocks)
+                continue
+            is_send = task.kind is Kind.SEND
+            token = None if is_send and not task.unlocks else number
+            transport.post(is_send, memory.message(task), task.peer, tag, token)
             under_way += 1
             release(() if task.follower is None else [task.follower])
-        elif moves:
-            memory.move((task := tasks[moves.popleft()]).moves)
-            release(task.unlocks)
-        else:
-            for token in transport.completed():
-                under_way -= 1
-                if token >= 0:
-                    release(tasks[token].unlocks)
-                elif (
-                    token == _THEIR_NAME
-                    and (name := bytes(their_name).decode().strip()) != call.name
-                ):
-                    raise PeerError(
-                        f"rank {transport.rank} has called {call.name}, but rank {before} {name}"
-                    )
+        for token in transport.completed(wait=not ready):
+            under_way -= 1
+            if token is None:
+                continue
+            if token != _THEIR_NAME:
+                release(tasks[token].unlocks)
+            elif (name := bytes(their_name).decode().strip()) != call.name:
+                raise PeerError(
+                    f"rank {transport.rank} has called {call.name}, but rank {before} {name}"
+                )
 
 
 def _run_in_batches(

@@ -40,10 +40,14 @@ def lower(
 
 
 def rank_program(
-    problem: Problem, schedule: Schedule, length: int, chunks: int, rank: int
+    problem: Problem, schedule: Schedule, length: int, chunks: int, rank: int, lag: int = 1
 ) -> Program:
-    """One rank's program alone, with its peers given as ranks. Switches only forward."""
-    lowering = _Lowering(problem, schedule, chunks, False, only=problem.topology.ranks[rank])
+    """One rank's program alone, with its peers given as ranks. Switches only forward.
+
+    A chunk moves on `lag` steps after it came. Where steps only give the order of the messages, a
+    lag above 1 lets a link work on other chunks while one is on its way.
+    """
+    lowering = _Lowering(problem, schedule, chunks, False, problem.topology.ranks[rank], lag)
     lowering.add_all(length)
     return with_ranks_as_peers(problem.topology, lowering.programs()[problem.topology.ranks[rank]])
 
@@ -66,8 +70,10 @@ class _Lowering:
         chunks: int,
         in_switches: bool,
         only: int | None = None,
+        lag: int = 1,
     ) -> None:
         self.problem, self.schedule, self.chunks, self.only = problem, schedule, chunks, only
+        self.lag = lag
         self.finder = HopFinder(problem.topology, schedule, in_switches=in_switches)
         self.memory = np.zeros(len(problem.topology.nodes), dtype=np.int64)
         self.inputs: dict[int, dict[int, Span]] = defaultdict(dict)
@@ -161,7 +167,7 @@ class _Lowering:
             offsets[:, relay] = first + lengths.cumsum() - lengths[:, 0]
         for own, peers, action in (senders, receivers, Action.SEND), (receivers, senders, arrival):
             kept = slice(None) if self.only is None else nodes[own] == self.only
-            own, peers, when = own[kept], peers[kept], steps[kept] + chunks
+            own, peers, when = own[kept], peers[kept], self.lag * steps[kept] + chunks
             columns = nodes[own], when, action, nodes[peers], offsets[:, own], lengths
             self.blocks.append(np.stack(np.broadcast_arrays(*columns), axis=-1).reshape(-1, 6))
 

@@ -18,7 +18,6 @@ from tightcut.reports.notebook import illustrators as _illustrators
 if TYPE_CHECKING:
     from tightcut import gnn, jobs, wafer
     from tightcut.collective.auditing import audit
-    from tightcut.collective.communicating import connect
     from tightcut.collective.comparing import compare
     from tightcut.collective.describing import describe
     from tightcut.collective.designing import rails
@@ -27,6 +26,9 @@ if TYPE_CHECKING:
     from tightcut.collective.judging import check
     from tightcut.collective.measuring import efficiency
     from tightcut.collective.modelling import formulate
+    from tightcut.collective.running.benching import bench
+    from tightcut.collective.running.communicating import connect
+    from tightcut.collective.running.registering import torch_backend
     from tightcut.collective.solving import bound, solve
     from tightcut.collective.timing import simulate, sweep
     from tightcut.files import run, verify
@@ -59,6 +61,7 @@ __all__ = [
     "Topology",
     "Tree",
     "audit",
+    "bench",
     "bound",
     "check",
     "compare",
@@ -81,6 +84,7 @@ __all__ = [
     "solve",
     "study",
     "sweep",
+    "torch_backend",
     "upgrade",
     "verify",
     "wafer",
@@ -88,7 +92,9 @@ __all__ = [
 
 _NAMES_BY_MODULE = {
     "files": ("run", "verify"),
-    "collective.communicating": ("connect",),
+    "collective.running.benching": ("bench",),
+    "collective.running.communicating": ("connect",),
+    "collective.running.registering": ("torch_backend",),
     "collective.timing": ("simulate", "sweep"),
     "collective.auditing": ("audit",),
     "collective.exporting": ("export",),

@@ -12,7 +12,17 @@ from tightcut.cli.commands import Commands
 from tightcut.cli.terminal import EXIT_BAD_INPUT, fail, guarding_output
 
 # The modules that have `commands`, in the order of the help.
-_MODULES = ("collective", "files", "proof", "programs", "timing", "fabric", "study", "report")
+_MODULES = (
+    "collective",
+    "files",
+    "proof",
+    "programs",
+    "timing",
+    "bench",
+    "fabric",
+    "study",
+    "report",
+)
 _GROUPS = ("wafer", "gnn", "jobs")
 
 

@@ -28,6 +28,7 @@ OTHERS_FLAGS = (
     "--mca",
     "--version",
 )
+OTHERS_FLAGS += ("--preserve-credentials",)
 STORED_KEYS = ("after --first",)
 FLAG = r"(?<![\w-])--[a-z][a-z-]*"
 

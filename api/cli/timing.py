@@ -18,10 +18,11 @@ def simulate(
     *,
     size: Annotated[str, flag("BYTES", "The message, such as 64MB.")],
     chunks: Annotated[int | None, flag("N", "By default the fastest.")] = None,
+    topology: Annotated[str | None, flag("T", "For MSCCL XML or an MSCCL++ plan.")] = None,
     latency: Latency = None,
     overhead: Overhead = None,
 ) -> None:
-    """Simulate a saved schedule at one message size, with latency."""
+    """Simulate a saved schedule, or a runtime's program, at one message size, with latency."""
     terminal.progress("simulating", None)
     terminal.show(terminal.call(tightcut.simulate, file))
 

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, Unpack
 
 from tightcut.certificates.collective.schedule import check_schedule
+from tightcut.collective.auditing import is_program, simulate_program
 from tightcut.collective.checking import collective_result
 from tightcut.collective.solving import checked, time_model
 from tightcut.collective.stating import ProblemOptions, state_problem
@@ -42,13 +43,17 @@ def simulate(
     size: Number,
     *,
     chunks: int | None = None,
+    topology: TopologySource | None = None,
     latency: Number | None = None,
     overhead: Number | None = None,
 ) -> Simulation:
     """The simulated time of a schedule for one message size, such as 4096 or "64MB".
 
     `chunks` is by default the fastest power of two. `latency` and `overhead` are as for `solve`.
+    MSCCL XML or an MSCCL++ plan is timed under its runtime's rules, on a `topology`.
     """
+    if topology is not None or is_program(schedule):
+        return simulate_program(schedule, size, topology, chunks, latency, overhead)
     size, result = parse_size(size), collective_result(schedule)
     problem, held = result.solution.problem, result.solution.schedule
     assert held is not None

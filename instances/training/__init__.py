@@ -1,0 +1,1 @@
+"""A training job apart from any fabric: its parallel groups, its model, and what it sends."""

@@ -1,7 +1,7 @@
 """Routes for the baselines: cheap paths that avoid the links already in use."""
 
 import heapq
-from collections.abc import Container, Sequence
+from collections.abc import Callable, Iterable, Sequence, Set
 from itertools import pairwise
 
 from tightcut.instances.collective.problem import Phase
@@ -21,11 +21,32 @@ class Router:
         for index, (source, target, *_) in enumerate(topology.links):
             tail, head = (target, source) if phase is Phase.REDUCE else (source, target)
             self._onward[tail][head] = index
+        self._to_switches = [
+            [(head, link) for head, link in links.items() if not topology.nodes[head].is_compute]
+            for links in self._onward
+        ]
         self._slowness = [1 / float(link.bandwidth) for link in topology.links]
         self.uses = [0] * len(topology.links)
 
-    def route(self, start: int, goals: Container[int]) -> Route:
+    def route(self, start: int, goals: Set[int]) -> Route:
         """Take the cheapest route to the nearest of the `goals`."""
+        return self._cheapest(start, goals, lambda node: self._onward[node].items())
+
+    def direct_route(self, start: int, goals: Set[int]) -> Route:
+        """The same through switches alone, if there is such a route. That is far quicker to find."""
+
+        def onward(node: int) -> Iterable[tuple[int, int]]:
+            links = self._onward[node]
+            return [*self._to_switches[node], *((g, links[g]) for g in goals if g in links)]
+
+        try:
+            return self._cheapest(start, goals, onward)
+        except NoRouteError:
+            return self.route(start, goals)
+
+    def _cheapest(
+        self, start: int, goals: Set[int], onward: Callable[[int], Iterable[tuple[int, int]]]
+    ) -> Route:
         cost, before, queue = {start: 0.0}, {start: start}, [(0.0, start)]
         while queue:
             so_far, node = heapq.heappop(queue)
@@ -36,21 +57,25 @@ class Router:
                 for head, tail in pairwise(nodes):
                     self.uses[self._onward[tail][head]] += 1
                 return tuple(reversed(nodes))
-            for head, link in self._onward[node].items() if so_far == cost[node] else ():
+            for head, link in onward(node) if so_far == cost[node] else ():
                 further = so_far + ((1 + self.uses[link]) * self._slowness[link]) ** 3
                 if head not in cost or further < cost[head]:
                     cost[head], before[head] = further, node
                     heapq.heappush(queue, (further, head))
         raise NoRouteError
 
-    def ring(self, members: Sequence[int], first: int = 0) -> list[Route]:
-        """A ring that goes on each time to the nearest member that it lacks."""
+    def ring(self, members: Sequence[int], first: int = 0, *, is_closed: bool = True) -> list[Route]:
+        """A ring that goes on each time to the nearest member that it lacks.
+
+        Unless it `is_closed`, its last hop is only named: it carries nothing, and takes no link.
+        """
         start = members[first % len(members)]
         left, routes = set(members) - {start}, list[Route]()
         while left:
             routes.append(self.route(routes[-1][-1] if routes else start, left))
             left.remove(routes[-1][-1])
-        return [*routes, self.route(routes[-1][-1], {start})]
+        last = routes[-1][-1]
+        return [*routes, self.route(last, {start}) if is_closed else (last, start)]
 
     def links_of(self, route: Route) -> list[int]:
         return [self._onward[tail][head] for tail, head in pairwise(route)]

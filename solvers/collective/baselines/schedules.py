@@ -1,184 +1,228 @@
-"""The usual hand-designed collectives, routed on the same fabric in the same bandwidth model.
+"""Every baseline that applies to a problem, and the best of them.
 
 They are models of those algorithms, built from the graph alone, not measurements of a library.
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
-from copy import deepcopy
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import replace
 from fractions import Fraction
-from functools import cache, partial
-from itertools import pairwise
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, NamedTuple
 
-import networkx as nx
-
-from tightcut.instances.collective.problem import Operation, Problem
-from tightcut.instances.collective.topology import Topology
+from tightcut.certificates.collective.schedule import check_schedule
+from tightcut.instances.collective.problem import Collective, Operation, Phase, Problem
+from tightcut.instances.collective.timing import TimeModel
 from tightcut.schedules.collective.schedule import Route, Schedule, ScheduleBuilder
-from tightcut.solvers.collective.baselines.routing import NoRouteError, Router
+from tightcut.solvers.collective.baselines.binary_trees import double_binary_trees
+from tightcut.solvers.collective.baselines.designs import DESIGNS, RING, Site
+from tightcut.solvers.collective.baselines.relays import Lane
+from tightcut.solvers.collective.baselines.ring_packing import MAX_CHANNELS
+from tightcut.solvers.collective.baselines.routing import NoRouteError
 
-MAX_CHANNELS = 24
-_MAX_RING_ENTRIES = 2_000_000
+if TYPE_CHECKING:
+    from tightcut.solvers.collective.steps.routes import Routes
 
-# A root, its share of the message, and its routes.
-_Trees = Iterator[tuple[int, Fraction, list[Route]]]
-_Design = Callable[[Topology, Operation, Router, int], _Trees]
+MOST_STEPPED_RANKS = 256  # Beyond, the algorithms that go in steps take seconds each to build.
+# What the summary of a solve can afford: steps of an all-to-all, rings, and any baseline at all.
+_MOST_RANKS_UNASKED, _MOST_RANKS_IN_RINGS, _MOST_RANKS = 64, 1024, 4096
 
-
-def baselines(
-    problem: Problem, most_channels: int = MAX_CHANNELS
-) -> Iterator[tuple[str, Schedule | None]]:
-    """Each baseline's name and schedule, or None where the fabric does not suit it."""
-    if not any(operation.collective.phases for operation in problem.operations):
-        yield "shortest paths", _schedule(problem, _rings, most_channels)
-        return
-    yield "ring", _schedule(problem, _rings, most_channels)
-    yield "hierarchical ring", _schedule(problem, _hierarchical_rings, most_channels)
-    yield "double binary tree", _schedule(problem, _double_binary_trees, most_channels)
+_Trees = Iterable[tuple[int, Fraction, list[Route]]]
+_Streams = dict[tuple[int, Phase], Site]
 
 
-def _schedule(problem: Problem, design: _Design, most: int) -> Schedule | None:
-    builder, topology = ScheduleBuilder(), problem.topology
-    try:
-        for group, operation in enumerate(problem.operations):
-            for phase in operation.collective.phases:
-                for root, share, routes in design(
-                    topology, operation, Router(topology, phase), most
-                ):
-                    builder.add_tree(root, phase, share, routes, group)
-            if not operation.collective.phases:
-                for route, share in _shortest_paths(topology, operation):
-                    builder.add_transfer(route, share, group)
-    except NoRouteError:
-        return None
-    return builder.build()
+class Baseline:
+    """An algorithm on a problem. `variants` are its schedules, with many channels or with one."""
+
+    def __init__(self, name: str, problem: Problem, build: Callable[[], list[Schedule]]) -> None:
+        self.name, self._problem, self._build = name, problem, build
+
+    @cached_property
+    def variants(self) -> list[Schedule]:
+        """Empty where the fabric does not have the shape for it."""
+        try:
+            built = self._build()
+        except NoRouteError:
+            return []
+        return [one for position, one in enumerate(built) if one not in built[:position]]
+
+    @cached_property
+    def algbw(self) -> Fraction | None:
+        """In steady state, of the fastest variant."""
+        usages = (check_schedule(self._problem, one, relays=True) for one in self.variants)
+        return max((usage.algbw(self._problem.topology) for usage in usages), default=None)
 
 
-def _roots(operation: Operation) -> list[tuple[int, Fraction]]:
-    pairs = zip(operation.members, operation.shards_or_equal, strict=True)
-    return [(root, shard) for root, shard in pairs if shard]
+class _Pipelined(Baseline):
+    """Its algbw follows from its lanes, so a large fabric need not list its trees."""
+
+    def __init__(self, name: str, problem: Problem, sites: _Streams) -> None:
+        super().__init__(name, problem, self._schedules)
+        self._sites = sites
+
+    @cached_property
+    def _lanes(self) -> dict[Site, list[Lane]]:
+        with suppress(NoRouteError):
+            return {site: DESIGNS[self.name](site) for site in dict.fromkeys(self._sites.values())}
+        return {}
+
+    @cached_property
+    def algbw(self) -> Fraction | None:
+        topology, loads = self._problem.topology, defaultdict[int, Fraction](Fraction)
+        by_site = {s: [lane.loads(s.shards) for lane in own] for s, own in self._lanes.items()}
+        for (group, phase), site in self._sites.items() if by_site else ():
+            size, step = self._problem.operations[group].size, -1 if phase is Phase.REDUCE else 1
+            for ends, load in (item for lane in by_site[site] for item in lane.items() if item[1]):
+                loads[topology.link_index[ends[::step]]] += size * load
+        return min((topology.links[k].bandwidth / load for k, load in loads.items()), default=None)
+
+    def _schedules(self) -> list[Schedule]:
+        def many(_: Operation, site: Site) -> _Trees:
+            return (tree for lane in self._lanes[site] for tree in lane.trees(site.shards))
+
+        def one(_: Operation, site: Site) -> _Trees:
+            return self._lanes[site][0].with_one_channel().trees(site.shards)
+
+        return [_of_trees(self._problem, self._sites, trees) for trees in (many, one) if self._lanes]
 
 
-def _chain(ring: list[Route], start: int) -> list[Route]:
-    """Once round a ring from `start`, without the closing route."""
-    position = [route[0] for route in ring].index(start)
-    return (ring[position:] + ring[:position])[:-1]
-
-
-def _channels(router: Router, members: Sequence[int], most: int) -> list[list[Route]]:
-    """As many parallel rings as give the most bandwidth."""
-    rings, speeds = [], []
-    for count in range(1, most + 1):
-        rings.append(router.ring(members, first=count - 1))
-        speeds.append(round(count / router.congestion(), 9))
-    return rings[: speeds.index(max(speeds)) + 1]
-
-
-def _channel_limit(operation: Operation, least: int) -> int:
-    size = len(operation.members) * len(_roots(operation))
-    return max(least, min(MAX_CHANNELS, _MAX_RING_ENTRIES // size))
-
-
-def _rings(topology: Topology, operation: Operation, router: Router, most: int) -> _Trees:
-    rings = _channels(router, operation.members, min(most, _channel_limit(operation, least=8)))
-    for root, shard in _roots(operation):
-        yield from ((root, shard / len(rings), _chain(ring, root)) for ring in rings)
-
-
-def _islands(topology: Topology, members: Sequence[int]) -> list[list[int]]:
-    """The groups that the faster links join, just before slower ones would join them all."""
-    by_rate = defaultdict(list)
-    for link in topology.links:
-        by_rate[link.bandwidth].append(link[:2])
-    joined: nx.utils.UnionFind[int] = nx.utils.UnionFind()
-    islands = [[member] for member in members]
-    for rate in sorted(by_rate, reverse=True):
-        for ends in by_rate[rate]:
-            joined.union(*ends)
-        groups = defaultdict(list)
-        for member in members:
-            groups[joined[member]].append(member)
-        if len(groups) == 1:
-            break
-        islands = list(groups.values())
-    return islands
-
-
-def _hierarchical_rings(
-    topology: Topology, operation: Operation, router: Router, most: int
-) -> _Trees:
-    """Round the ranks that hold the same place in each island, then round each island."""
-    islands = _islands(topology, operation.members)
-    if len({len(island) for island in islands}) > 1 or len(islands[0]) == 1:
-        raise NoRouteError
-    count = len(
-        _channels(deepcopy(router), islands[0], min(most, _channel_limit(operation, least=1)))
-    )
-    rails = {
-        member: ring
-        for rail in zip(*islands, strict=True)
-        for ring in [router.ring(rail)]
-        for member in rail
-    }
-    for first in range(count):
-        inner = [router.ring(island, first) for island in islands]
-        ring_of = {route[0]: ring for ring in inner for route in ring}
-        for root, shard in _roots(operation):
-            across = _chain(rails[root], root)
-            heads = [root, *(route[-1] for route in across)]
-            yield root, shard / count, across + [r for h in heads for r in _chain(ring_of[h], h)]
-
-
-def _binary_tree(nodes: Sequence[int]) -> tuple[int, list[tuple[int, int]]]:
-    """The root and edges of the in-order binary tree whose leaves are the even positions."""
-    middle = (1 << (len(nodes).bit_length() - 1)) - 1
-    edges = []
-    for part in (nodes[:middle], nodes[middle + 1 :]):
-        if part:
-            child, below = _binary_tree(part)
-            edges += [(nodes[middle], child), *below]
-    return nodes[middle], edges
-
-
-def _double_binary_trees(
-    topology: Topology, operation: Operation, router: Router, most: int
-) -> _Trees:
-    """Two trees over the islands, the leaves of each being inner nodes of the other.
-
-    A chain runs through each island, and there is a pair of trees for each place in an island.
-    """
-    islands = _islands(topology, operation.members)
-    places = min(most, *map(len, islands))
-    for place in range(places):
-        chains = [island[place:] + island[:place] for island in islands]
-        heads = [chain[0] for chain in chains]
-        for order in (heads, heads[1:] + heads[:1]):
-            top, edges = _binary_tree(order)
-            tree = nx.Graph(edges + [edge for chain in chains for edge in pairwise(chain)])
-            route_of = cache(partial(_route_between, router))
-            for root, shard in _roots(operation) if operation.shards else [(top, Fraction(1))]:
-                yield root, shard / (2 * places), [route_of(*e) for e in nx.bfs_edges(tree, root)]
-
-
-def _route_between(router: Router, start: int, end: int) -> Route:
-    return router.route(start, {end})
-
-
-def _shortest_paths(topology: Topology, operation: Operation) -> Iterator[tuple[Route, Fraction]]:
-    """Each pair's demand on one path of the fewest links, whatever the others do."""
-    graph = nx.DiGraph([link[:2] for link in topology.links])
-    for i, sender in enumerate(operation.members):
-        paths = nx.single_source_shortest_path(graph, sender) if sender in graph else {}
-        for j, receiver in enumerate(operation.members):
-            if i != j and operation.demand(i, j):
-                yield tuple(paths[receiver]), operation.demand(i, j)
+def baselines(problem: Problem) -> Iterator[Baseline]:
+    """Those that could apply, the quickest to work out first. Limits on trees do not bind them."""
+    problem = problem.without_limits.with_any_trees
+    sites = _sites(problem)
+    if all(operation.collective.phases for operation in problem.operations):
+        names = [name for name in DESIGNS if name != "NVLS" or problem.has_branching_switches]
+        yield from (_Pipelined(name, problem, sites) for name in names)
+        yield Baseline("double binary tree", problem, partial(_binary_trees, problem, sites))
+    else:
+        name = "ring and shortest paths" if sites else "shortest paths"
+        yield Baseline(name, problem, lambda: [_of_trees(problem, sites, _ring_trees)])
+    if problem.whole_fabric and len(problem.topology.ranks) <= MOST_STEPPED_RANKS:
+        yield from _in_steps(problem)
 
 
 def baseline_variants(problem: Problem) -> dict[str, list[Schedule]]:
-    """Each baseline with many channels and with one, as libraries use for small messages."""
-    variants: dict[str, list[Schedule]] = defaultdict(list)
-    for most_channels in (MAX_CHANNELS, 1):
-        for name, schedule in baselines(problem, most_channels):
-            if schedule is not None and schedule not in variants[name]:
-                variants[name].append(schedule)
-    return variants
+    return {baseline.name: baseline.variants for baseline in baselines(problem) if baseline.variants}
+
+
+class Standing(NamedTuple):
+    """The best baseline. If rings were not packed, they might reach up to `untried_rings`."""
+
+    name: str
+    algbw: Fraction
+    untried_rings: Fraction | None = None
+
+
+def best_baseline(problem: Problem, ours: Fraction) -> Standing | None:
+    """In steady state. The search ends at one that matches `ours`. None if it would take too long.
+
+    An algorithm that goes in steps sends along trees too, and a pipelined design is as fast in
+    steady state, so steps are tried for an all-to-all alone.
+    """
+    ranks = len(problem.topology.ranks)
+    is_exchange = not all(operation.collective.phases for operation in problem.operations)
+    if ranks > (_MOST_RANKS_UNASKED if is_exchange else _MOST_RANKS):
+        return None
+    best, rivals = None, list[Baseline]()
+    for baseline in baselines(problem):
+        if not (is_exchange or isinstance(baseline, _Pipelined)):
+            break
+        rivals.append(baseline)
+    for baseline in sorted(rivals, key=lambda one: one.name == RING):  # Packing takes longest.
+        if baseline.name == RING and best and (most := _ring_bound(problem)):
+            if most <= best.algbw:
+                break
+            if ranks > _MOST_RANKS_IN_RINGS:
+                return best._replace(untried_rings=most)
+        elif baseline.name == RING and ranks > _MOST_RANKS_IN_RINGS:
+            break
+        if baseline.algbw and (best is None or baseline.algbw > best.algbw):
+            best = Standing(baseline.name, baseline.algbw)
+            if best.algbw >= ours:
+                break
+    return best
+
+
+def _ring_bound(problem: Problem) -> Fraction | None:
+    """In each phase, a ring carries all shards but one across the narrowest cut."""
+    operation = problem.operations[0]
+    least_load = (1 - max(operation.shards_or_equal)) * len(operation.collective.phases)
+    if len(problem.operations) > 1 or not least_load or not problem.topology.is_duplex:
+        return None
+    return next(iter(_sites(problem).values())).width / least_load
+
+
+def _sites(problem: Problem) -> _Streams:
+    """On a duplex fabric a reduction mirrors the broadcast, so the two share a site."""
+    topology, sites = problem.topology, _Streams()
+    for group, operation in enumerate(problem.operations):
+        shards = dict(zip(operation.members, operation.shards_or_equal, strict=True))
+        for phase in operation.collective.phases:
+            seen, branching = topology, problem.branching_switches(phase)
+            if phase is Phase.REDUCE and not topology.is_duplex:
+                turned = (k._replace(source=k.target, target=k.source) for k in topology.links)
+                seen = replace(topology, links=tuple(turned))
+            mirror = sites.get((group, Phase.REDUCE))
+            is_alike = mirror and mirror.topology is seen and mirror.branching == branching
+            sites[group, phase] = mirror if mirror and is_alike else Site(seen, shards, branching)
+    return sites
+
+
+def _of_trees(
+    problem: Problem, sites: _Streams, trees: Callable[[Operation, Site], _Trees]
+) -> Schedule:
+    builder = ScheduleBuilder()
+    for (group, phase), site in sites.items():
+        for root, share, routes in trees(problem.operations[group], site):
+            builder.add_tree(root, phase, share, routes, group)
+    for group, operation in enumerate(problem.operations):
+        for route, share in () if operation.collective.phases else _shortest_paths(problem, operation):
+            builder.add_transfer(route, share, group)
+    return builder.build()
+
+
+def _ring_trees(_: Operation, site: Site) -> _Trees:
+    return DESIGNS[RING](site)[0].trees(site.shards)
+
+
+def _binary_trees(problem: Problem, sites: _Streams) -> list[Schedule]:
+    def trees(channels: int, operation: Operation, site: Site) -> _Trees:
+        is_allreduce = operation.collective is Collective.ALLREDUCE
+        return double_binary_trees(site, channels, from_the_top=is_allreduce)
+
+    return [_of_trees(problem, sites, partial(trees, most)) for most in (MAX_CHANNELS, 1)]
+
+
+def _routes(problem: Problem) -> "Routes":
+    from tightcut.solvers.collective.steps.routes import Routes  # It loads SciPy.
+
+    return Routes(problem.topology, TimeModel.of(problem.topology, None, None))
+
+
+def _shortest_paths(problem: Problem, operation: Operation) -> Iterator[tuple[Route, Fraction]]:
+    """Each pair's demand on the least used of its quickest paths. Ranks start at their successor."""
+    routes, members = _routes(problem), operation.members
+    for shift in range(1, len(members)):
+        for i, sender in enumerate(members):
+            if demand := operation.demand(i, j := (i + shift) % len(members)):
+                yield routes.between(sender, members[j]), demand
+
+
+def _in_steps(problem: Problem) -> Iterator[Baseline]:
+    from tightcut.solvers.collective.baselines.textbook import textbook_plans
+    from tightcut.solvers.collective.steps import plans
+    from tightcut.solvers.collective.steps.routes import UnreachableError
+
+    (operation,) = problem.operations
+
+    def built(own: Sequence[plans.Plan]) -> list[Schedule]:
+        try:  # Each has the fabric to itself, so each spreads its own routes.
+            return [plans.build(p, operation, _routes(problem)) for p in own]
+        except UnreachableError:
+            return []
+
+    by_name = defaultdict(list)
+    for name, plan in textbook_plans(operation, _routes(problem)):
+        by_name[name].append(plan)
+    yield from (Baseline(name, problem, partial(built, own)) for name, own in by_name.items())

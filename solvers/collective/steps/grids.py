@@ -47,10 +47,15 @@ def find_grids(routes: Routes) -> list[Grid]:
         side = max(d for d in range(1, math.isqrt(length) + 1) if length % d == 0)
         if length >= _LEAST_SPLIT and side > 1:
             shapes.append([*lengths[:position], side, length // side, *lengths[position + 1 :]])
-    grids = [_shaped(order, shape) for shape in shapes]
+    grids = [shaped(order, shape) for shape in shapes]
     wiring = _direct_links(topology)
     grids = [tuple(_wired(axis.lines, wiring) for axis in grid) for grid in grids]
     return list(dict.fromkeys([*_product(wiring), *grids]))
+
+
+def product_grid(topology: Topology) -> Grid:
+    """The axes of a fabric whose direct links are a Cartesian product; otherwise none."""
+    return next(_product(_direct_links(topology)), ())
 
 
 def islands(routes: Routes) -> list[list[int]]:
@@ -123,7 +128,7 @@ def _along_rails(routes: Routes, order: list[int], size: int) -> list[int]:
     return placed
 
 
-def _shaped(order: Sequence[int], lengths: Sequence[int]) -> Grid:
+def shaped(order: Sequence[int], lengths: Sequence[int]) -> Grid:
     axes, stride = [], 1
     for length in lengths:
         firsts = (at for at in range(len(order)) if at // stride % length == 0)
@@ -190,4 +195,4 @@ def _product(wiring: list[set[int]]) -> Iterator[Grid]:
     at = {tuple(c[rank] for c in reversed(coordinates)): rank for rank in range(len(wiring))}
     if min(lengths) > 1 and math.prod(lengths) == len(at) == len(wiring):
         order = [at[point] for point in sorted(at)]
-        yield tuple(_wired(axis.lines, wiring) for axis in _shaped(order, lengths))
+        yield tuple(_wired(axis.lines, wiring) for axis in shaped(order, lengths))

@@ -23,6 +23,7 @@ from tightcut.instances.errors import InputError, choose, located, option
 from tightcut.instances.files import FilePath, read_text
 from tightcut.reports.collective.design.efficiency import Efficiency, Measurement
 from tightcut.solvers.clock import Clock, Progress
+from tightcut.solvers.collective.baselines.schedules import best_baseline
 from tightcut.solvers.collective.design.what_if import WhatIf, what_if
 
 
@@ -70,9 +71,9 @@ def measure(
         optimum, fault = solved[kind, root], None
         if run.largest.algbw > optimum.base.bound:
             fault = likeliest_fault(load, optimum.problem, run.largest.algbw, clock)
-        measurements.append(
-            Measurement(optimum.problem, optimum.base, run.line, run.largest, fault)
-        )
+        problem, base = optimum.problem, optimum.base
+        rival = best_baseline(problem, base.bound)
+        measurements.append(Measurement(problem, base, run.line, run.largest, fault, rival))
     return Efficiency(measurements, tuple(dict.fromkeys(assumptions)))
 
 

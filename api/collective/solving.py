@@ -81,7 +81,7 @@ def solve(
         methods.solve(search, shallow)
         return checked(search)
     size, model = parse_size(size), time_model(problem, latency, overhead)
-    # Imported here, since the baselines load NetworkX.
+    # Imported here, since the search at a size loads SciPy.
     from tightcut.solvers.collective.latency.contest import Contest
     from tightcut.solvers.collective.latency.portfolio import solution_of
 
@@ -89,6 +89,7 @@ def solve(
     if (choice := contest.fastest(size)) is None:
         return checked(search)
     simulation = Simulation.of(problem, model, choice.timing, choice.height, choice.schedule)
+    simulation = simulation.beside(contest.rival_seconds(size))
     proof = TimeBounds(problem, model, search.certificate).at(size)
     solution = replace(solution_of(search, choice), time_proof=proof)
     return replace(checked(search, solution), simulation=simulation)

@@ -103,6 +103,10 @@ def sweep(
     for name, variants in contest.rivals.items():
         clock.report(f"simulating {name}")
         simulations[name] = _fastest_by_size(problem, variants, model, sizes)
+    rivals = [
+        {name: simulations[name][i].seconds for name in contest.rivals} for i in range(len(sizes))
+    ]
+    simulations[OURS] = [*map(Simulation.beside, simulations[OURS], rivals)]
     points = [_point(checked(own)) for own in contest.frontier.by_height]
     files = () if output is None else _save(search, choices, Path(output))
     bounds = TimeBounds(problem, model, search.certificate)

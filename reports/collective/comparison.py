@@ -9,6 +9,7 @@ from tightcut.certificates.collective.schedule import check_schedule
 from tightcut.instances.collective.problem import Problem
 from tightcut.instances.errors import CheckError
 from tightcut.reports.answer import Printable, as_json
+from tightcut.reports.collective.gains import gain_text
 from tightcut.reports.collective.result import Result
 from tightcut.reports.text import decimal, percent, table
 from tightcut.solvers.collective.baselines.schedules import baselines
@@ -53,9 +54,16 @@ class Comparison(Printable):
         lines = table(_TITLES, map(_cells, self.rows), labels=2)
         notes = [f"{row.name}: {row.note}" for row in self.rows if row.note]
         bound = f"{decimal(self.bound)} GB/s" if self.bound else "none"
-        return "\n".join(
-            [*lines, "", f"algbw is modelled; gaps are to the best proved bound, {bound}", *notes]
-        )
+        footer = f"algbw is modelled; gaps are to the best proved bound, {bound}"
+        return "\n".join([*self._verdict(), *lines, "", footer, *notes])
+
+    def _verdict(self) -> list[str]:
+        ours = [row.algbw for row in self.rows if row.algbw and row.status != BASELINE]
+        theirs = {row.name: row.algbw for row in self.rows if row.algbw and row.status == BASELINE}
+        if not (ours and theirs):
+            return []
+        name = max(theirs, key=theirs.__getitem__)
+        return [gain_text(max(ours) / theirs[name], name, f"{decimal(theirs[name])} GB/s"), ""]
 
     def to_dict(self) -> dict[str, Any]:
         """What `tightcut compare --json` prints."""
@@ -81,14 +89,15 @@ def method_row(name: str, result: Result, effort: Effort, note: str = "") -> Row
 
 
 def baseline_rows(problem: Problem) -> Iterator[Row]:
-    problem = replace(problem.without_limits, trees_per_root=None)
-    for name, schedule in baselines(problem):
-        if schedule is None:
-            yield Row(name, SKIPPED, note="the fabric does not have the shape for it")
+    free = problem.without_limits.with_any_trees
+    for baseline in baselines(problem):
+        if not baseline.variants:
+            yield Row(baseline.name, SKIPPED, note="the fabric does not have the shape for it")
             continue
-        usage = check_schedule(problem, schedule, relays=True)
+        usages = ((check_schedule(free, one, relays=True), one) for one in baseline.variants)
+        usage, schedule = max(usages, key=lambda pair: pair[0].algbw(problem.topology))
         algbw = usage.algbw(problem.topology)
-        yield Row(name, BASELINE, algbw, trees=len(schedule.trees), height=usage.height)
+        yield Row(baseline.name, BASELINE, algbw, trees=len(schedule.trees), height=usage.height)
 
 
 def compared(rows: Iterable[Row], bounds: Iterable[Fraction], *, is_restricted: bool) -> Comparison:

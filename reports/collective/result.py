@@ -20,6 +20,7 @@ from tightcut.schedules.collective import named
 
 if TYPE_CHECKING:
     from tightcut.solvers.collective.baselines.ring_figures import RingFigures
+    from tightcut.solvers.collective.baselines.schedules import Standing
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -80,7 +81,7 @@ class Result(Metrics):
         return encode_solution(self.solution, as_json(self.verdict.figures))
 
     def _own_summary(self) -> str:
-        return summarise(self, self._rings)
+        return summarise(self, None if self.simulation else self.baseline)
 
     def to_dict(self) -> dict[str, Any]:
         """What `tightcut solve --json` prints. Exact numbers are strings."""
@@ -94,6 +95,7 @@ class Result(Metrics):
             "bottleneck": limit and bottleneck_keys(limit),
             "ring_algbw": rings and rings.single,
             "ring_bound": rings and rings.bound,
+            "baseline": self.baseline and self.baseline._asdict(),
         }
         if self.simulation:
             figures["simulation"] = self.simulation.to_dict()
@@ -104,6 +106,18 @@ class Result(Metrics):
                 self.algbw and self.algbw * op.size for op in problem.operations
             ]
         return self._with_shared_keys(figures)
+
+    @cached_property
+    def baseline(self) -> Standing | None:
+        """The `name` and `algbw` of the best baseline in steady state.
+
+        None for a file that was only verified, or on a fabric too large to lay baselines out on.
+        """
+        if self.algbw is None or not self._solution_is_fresh:
+            return None
+        from tightcut.solvers.collective.baselines.schedules import best_baseline
+
+        return best_baseline(self.solution.problem, self.bound or self.algbw)
 
     @cached_property
     def _rings(self) -> RingFigures | None:

@@ -10,6 +10,7 @@ from tightcut.instances.collective.topology import Topology
 from tightcut.instances.errors import option
 from tightcut.reports.collective import fabric_text as words
 from tightcut.reports.collective.bottleneck import Bottleneck
+from tightcut.reports.collective.gains import gain_text
 from tightcut.reports.collective.metrics import Metrics
 from tightcut.reports.collective.time_bound import time_bound_rows
 from tightcut.reports.text import counted, decimal, first_few, labelled, percent, plain, rate
@@ -17,21 +18,19 @@ from tightcut.schedules.collective.solution import Solution
 from tightcut.schedules.status import Status, Stop
 
 if TYPE_CHECKING:
-    from tightcut.solvers.collective.baselines.ring_figures import RingFigures
+    from tightcut.solvers.collective.baselines.schedules import Standing
 
 _Rows = Iterator[tuple[str, str]]
 
 
-def summarise(result: Metrics, rings: RingFigures | None) -> str:
+def summarise(result: Metrics, standing: Standing | None) -> str:
     solution = result.solution
     title = words.title(solution.problem)
     if result.status is not Status.UNKNOWN or solution.stop is not Stop.FINISHED:
         title += f": {result.status}"
-    rows = [*_times(result), *_rates(result)]
+    rows = [*_times(result), *_rates(result, standing)]
     if result.bottleneck:
         rows += _limit(result.bottleneck, solution.problem.topology)
-    if rings and result.algbw:
-        rows += _against_rings(result.algbw, rings)
     rows += _schedule(result)
     return "\n".join([title, *labelled(rows)])
 
@@ -43,7 +42,7 @@ def _times(result: Metrics) -> _Rows:
         yield from time_bound_rows(proof, simulation.seconds if simulation else None)
 
 
-def _rates(result: Metrics) -> _Rows:
+def _rates(result: Metrics, standing: Standing | None) -> _Rows:
     solution, verdict, effort = result.solution, result.verdict, result.effort
     if result.algbw:
         busbw = f", busbw {decimal(result.busbw)} GB/s" if result.busbw else ""
@@ -55,6 +54,8 @@ def _rates(result: Metrics) -> _Rows:
         ]
         alike = [f"{groups.count(text)} x {text}" for text in dict.fromkeys(groups)]
         yield from (("", text) for text in first_few(alike, 6))
+        if standing and not result.simulation:
+            yield from _gain(result.algbw, standing)
     if verdict.bound is None:
         yield "bound", "none: there is no certificate"
     else:
@@ -101,16 +102,13 @@ def _limit(limit: Bottleneck, topology: Topology) -> _Rows:
     yield from (("", text) for text in words.link_lines(limit.links, 8))
 
 
-def _against_rings(algbw: Fraction, rings: RingFigures) -> _Rows:
-    def times(other: Fraction) -> str:
-        return f"{float(algbw / other):.2f}x"
-
-    yield "vs rings", f"{times(rings.single)} one ring ({decimal(rings.single)} GB/s)"
-    if rings.bound and rings.single < algbw <= rings.bound:
-        yield "", "several rings side by side might match it"
-    elif rings.bound and rings.single < rings.bound < algbw:
-        bound = f"at most {decimal(rings.bound)} GB/s"
-        yield "", f"{times(rings.bound)} or more any set of parallel rings ({bound})"
+def _gain(algbw: Fraction, best: Standing) -> _Rows:
+    yield "gain", gain_text(algbw / best.algbw, best.name, f"{decimal(best.algbw)} GB/s")
+    if best.untried_rings:
+        yield (
+            "",
+            f"rings were not packed at this size, and may reach {decimal(best.untried_rings)} GB/s",
+        )
 
 
 def _schedule(result: Metrics) -> _Rows:

@@ -1,13 +1,14 @@
 """Simulated times: of one schedule at one size, and of ours and the baselines at many."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from fractions import Fraction
 from typing import Any, NamedTuple
 
 from tightcut.instances.collective.problem import Problem
 from tightcut.instances.collective.timing import TimeModel, size_text
 from tightcut.reports.answer import Printable, as_json
+from tightcut.reports.collective.gains import gain_text
 from tightcut.reports.collective.time_bound import microseconds, time_gap
 from tightcut.reports.text import counted, decimal, labelled, table
 from tightcut.schedules.collective.schedule import Schedule
@@ -20,7 +21,8 @@ class Simulation(Printable):
     """A message of `size` bytes takes `seconds`, simulated, when it is cut into `chunks`.
 
     `algbw` and `busbw` follow from that time, in GB/s. `height`, `trees` and `steps` are the
-    schedule's; it has either trees or steps.
+    schedule's; it has either trees or steps. If they were searched for at this size, `baseline` is
+    the fastest of the baselines, which takes `baseline_seconds`.
     """
 
     size: int
@@ -32,6 +34,8 @@ class Simulation(Printable):
     trees: int
     assumptions: tuple[str, ...] = ()
     steps: int = 0
+    baseline: str | None = None
+    baseline_seconds: float | None = None
 
     @classmethod
     def of(
@@ -58,13 +62,23 @@ class Simulation(Printable):
             schedule.steps,
         )
 
+    def beside(self, rivals: Mapping[str, float]) -> "Simulation":
+        """With the fastest of the baselines, given their seconds at this size."""
+        name = min(rivals, key=rivals.__getitem__, default=None)
+        return self if name is None else replace(self, baseline=name, baseline_seconds=rivals[name])
+
     def rows(self) -> list[tuple[str, str]]:
         busbw = f", busbw {decimal(self.busbw)} GB/s" if self.busbw else ""
         chunk = size_text(-(-self.size // self.chunks))
+        gains = []
+        if self.baseline and (theirs := self.baseline_seconds):
+            figure = f"{microseconds(theirs)} us"
+            gains.append(("gain", gain_text(theirs / self.seconds, self.baseline, figure)))
         return [
             ("simulated", f"{microseconds(self.seconds)} us for {self.size:,} bytes"),
             ("", f"algbw {decimal(self.algbw)} GB/s{busbw}"),
             ("", f"in {counted(self.chunks, 'chunk')} of {chunk}, each divided among the routes"),
+            *gains,
         ]
 
     def summary(self) -> str:
@@ -105,26 +119,28 @@ class Sweep(Printable):
     def summary(self) -> str:
         lines = ["Simulated, not measured. Times are in microseconds, rates in GB/s."]
         lines += [f"Cut short: {limit}." for limit in self.cut_short]
-        ours = self.simulations[OURS]
-        for name, runs in self.simulations.items():
-            last = "schedule" if name == OURS else f"{OURS} is"
-            rows = [
-                [
-                    str(run.size),
-                    microseconds(run.seconds),
-                    f"{run.algbw:.2f}",
-                    "" if run.busbw is None else f"{run.busbw:.2f}",
-                    str(run.chunks),
-                    _kind(run) if name == OURS else f"{run.seconds / own.seconds:.2f}x",
-                ]
-                for run, own in zip(runs, ours, strict=True)
+        ours, rivals = self.simulations[OURS], [name for name in self.simulations if name != OURS]
+        titles = ["size (B)", "time", "algbw", "busbw", "chunks", "schedule"]
+        rows = [
+            [
+                *(str(run.size), microseconds(run.seconds), f"{run.algbw:.2f}"),
+                *("" if run.busbw is None else f"{run.busbw:.2f}", str(run.chunks), _kind(run)),
             ]
-            titles = ["size (B)", "time", "algbw", "busbw", "chunks", last]
-            if name == OURS and self.time_bounds:
-                titles += "time bound", "time/bound"
-                for row, run, bound in zip(rows, runs, self.time_bounds, strict=True):
-                    row.extend([microseconds(bound), f"{1 + time_gap(run.seconds, bound):.2f}x"])
-            lines += ["", f"# {name}", *table(titles, rows, labels=0)]
+            for run in ours
+        ]
+        if rivals:
+            titles += "best baseline", "gain"
+            for row, run in zip(rows, ours, strict=True):
+                row += run.baseline or "", _gain(run)
+        if self.time_bounds:
+            titles += "time bound", "time/bound"
+            for row, run, bound in zip(rows, ours, self.time_bounds, strict=True):
+                row += microseconds(bound), f"{1 + time_gap(run.seconds, bound):.2f}x"
+        lines += ["", f"# {OURS}", *table(titles, rows, labels=0)]
+        if rivals:
+            by_size = zip(*(self.simulations[name] for name in rivals), strict=True)
+            rows = [[str(own[0].size), *(microseconds(r.seconds) for r in own)] for own in by_size]
+            lines += ["", "# the baselines' times", *table(["size (B)", *rivals], rows, labels=0)]
         points = [
             [str(height), status, decimal(algbw), decimal(bound), f"{trees:,}", str(peers)]
             for height, status, algbw, bound, trees, peers in self.frontier
@@ -146,6 +162,11 @@ class Sweep(Printable):
             "cut_short": list(self.cut_short),
             "files": list(self.files),
         }
+
+
+def _gain(run: Simulation) -> str:
+    ratio = (run.baseline_seconds or run.seconds) / run.seconds
+    return f"{ratio:.2f}x" if round(ratio, 2) > 1 else "none"
 
 
 def _kind(run: Simulation) -> str:

@@ -26,7 +26,7 @@ def test_from_nvidia_smi_to_a_checked_run(tmp_path):
     topology, schedule = written(tmp_path, smi_matrix(uniform_rows(8, "NV12"))), tmp_path / "s.json"
     solved = command_in_a_process("solve", topology, "-o", schedule)
     assert solved.returncode == 0
-    for words in ("optimal", "342.86 GB/s (2400/7)", "limited by", "nvswitch0 ->", "one ring"):
+    for words in ("optimal", "342.86 GB/s (2400/7)", "limited by", "nvswitch0 ->", "no gain"):
         assert words in solved.stdout
     assert "--nvlink-rate" in solved.stderr
     topology.unlink()
@@ -112,7 +112,7 @@ def test_a_failed_check(verb, key, call, tmp_path):
 def test_compare(call):
     status, output, _ = call("compare", "torus:4", "--method", "polynomial", "--method", "cut-lp")
     assert status == 0
-    assert [line.split()[0] for line in output.splitlines()[:4]] == [
+    assert [line.split()[0] for line in output.splitlines()[2:6]] == [
         "method",
         "polynomial",
         "cut-lp",

@@ -123,7 +123,7 @@ def test_markdown_and_latex_cells_stay_text():
 def test_a_page_says_what_it_leaves_out(monkeypatch):
     result = tightcut.solve("dgx1")
     monkeypatch.setattr(bandwidth, "MOST_FOR_SEARCH", 1)
-    assert "double binary tree is left out" in report(result).markdown("bandwidth")
+    assert "the others are left out" in report(result).markdown("bandwidth")
     monkeypatch.setattr(bandwidth, "MOST_SIMULATED", 1)
     assert "bandwidth" not in report(result).figures
     assert "Bandwidth against message size is left out" in report(result).html()

@@ -10,6 +10,7 @@ from tightcut.instances.collective.readers.nccl_tests import Sample
 from tightcut.reports.answer import Printable, as_json
 from tightcut.reports.collective import fabric_text as words
 from tightcut.reports.text import decimal, labelled, percent
+from tightcut.solvers.collective.baselines.schedules import Standing
 from tightcut.solvers.collective.design.what_if import Throughput
 
 
@@ -24,10 +25,18 @@ class Measurement(NamedTuple):
     line: int
     sample: Sample
     fault: str | None = None
+    baseline: Standing | None = None
 
     @property
     def share(self) -> Fraction:
         return self.sample.algbw / self.optimum.bound
+
+    @property
+    def winnable(self) -> Fraction | None:
+        """The most of the optimum that a better schedule could win from the best baseline."""
+        if self.baseline is None:
+            return None
+        return max(Fraction(0), min(1 - self.share, 1 - self.baseline.algbw / self.optimum.bound))
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -58,18 +67,31 @@ class Efficiency(Printable):
                 | {"line": measurement.line, "size": sample.size, "placement": sample.placement}
                 | {"measured_algbw": sample.algbw, "measured_busbw": sample.busbw}
                 | {"share": measurement.share, "wrong": sample.is_wrong}
-                | {"likeliest_fault": measurement.fault}
+                | {"likeliest_fault": measurement.fault, "winnable": measurement.winnable}
+                | {"baseline": measurement.baseline and measurement.baseline._asdict()}
             )
         return {"runs": as_json(runs), "assumptions": list(self.assumptions)}
 
 
 def _rows(measurement: Measurement) -> Iterator[tuple[str, str]]:
-    problem, optimum, line, sample, fault = measurement
+    problem, optimum, line, sample, fault, baseline = measurement
     rates = f"algbw {decimal(sample.algbw)} GB/s, busbw {decimal(sample.busbw)} GB/s"
     yield "measured", f"{rates}, at {sample.size:,} bytes {sample.placement} (table on line {line})"
     yield "optimum", words.throughput_text(optimum)
     limit = words.bottleneck_of(problem, optimum.certificate)
     yield "limited by", words.bottleneck_text(limit, problem.topology)
+    if baseline and measurement.share < 1:
+        winnable, short = measurement.winnable or Fraction(0), 1 - measurement.share
+        part = f"at most {percent(winnable)}" if winnable else "none"
+        yield (
+            "shortfall",
+            f"{percent(short)} of the optimum, of which a better schedule could win {part}",
+        )
+        known = f"{baseline.name}, is modelled at {decimal(baseline.algbw)} GB/s"
+        yield (
+            "",
+            f"the best baseline, {known}; if the run used it, the rest is no matter of schedule",
+        )
     if sample.is_wrong:
         yield "warning", "nccl-tests found wrong results in this row"
     if measurement.share > 1:

@@ -1,9 +1,9 @@
 """Simulated bandwidth against message size, for a saved schedule and for the baselines."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import islice
+from itertools import takewhile
 
 import numpy as np
 from matplotlib.artist import Artist
@@ -17,7 +17,7 @@ from tightcut.reports.pages.kit.content import Picture, Table
 from tightcut.reports.text import decimal
 from tightcut.schedules.collective.schedule import Schedule
 from tightcut.solvers.clock import Clock
-from tightcut.solvers.collective.baselines.schedules import baseline_variants, baselines
+from tightcut.solvers.collective.baselines.schedules import Pipelined, baseline_variants, baselines
 from tightcut.solvers.collective.latency.simulation import Simulator, fastest_among
 
 OURS = "this schedule"
@@ -70,20 +70,24 @@ class Curves:
 
     @cached_property
     def algbw(self) -> dict[str, list[float]]:
-        """In GB/s, at each of the sizes."""
-        return {name: self._simulate(name, schedules) for name, schedules in self._rivals()}
+        """In GB/s, at each of the sizes. Of the baselines, those that are the best at some size."""
+        rates = {name: self._simulate(name, schedules) for name, schedules in self._rivals()}
+        rivals, sizes = [name for name in rates if name != OURS], range(len(self.sizes))
+        best = {max(rivals, key=lambda name: rates[name][i], default=OURS) for i in sizes}
+        return {name: own for name, own in rates.items() if name == OURS or name in best}
 
     @property
     def caption(self) -> str:
         text = "Simulated, not measured"
         if self.model.assumptions:
             text += f", assuming {' and '.join(self.model.assumptions)}"
-        text += ". The baselines are models of the usual algorithms on this fabric."
+        text += ". The baselines are models of the usual algorithms on this fabric; those shown are"
+        text += " the best of them at some size."
         if self.is_searched:
             return f"{text} Each point has the best number of chunks found."
         return (
             f"{text} At this scale only four sizes and two numbers of chunks are tried, the "
-            "baselines have one channel, and the double binary tree is left out, so any curve may "
+            "baselines are rings with one channel, and the others are left out, so any curve may "
             f"be too low; {spelt('tightcut sweep', 'tightcut.sweep()')} makes the full comparison."
         )
 
@@ -93,8 +97,9 @@ class Curves:
         if self.is_searched:
             yield from baseline_variants(self.problem).items()
         else:
-            rivals: Iterable[tuple[str, Schedule | None]] = islice(baselines(self.problem, 1), 2)
-            yield from ((f"{name}, one channel", [one]) for name, one in rivals if one)
+            for rival in takewhile(lambda one: isinstance(one, Pipelined), baselines(self.problem)):
+                if isinstance(rival, Pipelined) and (schedule := rival.with_one_channel()):
+                    yield f"{rival.name}, one channel", [schedule]
 
     def _simulate(self, name: str, schedules: Sequence[Schedule]) -> list[float]:
         simulators = [Simulator(self.problem, schedule, self.model) for schedule in schedules]

@@ -8,6 +8,7 @@ from tightcut.instances.collective.timing import TimeModel
 from tightcut.instances.errors import spelt
 from tightcut.instances.exact import Number
 from tightcut.reports.collective.fabric_text import bottleneck_text
+from tightcut.reports.collective.gains import gain_text
 from tightcut.reports.collective.result import Result
 from tightcut.reports.pages.collective import bandwidth
 from tightcut.reports.pages.collective.fabric import fabric_picture
@@ -16,6 +17,7 @@ from tightcut.reports.pages.collective.trees import tree_data
 from tightcut.reports.pages.kit.content import MOST_ROWS, Fact, Page, Picture, Table, first_of
 from tightcut.reports.text import counted, decimal, first_few, percent
 from tightcut.solvers.clock import Clock, Progress
+from tightcut.solvers.collective.baselines.schedules import best_baseline
 
 
 def page(
@@ -60,6 +62,11 @@ def page(
 
 def _claims(fabric: LinkLoads) -> Iterator[str]:
     result, topology = fabric.result, fabric.result.topology
+    if result.algbw and (
+        best := best_baseline(result.solution.problem, result.bound or result.algbw)
+    ):
+        gain = gain_text(result.algbw / best.algbw, best.name, f"{decimal(best.algbw)} GB/s")
+        yield f"In steady state, {gain}."
     if result.bound:
         proved = "Proved optimal" if result.status == "optimal" else "The bound is proved"
         yield f"{proved} for {result.covers}, in steady-state bandwidth."

@@ -1,4 +1,4 @@
-"""NCCL's double binary tree: two trees over the islands, each one's leaves inner nodes of the other.
+"""NCCL's double binary tree: two trees over the islands, the leaves of each inside the other.
 
 A chain runs through each island, and there is a pair of trees for each place in an island.
 """
@@ -23,10 +23,12 @@ def double_binary_trees(
     places = min(channels, *map(len, islands))
     for place in range(places):
         chains = [island[place:] + island[:place] for island in islands]
-        # As in NCCL, the parent's cable and the children's are at different ranks where there are any.
+        # As in NCCL, the parent's cable and the children's start at different ranks.
         for order in (chains, chains[1:] + chains[:1]):
             top, edges = _binary_tree(range(len(order)))
-            joints = [(order[above][1 % len(order[above])], order[below][0]) for above, below in edges]
+            joints = [
+                (order[above][1 % len(order[above])], order[below][0]) for above, below in edges
+            ]
             beside = defaultdict(list)
             for a, b in joints + [edge for chain in chains for edge in pairwise(chain)]:
                 beside[a].append(b)

@@ -97,7 +97,7 @@ def hierarchical_rings(site: Site) -> list[Lane]:
 
 
 def through_switches(site: Site) -> list[Lane]:
-    """NVLS: through one switch that copies and adds, or round the rails and through each island's."""
+    """NVLS: through one switch that copies and adds, or round the rails and then each island's."""
     try:
         return [Lane(_WHOLE, [[_stars(site, list(site.shards))]])]
     except NoRouteError:
@@ -108,7 +108,9 @@ def through_switches(site: Site) -> list[Lane]:
 def rings_along_axes(site: Site) -> list[Lane]:
     """On a torus, mesh or hypercube: round each axis in turn. Each lane starts at another axis."""
     topology = site.topology
-    if len(site.shards) < len(topology.ranks) or topology.ranks != tuple(range(len(topology.nodes))):
+    if len(site.shards) < len(topology.ranks) or topology.ranks != tuple(
+        range(len(topology.nodes))
+    ):
         raise NoRouteError
     from tightcut.solvers.collective.steps.grids import product_grid
 
@@ -141,7 +143,9 @@ def _rails(site: Site) -> Stage:
 def _stars(site: Site, members: Sequence[int]) -> Channels:
     """Each switch that can copy to all the members, by the width of its narrowest cable."""
     index, links, widths = site.topology.link_index, site.topology.links, {}
-    for switch in (link.target for link in site.leaving[members[0]] if link.target in site.branching):
+    for switch in (
+        link.target for link in site.leaving[members[0]] if link.target in site.branching
+    ):
         cables = [ends for member in members for ends in ((member, switch), (switch, member))]
         if len(members) > 1 and all(ends in index for ends in cables):
             widths[switch] = min(links[index[ends]].bandwidth for ends in cables)

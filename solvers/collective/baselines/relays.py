@@ -31,7 +31,9 @@ class Ring(NamedTuple):
         position = self.members.index(start)
         return [*self.routes[position:], *self.routes[:position]][:-1]
 
-    def traffic(self, held: Mapping[int, Fraction], total: Fraction) -> Iterator[tuple[Route, Fraction]]:
+    def traffic(
+        self, held: Mapping[int, Fraction], total: Fraction
+    ) -> Iterator[tuple[Route, Fraction]]:
         return ((route, total - held[route[-1]]) for route in self.routes)
 
 
@@ -45,7 +47,9 @@ class Star(NamedTuple):
         first, *others = (member for member in self.members if member != start)
         return [(start, self.switch, first), *((self.switch, member) for member in others)]
 
-    def traffic(self, held: Mapping[int, Fraction], total: Fraction) -> Iterator[tuple[Route, Fraction]]:
+    def traffic(
+        self, held: Mapping[int, Fraction], total: Fraction
+    ) -> Iterator[tuple[Route, Fraction]]:
         for member in self.members:
             yield (member, self.switch), held[member]
             yield (self.switch, member), total - held[member]
@@ -82,7 +86,9 @@ class Lane(NamedTuple):
         cuts = {end for channels in groups for end in accumulate(share for share, _ in channels)}
         for start, end in pairwise(sorted({Fraction(0), *cuts})):
             taken = [[_channel_at(channels, start) for channels in stage] for stage in self.stages]
-            by_member = [{m: channel for channel in stage for m in channel.members} for stage in taken]
+            by_member = [
+                {m: channel for channel in stage for m in channel.members} for stage in taken
+            ]
             for root, shard in shards.items():
                 reached, routes = [root], list[Route]()
                 for channel_of in by_member if shard else ():

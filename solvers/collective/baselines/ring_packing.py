@@ -24,7 +24,7 @@ from tightcut.solvers.collective.baselines.routing import NoRouteError, Router
 from tightcut.solvers.kernel import Floats
 
 MAX_CHANNELS = 24  # Of the rings that are routed greedily.
-_MOST_PRICED_RANKS = 64
+_MOST_PRICED_RANKS = 32  # Beyond, the tours gain little on greedy rings, and take seconds.
 _ROUNDS_A_LINK, _MOST_ROUNDS = 3, 400
 _NO_WAY = 1e9  # Far above any price.
 _EAGERNESS = 0.15  # How fast a link's price rises, for each ring that is routed over it.

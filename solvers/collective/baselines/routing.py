@@ -33,7 +33,7 @@ class Router:
         return self._cheapest(start, goals, lambda node: self._onward[node].items())
 
     def direct_route(self, start: int, goals: Set[int]) -> Route:
-        """The same through switches alone, if there is such a route. That is far quicker to find."""
+        """The same through switches alone, if that is possible. It is far quicker to find."""
 
         def onward(node: int) -> Iterable[tuple[int, int]]:
             links = self._onward[node]
@@ -64,7 +64,9 @@ class Router:
                     heapq.heappush(queue, (further, head))
         raise NoRouteError
 
-    def ring(self, members: Sequence[int], first: int = 0, *, is_closed: bool = True) -> list[Route]:
+    def ring(
+        self, members: Sequence[int], first: int = 0, *, is_closed: bool = True
+    ) -> list[Route]:
         """A ring that goes on each time to the nearest member that it lacks.
 
         Unless it `is_closed`, its last hop is only named: it carries nothing, and takes no link.

@@ -54,7 +54,7 @@ class Baseline:
         return max((usage.algbw(self._problem.topology) for usage in usages), default=None)
 
 
-class _Pipelined(Baseline):
+class Pipelined(Baseline):
     """Its algbw follows from its lanes, so a large fabric need not list its trees."""
 
     def __init__(self, name: str, problem: Problem, sites: _Streams) -> None:
@@ -81,10 +81,14 @@ class _Pipelined(Baseline):
         def many(_: Operation, site: Site) -> _Trees:
             return (tree for lane in self._lanes[site] for tree in lane.trees(site.shards))
 
+        alone = self.with_one_channel()
+        return [_of_trees(self._problem, self._sites, many), alone] if alone else []
+
+    def with_one_channel(self) -> Schedule | None:
         def one(_: Operation, site: Site) -> _Trees:
             return self._lanes[site][0].with_one_channel().trees(site.shards)
 
-        return [_of_trees(self._problem, self._sites, trees) for trees in (many, one) if self._lanes]
+        return _of_trees(self._problem, self._sites, one) if self._lanes else None
 
 
 def baselines(problem: Problem) -> Iterator[Baseline]:
@@ -93,7 +97,7 @@ def baselines(problem: Problem) -> Iterator[Baseline]:
     sites = _sites(problem)
     if all(operation.collective.phases for operation in problem.operations):
         names = [name for name in DESIGNS if name != "NVLS" or problem.has_branching_switches]
-        yield from (_Pipelined(name, problem, sites) for name in names)
+        yield from (Pipelined(name, problem, sites) for name in names)
         yield Baseline("double binary tree", problem, partial(_binary_trees, problem, sites))
     else:
         name = "ring and shortest paths" if sites else "shortest paths"
@@ -103,7 +107,9 @@ def baselines(problem: Problem) -> Iterator[Baseline]:
 
 
 def baseline_variants(problem: Problem) -> dict[str, list[Schedule]]:
-    return {baseline.name: baseline.variants for baseline in baselines(problem) if baseline.variants}
+    return {
+        baseline.name: baseline.variants for baseline in baselines(problem) if baseline.variants
+    }
 
 
 class Standing(NamedTuple):
@@ -114,11 +120,11 @@ class Standing(NamedTuple):
     untried_rings: Fraction | None = None
 
 
-def best_baseline(problem: Problem, ours: Fraction) -> Standing | None:
-    """In steady state. The search ends at one that matches `ours`. None if it would take too long.
+def best_baseline(problem: Problem, bound: Fraction) -> Standing | None:
+    """In steady state. The search ends at one that reaches `bound`. None if it would take too long.
 
-    An algorithm that goes in steps sends along trees too, and a pipelined design is as fast in
-    steady state, so steps are tried for an all-to-all alone.
+    The other algorithms are made for short messages, so only the pipelined ones are tried where
+    there are any.
     """
     ranks = len(problem.topology.ranks)
     is_exchange = not all(operation.collective.phases for operation in problem.operations)
@@ -126,7 +132,7 @@ def best_baseline(problem: Problem, ours: Fraction) -> Standing | None:
         return None
     best, rivals = None, list[Baseline]()
     for baseline in baselines(problem):
-        if not (is_exchange or isinstance(baseline, _Pipelined)):
+        if not (is_exchange or isinstance(baseline, Pipelined)):
             break
         rivals.append(baseline)
     for baseline in sorted(rivals, key=lambda one: one.name == RING):  # Packing takes longest.
@@ -139,7 +145,7 @@ def best_baseline(problem: Problem, ours: Fraction) -> Standing | None:
             break
         if baseline.algbw and (best is None or baseline.algbw > best.algbw):
             best = Standing(baseline.name, baseline.algbw)
-            if best.algbw >= ours:
+            if best.algbw >= bound:
                 break
     return best
 
@@ -177,7 +183,9 @@ def _of_trees(
         for root, share, routes in trees(problem.operations[group], site):
             builder.add_tree(root, phase, share, routes, group)
     for group, operation in enumerate(problem.operations):
-        for route, share in () if operation.collective.phases else _shortest_paths(problem, operation):
+        for route, share in (
+            () if operation.collective.phases else _shortest_paths(problem, operation)
+        ):
             builder.add_transfer(route, share, group)
     return builder.build()
 
@@ -201,7 +209,7 @@ def _routes(problem: Problem) -> "Routes":
 
 
 def _shortest_paths(problem: Problem, operation: Operation) -> Iterator[tuple[Route, Fraction]]:
-    """Each pair's demand on the least used of its quickest paths. Ranks start at their successor."""
+    """Each pair's demand on the least used of its quickest paths, in rotated order."""
     routes, members = _routes(problem), operation.members
     for shift in range(1, len(members)):
         for i, sender in enumerate(members):

@@ -19,16 +19,21 @@ class AggregatedTrees(Dissemination):
         for shift in (1 << power for power in reversed(range(len(self.radices)))):
             behind = range(0, self.length - shift, 2 * shift)
             origins = (tuple((at - back) % self.length for back in behind) for at in places)
-            rounds.append([Message(at, (at + shift) % self.length, own) for at, own in enumerate(origins)])
+            rounds.append(
+                [Message(at, (at + shift) % self.length, own) for at, own in enumerate(origins)]
+            )
         return rounds
 
 
 def textbook_plans(operation: Operation, routes: Routes) -> Iterator[tuple[str, Plan]]:
-    """Each algorithm's name and plan. One that a practitioner could lay out two ways comes twice."""
+    """Each algorithm's name and plan. One that can be laid out in two ways comes twice."""
     kind, count, grids = operation.collective, len(operation.members), find_grids(routes)
     line = next(grid[0] for grid in grids if len(grid) == 1)
     twos = (2,) * (count - 1).bit_length()
-    direct, doubling = Stage(line, Dissemination(count, (count,))), Stage(line, Dissemination(count, twos))
+    direct, doubling = (
+        Stage(line, Dissemination(count, (count,))),
+        Stage(line, Dissemination(count, twos)),
+    )
     if kind is Collective.ALLTOALL:
         yield "all pairs", Plan((direct,))
         yield "Bruck", Plan((doubling,))

@@ -9,7 +9,7 @@ from tightcut.schedules.collective.schedule import Schedule
 from tightcut.solvers.collective.baselines.schedules import baseline_variants
 from tightcut.solvers.collective.latency.frontier import Frontier
 from tightcut.solvers.collective.latency.portfolio import Choice, Portfolio
-from tightcut.solvers.collective.latency.simulation import Simulator
+from tightcut.solvers.collective.latency.simulation import Simulator, fastest_among
 from tightcut.solvers.collective.search import Search
 
 _MOST_RANKS_WITH_BASELINES = 256  # Beyond this a ring has millions of messages.
@@ -41,6 +41,11 @@ class Contest:
     def fastest(self, size: int) -> Choice | None:
         with self._search.effort.timing("solve"):
             return self._portfolio.fastest(size)
+
+    def rival_seconds(self, size: int) -> dict[str, float]:
+        """The simulated time of each baseline's fastest variant."""
+        simulators = {name: [own for _, own in ways] for name, ways in self.rivals.items()}
+        return {name: fastest_among(own, size)[1].seconds for name, own in simulators.items()}
 
     @property
     def cut_short(self) -> tuple[str, ...]:

@@ -81,6 +81,13 @@ class Communicator:
         """Part r of every rank's array, at rank r. Parts are cut as for `reduce_scatter`."""
         return self._start((Collective.ALLTOALL, None), array, out, wait)
 
+    def prepare(self, collective: str, array: Any, root: int = 0, *, op: str = "sum") -> None:
+        """Plan the calls on arrays like this one now, so that the first is as quick as the rest."""
+        kind, flat = choose(Collective, collective, "collective"), _flat(array)
+        call = self._call_on((kind, self._root(root) if kind.is_rooted else None), flat, op)
+        for in_place in (False, True):
+            call.plan(flat.itemsize, in_place)
+
     def wait(self) -> None:
         """Return once the calls in the background have ended."""
         self._executor.drain()
@@ -88,10 +95,13 @@ class Communicator:
     def _root(self, root: int) -> int:
         return whole(root, "the root", 0, self.ranks - 1)
 
-    def _start(self, key: Key, array: Any, out: Any, wait: bool, op: str = "sum") -> Any:
-        flat, reduction = _flat(array), choose(Reduction, op, "reduction")
+    def _call_on(self, key: Key, flat: Flat, op: str) -> Call:
+        reduction = choose(Reduction, op, "reduction")
         _check_reduction(reduction, type_name(flat))
-        call = self._call(key, self._length(key, flat), type_name(flat), flat.itemsize, reduction)
+        return self._call(key, self._length(key, flat), type_name(flat), flat.itemsize, reduction)
+
+    def _start(self, key: Key, array: Any, out: Any, wait: bool, op: str = "sum") -> Any:
+        call = self._call_on(key, flat := _flat(array), op)
         length = output_length(call.program)
         if key[0] is Collective.REDUCE and key[1] != self.rank:
             target, result = flat[:0], None

@@ -31,16 +31,19 @@ LEAST_RATE = 20e3  # Bytes a second. On a slower link TCP takes a queue for a lo
 
 _MTU = 9000  # Headers then take under 1% of a link.
 _BURST_SECONDS = 0.002  # What a bucket may save up, to make good a late timer.
-_QUEUE_BYTES = 32 << 20  # More than TCP can have under way, so nothing is dropped.
+_QUEUE_BYTES = 1 << 30  # More than TCP can have under way, so nothing is dropped.
 _INTERFACE = "rank"
 _MAC = "02:00:00:00:00:01"  # Of every interface. Each cable has two ends, so nobody need ask.
-_PATIENT = "rto_min 30s"  # Nothing is lost, so TCP must not send again what is only queued.
+# The fabrics that we stand in for lose nothing, and have no slow start. So TCP is told not to send
+# again what is only queued, nor to wait for acknowledgements, which queue behind the other's data.
+_LOSSLESS = "rto_min 30s initcwnd 1000 initrwnd 1000"
 _SETTINGS = {
     "ip_forward": "1",
     "conf/all/rp_filter": "0",  # The way back may differ from the way there.
     "conf/default/rp_filter": "0",
     "tcp_congestion_control": "reno",  # Others probe for a rate, and leave the link idle for it.
     "tcp_early_retrans": "0",
+    "tcp_rmem": "4096 16777216 16777216",
     "tcp_slow_start_after_idle": "0",
 }
 
@@ -90,7 +93,7 @@ def setup_script(topology: Topology, routes: Routes, scale: float) -> str:
     for (source, target), route in routes.items():
         for node, onward in pairwise(route):
             table = "main" if node == source else 1000 + source
-            ip[node].append(f"route add {_address(target)} dev to{onward} table {table} {_PATIENT}")
+            ip[node].append(f"route add {_address(target)} dev to{onward} table {table} {_LOSSLESS}")
             sources_through[node].add(source)
     for node, sources in sources_through.items():
         ip[node] += [f"rule add from {_address(s)} lookup {1000 + s}" for s in sources - {node}]

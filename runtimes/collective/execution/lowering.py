@@ -50,9 +50,14 @@ def rank_program(
     A chunk moves on `lag` steps after it came. Where steps only give the order of the messages, a
     lag above 1 lets a link work on other chunks while one is on its way.
     """
-    lowering = _Lowering(problem, schedule, chunks, False, problem.topology.ranks[rank], lag)
-    lowering.add_all(length)
-    return with_ranks_as_peers(problem.topology, lowering.programs()[problem.topology.ranks[rank]])
+    node = problem.topology.ranks[rank]
+    if schedule.sends:
+        programs = lower_steps(problem, schedule, length, chunks, in_switches=False)
+    else:
+        lowering = _Lowering(problem, schedule, chunks, False, node, lag)
+        lowering.add_all(length)
+        programs = lowering.programs()
+    return with_ranks_as_peers(problem.topology, programs[node])
 
 
 def with_ranks_as_peers(topology: Topology, program: Program) -> Program:

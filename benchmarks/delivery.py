@@ -1,11 +1,13 @@
 """Measured bandwidth on emulated fabrics and on loopback, beside the library's own collectives.
 
-    python benchmarks/delivery.py [--backend mpi] [WORD ...]
+    python benchmarks/delivery.py [--backend mpi] [--scale X] [WORD ...]
 
 Words pick the cases: fabrics ("boxes", "dgx1", "torus", "slowed", "loopback") and collectives.
+On a busy machine lower the scale of the rates, so that the links stay the limit.
 """
 
 import argparse
+import sys
 
 import networkx as nx
 
@@ -14,7 +16,7 @@ import tightcut
 from measure import Report
 
 COLLECTIVES = ("allgather", "reduce-scatter", "allreduce", "broadcast", "alltoall")
-SECONDS = 1.5  # What an emulated call takes at the certified rate. Gloo's may take ten times that.
+SIZE = "8MB"
 
 
 def two_boxes() -> tightcut.Topology:
@@ -34,30 +36,29 @@ def slowed() -> tightcut.Topology:
     return fabric.with_bandwidth(*fabric.names[:2], "25%")
 
 
-# Each with the scale of its rates, at which all ranks together receive about 40 MB/s.
 FABRICS = {
-    "boxes": (two_boxes, 3e-5),
-    "dgx1": (lambda: "dgx1", 3e-5),
-    "torus": (lambda: "torus:3x3", 2e-5),
-    "slowed": (slowed, 3e-5),
+    "boxes": two_boxes,
+    "dgx1": lambda: "dgx1",
+    "torus": lambda: "torus:3x3",
+    "slowed": slowed,
 }
 
 
-def emulated(report: Report, fabrics: list[str], collectives: list[str], backend: str) -> None:
-    report.table(
-        *("Fabric", "Collective", "MB", "Certified", "Simulated", "Measured", "Of certified"),
-        *("Library", "Speed-up"),
-    )
+def emulated(
+    report: Report, fabrics: list[str], collectives: list[str], backend: str, scale: float
+) -> None:
+    rates = "Certified", "Simulated", "Measured", "Of certified", "Library", "Speed-up"
+    report.table("Fabric", "Collective", *rates)
+    options = {"size": SIZE, "scale": scale, "repeats": 1, "backend": backend}
     for name in fabrics:
-        make, scale = FABRICS[name]
-        for collective in collectives:
-            result = tightcut.solve(make(), collective)
-            size = round(float(result.algbw) * 1e9 * scale * SECONDS)
-            options = {"size": size, "scale": scale, "repeats": 1, "backend": backend}
-            (row,) = tightcut.bench(result, emulate=True, **options).rows
+        results = [tightcut.solve(FABRICS[name](), collective) for collective in collectives]
+        measured = tightcut.bench(results, emulate=True, **options)
+        for note in measured.notes:
+            print(f"{name}: {note}", file=sys.stderr)
+        for row in measured.rows:
             share, gain = row.algbw / row.certified_algbw, row.algbw / row.library_algbw
             report.row(
-                *(name, report.target(collective, row.correct), row.size / 1e6),
+                *(name, report.target(row.name, row.correct)),
                 *(row.certified_algbw, row.simulated_algbw, row.algbw),
                 report.target(f"{share:.0%}", share >= 0.9),
                 row.library_algbw,
@@ -83,6 +84,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("words", nargs="*")
     parser.add_argument("--backend", choices=("torch", "mpi"), default="torch")
+    parser.add_argument("--scale", type=float, default=3e-5)
     given = parser.parse_args()
     if unknown := set(given.words) - {*FABRICS, "loopback", *COLLECTIVES}:
         parser.error(f"no case is called {', '.join(sorted(unknown))}")
@@ -92,7 +94,7 @@ def main() -> None:
     )
     report = Report()
     if fabrics := [place for place in places if place in FABRICS]:
-        emulated(report, fabrics, collectives, given.backend)
+        emulated(report, fabrics, collectives, given.backend, given.scale)
     if "loopback" in places:
         loopback(report, collectives, given.backend)
     report.finish()

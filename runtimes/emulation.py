@@ -30,7 +30,7 @@ MAX_NODES = 256
 LEAST_RATE = 20e3  # Bytes a second. On a slower link TCP takes a queue for a loss.
 
 _MTU = 9000  # Headers then take under 1% of a link.
-_BURST_SECONDS = 0.002  # What a bucket may save up, to make good a late timer.
+_BURST_SECONDS = 0.005  # What a bucket may save up, to make good a late timer.
 _QUEUE_BYTES = 1 << 30  # More than TCP can have under way, so nothing is dropped.
 _INTERFACE = "rank"
 _MAC = "02:00:00:00:00:01"  # Of every interface. Each cable has two ends, so nobody need ask.
@@ -93,7 +93,9 @@ def setup_script(topology: Topology, routes: Routes, scale: float) -> str:
     for (source, target), route in routes.items():
         for node, onward in pairwise(route):
             table = "main" if node == source else 1000 + source
-            ip[node].append(f"route add {_address(target)} dev to{onward} table {table} {_LOSSLESS}")
+            ip[node].append(
+                f"route add {_address(target)} dev to{onward} table {table} {_LOSSLESS}"
+            )
             sources_through[node].add(source)
     for node, sources in sources_through.items():
         ip[node] += [f"rule add from {_address(s)} lookup {1000 + s}" for s in sources - {node}]

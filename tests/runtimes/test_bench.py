@@ -52,12 +52,12 @@ def test_an_emulated_fabric_gives_right_results_and_holds_to_its_rates(backend, 
     for collective in Collective:
         tightcut.solve(PAIR, collective).save(tmp_path / f"{collective}.json")
     before = Path("/proc/net/dev").read_text().count(":")
-    options = ["--size", "400KB", "--repeats", 1, "--scale", 1e-3, "--backend", backend]
+    options = ["--size", "200KB", "--repeats", 1, "--scale", 2e-4, "--backend", backend]
     done = command("bench", tmp_path, "--emulate", *options, "--json")
     answer = json.loads(done.stdout)
     assert (answer["correct"], answer["network"], len(answer["rows"])) == (True, "emulated", 6)
-    for row in answer["rows"]:  # Load can only slow a run. A full bucket is 15% of a shard.
-        assert max(row["algbw"], row["library_algbw"]) < 1.25 * row["certified_algbw"]
+    for row in answer["rows"]:  # Load can only slow a run. A full bucket is a fifth of a shard.
+        assert max(row["algbw"], row["library_algbw"]) < 1.5 * row["certified_algbw"]
     assert Path("/proc/net/dev").read_text().count(":") == before
 
 

@@ -29,7 +29,7 @@ INDEX = "index.json"
 _STEP_SECONDS = 500e-6  # About what the executor's Python spends on one step of a pipeline.
 _LARGEST_PIECE = 4 << 20  # Bytes. One of these is added while the next arrives.
 _MOST_CHUNKS = 256
-_CHUNKS_PER_HOP = 32  # Filling the pipeline then costs 3% at most, so more gain little.
+_CHUNKS_PER_HOP = 16  # Filling the pipeline then costs about 3%, and more chunks cost as much.
 
 _Size = Annotated[int, msgspec.Meta(ge=0)]
 
@@ -94,7 +94,7 @@ class Entry:
         hops = (self.result.height or 1) * max(1, len(collective.phases))
         seconds = size / (float(self.result.algbw or 1) * 1e9 * scale)
         piece = size if collective.is_rooted else size / self.result.ranks
-        best = min(math.sqrt((hops - 1) * seconds / _STEP_SECONDS), (hops - 1) * _CHUNKS_PER_HOP)
+        best = min(math.sqrt((hops - 1) * seconds / _STEP_SECONDS), hops * _CHUNKS_PER_HOP)
         return min(max(1, round(best), round(piece / _LARGEST_PIECE)), _MOST_CHUNKS)
 
 

@@ -1,5 +1,7 @@
 """`simulate` and `sweep`."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cache

@@ -48,7 +48,7 @@ class _Builder:
     def __init__(self, problem: Problem, schedule: Schedule, shape: Shape) -> None:
         (operation,) = problem.operations
         pieces = Pieces(operation, schedule.pieces)
-        self.program = ChunkProgram(shape)
+        self.program = ChunkProgram(shape, has_merged_flows=True)
         self.rank_of = {node: rank for rank, node in enumerate(operation.members)}
         self.lengths = [int(share * shape.chunks) for share in schedule.pieces]
         self.steps, self.level = list(item_moves(problem, schedule)), 0

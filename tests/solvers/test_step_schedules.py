@@ -3,6 +3,7 @@
 import json
 from dataclasses import replace
 from fractions import Fraction
+from itertools import product
 
 import networkx as nx
 import numpy as np
@@ -23,6 +24,7 @@ from tightcut.runtimes.collective.execution.lowering import lower
 from tightcut.runtimes.collective.execution.trial import run_trial
 from tightcut.runtimes.collective.step_chunks import steps_in_chunks
 from tightcut.runtimes.processes import Backend
+from tightcut.schedules.collective.named import name_schedule
 from tightcut.solvers.collective.latency.portfolio import Portfolio
 from tightcut.solvers.collective.steps import merging
 from tightcut.solvers.collective.steps.gossip import gossip
@@ -31,7 +33,7 @@ from tightcut.solvers.collective.steps.lines import Dissemination, Relay, radix_
 from tightcut.solvers.collective.steps.plans import Plan, Stage, build
 from tightcut.solvers.collective.steps.routes import Routes
 
-from harness import command, slow
+from harness import cases, command, slow
 
 
 def fabric(graph):
@@ -252,3 +254,28 @@ def test_running_sums_in_real_processes(backend):
     schedule = Portfolio(problem, routes.model, [64]).fastest(64).schedule
     settings = {"backend": Backend(backend), "inputs": None, "dtype": None, "seed": 0}
     assert run_trial(problem, schedule, length=53, chunks=2, **settings).correct
+
+
+@pytest.mark.parametrize(
+    ("source", "collective", "target"),
+    cases(
+        [
+            *product(
+                ["ring:5", "mesh:2x3"],
+                ["allreduce", "allgather", "reduce-scatter", "alltoall"],
+                ["msccl", "mscclpp", "chakra", "rccl", "msccl-azure"],
+            )
+        ],
+        quick=1,
+    ),
+)
+def test_exports_pass_their_own_interpreters(tmp_path, source, collective, target):
+    problem, routes = posed(source, collective)
+    schedule = Portfolio(problem, routes.model, [64]).fastest(64).schedule
+    result = tightcut.check(
+        source, name_schedule(schedule, problem.topology), collective, prove=False
+    )
+    exported = tightcut.export(result, target, tmp_path / "out")
+    assert (exported.algbw, exported.solved_again) == (result.algbw, False)
+    with pytest.raises(tightcut.InputError, match="cannot describe"):
+        tightcut.export(result, "forestcoll", tmp_path / "trees")

@@ -4,6 +4,7 @@ A candidate is built only once its guess of its own time comes near the best tha
 large fabric pays for few of them. Only one that the checker accepts can win.
 """
 
+import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
@@ -31,7 +32,8 @@ _MOST_GOSSIPS = 100_000  # Ranks times shards. Each message weighs every peer.
 # A plan is simulated if its estimate is below this multiple of the best time. It is nearer to 1
 # where plans take seconds to build.
 _DOUBT, _DOUBT_IF_LARGE, _LARGE_PLAN = 1.1, 0.97, 20_000
-_WORTH_A_LONG_RUN = 1.1  # The gain that a schedule of over MOST_MESSAGES must be able to bring.
+# The gain that a schedule must be able to bring, and one of over MOST_MESSAGES.
+_WORTH_A_RUN, _WORTH_A_LONG_RUN = 1.0005, 1.1
 _CLOSE = 1.02  # Times from short runs that are this close are compared again in full runs.
 
 
@@ -90,6 +92,7 @@ class Portfolio:
     def __init__(self, problem: Problem, model: TimeModel, sizes: Sequence[int]) -> None:
         self._problem, self._model = problem, model
         self._candidates: list[Candidate] = []
+        self._rivals: list[Candidate] = []
         self._outsized: list[Candidate] = []
         self._takes_steps = takes_steps(problem)
         self.cut_short: list[str] = []
@@ -111,55 +114,55 @@ class Portfolio:
             # Switches that copy or add spare the ranks some of the sends.
             plain = partial(guess, 0 if problem.has_branching_switches else schedule.route_uses)
             if schedule.transfers:
-                own = Candidate(
-                    problem, self._model, partial(merging.in_turn, problem, schedule), plain
-                )
+                own = self._candidate(partial(merging.in_turn, problem, schedule), plain)
                 (self._outsized if is_outsized else self._candidates).append(own)
             elif self._takes_steps and not is_outsized:
-                self._add(partial(merging.as_steps, problem, schedule), partial(guess, 0))
-            own = Candidate(problem, self._model, partial(replace, schedule), plain)
+                self._candidates.append(
+                    self._candidate(partial(merging.as_steps, problem, schedule), partial(guess, 0))
+                )
+            own = self._candidate(partial(replace, schedule), plain)
             (self._outsized if is_outsized else self._candidates).append(own)
 
     def add_rival(self, schedule: Schedule) -> Simulator:
         """A baseline, which then cannot be faster than our choice if the problem allows it."""
-        rival = self._add(lambda: schedule)
+        self._rivals.append(rival := self._candidate(lambda: schedule))
         ranks = set(self._problem.topology.ranks)
         is_relayed = not all(ranks.isdisjoint(route[1:-1]) for route in schedule.routes)
         if self._takes_steps and schedule.trees and is_relayed:  # No tree may be, but steps may.
             as_steps = partial(merging.as_steps, self._problem, schedule, merged=False)
-            self._add(as_steps, lambda size: rival.simulator.least(size))
+            self._rivals.append(self._candidate(as_steps, rival.simulator.least))
         return rival.simulator
 
     def fastest(self, size: int) -> Choice | None:
-        timed: list[tuple[float, Candidate]] = []
-        best = float("inf")
-        for candidates, margin in ((self._candidates, 1), (self._outsized, _WORTH_A_LONG_RUN)):
-            for candidate in sorted(candidates, key=lambda own: own.guess(size)):
-                if candidate.guess(size) * margin >= best:
-                    if candidate.guess(size) < best and _OUTSIZED not in self.cut_short:
-                        self.cut_short.append(_OUTSIZED)
-                elif candidate.schedule is not None and candidate.simulator.least(size) < best:
-                    seconds = candidate.simulator.fastest(size).seconds
-                    timed.append((seconds, candidate))
-                    if seconds < best and not self._is_refused(candidate):
-                        best = seconds
-        close = [own for seconds, own in timed if seconds <= _CLOSE * best]
-        for own in sorted(close, key=lambda own: own.simulator.settled(size).seconds):
+        winner, best = None, math.inf
+        for candidates, margin in (
+            (self._candidates, _WORTH_A_RUN),
+            (self._outsized, _WORTH_A_LONG_RUN),
+        ):
+            for own in sorted(candidates, key=lambda own: own.guess(size)):
+                if own.guess(size) * margin >= best:
+                    if own in self._outsized and own.guess(size) < best:
+                        self.cut_short += [_OUTSIZED] * (_OUTSIZED not in self.cut_short)
+                elif own.schedule is not None and own.simulator.least(size) * _WORTH_A_RUN < best:
+                    seconds = own.simulator.fastest(size).seconds
+                    if seconds < best and not (self._problem.has_limits and own.usage is None):
+                        winner, best = own, seconds
+        # The search's runs are short. Full ones decide between its winner and the baselines.
+        finalists = [] if winner is None else [winner]
+        best = winner.simulator.settled(size).seconds if winner else math.inf
+        finalists += [
+            own
+            for own in self._rivals
+            if own.guess(size) < best and own.schedule and own.simulator.least(size) < best
+            if own.simulator.fastest(size).seconds < _CLOSE * best
+        ]
+        for own in sorted(finalists, key=lambda own: own.simulator.settled(size).seconds):
             if own.schedule is not None and own.usage is not None:
                 return Choice(own.schedule, own.usage.height, own.simulator.settled(size))
         return None
 
-    def _is_refused(self, candidate: Candidate) -> bool:
-        """Checking is put off until a candidate wins, where it has no reason to fail."""
-        problem, schedule = self._problem, candidate.schedule
-        is_safe = (
-            schedule is not None and schedule.sends and not problem.has_limits and self._takes_steps
-        )
-        return not is_safe and candidate.usage is None
-
-    def _add(self, make: Callable[[], Schedule], *guess: Callable[[int], float]) -> Candidate:
-        self._candidates.append(Candidate(self._problem, self._model, make, *guess))
-        return self._candidates[-1]
+    def _candidate(self, make: Callable[[], Schedule], *guess: Callable[[int], float]) -> Candidate:
+        return Candidate(self._problem, self._model, make, *guess)
 
     def _step_schedules(self, sizes: Sequence[int]) -> Iterator[Candidate]:
         problem, model, (operation,) = self._problem, self._model, self._problem.operations

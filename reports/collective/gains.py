@@ -13,7 +13,7 @@ def gain_text(ratio: Fraction | float, baseline: str, figure: str) -> str:
     >>> gain_text(1.25, "ring", "80 GB/s")
     '25% faster than the best baseline, ring (80 GB/s)'
     """
-    if abs(ratio - 1) < _NEXT_TO_NOTHING:
+    if abs(float(ratio) - 1) < _NEXT_TO_NOTHING:
         return f"no gain: the best baseline, {baseline}, is as fast"
     if ratio < 1:
         return (

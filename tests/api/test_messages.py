@@ -135,5 +135,5 @@ def test_an_assumption_names_the_keyword_and_survives_in_a_file(tmp_path):
 
 def test_a_place_leaves_an_error_its_class_and_fields():
     with pytest.raises(LimitError, match=r"^file: blocks: 3 are") as caught, located("file"):
-        raise over_limit("blocks", 3, 2, of_peers=True)
-    assert caught.value.fewer_peers_help
+        raise over_limit("blocks", 3, 2)
+    assert caught.value.needed == 1.5

@@ -33,7 +33,8 @@ def _link_rate(name: str) -> Fraction:
 
 def _model(name: str, entry: dict[str, Any]) -> GpuModel:
     traits = {key: entry[key] for key in GpuModel._field_defaults if key in entry}
-    rates = _link_rate(entry.get("link", "nvlink4")), _link_rate(entry["pcie"])
+    # Should a file show links all the same, they are taken for those of an unknown GPU.
+    rates = _link_rate(entry["link"] if entry["links"] else "nvlink4"), _link_rate(entry["pcie"])
     return GpuModel(name, entry["links"], *rates, **{"most_links": entry["links"], **traits})
 
 

@@ -79,7 +79,7 @@ class Catalogue(Printable):
     def summary(self) -> str:
         presets = [(entry.form, entry.description) for entry in listings()]
         gpus = [
-            (" ".join(gpu["names"]), gpu.get("link", "none"), gpu["pcie"], str(gpu["links"]))
+            (" ".join(gpu["names"]), gpu["link"], gpu["pcie"], str(gpu["links"]))
             for gpu in CATALOGUE["gpus"]
         ]
         links = [(name, entry["rate"]) for name, entry in CATALOGUE["links"].items()]
@@ -97,7 +97,7 @@ class Catalogue(Printable):
 
     def to_dict(self) -> dict[str, Any]:
         def sourced(entry: dict[str, Any], *keys: str) -> dict[str, Any]:
-            return {key: entry.get(key) for key in keys} | {"source": provenance(entry)}
+            return {key: entry[key] for key in keys} | {"source": provenance(entry)}
 
         return {
             "presets": as_json([entry._asdict() for entry in listings()]),

@@ -42,7 +42,7 @@ def as_latex(table: Table) -> str:
     lengths = [max(map(len, cells)) for cells in columns]
     longest = [_LONGEST_LABEL] * table.labels + [_LONGEST_FIGURE] * (len(columns) - table.labels)
     widths = list(map(min, lengths, longest))
-    floats = []
+    floats: list[str] = []
     for shown in _column_groups(widths, table.labels):
         alignment = "".join(
             f"p{{{widths[c] / 2}em}}" if lengths[c] > widths[c] else "lr"[c >= table.labels]

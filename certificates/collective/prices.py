@@ -6,43 +6,76 @@ scheduled, then algbw <= P / C. C comes from cheapest paths and cheapest trees a
 """
 
 import heapq
+from collections import Counter
 from collections.abc import Mapping, Sequence, Set
 from fractions import Fraction
 
+from tightcut.certificates.collective.orbits import check_symmetry
 from tightcut.instances.collective.problem import Operation, Phase, Problem
 from tightcut.instances.errors import CheckError
 from tightcut.instances.exact import common_scale
 from tightcut.schedules.collective.solution import Moat
+from tightcut.schedules.collective.symmetry import Symmetry
 
 # For each node, its neighbours and the whole-number price of going there.
 Onward = list[list[tuple[int, int]]]
 
 
 def price_bound(
-    problem: Problem, prices: Mapping[int, Fraction], moats: Sequence[Moat]
+    problem: Problem,
+    prices: Mapping[int, Fraction],
+    moats: Sequence[Moat],
+    symmetry: Symmetry | None = None,
 ) -> Fraction:
-    """P / C. The `moats` bound the cost of trees that may branch in switches."""
+    """P / C. The `moats` bound the cost of trees that may branch in switches.
+
+    Where a symmetry keeps the prices, all operations of an orbit cost the same, and so do all
+    senders of an orbit.
+    """
     if any(moat.toll < 0 for moat in moats):
         raise CheckError("a toll is negative")
     onward, worth, scale = priced_links(problem, prices)
+    groups, senders = _representatives(problem, prices, symmetry)
+    both_ways = zip(onward[Phase.BROADCAST], onward[Phase.REDUCE], strict=True)
+    is_undirected = all(sorted(out) == sorted(back) for out, back in both_ways)
     least_cost = Fraction(0)
-    for group, operation in enumerate(problem.operations):
-        by_phase = []
+    for group, copies in groups.items():
+        operation, by_phase = problem.operations[group], []
         for phase in operation.collective.phases:
             if branching := problem.branching_switches(phase):
                 own = [
                     (m.nodes, m.toll * scale) for m in moats if (m.group, m.phase) == (group, phase)
                 ]
                 by_phase.append(_tolls_by_root(onward[phase], operation.members, branching, own))
+            elif is_undirected:
+                cost = Fraction(_cheapest_undirected_tree(onward[phase], operation.members))
+                by_phase.append([cost] * len(operation.members))
             else:
                 by_phase.append(_cheapest_tree_by_root(onward[phase], operation.members))
         if by_phase:
-            least_cost += operation.size * message_cost(operation, by_phase)
+            least_cost += copies * operation.size * message_cost(operation, by_phase)
         else:
-            least_cost += operation.size * _cheapest_exchange(onward[Phase.BROADCAST], operation)
+            least_cost += operation.size * sum(
+                senders[group, sender] * _cheapest_sending(onward[Phase.BROADCAST], operation, i)
+                for i, sender in enumerate(operation.members)
+                if (group, sender) in senders
+            )
     if not least_cost:
         raise CheckError("the collective costs nothing at these prices, so they bound nothing")
     return worth / least_cost
+
+
+def _representatives(
+    problem: Problem, prices: Mapping[int, Fraction], symmetry: Symmetry | None
+) -> tuple[Counter[int], Counter[tuple[int, int]]]:
+    """One operation and one seat of each orbit, with the sizes of the orbits."""
+    if symmetry is None:
+        seats = ((group, node) for group, op in enumerate(problem.operations) for node in op.members)
+        return Counter(range(len(problem.operations))), Counter(seats)
+    orbits = check_symmetry(problem, symmetry)
+    if any(prices.get(link, 0) != prices.get(first, 0) for link, first in enumerate(orbits.links)):
+        raise CheckError("the certificate's symmetry does not keep its prices")
+    return Counter(orbits.groups), Counter(orbits.seats.values())
 
 
 def priced_links(
@@ -84,14 +117,47 @@ def distances(onward: Onward, start: int, stops: Set[int]) -> dict[int, int]:
     return distance
 
 
-def _cheapest_exchange(onward: Onward, operation: Operation) -> Fraction:
-    cost = Fraction(0)
-    for i, sender in enumerate(operation.members):
-        distance = distances(onward, sender, frozenset())
-        for j, receiver in enumerate(operation.members):
-            if distance.get(receiver):
-                cost += operation.demand(i, j) * distance[receiver]
-    return cost
+def _cheapest_sending(onward: Onward, operation: Operation, sender: int) -> Fraction:
+    """The least cost of what one member sends in an all-to-all."""
+    distance = distances(onward, operation.members[sender], frozenset())
+    costs = [distance.get(receiver, 0) for receiver in operation.members]
+    if not operation.demands:
+        return Fraction(sum(costs), len(costs))
+    return sum((x * cost for x, cost in zip(operation.demands[sender], costs, strict=True)), Fraction(0))
+
+
+def _cheapest_undirected_tree(onward: Onward, members: Sequence[int]) -> int:
+    """The cost of a minimum spanning tree over the members' distances, by Mehlhorn's method.
+
+    Every node goes to its nearest member. Some such tree uses only paths that cross straight from
+    one member's nodes to another's, so Kruskal's algorithm needs no others.
+    """
+    nearest: dict[int, tuple[int, int]] = {}
+    queue = [(0, False, member, member) for member in sorted(members)]
+    while queue:
+        so_far, _, node, member = heapq.heappop(queue)
+        if node not in nearest:
+            nearest[node] = so_far, member
+            for neighbour, price in onward[node]:
+                if neighbour not in nearest:
+                    heapq.heappush(queue, (so_far + price, True, neighbour, member))
+    crossings = {
+        (so_far + price + nearest[neighbour][0], member, nearest[neighbour][1])
+        for node, (so_far, member) in nearest.items()
+        for neighbour, price in onward[node]
+        if member < nearest[neighbour][1]
+    }
+    leader, total = {member: member for member in members}, 0
+
+    def find(member: int) -> int:
+        while leader[member] != member:
+            leader[member] = member = leader[leader[member]]
+        return member
+
+    for cost, a, b in sorted(crossings):
+        if (first := find(a)) != (second := find(b)):
+            leader[first], total = second, total + cost
+    return total
 
 
 def _cheapest_tree_by_root(onward: Onward, members: Sequence[int]) -> list[Fraction]:

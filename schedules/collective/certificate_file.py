@@ -17,6 +17,7 @@ from tightcut.schedules.collective.solution import (
     HopMoat,
     Moat,
 )
+from tightcut.schedules.collective.symmetry import Symmetry
 from tightcut.schedules.proof_tree import StoredStep, restore_proof, store_proof
 
 StoredExact = int | str
@@ -54,6 +55,7 @@ class StoredCertificate(msgspec.Struct):
     moats: list[_Moat] = []
     counting: _Counting | None = None
     heights: list[_Height] = []
+    shifts: list[list[int]] = []
 
 
 class NodeIndex(dict[Name, int]):
@@ -101,6 +103,8 @@ def store_certificate(certificate: Certificate, topology: Topology) -> dict[str,
             {"height": height, "prices": store_prices(prices), "moats": [*map(store_moat, moats)]}
             for height, prices, moats in certificate.heights
         ]
+    if certificate.symmetry is not None:
+        stored["shifts"] = certificate.symmetry.shifts
     return stored
 
 
@@ -138,4 +142,5 @@ def restore_certificate(
             HeightProof(h.height, restore_prices(h.prices), [*map(restore_moat, h.moats)])
             for h in stored.heights
         ],
+        symmetry=Symmetry(stored.shifts) if stored.shifts else None,
     )

@@ -16,10 +16,13 @@ from tightcut.formulations.collective.obstacles import (
     needs_no_limits,
     needs_one_tree_collective,
 )
+from tightcut.formulations.collective.orbit_lp import OrbitLp
 from tightcut.formulations.collective.streams import ModelTooLargeError
 from tightcut.formulations.index import load
 from tightcut.instances.collective.problem import Collective, Problem
 from tightcut.instances.errors import InputError, option
+from tightcut.schedules.collective.compact import CompactSchedule
+from tightcut.schedules.status import Stop
 from tightcut.solvers.clock import Clock
 from tightcut.solvers.collective.graphs.limiting_cut import least_cut, small_tree_count
 from tightcut.solvers.collective.limits import within_limits
@@ -31,11 +34,13 @@ from tightcut.solvers.collective.limits.least_height import (
 from tightcut.solvers.collective.packing import combinatorial
 from tightcut.solvers.collective.packing.forest import stream_problem
 from tightcut.solvers.collective.search import MethodName, Options, Search
+from tightcut.solvers.collective.symmetry.solving import solve_on_orbits
 from tightcut.solvers.search import Method, find_method
 
 MAX_ROUTE_ENTRIES = 4096**2
 PEELING = "peeling"
 
+_MAX_RANKS_WITH_HEIGHT_BOUND = 512  # By symmetry. That proof alone looks at all pairs of ranks.
 _MAX_CHOSEN_TREE_COUNT = 10_000  # With more trees per root, whole numbers say nothing new.
 _MAX_AUTOMATIC_MILP = 20_000  # Variables. Beyond, the MILP seldom ends within the default budget.
 _CUT_LP_SHARE = 0.75  # Of the time. The rest is for peeling, should the LP not finish.
@@ -49,12 +54,10 @@ def start(problem: Problem, clock: Clock, options: Options) -> Search:
         name = MethodName.MILP if problem.trees_per_root else MethodName.FLOW_LP
         options = replace(options, method=name)
     find_method(METHODS, problem, options)
-    entries = sum(len(op.members) * sum(map(bool, op.shards_or_equal)) for op in problem.operations)
-    if entries > MAX_ROUTE_ENTRIES:
-        raise InputError(
-            f"a schedule would list {entries:,} routes, over the limit of {MAX_ROUTE_ENTRIES:,} "
-            "(4,096 ranks); `bound` gives the bound alone for larger fabrics"
-        )
+    if options.method != MethodName.AUTO:
+        if options.compact:
+            raise InputError(f"{option('compact')} applies to {option('method', MethodName.AUTO)}")
+        _check_listable(problem, f"{option('method', MethodName.AUTO)} can use a symmetry")
     if options.method == MethodName.MILP and problem.trees_per_root is None:
         problem = replace(problem, trees_per_root=_chosen_tree_count(problem, clock.unlimited()))
         log.info(
@@ -69,13 +72,48 @@ def solve(search: Search, shallow: bool | None = None) -> None:
     Its height is then lowered: thoroughly if `shallow`, not at all if that is False, and
     otherwise a little after the default method.
     """
-    with from_limiting_cut(search):
-        METHODS[search.options.method].run(search)
+    is_default = search.options.method == MethodName.AUTO
+    if not (is_default and _is_settled_by_symmetry(search, shallow)):
+        with from_limiting_cut(search):
+            METHODS[search.options.method].run(search)
     with search.effort.timing("solve"):
-        if shallow or (shallow is None and search.options.method == MethodName.AUTO):
+        if isinstance(best := search.best, CompactSchedule) and (not shallow or best.is_stored_compactly):
+            if len(search.problem.topology.ranks) <= _MAX_RANKS_WITH_HEIGHT_BOUND:
+                bound_height(search)
+        elif shallow or (shallow is None and is_default):
             lower_height(search, thorough=bool(shallow))
         else:
             bound_height(search)
+
+
+def _is_settled_by_symmetry(search: Search, shallow: bool | None) -> bool:
+    """Solve on the orbits. Return whether that leaves nothing for the methods that list trees."""
+    problem = search.problem
+    is_too_large = _route_entries(problem) > MAX_ROUTE_ENTRIES
+    is_compact = is_too_large or (isinstance(search.options, Options) and search.options.compact)
+    if is_compact or not problem.has_limits:
+        with search.effort.timing("solve"), search.until_out_of_time():
+            solve_on_orbits(search, is_compact=is_compact, lowers_height=shallow is not False)
+    if search.best is not None:
+        return is_too_large or not search.has_gap
+    if search.stop is Stop.FINISHED:
+        reason = OrbitLp.obstacle(problem) or "too little of one was found"
+        _check_listable(problem, f"a symmetry would shorten it, but {reason}")
+        if is_compact:
+            log.info("every tree is listed, since no symmetry is of use here")
+    return False
+
+
+def _route_entries(problem: Problem) -> int:
+    return sum(len(op.members) * sum(map(bool, op.shards_or_equal)) for op in problem.operations)
+
+
+def _check_listable(problem: Problem, remark: str) -> None:
+    if (entries := _route_entries(problem)) > MAX_ROUTE_ENTRIES:
+        raise InputError(
+            f"a schedule would list {entries:,} routes, over the limit of {MAX_ROUTE_ENTRIES:,} "
+            f"(4,096 ranks); {remark}; `bound` gives the bound alone for larger fabrics"
+        )
 
 
 @contextmanager

@@ -7,8 +7,9 @@ from dataclasses import dataclass, replace
 from enum import StrEnum
 from fractions import Fraction
 
+from tightcut.certificates.collective.compact import check_compact_or_listed
 from tightcut.certificates.collective.prices import price_bound
-from tightcut.certificates.collective.schedule import Usage, check_schedule
+from tightcut.certificates.collective.schedule import Usage
 from tightcut.certificates.collective.verdict import best_bound, check_limits
 from tightcut.instances.collective.problem import Problem
 from tightcut.instances.errors import CheckError
@@ -20,6 +21,7 @@ from tightcut.schedules.collective.solution import (
     Moat,
     Solution,
 )
+from tightcut.schedules.collective.symmetry import Symmetry
 from tightcut.solvers import search
 from tightcut.solvers.clock import Clock
 
@@ -35,15 +37,20 @@ class MethodName(StrEnum):
 
 @dataclass(frozen=True)
 class Options(search.Options):
-    """`search_seconds` rations the stages that may never end, where a search is one of many."""
+    """`search_seconds` rations the stages that may never end, where a search is one of many.
+
+    `compact` asks for a schedule that is stored by its symmetry, even if it could be listed.
+    """
 
     search_seconds: float | None = None
+    compact: bool = False
 
 
 class Search(search.Search[Problem, Schedule]):
     """Of two schedules the faster is better, and of two that are as fast the lower."""
 
     _certificate = Certificate()
+    _proved: tuple[Certificate, Fraction] | None = None
     _walked: Sequence[tuple[Schedule, Usage]] = ()
 
     def cost_of(self, candidate: Schedule) -> tuple[Fraction, int] | None:
@@ -64,9 +71,11 @@ class Search(search.Search[Problem, Schedule]):
 
     @property
     def bound(self) -> Fraction:
-        proved = best_bound(self.problem, self._certificate)
-        assert proved is not None, "every search starts from a cut"
-        return proved.value
+        if self._proved is None or self._proved[0] is not self._certificate:
+            proved = best_bound(self.problem, self._certificate)
+            assert proved is not None, "every search starts from a cut"
+            self._proved = self._certificate, proved.value
+        return self._proved[1]
 
     @property
     def has_gap(self) -> bool:
@@ -92,7 +101,7 @@ class Search(search.Search[Problem, Schedule]):
         for known, usage in self._walked:
             if known is schedule:
                 return usage
-        usage = check_schedule(self.problem, schedule)
+        usage = check_compact_or_listed(self.problem, schedule)
         self._walked = [*(w for w in self._walked if w[0] is self.best), (schedule, usage)]
         return usage
 
@@ -108,17 +117,19 @@ class Search(search.Search[Problem, Schedule]):
         if cut is not None and cut != known and (known is None or bound(cut) <= bound(known)):
             self._certificate = replace(self._certificate, cut=cut)
 
-    def add_prices(self, prices: Mapping[int, Fraction] | None, moats: Sequence[Moat] = ()) -> None:
+    def add_prices(self, prices: Mapping[int, Fraction] | None, moats: Sequence[Moat] = (), symmetry: Symmetry | None = None) -> None:
         """Keep the prices if they prove the least bound yet. A changed model's may prove none."""
         if not prices:
             return
         try:
-            bound = price_bound(self.problem, prices, moats)
+            bound = price_bound(self.problem, prices, moats, symmetry)
         except CheckError:
             return
         known = self._certificate
-        if known.prices is None or bound < price_bound(self.problem, known.prices, known.moats):
-            self._certificate = replace(known, prices=prices, moats=moats)
+        if known.prices is None or bound < price_bound(self.problem, known.prices, known.moats, known.symmetry):
+            self._certificate = replace(known, prices=prices, moats=moats, symmetry=symmetry)
+            if self._proved and self._proved[0] is known:
+                self._proved = self._certificate, min(self._proved[1], bound)
 
     def add_counting_proof(self, proof: CountingProof) -> None:
         self._certificate = replace(self._certificate, counting=proof)
@@ -139,7 +150,7 @@ class Search(search.Search[Problem, Schedule]):
         """What is proved of a relaxation holds here too."""
         proved = relaxation.certificate
         self.add_cut(proved.cut)
-        self.add_prices(proved.prices, proved.moats)
+        self.add_prices(proved.prices, proved.moats, proved.symmetry)
         if proved.counting:
             self.add_counting_proof(proved.counting)
         for proof in proved.heights:

@@ -1,0 +1,108 @@
+"""One root's cheap and low tree, or its cheapest paths, in time nearly linear in the links.
+
+Trees grow as in Prim's algorithm, over paths through switches. That gives the cheapest tree where
+a hop costs the same both ways and the height is free. Otherwise it is a heuristic.
+"""
+
+from collections.abc import Mapping, Sequence
+from heapq import heappop, heappush
+from typing import NamedTuple
+
+from tightcut.formulations.collective.orbit_lp import Path, Quotient
+from tightcut.instances.collective.problem import Phase
+
+_NEVER = (float("inf"), 0)
+_NONE_BELOW: Mapping[int, int] = {}
+
+
+class Grown(NamedTuple):
+    """A path to each other member, parents first, and the depth of each member in that order."""
+
+    paths: list[Path]
+    depths: dict[int, int]
+
+    @property
+    def height(self) -> int:
+        return max(self.depths.values())
+
+
+class Grower:
+    """For one phase of one operation. An all-to-all has no phase."""
+
+    def __init__(self, quotient: Quotient, group: int, phase: Phase | None) -> None:
+        topology, self.is_tree = quotient.problem.topology, phase is not None
+        self.members = set(quotient.problem.operations[group].members)
+        self.onward: list[list[tuple[int, int, int, bool]]] = [[] for _ in topology.nodes]
+        self.tails, is_compute = [], [node.is_compute for node in topology.nodes]
+        for link, (a, b, _, _) in enumerate(topology.links):
+            tail, head = (b, a) if phase is Phase.REDUCE else (a, b)
+            self.onward[tail].append((head, link, quotient.row_of[link], is_compute[head]))
+            self.tails.append(tail)
+        self._free = [0] * len(quotient.row_sizes)
+
+    def lowest(self, root: int) -> Grown:
+        """The tree of a breadth-first search."""
+        return self.grow(root, self._free)
+
+    def within(
+        self, root: int, prices: Sequence[int], height: int, patience: int, guide: Grown
+    ) -> Grown:
+        """A cheap tree within a height that the tree `guide` keeps to.
+
+        A member must be reached early enough for those that hang below it in the guide, so none is
+        ever left out.
+        """
+        below: dict[int, int] = {}
+        for node, path in zip(reversed(guide.depths), reversed(guide.paths), strict=False):
+            parent = self.tails[path[0]]
+            needed = below.get(node, 0) + guide.depths[node] - guide.depths[parent]
+            below[parent] = max(below.get(parent, 0), needed)
+        return self.grow(root, prices, height, patience, below if self.is_tree else {})
+
+    def grow(
+        self,
+        root: int,
+        prices: Sequence[int],
+        height: int | None = None,
+        patience: int = 0,
+        below: Mapping[int, int] = _NONE_BELOW,
+    ) -> Grown:
+        """Serve the members that `height` allows, leaving room for `below[v]` hops after each v.
+
+        A step deeper counts as `patience` more in the choice of the next member.
+        """
+        onward, members, is_tree = self.onward, self.members, self.is_tree
+        grown, depths = Grown([], {}), dict[int, int]()
+        best: dict[int, tuple[float, int]] = {root: (-1, 0)}
+        labels: dict[int, list[tuple[int, int]]] = {}
+        queue: list[tuple[int, int, int, int, int, Path]] = [(0, 0, 0, root, 0, ())]
+        pushed = 0
+        while queue and len(depths) < len(members):
+            rank, depth, _, node, cost, path = heappop(queue)
+            if node in members and node not in depths:
+                depths[node] = depth
+                if path:
+                    grown.paths.append(path)
+                if is_tree:
+                    cost, path, best[node] = 0, (), (-1, 0)
+            elif (is_tree and node in members) or (not height and (rank, depth) > best[node]):
+                continue
+            if depth == height:
+                continue
+            for head, link, row, is_hop in onward[node]:
+                price, level = cost + prices[row], depth + is_hop
+                key = price + patience * level
+                if not height or (is_tree and head in members):
+                    if (key, level) >= best.get(head, _NEVER):
+                        continue
+                    if height and level + below.get(head, 0) > height:
+                        continue
+                    best[head] = key, level
+                else:  # A dearer way through this node is still of use if it has fewer hops.
+                    known = labels.setdefault(head, [])
+                    if head == root or any(c <= price and d <= level for c, d in known):
+                        continue
+                    known.append((price, level))
+                pushed += 1
+                heappush(queue, (key, level, pushed, head, price, (*path, link)))
+        return grown._replace(depths=depths)

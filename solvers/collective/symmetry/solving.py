@@ -1,0 +1,144 @@
+"""A collective solved on the orbits of its symmetry: first the algbw, then the least height."""
+
+import math
+from collections.abc import Iterator
+from contextlib import suppress
+from fractions import Fraction
+
+import numpy as np
+
+from tightcut.certificates.collective.cut import crossing
+from tightcut.certificates.collective.orbits import check_symmetry
+from tightcut.formulations.collective.orbit_lp import OrbitLp, Quotient
+from tightcut.instances.collective.problem import Problem
+from tightcut.schedules.collective.compact import MAX_LISTED_ROUTES, CompactSchedule
+from tightcut.schedules.collective.symmetry import Symmetry
+from tightcut.solvers.clock import OutOfTimeError
+from tightcut.solvers.collective.packing.combinatorial import limiting_cut
+from tightcut.solvers.collective.search import Search
+from tightcut.solvers.collective.symmetry.coloured_graph import components
+from tightcut.solvers.collective.symmetry.finder import find_symmetry
+from tightcut.solvers.collective.symmetry.generation import Generation, Master
+from tightcut.solvers.collective.symmetry.lanes import in_lanes
+
+SYMMETRY = "symmetry"
+
+# With more orbits, the methods for any fabric are faster where they apply.
+_MOST_ROOT_ORBITS, _MOST_LINK_ORBITS = 16, 200
+_MOST_ORBITS_IF_COMPACT = 4000  # Of roots and links together.
+_MOST_IMAGES_PER_RANK = 4  # In a listed schedule, of each tree of the base.
+_MOST_DENSE_RANKS = 1024  # Prices that differ by direction are checked on a matrix of all pairs.
+_RATES_TRIED = 4  # The commonest link rates, each of which marks the edge of a box or a rack.
+# For each height, pricing may pass over so many links, or else over all of them so many times.
+_HEIGHT_WORK, _HEIGHT_PASSES = 600_000, 24
+
+
+def solve_on_orbits(search: Search, *, is_compact: bool, lowers_height: bool) -> None:
+    """Offer the best schedule that the symmetry keeps, unless there is too little of it to help.
+
+    Unless `is_compact`, the schedule must also be small enough to list.
+    """
+    problem, clock = search.problem, search.clock
+    if OrbitLp.obstacle(problem) or all(op.collective.is_rooted for op in problem.operations):
+        return  # With one root, a list of the trees is compact already.
+    symmetry = find_symmetry(problem, clock)
+    if not symmetry.shifts or not (quotient := _quotient(problem, symmetry, is_compact)):
+        return
+    cut = min(_simple_cuts(quotient), key=lambda pair: pair[0])[1]
+    search.add_cut(cut)
+    generation = Generation(quotient, cut)
+    reach = generation.start(clock)
+    master = generation.master(None, clock)
+    with search.until_out_of_time():
+        generation.improve(master, float(search.bound), clock)
+    _add_bound(search, master, symmetry)
+    if lowers_height or problem.max_height:
+        master = _lowest(search, generation, master, reach)
+
+    clock.report("checking the orbits")
+    schedule = CompactSchedule(problem, master.thinned(clock).base(clock), symmetry)
+    if is_compact:
+        search.offer(schedule, SYMMETRY)
+        return
+    for listable in in_lanes(schedule):
+        listable.is_stored_compactly = False
+        if listable.image_count * listable.base.route_uses <= MAX_LISTED_ROUTES:
+            search.offer(listable, SYMMETRY)
+        if not search.has_gap:
+            return
+
+
+def _quotient(problem: Problem, symmetry: Symmetry, is_compact: bool) -> Quotient | None:
+    ranks = problem.topology.ranks
+    images = math.prod(symmetry.orders(ranks))
+    if not is_compact and images > _MOST_IMAGES_PER_RANK * len(ranks):
+        return None
+    orbits = check_symmetry(problem, symmetry)
+    roots, links = len(set(orbits.seats.values())), len(set(orbits.links))
+    if is_compact:
+        is_small = roots + links <= _MOST_ORBITS_IF_COMPACT
+    else:
+        is_small = roots <= _MOST_ROOT_ORBITS and links <= _MOST_LINK_ORBITS
+    return Quotient(problem, orbits) if is_small else None
+
+
+def _simple_cuts(quotient: Quotient) -> Iterator[tuple[float, frozenset[int]]]:
+    """Cuts around a root and what the wider links join to it, each with about its bound."""
+    problem = quotient.problem
+    size = len(problem.topology.nodes)
+    tail, head = np.array([link[:2] for link in problem.topology.links]).T
+    rate = np.array([float(bandwidth) for bandwidth in quotient.bandwidths])[quotient.row_of]
+    rates, counts = np.unique(rate, return_counts=True)
+    roots = [root for _, root in quotient.seat_sizes][:_MOST_ROOT_ORBITS]
+    for least in {rates[-1], *rates[np.argsort(-counts, kind="stable")[:_RATES_TRIED]]}:
+        label = components(size, tail[rate > least], head[rate > least])
+        for own in set(label[roots].tolist()):
+            for inside in (label != own, label == own):
+                side = frozenset(np.flatnonzero(inside).tolist())
+                if share := crossing(problem, side):
+                    yield rate[inside[tail] & ~inside[head]].sum() / float(share), side
+
+
+def _add_bound(search: Search, master: Master, symmetry: Symmetry) -> None:
+    """Prove what the simple cuts have not. A cut is preferred, since it covers all schedules."""
+    problem, quotient = search.problem, master.model.quotient
+    if master.reaches(search.bound):
+        return
+    if len(problem.operations) == 1 == len(problem.operations[0].collective.phases):
+        search.clock.report("finding the limiting cut")
+        search.add_cut(limiting_cut(problem, search.clock.unlimited()))
+        return
+    search.clock.report("proving the bound")
+    prices, rows = master.prices(), quotient.row_of
+    candidates = [prices]
+    if quotient.is_duplex and any(operation.collective.phases for operation in problem.operations):
+        opposite = {rows[link]: rows[other] for link, other in enumerate(quotient.opposite)}
+        even = [(price + prices[opposite[row]]) / Fraction(2) for row, price in enumerate(prices)]
+        is_small = max(len(op.members) for op in problem.operations) <= _MOST_DENSE_RANKS
+        candidates = [even, prices] if is_small and even != prices else [even]
+    for own in candidates:
+        if not master.reaches(search.bound):
+            priced = {row for row, price in enumerate(own) if price}
+            by_link = {link: own[row] for link, row in enumerate(rows) if row in priced}
+            search.add_prices(by_link, symmetry=symmetry)
+
+
+def _lowest(search: Search, generation: Generation, best: Master, reach: int) -> Master:
+    """A master as fast as `best` and as low as is found. The least height is tried first."""
+    clock, algbw, limit = search.clock, best.algbw, search.problem.max_height
+    work = max(_HEIGHT_WORK, _HEIGHT_PASSES * len(generation.row_of) * len(generation.sources))
+    low, step = reach, 1
+    with suppress(OutOfTimeError):
+        while low < best.used_height:
+            height = min(low + step - 1, (low + best.used_height - 1) // 2)
+            master = generation.master(height, clock)
+            generation.improve(master, algbw, clock, work)
+            if master.reaches(algbw):
+                best = master
+            else:
+                low, step = height + 1, step + (height > reach) * step
+    if limit and reach <= limit < best.used_height:
+        best = generation.master(limit, clock)
+        with search.until_out_of_time():
+            generation.improve(best, algbw, clock, work)
+    return best

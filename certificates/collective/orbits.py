@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from typing import NamedTuple
+from weakref import WeakKeyDictionary
 
 from tightcut.instances.collective.problem import Problem
 from tightcut.instances.collective.topology import Topology
@@ -22,12 +23,22 @@ class Orbits(NamedTuple):
     seats: dict[Seat, Seat]
 
 
+# A solution's schedule and its prices usually share one symmetry, which is tested only once.
+_passed = WeakKeyDictionary[Symmetry, tuple[Problem, Orbits]]()
+
+
 def check_symmetry(problem: Problem, symmetry: Symmetry) -> Orbits:
     """Raise `CheckError` unless each shift keeps the nodes' kinds, the rates and the operations.
 
     The shifts must also commute, and reach each image of a rank by just one choice of powers, since
     that is how a rank finds its own part in the schedule.
     """
+    if symmetry not in _passed or _passed[symmetry][0] is not problem:
+        _passed[symmetry] = problem, _checked_orbits(problem, symmetry)
+    return _passed[symmetry][1]
+
+
+def _checked_orbits(problem: Problem, symmetry: Symmetry) -> Orbits:
     topology, shifts = problem.topology, symmetry.shifts
     if len(shifts) > MAX_SHIFTS:
         raise CheckError(f"a symmetry has {len(shifts)} shifts, over the limit of {MAX_SHIFTS}")

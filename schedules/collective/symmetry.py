@@ -47,6 +47,9 @@ class Symmetry:
 
     shifts: Sequence[Permutation]
 
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "shifts", tuple(map(tuple, self.shifts)))
+
     @cached_property
     def cycles(self) -> list[Cycles]:
         return [Cycles(shift) for shift in self.shifts]

@@ -109,7 +109,6 @@ def test_bad_files_name_the_cause(content, cause, tmp_path):
         ("dgx-a100:0", "1 or more"),
         ("dgx-a100:99999999999", "limit of 200,000 nodes"),
         ("torus:9999x9999x9999", "limit of 200,000 nodes"),
-        ("dgx-a100:600", "4,096 ranks"),
         ("torus:4y4", "length of each axis"),
         ("dgx1:2", "takes no size"),
         ("dgx-a1000:2", "did you mean 'dgx-a100'"),

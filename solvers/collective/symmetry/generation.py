@@ -24,6 +24,7 @@ _MOST_POLISHED_RANKS = 128  # So does the search over levels.
 _SHAKES = 12  # Of the prices, before that search gives up.
 _ROW_WORK, _POLISHING_WORK = 10, 30  # What a row, and a polished rank, take as long as, in links.
 _CUT_WEIGHT = 64  # A link of the cut, against the dearest price.
+_PRICING_DOUBT = 0.1  # How much cheaper a tree within a height may be than the one found.
 _MOST_DROPS = 40  # Attempts to do without a column.
 _ALLREDUCE_ROOTS = 8  # Of so many orbits, the largest. Any one root reaches the same algbw.
 
@@ -145,7 +146,8 @@ class Generation:
             else:
                 return
             least = sum(float(self.quotient.needs[source]) * cost for source, cost in costs.items())
-            if height and is_exact and master.algbw < least * goal * (1 - _TOLERANCE):
+            doubt = _TOLERANCE if is_exact else _PRICING_DOUBT
+            if height and master.algbw < least * goal * (1 - doubt):
                 return  # The prices show that this height cannot reach the goal.
             master.solve(clock)
 

@@ -15,6 +15,7 @@ from tightcut.solvers.collective.symmetry.growth import Grown
 from tightcut.solvers.kernel import Floats, Indices
 
 _NO_HOP = 1e3  # Far above any tree's cost, where the dearest link has the price 1.
+_IDLE_MOVES = 3  # Moves that gain nothing may open the way for others.
 _TRACE = 1e-7  # Of a price on every link, which favours short paths.
 
 
@@ -30,12 +31,13 @@ class LevelSearch:
 
     def improved(self, tree: Grown, height: int, random: np.random.Generator) -> Grown:
         levels = np.array([tree.depths[node] for node in self.members])
+        idle = 0
         for _ in range(len(levels)):
             changes = self._changes(levels, height)
-            # Moves that gain nothing are taken too, since they open the way for others.
             changes += random.uniform(0, _TRACE / 100, changes.shape)
             rank, level = np.unravel_index(changes.argmin(), changes.shape)
-            if changes[rank, level] > _TRACE / 10:
+            idle += bool(changes[rank, level] > -_TRACE / 10)
+            if changes[rank, level] > _TRACE / 10 or idle > _IDLE_MOVES:
                 break
             levels[rank] = level + 1
         parents = np.where(levels[:, None] < levels, self.costs, np.inf).argmin(axis=0).tolist()

@@ -10,11 +10,14 @@ import numpy as np
 from tightcut.certificates.collective.cut import crossing
 from tightcut.certificates.collective.orbits import check_symmetry
 from tightcut.formulations.collective.orbit_lp import OrbitLp, Quotient
-from tightcut.instances.collective.problem import Problem
+from tightcut.instances.collective.problem import Collective, Phase, Problem
 from tightcut.schedules.collective.compact import MAX_LISTED_ROUTES, CompactSchedule
+from tightcut.schedules.collective.schedule import Schedule
 from tightcut.schedules.collective.symmetry import Symmetry
 from tightcut.solvers.clock import OutOfTimeError
-from tightcut.solvers.collective.packing.combinatorial import limiting_cut
+from tightcut.solvers.collective.limits.mirroring import mirrored
+from tightcut.solvers.collective.packing.allocations import realise
+from tightcut.solvers.collective.packing.combinatorial import algbw_in_turn, has_overdrawn_switches, limiting_cut, schedule_by_peeling
 from tightcut.solvers.collective.search import Search
 from tightcut.solvers.collective.symmetry.coloured_graph import components
 from tightcut.solvers.collective.symmetry.finder import find_symmetry
@@ -27,6 +30,7 @@ SYMMETRY = "symmetry"
 _MOST_ROOT_ORBITS, _MOST_LINK_ORBITS = 16, 200
 _MOST_ORBITS_IF_COMPACT = 4000  # Of roots and links together.
 _MOST_IMAGES_PER_RANK = 4  # In a listed schedule, of each tree of the base.
+_FEW_RANKS = 128  # Up to here the cut LP settles an allreduce at once.
 _MOST_DENSE_RANKS = 1024  # Prices that differ by direction are checked on a matrix of all pairs.
 _RATES_TRIED = 4  # The commonest link rates, each of which marks the edge of a box or a rack.
 # For each height, pricing may pass over so many links, or else over all of them so many times.
@@ -42,7 +46,13 @@ def solve_on_orbits(search: Search, *, is_compact: bool, lowers_height: bool) ->
     if OrbitLp.obstacle(problem) or all(op.collective.is_rooted for op in problem.operations):
         return  # With one root, a list of the trees is compact already.
     symmetry = find_symmetry(problem, clock)
-    if not symmetry.shifts or not (quotient := _quotient(problem, symmetry, is_compact)):
+    ranks, operation = problem.topology.ranks, problem.whole_fabric
+    # Around a fault, many elements fix the same ranks, and each would add its own image to a list.
+    has_images = is_compact or math.prod(symmetry.orders(ranks)) <= _MOST_IMAGES_PER_RANK * len(ranks)
+    is_allreduce = operation is not None and operation.collective is Collective.ALLREDUCE
+    if not symmetry.shifts or not (has_images or (is_allreduce and len(ranks) > _FEW_RANKS)):
+        return
+    if not (quotient := _quotient(problem, symmetry, is_compact)):
         return
     cut = min(_simple_cuts(quotient), key=lambda pair: pair[0])[1]
     search.add_cut(cut)
@@ -52,6 +62,9 @@ def solve_on_orbits(search: Search, *, is_compact: bool, lowers_height: bool) ->
     with search.until_out_of_time():
         generation.improve(master, float(search.bound), clock)
     _add_bound(search, master, symmetry)
+    if not has_images:
+        search.offer(_peeled(search, master), SYMMETRY)
+        return
     if lowers_height or problem.max_height:
         master = _lowest(search, generation, master, reach)
 
@@ -69,10 +82,6 @@ def solve_on_orbits(search: Search, *, is_compact: bool, lowers_height: bool) ->
 
 
 def _quotient(problem: Problem, symmetry: Symmetry, is_compact: bool) -> Quotient | None:
-    ranks = problem.topology.ranks
-    images = math.prod(symmetry.orders(ranks))
-    if not is_compact and images > _MOST_IMAGES_PER_RANK * len(ranks):
-        return None
     orbits = check_symmetry(problem, symmetry)
     roots, links = len(set(orbits.seats.values())), len(set(orbits.links))
     if is_compact:
@@ -80,6 +89,18 @@ def _quotient(problem: Problem, symmetry: Symmetry, is_compact: bool) -> Quotien
     else:
         is_small = roots <= _MOST_ROOT_ORBITS and links <= _MOST_LINK_ORBITS
     return Quotient(problem, orbits) if is_small else None
+
+
+def _peeled(search: Search, master: Master) -> Schedule:
+    """Listed trees for an allreduce's rates. Equal shards give smaller trees, so they win a tie."""
+    problem, clock = search.problem, search.clock
+    if not has_overdrawn_switches(problem) and algbw_in_turn(problem, clock) >= search.bound:
+        return schedule_by_peeling(problem, clock)
+    allocation = master.model.allocation(master.lp.exact_values(clock))
+    if not master.model.quotient.is_mirrored:
+        return realise(problem, allocation, clock)
+    del allocation.capacity[0, Phase.REDUCE]
+    return mirrored(realise(problem, allocation, clock))
 
 
 def _simple_cuts(quotient: Quotient) -> Iterator[tuple[float, frozenset[int]]]:

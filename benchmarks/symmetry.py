@@ -5,10 +5,11 @@ import tempfile
 import time
 from pathlib import Path
 
-from measure import Report, command, compile_kernels
-
 import tightcut
+from tightcut.instances.collective.writing import write_topology
 from tightcut.runtimes.collective.execution.compact_lowering import compact_program
+
+from measure import Report, command, compile_kernels
 
 COLLECTIVES = ("allgather", "reduce-scatter", "allreduce", "broadcast", "reduce", "alltoall")
 LARGE = (
@@ -37,7 +38,7 @@ def slowed(path: Path) -> None:
     topology = tightcut.load_topology("dgx-h100:128")
     for rank in random.Random(0).sample(range(1024), 25):
         topology = topology.with_bandwidth(f"gpu{rank}", "network", "50%")
-    tightcut.save_topology(topology, path)
+    write_topology(topology, path)
 
 
 def main() -> None:

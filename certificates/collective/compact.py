@@ -21,8 +21,8 @@ def check_compact_or_listed(problem: Problem, schedule: Schedule) -> Usage:
     """As `check_schedule`, which would list a compact schedule."""
     if not isinstance(schedule, CompactSchedule):
         return check_schedule(problem, schedule)
-    if problem.trees_per_root:
-        raise CheckError("a compact schedule cannot have a set number of trees per root")
+    if problem.trees_per_root or schedule.base.sends:
+        raise CheckError("a compact schedule cannot have steps, or a set number of trees per root")
     orbits, base = check_symmetry(problem, schedule.symmetry), schedule.base
     walker, sizes = _Walker(problem, base.routes, relays=False), Counter(orbits.seats.values())
     walker.check_listed([transfer.route for transfer in base.transfers])
@@ -31,7 +31,9 @@ def check_compact_or_listed(problem: Problem, schedule: Schedule) -> Usage:
     def orbit_of(part: Tree | Transfer, root: int, phase: Phase | None) -> Seat:
         collective, seat = _collective_of(problem, part), (part.group, root)
         if phase not in (collective.phases or [None]):
-            raise CheckError(f"a {f'{phase} tree' if phase else 'transfer'} has no place in {collective}")
+            raise CheckError(
+                f"a {f'{phase} tree' if phase else 'transfer'} has no place in {collective}"
+            )
         if seat not in orbits.seats:
             raise CheckError(f"the root {walker.name(root)} is not a rank of its group")
         if served.setdefault(orbits.seats[seat], seat) != seat:

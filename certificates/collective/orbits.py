@@ -46,7 +46,9 @@ def _checked_orbits(problem: Problem, symmetry: Symmetry) -> Orbits:
         raise CheckError("a symmetry does not apply to an all-to-all with its own demands")
     on_links = _link_images(topology, shifts)
     for position, shift in enumerate(shifts):
-        if any([shift[v] for v in other] != [other[v] for v in shift] for other in shifts[:position]):
+        if any(
+            [shift[v] for v in other] != [other[v] for v in shift] for other in shifts[:position]
+        ):
             raise CheckError(f"shift {position} does not commute with those before it")
     unseen = set(topology.ranks)
     for rank in topology.ranks:

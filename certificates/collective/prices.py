@@ -70,7 +70,9 @@ def _representatives(
 ) -> tuple[Counter[int], Counter[tuple[int, int]]]:
     """One operation and one seat of each orbit, with the sizes of the orbits."""
     if symmetry is None:
-        seats = ((group, node) for group, op in enumerate(problem.operations) for node in op.members)
+        seats = (
+            (group, node) for group, op in enumerate(problem.operations) for node in op.members
+        )
         return Counter(range(len(problem.operations))), Counter(seats)
     orbits = check_symmetry(problem, symmetry)
     if any(prices.get(link, 0) != prices.get(first, 0) for link, first in enumerate(orbits.links)):
@@ -123,7 +125,9 @@ def _cheapest_sending(onward: Onward, operation: Operation, sender: int) -> Frac
     costs = [distance.get(receiver, 0) for receiver in operation.members]
     if not operation.demands:
         return Fraction(sum(costs), len(costs))
-    return sum((x * cost for x, cost in zip(operation.demands[sender], costs, strict=True)), Fraction(0))
+    return sum(
+        (x * cost for x, cost in zip(operation.demands[sender], costs, strict=True)), Fraction(0)
+    )
 
 
 def _cheapest_undirected_tree(onward: Onward, members: Sequence[int]) -> int:

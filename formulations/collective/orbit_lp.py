@@ -1,4 +1,4 @@
-"""The tree LP on the orbits of a symmetry: a row for each orbit of links, and one for each of roots.
+"""The tree LP on the orbits of a symmetry, with a row for each orbit of links or of roots.
 
 The feasible rates are a convex set that the symmetry keeps, so some optimum is an average over its
 group. Let a column c be a tree, or an all-to-all's paths from one sender, or an allreduce's two

@@ -36,15 +36,15 @@ class CompactSchedule(Schedule):
         self.is_stored_compactly = is_stored_compactly
 
     @property
-    def routes(self) -> Sequence[Route]:  # type: ignore[override]
+    def routes(self) -> Sequence[Route]:
         return self.listed.routes
 
     @property
-    def trees(self) -> Sequence[Tree]:  # type: ignore[override]
+    def trees(self) -> Sequence[Tree]:
         return self.listed.trees
 
     @property
-    def transfers(self) -> Sequence[Transfer]:  # type: ignore[override]
+    def transfers(self) -> Sequence[Transfer]:
         return self.listed.transfers
 
     @cached_property
@@ -140,6 +140,8 @@ def stored_form(schedule: Schedule) -> tuple[Schedule, Sequence[Permutation]]:
     return schedule, []
 
 
-def compact_or_listed(problem: Problem, listed: Schedule, shifts: Sequence[Permutation]) -> Schedule:
+def compact_or_listed(
+    problem: Problem, listed: Schedule, shifts: Sequence[Permutation]
+) -> Schedule:
     """The inverse of `stored_form`."""
     return CompactSchedule(problem, listed, Symmetry(shifts)) if shifts else listed

@@ -43,7 +43,7 @@ class Cycles:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Symmetry:
-    """Shift s takes node v to node `shifts[s][v]`. The rest holds once the checker has passed it."""
+    """Shift s takes node v to node `shifts[s][v]`. The methods suppose that it is checked."""
 
     shifts: Sequence[Permutation]
 
@@ -81,7 +81,7 @@ def elements(permutations: Sequence[Permutation], size: int) -> Iterator[Permuta
     for element in elements(permutations[:-1], size):
         for _ in range(order):
             yield element
-            element = [last[point] for point in element]  # noqa: PLW2901
+            element = [last[point] for point in element]
 
 
 def group_images(problem: Problem, shift: Permutation) -> list[int]:

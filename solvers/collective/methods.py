@@ -77,7 +77,9 @@ def solve(search: Search, shallow: bool | None = None) -> None:
         with from_limiting_cut(search):
             METHODS[search.options.method].run(search)
     with search.effort.timing("solve"):
-        if isinstance(best := search.best, CompactSchedule) and (not shallow or best.is_stored_compactly):
+        if isinstance(best := search.best, CompactSchedule) and (
+            not shallow or best.is_stored_compactly
+        ):
             if len(search.problem.topology.ranks) <= _MAX_RANKS_WITH_HEIGHT_BOUND:
                 bound_height(search)
         elif shallow or (shallow is None and is_default):

@@ -117,7 +117,12 @@ class Search(search.Search[Problem, Schedule]):
         if cut is not None and cut != known and (known is None or bound(cut) <= bound(known)):
             self._certificate = replace(self._certificate, cut=cut)
 
-    def add_prices(self, prices: Mapping[int, Fraction] | None, moats: Sequence[Moat] = (), symmetry: Symmetry | None = None) -> None:
+    def add_prices(
+        self,
+        prices: Mapping[int, Fraction] | None,
+        moats: Sequence[Moat] = (),
+        symmetry: Symmetry | None = None,
+    ) -> None:
         """Keep the prices if they prove the least bound yet. A changed model's may prove none."""
         if not prices:
             return
@@ -126,7 +131,9 @@ class Search(search.Search[Problem, Schedule]):
         except CheckError:
             return
         known = self._certificate
-        if known.prices is None or bound < price_bound(self.problem, known.prices, known.moats, known.symmetry):
+        if known.prices is None or bound < price_bound(
+            self.problem, known.prices, known.moats, known.symmetry
+        ):
             self._certificate = replace(known, prices=prices, moats=moats, symmetry=symmetry)
             if self._proved and self._proved[0] is known:
                 self._proved = self._certificate, min(self._proved[1], bound)

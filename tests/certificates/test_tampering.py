@@ -80,7 +80,11 @@ BROKEN_SCHEDULES = {
     "negative share": ("allgather", negative_tree_added, "not above zero"),
     "leaf dropped": ("allgather", put("trees", 0, "routes", lambda r: r[:-1]), "does not reach"),
     "route twice": ("allgather", put("trees", 0, "routes", lambda r: [*r[:-1], r[0]]), "new to"),
-    "children first": ("allgather", put("trees", 0, "routes", lambda r: r[::-1]), "cannot branch"),
+    "children first": (
+        "allgather",
+        put("trees", lambda trees: [tree | {"routes": tree["routes"][::-1]} for tree in trees]),
+        "cannot branch",
+    ),
     "route index too large": ("allgather", put("trees", 0, "routes", 0, 10**6), "no route"),
     "route index negative": ("allgather", put("trees", 0, "routes", 0, -1), "no route"),
     "switch skipped": ("allgather", put("routes", 0, lambda r: [r[0], r[-1]]), "no link"),

@@ -49,6 +49,7 @@ def test_least_heights(preset, algbw, height, collective, tmp_path):
 
 @pytest.mark.parametrize("preset", ["dgx1", "dgx-a100:2", slow("dgx-h100:4")])
 @pytest.mark.parametrize("collective", ["allgather", "allreduce"])
+@pytest.mark.usefixtures("without_symmetry")
 def test_the_default_is_shallow_where_that_is_cheap(preset, collective):
     result, plain = (tightcut.solve(preset, collective, shallow=s) for s in (None, False))
     assert (result.status, result.algbw, result.height) == ("optimal", plain.algbw, 2)
@@ -56,6 +57,7 @@ def test_the_default_is_shallow_where_that_is_cheap(preset, collective):
     assert tightcut.run(result).correct
 
 
+@pytest.mark.usefixtures("without_symmetry")
 def test_an_allreduce_with_unequal_roots_gets_shallower(clock):
     clock.tick = 1
     slow = tightcut.load_topology("dgx-a100:2").with_bandwidth("gpu0", "nvswitch0", 150)

@@ -8,7 +8,6 @@ from fractions import Fraction
 import networkx as nx
 import numpy as np
 import pytest
-from harness import cases, command, slow
 
 import tightcut
 from tightcut.certificates.collective.orbits import check_symmetry
@@ -28,6 +27,8 @@ from tightcut.solvers.clock import Clock
 from tightcut.solvers.collective import methods
 from tightcut.solvers.collective.symmetry import solving
 from tightcut.solvers.collective.symmetry.finder import find_symmetry
+
+from harness import cases, command, slow
 
 DIVIDED = ["allgather", "reduce-scatter", "allreduce", "alltoall"]
 
@@ -161,8 +162,16 @@ def test_the_default_has_few_trees_and_peers_and_the_least_height():
 
 def test_every_command_takes_a_compact_file(tmp_path):
     assert not command("solve", "torus:3x3", "--compact", "-o", "s.json", cwd=tmp_path).returncode
-    assert len({tree["root"] for tree in json.loads((tmp_path / "s.json").read_text())["trees"]}) == 1
-    for words in ("verify", "run", "simulate --size 1MB", "export --to msccl -o x.xml", "report -o p.html"):
+    assert (
+        len({tree["root"] for tree in json.loads((tmp_path / "s.json").read_text())["trees"]}) == 1
+    )
+    for words in (
+        "verify",
+        "run",
+        "simulate --size 1MB",
+        "export --to msccl -o x.xml",
+        "report -o p.html",
+    ):
         name, *rest = words.split()
         done = command(name, "s.json", *rest, cwd=tmp_path)
         assert not done.returncode, done.stderr
@@ -240,7 +249,9 @@ def test_mehlhorns_tree_costs_what_edmonds_does(seed):
     prices = {frozenset(edge): draw.randrange(4) for edge in graph.edges}
     onward = [[(b, prices[frozenset((a, b))]) for b in graph[a]] for a in graph]
     members = draw.sample(range(12), draw.randint(2, 12))
-    assert {_cheapest_undirected_tree(onward, members)} == {*_cheapest_tree_by_root(onward, members)}
+    assert {_cheapest_undirected_tree(onward, members)} == {
+        *_cheapest_tree_by_root(onward, members)
+    }
 
 
 @pytest.mark.slow

@@ -58,7 +58,7 @@ def test_a_method_without_a_solver_has_no_word_of_one():
     result = tightcut.solve("torus:2x2")
     run, _ = record(result, "auto")
     assert (result.statistics.solver, run.solved, run.proved) == (None, None, True)
-    assert run.found_by == "peeling"
+    assert run.found_by == "symmetry"
 
 
 def test_a_wafer_model_asks_yes_or_no():

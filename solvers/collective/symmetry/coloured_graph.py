@@ -120,6 +120,6 @@ class ColouredGraph:
     def refined(self, colour: Colours) -> Colours:
         """Colour refinement: tell nodes apart by their neighbours, until that splits no class."""
         count = -1
-        while count < (count := np.count_nonzero(np.diff(np.sort(colour)))):
+        while count < (count := int(np.count_nonzero(np.diff(np.sort(colour))))):
             colour = mixed(colour) + self.around(colour)
         return colour

@@ -159,7 +159,9 @@ class Generation:
             for phase, _ in self._growers(0):
                 assert phase is not None
                 arcs = stream(self.problem, 0, phase)
-                self.polishers[phase] = LevelSearch(arcs, prices[self.row_of] / prices.max()).improved
+                self.polishers[phase] = LevelSearch(
+                    arcs, prices[self.row_of] / prices.max()
+                ).improved
 
     def _variations(
         self, prices: Floats, height: int | None, is_exact: bool
@@ -189,13 +191,15 @@ class Generation:
         self, seat: Seat, prices: Floats, height: int | None, patience: float | None
     ) -> Column | None:
         (group, root), whole = seat, np.rint(prices * _PRICE_STEPS).astype(np.int64).tolist()
-        paths, heights = dict[Phase | None, Sequence[Path]](), []
+        paths, heights = dict[Phase | None, Sequence[Path]](), list[int]()
         for phase, grower in self._growers(group):
             self.work += len(self.row_of) + _ROW_WORK * len(self.sizes)
             if patience is not None or phase is None:
                 wait = int((patience or 0) * _PRICE_STEPS)
                 if height:
-                    grown = grower.within(root, whole, height, wait, self._guide(seat, phase, prices, height))
+                    grown = grower.within(
+                        root, whole, height, wait, self._guide(seat, phase, prices, height)
+                    )
                     if polish := self.polishers.get(phase):
                         self.work += _POLISHING_WORK * len(grower.members)
                         grown = polish(grown, height, self.random)
@@ -246,7 +250,9 @@ class Generation:
                 self.growers[group, phase] = Grower(self.quotient, group, phase)
             yield phase, self.growers[group, phase]
 
-    def _column(self, seat: Seat, paths: Mapping[Phase | None, Sequence[Path]], height: int) -> Column:
+    def _column(
+        self, seat: Seat, paths: Mapping[Phase | None, Sequence[Path]], height: int
+    ) -> Column:
         if self.quotient.is_mirrored:
             opposite = self.quotient.opposite.__getitem__
             summing = [tuple(map(opposite, path)) for path in paths[Phase.BROADCAST]]

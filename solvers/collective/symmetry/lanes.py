@@ -31,7 +31,9 @@ def in_lanes(schedule: CompactSchedule) -> Iterator[CompactSchedule]:
 class _Dealer:
     def __init__(self, schedule: CompactSchedule) -> None:
         self.problem, self.base, symmetry = schedule.problem, schedule.base, schedule.symmetry
-        pairs = list(zip(symmetry.shifts, symmetry.orders(self.problem.topology.ranks), strict=True))
+        pairs = list(
+            zip(symmetry.shifts, symmetry.orders(self.problem.topology.ranks), strict=True)
+        )
         self.kept = Symmetry([shift for shift, order in pairs if order > 1])
         self.spreading = [shift for shift, order in pairs if order == 1]
         self.has_lanes = bool(self.spreading)
@@ -51,10 +53,14 @@ class _Dealer:
         queues: dict[tuple[object, ...], list[tuple[int, int, Route]]] = defaultdict(list)
         for number, part in enumerate(parts):
             is_tree = isinstance(part, Tree)
-            phase, indices = (part.phase, part.routes) if isinstance(part, Tree) else (None, [part.route])
+            phase, indices = (
+                (part.phase, part.routes) if isinstance(part, Tree) else (None, [part.route])
+            )
             for place, route in enumerate(map(base.routes.__getitem__, indices)):
                 root = part[0] if is_tree else route[0]
-                queues[part.group, root, phase, kind_of(route, phase, moves[0])].append((number, place, route))
+                queues[part.group, root, phase, kind_of(route, phase, moves[0])].append(
+                    (number, place, route)
+                )
 
         # For each route of each part: its lanes, each up to a fraction of the part's share.
         lanes_of: list[dict[int, list[tuple[Fraction, Route]]]] = [{} for _ in parts]

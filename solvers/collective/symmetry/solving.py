@@ -17,7 +17,12 @@ from tightcut.schedules.collective.symmetry import Symmetry
 from tightcut.solvers.clock import OutOfTimeError
 from tightcut.solvers.collective.limits.mirroring import mirrored
 from tightcut.solvers.collective.packing.allocations import realise
-from tightcut.solvers.collective.packing.combinatorial import algbw_in_turn, has_overdrawn_switches, limiting_cut, schedule_by_peeling
+from tightcut.solvers.collective.packing.combinatorial import (
+    algbw_in_turn,
+    has_overdrawn_switches,
+    limiting_cut,
+    schedule_by_peeling,
+)
 from tightcut.solvers.collective.search import Search
 from tightcut.solvers.collective.symmetry.coloured_graph import components
 from tightcut.solvers.collective.symmetry.finder import find_symmetry
@@ -48,7 +53,9 @@ def solve_on_orbits(search: Search, *, is_compact: bool, lowers_height: bool) ->
     symmetry = find_symmetry(problem, clock)
     ranks, operation = problem.topology.ranks, problem.whole_fabric
     # Around a fault, many elements fix the same ranks, and each would add its own image to a list.
-    has_images = is_compact or math.prod(symmetry.orders(ranks)) <= _MOST_IMAGES_PER_RANK * len(ranks)
+    has_images = is_compact or math.prod(symmetry.orders(ranks)) <= _MOST_IMAGES_PER_RANK * len(
+        ranks
+    )
     is_allreduce = operation is not None and operation.collective is Collective.ALLREDUCE
     if not symmetry.shifts or not (has_images or (is_allreduce and len(ranks) > _FEW_RANKS)):
         return

@@ -112,7 +112,10 @@ def _twins_in_cliques(graph: ColouredGraph) -> Fold | None:
     # Give each end a loop of the arc's colour. Twins then see exactly the same.
     at_tail, at_head = (total[v] + own[v] * graph.arc_colour for v in (graph.tail, graph.head))
     is_twin, role, mark = at_tail == at_head, own.copy(), np.zeros(graph.size, np.uint64)
-    role[graph.tail[is_twin]], mark[graph.tail[is_twin]] = at_tail[is_twin], graph.arc_colour[is_twin]
+    role[graph.tail[is_twin]], mark[graph.tail[is_twin]] = (
+        at_tail[is_twin],
+        graph.arc_colour[is_twin],
+    )
     fold = _fold(graph.size, nodes, role, nodes, role)
     return fold and fold._replace(mark=fold.mark + mixed(mark))
 

@@ -22,6 +22,7 @@ from tightcut.instances.collective.readers.graphs.node_link import from_node_lin
 from tightcut.runtimes.collective.execution import reference
 from tightcut.runtimes.collective.execution.compact_lowering import compact_program
 from tightcut.runtimes.collective.execution.local import execute
+from tightcut.runtimes.collective.execution.lowering import rank_program
 from tightcut.schedules.collective import compact
 from tightcut.solvers.clock import Clock
 from tightcut.solvers.collective import methods
@@ -115,7 +116,7 @@ def test_a_compact_schedule_is_its_list_and_each_rank_runs_its_own_part(fabric, 
     assert result.peers == max(map(len, peers.values()))
 
     (operation,), length, ranks = problem.operations, 1009, range(result.ranks)
-    programs = {rank: compact_program(schedule, length, 2, rank) for rank in ranks}
+    programs = {rank: rank_program(problem, schedule, length, 2, rank, lag=2) for rank in ranks}
     inputs = reference.random_inputs(operation, length, np.dtype("int64"), np.random.default_rng(0))
     outputs = execute(programs, {(0, rank): inputs[rank] for rank in ranks})
     assert reference.matches_numpy(operation, length, inputs, [outputs[0, rank] for rank in ranks])
@@ -160,6 +161,7 @@ def test_the_default_has_few_trees_and_peers_and_the_least_height():
     assert (torus.status, torus.height, torus.height_bound) == ("optimal", 4, 4)
 
 
+@pytest.mark.slow
 def test_every_command_takes_a_compact_file(tmp_path):
     assert not command("solve", "torus:3x3", "--compact", "-o", "s.json", cwd=tmp_path).returncode
     assert (

@@ -65,6 +65,12 @@ INDEX = (
         "Any collectives and groups, with no limit on trees",
         "tree_lp:TreeLp",
     ),
+    _class(
+        Kind.COLLECTIVE,
+        "LP, columns generated",
+        "Collectives and groups on the orbits of a symmetry, where switches only forward",
+        "orbit_lp:OrbitLp",
+    ),
     Entry(
         Kind.COLLECTIVE,
         "LP, rows generated",

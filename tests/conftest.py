@@ -86,3 +86,11 @@ def real_clock(monkeypatch):
 
     monkeypatch.setattr(clock, "time", time)
     monkeypatch.setattr(kernel, "clock", clock)
+
+
+@pytest.fixture
+def without_symmetry(monkeypatch):
+    """The default method as it runs on a fabric that has no symmetry."""
+    monkeypatch.setattr(
+        "tightcut.solvers.collective.methods.solve_on_orbits", lambda *_, **__: None
+    )

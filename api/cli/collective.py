@@ -26,6 +26,7 @@ def solve(
         bool | None,
         Option(help="Spend bounded time, or none, on the least height.", show_default=False),
     ] = None,
+    compact: Annotated[bool, Option("--compact", help="Store the trees by symmetry.")] = False,
     size: Annotated[str | None, flag("BYTES", "The least simulated time for, say, 64MB.")] = None,
     latency: Latency = None,
     overhead: Overhead = None,

@@ -32,6 +32,7 @@ def solve(
     *,
     method: str = "auto",
     shallow: bool | None = None,
+    compact: bool = False,
     size: Number | None = None,
     latency: Number | None = None,
     overhead: Number | None = None,
@@ -56,6 +57,8 @@ def solve(
         max_peers: The most other ranks that any one may send to or receive from.
         shallow: True spends bounded time on the least height at the same throughput, and False
             none. By default the method "auto" spends a little.
+        compact: Store the trees of one root of each orbit, and the symmetry that gives the rest.
+            Beyond 4,096 ranks that is always so.
         size: Bytes, such as "64MB". Return the schedule, of trees or of steps, and the chunks
             with the least simulated time for a message of this size. It may have less throughput.
         latency: With `size`, the delay of each link that has none of its own, such as "2us".
@@ -71,7 +74,7 @@ def solve(
         check_model_path(write_model)
     problem = state_problem(topology, collective, **options)
     chosen = Options(choose(MethodName, method, "method"), solver_spelling(solver), write_model)
-    search = methods.start(problem, clock, chosen)
+    search = methods.start(problem, clock, replace(chosen, compact=compact))
     if size is None:
         if latency is not None or overhead is not None:
             raise InputError(

@@ -6,13 +6,14 @@ from fractions import Fraction
 from typing import NamedTuple
 
 from tightcut.certificates.claims import check_claims
+from tightcut.certificates.collective.compact import check_compact_or_listed
 from tightcut.certificates.collective.counting import counting_bound
 from tightcut.certificates.collective.cut import cut_bound
 from tightcut.certificates.collective.heights import height_bound
 from tightcut.certificates.collective.latency.time_bound import check_time_proof
 from tightcut.certificates.collective.peers import has_too_few_peers, peer_cut_bound, peers_by_rank
 from tightcut.certificates.collective.prices import price_bound
-from tightcut.certificates.collective.schedule import Usage, check_schedule
+from tightcut.certificates.collective.schedule import Usage
 from tightcut.instances.collective.problem import Problem
 from tightcut.instances.errors import CheckError, quoted
 from tightcut.schedules.collective.schedule import Schedule
@@ -72,7 +73,7 @@ def check(solution: Solution, claims: Claims | None = None) -> Verdict:
     bound = _least(bounds)
     verdict = Verdict(Status.INFEASIBLE if bound and not bound.value else Status.UNKNOWN, bound)
     if solution.schedule is not None:
-        usage = check_schedule(problem, solution.schedule)
+        usage = check_compact_or_listed(problem, solution.schedule)
         check_limits(problem, solution.schedule, usage)
         algbw = usage.algbw(problem.topology)
         if bound and algbw > bound.value:
@@ -127,7 +128,7 @@ def _bounds(
         covers = counted if count else "all schedules"
         yield ProvedBound(cut_bound(problem, certificate.cut), covers, "cut")
     if certificate.prices is not None:
-        value = price_bound(problem, certificate.prices, certificate.moats)
+        value = price_bound(problem, certificate.prices, certificate.moats, certificate.symmetry)
         covers = "tree schedules" if uses_trees else "all routings"
         ranks = len(problem.topology.ranks)
         if any(op.collective.phases and len(op.members) < ranks for op in problem.operations):

@@ -11,6 +11,7 @@ from tightcut.instances.collective.topology import Topology
 from tightcut.reports.checked import Checked
 from tightcut.reports.collective.bottleneck import Bottleneck, find_bottleneck
 from tightcut.reports.collective.timings import Simulation
+from tightcut.schedules.collective.compact import CompactSchedule, part_counts
 from tightcut.schedules.collective.hops import traffic_spared
 from tightcut.schedules.collective.solution import Solution
 
@@ -85,12 +86,14 @@ class Metrics(Checked[Solution, Verdict]):
     def peers(self) -> int | None:
         """The most other ranks that any one sends to or receives from."""
         schedule = self.solution.schedule
+        if isinstance(schedule, CompactSchedule):
+            return schedule.most_peers
         return max(map(len, peers_by_rank(self.topology, schedule).values())) if schedule else None
 
     @property
     def trees(self) -> int | None:
         """The number of distinct trees."""
-        return len(self.solution.schedule.trees) if self.solution.schedule else None
+        return part_counts(self.solution.schedule)[0] if self.solution.schedule else None
 
     @property
     def steps(self) -> int | None:

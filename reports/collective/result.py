@@ -17,6 +17,7 @@ from tightcut.reports.collective.metrics import Metrics
 from tightcut.reports.collective.summary import summarise
 from tightcut.reports.collective.time_bound import time_bound_keys
 from tightcut.schedules.collective import named
+from tightcut.schedules.collective.compact import stored_form
 
 if TYPE_CHECKING:
     from tightcut.solvers.collective.baselines.ring_figures import RingFigures
@@ -122,6 +123,8 @@ class Result(Metrics):
     @cached_property
     def _rings(self) -> RingFigures | None:
         if self.solution.schedule is None or not self._solution_is_fresh:
+            return None
+        if stored_form(self.solution.schedule)[1]:  # A ring would take longer than the schedule.
             return None
         from tightcut.solvers.collective.baselines.ring_figures import ring_figures
 

@@ -14,6 +14,7 @@ from tightcut.reports.collective.gains import gain_text
 from tightcut.reports.collective.metrics import Metrics
 from tightcut.reports.collective.time_bound import time_bound_rows
 from tightcut.reports.text import counted, decimal, first_few, labelled, percent, plain, rate
+from tightcut.schedules.collective.compact import part_counts
 from tightcut.schedules.collective.solution import Solution
 from tightcut.schedules.status import Status, Stop
 
@@ -114,8 +115,9 @@ def _gain(algbw: Fraction, best: Standing) -> _Rows:
 def _schedule(result: Metrics) -> _Rows:
     solution = result.solution
     if (schedule := solution.schedule) is not None:
-        parts = [counted(len(schedule.trees), "tree")] if schedule.trees else []
-        parts += [counted(len(schedule.transfers), "route")] if schedule.transfers else []
+        trees, transfers = part_counts(schedule)
+        parts = [counted(trees, "tree")] if trees else []
+        parts += [counted(transfers, "route")] if transfers else []
         if schedule.sends:
             parts = [
                 f"{counted(len(schedule.sends), 'message')} in {counted(schedule.steps, 'step')}"

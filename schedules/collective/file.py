@@ -21,6 +21,7 @@ from tightcut.schedules.collective.certificate_file import (
     store_certificate,
     stored_fraction,
 )
+from tightcut.schedules.collective.compact import compact_or_listed, stored_form
 from tightcut.schedules.collective.schedule import Schedule, Transfer, Tree
 from tightcut.schedules.collective.solution import MAX_CHUNKS, Claims, Solution
 from tightcut.schedules.collective.step_file import (
@@ -62,6 +63,7 @@ class _File(msgspec.Struct):
     routes: list[tuple[Name, ...]]
     trees: list[_Tree] = []
     transfers: list[_Transfer] = []
+    shifts: list[list[int]] = []
     pieces: list[StoredExact] = []
     sets: list[StoredSet] = []
     steps: list[list[StoredSend]] = []
@@ -88,7 +90,7 @@ class _File(msgspec.Struct):
 
 def encode_solution(solution: Solution, claims: Claims) -> bytes:
     """The file's bytes: one line for each top-level key, the short ones first."""
-    problem, schedule = solution.problem, solution.schedule or Schedule([])
+    problem, (schedule, shifts) = solution.problem, stored_form(solution.schedule or Schedule([]))
     names = problem.topology.names
 
     def tagged(group: int) -> dict[str, int]:
@@ -121,6 +123,8 @@ def encode_solution(solution: Solution, claims: Claims) -> bytes:
         document |= store_steps(schedule)
     if solution.time_proof:
         document["time_proof"] = store_time_proof(solution.time_proof, problem.topology)
+    if shifts:
+        document["shifts"] = shifts
     return encode_document(KIND, document)
 
 
@@ -158,11 +162,10 @@ def decode_solution(text: str) -> tuple[Solution, Claims]:
     }
     certificate = restore_certificate(file.certificate, topology, index)
     has_none = file.status in (Status.INFEASIBLE, Status.UNKNOWN) and not file.routes
-    held = None if has_none else schedule
+    problem = _problem(file, topology)
+    held = None if has_none else compact_or_listed(problem, schedule, file.shifts)
     pace = None if file.pace is None else positive(file.pace, "pace")
-    solution = Solution(
-        _problem(file, topology), held, certificate, file.method, file.stop, file.chunks, pace
-    )
+    solution = Solution(problem, held, certificate, file.method, file.stop, file.chunks, pace)
     if file.time_proof:
         proof = restore_time_proof(file.time_proof, topology, index)
         solution = replace(solution, time_proof=proof)

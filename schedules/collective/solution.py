@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from tightcut.instances.collective.problem import Phase, Problem
 from tightcut.schedules.collective.schedule import Schedule
+from tightcut.schedules.collective.symmetry import Symmetry
 from tightcut.schedules.collective.time_proof import TimeProof
 from tightcut.schedules.proof_tree import ProofTree
 from tightcut.schedules.status import Stop
@@ -59,7 +60,7 @@ class Certificate:
 
     `cut` is the sending side of a cut. `prices` go by position in `Topology.links`, and need
     `moats` where trees may branch in switches. `heights` bound the algbw under a limit on
-    height, and the height that an algbw needs.
+    height, and the height that an algbw needs. A `symmetry` shortens the check of `prices`.
     """
 
     cut: frozenset[int] | None = None
@@ -67,6 +68,7 @@ class Certificate:
     moats: Sequence[Moat] = ()
     counting: CountingProof | None = None
     heights: Sequence[HeightProof] = ()
+    symmetry: Symmetry | None = None
 
 
 @dataclass(frozen=True)

@@ -67,6 +67,7 @@ SOLUTIONS = {
     "groups-at-once.json": "solve triangle.csv --groups groups.json",
     "whole-trees.json": "solve triangle.csv --collective allreduce --trees-per-root 2",
     "shallow.json": "solve fabric.json --collective allreduce --shallow",
+    "compact.json": "solve dgx-a100:2 --collective allreduce --compact",
     "too-shallow.json": "solve mesh:3 --max-height 1",
     "few-peers.json": "solve fabric.json --collective broadcast --max-peers 2",
     "sized.json": "solve mesh:3 --size 1MB",

@@ -18,8 +18,10 @@ from tightcut.instances.collective.problem import Operation, Phase, Problem
 from tightcut.instances.collective.topology import Topology
 from tightcut.instances.exact import common_scale
 from tightcut.runtimes.collective.execution import layout
+from tightcut.runtimes.collective.execution.compact_lowering import compact_program
 from tightcut.runtimes.collective.execution.program import Action, Program, Span
 from tightcut.runtimes.collective.execution.step_lowering import lower_steps
+from tightcut.schedules.collective.compact import CompactSchedule
 from tightcut.schedules.collective.hops import HopFinder, Hops
 from tightcut.schedules.collective.schedule import Schedule, Transfer, Tree
 
@@ -50,6 +52,8 @@ def rank_program(
     A chunk moves on `lag` steps after it came. Where steps only give the order of the messages, a
     lag above 1 lets a link work on other chunks while one is on its way.
     """
+    if isinstance(schedule, CompactSchedule) and schedule.is_stored_compactly:
+        return compact_program(schedule, length, chunks, rank, lag)
     node = problem.topology.ranks[rank]
     if schedule.sends:
         programs = lower_steps(problem, schedule, length, chunks, in_switches=False)

@@ -8,6 +8,7 @@ from tightcut.certificates.collective.verdict import check
 from tightcut.collective.stating import ProblemOptions, state_problem
 from tightcut.instances.collective.loading import TopologySource
 from tightcut.instances.collective.problem import Problem
+from tightcut.instances.collective.profile import ProfileSource, load_profile
 from tightcut.instances.collective.timing import TimeModel, parse_size
 from tightcut.instances.errors import InputError, choose, option
 from tightcut.instances.exact import Number
@@ -36,6 +37,7 @@ def solve(
     size: Number | None = None,
     latency: Number | None = None,
     overhead: Number | None = None,
+    profile: ProfileSource | None = None,
     solver: str = DEFAULT_SOLVER,
     time_limit: float | None = None,
     write_model: FilePath | None = None,
@@ -63,6 +65,8 @@ def solve(
             with the least simulated time for a message of this size. It may have less throughput.
         latency: With `size`, the delay of each link that has none of its own, such as "2us".
         overhead: With `size`, the time that a rank spends on each message that it sends.
+        profile: With `size`, what `calibrate` has fitted, or its file. The result is then for the
+            fabric at the rates that it delivers.
         method: "auto", "polynomial", "flow-lp", "cut-lp", "column-generation" or "milp".
         solver: For "flow-lp" and "milp", any solver that Pyomo or CVXPY finds.
         time_limit: Seconds, after which the best that has been found is returned.
@@ -119,11 +123,21 @@ def bound_of(problem: Problem, clock: Clock) -> Result:
     return checked(search)
 
 
-def time_model(problem: Problem, latency: Number | None, overhead: Number | None) -> TimeModel:
-    model = TimeModel.of(problem.topology, latency, overhead)
-    for assumption in model.assumptions:
+def in_time(
+    problem: Problem, latency: Number | None, overhead: Number | None, profile: ProfileSource | None
+) -> tuple[Problem, TimeModel]:
+    """The problem on its fabric as a profile has found it, and the rest of the time model."""
+    known, launch = problem.topology.assumptions, 0.0
+    if profile is not None:
+        fitted = load_profile(profile)
+        problem, launch = (
+            replace(problem, topology=fitted.applied_to(problem.topology)),
+            fitted.launch,
+        )
+    model = replace(TimeModel.of(problem.topology, latency, overhead), launch=launch)
+    for assumption in (*problem.topology.assumptions[len(known) :], *model.assumptions):
         logging.getLogger("tightcut").info("assuming %s", assumption)
-    return model
+    return problem, model
 
 
 def checked(search: Search, solution: Solution | None = None) -> Result:

@@ -43,11 +43,16 @@ def parse_delay(value: Number, what: str) -> Fraction:
 
 @dataclass(frozen=True)
 class TimeModel:
-    """`latency` is for links that have none of their own; a sender spends `overhead` a message."""
+    """`latency` is for links that have none of their own; a sender spends `overhead` a message.
+
+    `launch` is paid once for each call, whatever its schedule. So it is added to times where they
+    are reported, and plays no part in a search.
+    """
 
     latency: Fraction
     overhead: Fraction
     assumptions: tuple[str, ...] = ()
+    launch: float = 0.0
 
     @classmethod
     def of(cls, topology: Topology, latency: Number | None, overhead: Number | None) -> "TimeModel":

@@ -29,3 +29,9 @@ def identify(run: LoggedRun, stated: Collective | None, ranks: int) -> tuple[Log
         )
     run.notes[:0] = notes
     return run.with_true_algbw(kind, ranks), kind
+
+
+def seconds_by_size(run: LoggedRun) -> dict[int, float]:
+    """In place or out of place, whichever is faster. The sizes ascend."""
+    samples = sorted(run.samples, key=lambda sample: (sample.size, -sample.microseconds))
+    return {s.size: float(s.microseconds) / 1e6 for s in samples if s.microseconds}

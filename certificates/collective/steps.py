@@ -3,7 +3,8 @@
 The schedule is run on symbols. For each piece, a node holds the set of ranks whose inputs are in
 its copy. Adding joins two disjoint sets, so no input is counted twice, and at the end each rank
 must hold exactly the sets that the collective promises it. In an all-to-all the set is that of
-the ranks whose blocks the node has, each apart from the others.
+the ranks whose blocks the node has, each apart from the others. Where data is only copied, a piece
+has one possible source, so the set just says whether the piece is there.
 """
 
 from collections import defaultdict
@@ -62,7 +63,7 @@ class _SymbolicRun:
             if self.sums or self.exchanges:
                 self.held[node, 0] = Ledger((1 << rank, 0))
             else:
-                self.held[node, 0].write(self.pieces.of_rank[rank], (1 << rank, 0))
+                self.held[node, 0].write(self.pieces.of_rank[rank], (1, 0))
         self.hops = [sum(nodes[node].is_compute for node in route[1:]) for route in self.routes]
         self.carried: dict[int, int] = defaultdict(int)
         self.height = 0
@@ -91,14 +92,15 @@ class _SymbolicRun:
         held = self.held[route[0], first].read(send.pieces)
         for buffer in others:
             held = self.joined(send, held, (route[0], buffer))
-        contents, is_own = [], carries_own_input(send, route[0], self.operation)
+        alike: dict[tuple[int, int], int] = defaultdict(int)
+        is_own = carries_own_input(send, route[0], self.operation)
         for pieces, (inputs, hops) in held:
             if not inputs or send.origins & ~inputs:
                 raise self.fault(send, f"carries piece {_first(pieces)}, which its sender lacks")
             before = 0 if is_own else hops
-            contents.append((pieces, (send.origins or inputs, before + self.hops[send.route])))
+            alike[send.origins or inputs, before + self.hops[send.route]] |= pieces
         self.carried[send.route] += self.pieces.weight(send)
-        return contents
+        return [(pieces, value) for value, pieces in alike.items()]
 
     def check_switches(self, send: Send) -> None:
         start, end = self.routes[send.route][0], self.routes[send.route][-1]

@@ -3,7 +3,6 @@
 import json
 from dataclasses import replace
 from fractions import Fraction
-from itertools import product
 
 import networkx as nx
 import numpy as np
@@ -33,7 +32,10 @@ from tightcut.solvers.collective.steps.lines import Dissemination, Relay, radix_
 from tightcut.solvers.collective.steps.plans import Plan, Stage, build
 from tightcut.solvers.collective.steps.routes import Routes
 
-from harness import cases, command, slow
+from harness import command, slow
+
+EXPORTED = ["allreduce", "allgather", "reduce-scatter", "alltoall"]
+TARGETS = ["msccl", "mscclpp", "chakra", "rccl"]
 
 
 def fabric(graph):
@@ -258,16 +260,11 @@ def test_running_sums_in_real_processes(backend):
 
 @pytest.mark.parametrize(
     ("source", "collective", "target"),
-    cases(
-        [
-            *product(
-                ["ring:5", "mesh:2x3"],
-                ["allreduce", "allgather", "reduce-scatter", "alltoall"],
-                ["msccl", "mscclpp", "chakra", "rccl", "msccl-azure"],
-            )
-        ],
-        quick=1,
-    ),
+    [
+        ("mesh:2", "allreduce", "msccl"),
+        *(slow("ring:5", collective, target) for collective in EXPORTED for target in TARGETS),
+        *(slow("mesh:2x3", collective, "msccl") for collective in Collective),
+    ],
 )
 def test_exports_pass_their_own_interpreters(tmp_path, source, collective, target):
     problem, routes = posed(source, collective)

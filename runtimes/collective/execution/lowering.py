@@ -18,8 +18,10 @@ from tightcut.instances.collective.problem import Operation, Phase, Problem
 from tightcut.instances.collective.topology import Topology
 from tightcut.instances.exact import common_scale
 from tightcut.runtimes.collective.execution import layout
+from tightcut.runtimes.collective.execution.compact_lowering import compact_program
 from tightcut.runtimes.collective.execution.program import Action, Program, Span
 from tightcut.runtimes.collective.execution.step_lowering import lower_steps
+from tightcut.schedules.collective.compact import CompactSchedule
 from tightcut.schedules.collective.hops import HopFinder, Hops
 from tightcut.schedules.collective.schedule import Schedule, Transfer, Tree
 
@@ -50,9 +52,16 @@ def rank_program(
     A chunk moves on `lag` steps after it came. Where steps only give the order of the messages, a
     lag above 1 lets a link work on other chunks while one is on its way.
     """
-    lowering = _Lowering(problem, schedule, chunks, False, problem.topology.ranks[rank], lag)
-    lowering.add_all(length)
-    return with_ranks_as_peers(problem.topology, lowering.programs()[problem.topology.ranks[rank]])
+    if isinstance(schedule, CompactSchedule) and schedule.is_stored_compactly:
+        return compact_program(schedule, length, chunks, rank, lag)
+    node = problem.topology.ranks[rank]
+    if schedule.sends:
+        programs = lower_steps(problem, schedule, length, chunks, in_switches=False)
+    else:
+        lowering = _Lowering(problem, schedule, chunks, False, node, lag)
+        lowering.add_all(length)
+        programs = lowering.programs()
+    return with_ranks_as_peers(problem.topology, programs[node])
 
 
 def with_ranks_as_peers(topology: Topology, program: Program) -> Program:

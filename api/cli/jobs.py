@@ -14,8 +14,8 @@ from tightcut.instances.files import check_folder
 commands = Commands("GPU job scheduling, against proved bounds.")
 
 _POLICIES = (
-    "fifo, sjf, shortest, shortest-gpu, hps, pbs, sbs, easy or deadline, with any parameters as "
-    "in hps:boost=3,max-wait=900; or your own, as FILE.py:NAME."
+    "fifo, sjf, shortest, shortest-gpu, hps, pbs, sbs, easy, deadline, slurm or preempt, with any "
+    "parameters as in hps:boost=3,max-wait=900; or your own, as FILE.py:NAME."
 )
 
 TraceName = Annotated[
@@ -43,11 +43,26 @@ class TraceOptions:
     trace: TraceName
     nodes: Annotated[int | None, flag("N", "Nodes in the cluster.")] = None
     gpus_per_node: Annotated[int | None, flag("G", "8 by default.")] = None
+    cluster: Annotated[
+        str | None,
+        flag("NODES", "slurm.conf, sinfo's output, a table of nodes, or 4x8:a100+2x4:v100."),
+    ] = None
+    quota: Annotated[
+        list[str] | None,
+        flag("Q", "TENANT=GPUS, user:NAME=GPUS, * for each, or sacctmgr's output; repeatable."),
+    ] = None
+    restart_cost: Annotated[
+        str | None, flag("S", "Allow pre-emption, at this many seconds for each restart.")
+    ] = None
     first: Annotated[int | None, flag("N", "Take only the first N jobs.")] = None
     starved_after: Annotated[str, flag("S", "A longer wait is starving.")] = "1800"
     seed: Seed = 0
     date_order: DateOrder = None
     requested_times: RequestedTimes = False
+
+    @property
+    def files(self) -> list[str | None]:
+        return [self.trace, self.cluster, *(self.quota or ())]
 
 
 @commands.add()
@@ -62,7 +77,7 @@ def simulate(
     output: Output = None,
 ) -> None:
     """Run one policy on a trace, and check and measure its schedule."""
-    check_outputs([output], [jobs.trace, policy.rpartition(":")[0]])
+    check_outputs([output], [*jobs.files, policy.rpartition(":")[0]])
     terminal.finish(terminal.call(tightcut.jobs.simulate, **vars(jobs)), output)
 
 
@@ -99,8 +114,31 @@ def solve(
     output: Output = None,
 ) -> None:
     """Find and prove the best schedule, knowing all jobs in advance."""
-    check_outputs([output, write_model], [jobs.trace])
+    check_outputs([output, write_model], jobs.files)
     terminal.finish(terminal.call(tightcut.jobs.solve, **vars(jobs)), output)
+
+
+@commands.add()
+def capacity(
+    terminal: Terminal,
+    jobs: TraceOptions,
+    policy: Annotated[
+        list[str] | None, flag("P", f"Only this policy; repeatable. {_POLICIES}")
+    ] = None,
+    *,
+    target: Annotated[str, flag("T", "Seconds of wait: mean=S, max=S, or such as p95=S.")],
+    grow: Annotated[
+        str | None, flag("KIND", "With --cluster, the GPU type or partition whose nodes vary.")
+    ] = None,
+    placement: Placement = "best-fit",
+    noise: Noise = 0,
+    time_limit: Annotated[float | None, flag("S", "For the proof.")] = None,
+    output: Annotated[str | None, output_flag("FOLDER", "Save the schedules and proof.")] = None,
+) -> None:
+    """Find the fewest nodes that meet a target for the waits."""
+    if output is not None:
+        check_folder(output)
+    terminal.finish(terminal.call(tightcut.jobs.capacity, policies=policy, **vars(jobs)), output)
 
 
 @commands.add()
@@ -117,7 +155,7 @@ def place(
     output: Output = None,
 ) -> None:
     """Place jobs by certified allreduce bandwidth, beside best fit."""
-    check_outputs([output], [jobs.trace, topology, policy.rpartition(":")[0]])
+    check_outputs([output], [*jobs.files, topology, policy.rpartition(":")[0]])
     terminal.finish(terminal.call(tightcut.jobs.place, **vars(jobs)), output)
 
 

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from tightcut.jobs.modelling import formulate
     from tightcut.jobs.placing import place
     from tightcut.jobs.simulating import simulate
+    from tightcut.jobs.sizing import capacity
     from tightcut.jobs.solving import solve
     from tightcut.reports.jobs.result import Result
     from tightcut.schedules.jobs.named import Certificate, Price
@@ -29,6 +30,7 @@ __all__ = [
     "Price",
     "Result",
     "Trace",
+    "capacity",
     "check",
     "compare",
     "describe",
@@ -52,6 +54,7 @@ __getattr__ = lazy_names(
         "jobs.modelling": ("formulate",),
         "jobs.placing": ("place",),
         "jobs.simulating": ("simulate",),
+        "jobs.sizing": ("capacity",),
         "jobs.solving": ("solve",),
         "reports.jobs.result": ("Result",),
     },

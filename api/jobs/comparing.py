@@ -24,7 +24,12 @@ from tightcut.solvers.clock import Clock, Progress
 from tightcut.solvers.effort import Effort
 from tightcut.solvers.jobs.methods import certify_mean_wait
 from tightcut.solvers.jobs.online.placement import Placement, placer
-from tightcut.solvers.jobs.online.policies import Policy, PolicyName, PolicySource, find_policy
+from tightcut.solvers.jobs.online.policies import (
+    Policy,
+    PolicySource,
+    built_in_policies,
+    find_policy,
+)
 from tightcut.solvers.jobs.online.simulator import simulate
 
 DEFAULT_SEEDS = 5
@@ -47,14 +52,14 @@ def compare(
     """Policies side by side on the same jobs and estimates, each with its gap to proved bounds.
 
     Args:
-        policies: All that are built in, by default.
+        policies: All that are built in, by default; "preempt" only with a `restart_cost`.
         seeds: How many runs, from `seed` on. A seed draws the workload, if that is generated,
             and the noise. The default is 5, or 1 if there is nothing to draw.
         time_limit: Seconds for each bound on the mean wait. Up to 12 jobs, that is the optimum.
 
     The other arguments are as for `simulate`.
     """
-    chosen, rule = _distinct(policies), choose(Placement, placement, "placement")
+    chosen, rule = distinct_policies(policies, options), choose(Placement, placement, "placement")
     is_random = is_workload(trace) or checked_noise(noise) > 0
     default = DEFAULT_SEEDS if is_random else 1
     count = whole(default if seeds is None else seeds, "the number of seeds", 1, MAX_SEEDS)
@@ -68,14 +73,14 @@ def compare(
             option("noise"),
         )
     Clock.start(time_limit)  # A bad limit is refused before the work.
-    clock, place = Clock(progress=progress), placer(problem.cluster, rule)
+    clock = Clock(progress=progress)
     results: dict[str, list[Result]] = {policy.name: [] for policy in chosen}
     for run in range(first, first + count):
         if run > first and is_workload(trace):
             problem = state_problem(trace, run, chosen, **options)
             if problem.left_out:
                 log.info("left out with seed %d: %s", run, left_out_text(problem.left_out))
-        estimates, runs = noisy_estimates(problem, noise, run), []
+        estimates, place, runs = noisy_estimates(problem, noise, run), placer(problem, rule), []
         for name, make_queue in chosen:
             effort, stage = Effort(), f"simulating {name}, seed {run}"
             with effort.timing("solve"):
@@ -93,9 +98,12 @@ def compare(
     return Comparison(results, range(first, first + count))
 
 
-def _distinct(sources: Iterable[PolicySource] | None) -> list[Policy]:
+def distinct_policies(
+    sources: Iterable[PolicySource] | None, options: ProblemOptions
+) -> list[Policy]:
     is_one = sources is not None and (isinstance(sources, str) or not isinstance(sources, Iterable))
-    listed: Any = [sources] if is_one else sources or PolicyName
+    built_in = built_in_policies(may_preempt=options.get("restart_cost") is not None)
+    listed: Any = [sources] if is_one else sources or built_in
     policies = [find_policy(source) for source in listed]
     names = [policy.name for policy in policies]
     if repeated := [name for name in names if names.count(name) > 1]:

@@ -15,9 +15,9 @@ from tightcut.schedules.jobs.solution import Schedule, Solution
 from tightcut.schedules.status import Status, Stop
 from tightcut.solvers.clock import Clock, Progress
 from tightcut.solvers.effort import Effort
-from tightcut.solvers.jobs.methods import METHODS
+from tightcut.solvers.jobs.methods import prove_bound
 from tightcut.solvers.jobs.online.given_starts import place_at
-from tightcut.solvers.jobs.search import MethodName, ScheduleOptions, ScheduleSearch
+from tightcut.solvers.jobs.search import ScheduleOptions, ScheduleSearch
 
 
 def check(
@@ -69,7 +69,7 @@ def judge(solution: Solution, clock: Clock, effort: Effort, *, prove: bool = Tru
         return given
     with search.effort.timing("solve"):
         search.offer(solution.schedule, solution.method)
-        METHODS[MethodName.AUTO].run(search)
+        prove_bound(search)
     stop = search.stop if solution.stop is Stop.FINISHED else solution.stop
     # A proof by states relies on its own prices, so two certificates cannot be mixed.
     solution = replace(solution, certificate=search.certificate, stop=stop)

@@ -10,8 +10,8 @@ from tightcut.instances.collective.loading import TopologySource, load_topology
 from tightcut.instances.collective.topology import Topology
 from tightcut.instances.errors import InputError
 from tightcut.instances.exact import Number, whole
+from tightcut.instances.jobs.cluster import MAX_GPUS
 from tightcut.instances.jobs.loading import TraceSource
-from tightcut.instances.jobs.problem import MAX_GPUS
 from tightcut.jobs.simulating import checked
 from tightcut.jobs.stating import (
     USUAL_GPUS_PER_NODE,
@@ -58,8 +58,8 @@ def place(
             schedule = simulate(problem, chosen.make_queue, rule, estimates, clock, "placing")
         return checked(Solution(problem, schedule, chosen.name), clock, effort)
 
-    by_bandwidth = BandwidthPlacer(fabric, problem.cluster)
-    result, best_fit = run(by_bandwidth), run(placer(problem.cluster, Placement.BEST_FIT))
+    by_bandwidth = BandwidthPlacer(fabric, problem)
+    result, best_fit = run(by_bandwidth), run(placer(problem, Placement.BEST_FIT))
     clock.step("rating best fit")
     rated = [
         RatedJob(job.id, job.gpus, fabric.rate(gpus), fabric.rate(other.gpus))
@@ -71,6 +71,8 @@ def place(
 
 def _with_cluster(options: ProblemOptions, ranks: int) -> ProblemOptions:
     """Take from the topology what the options leave open."""
+    if options.get("cluster") is not None:
+        return options
     nodes, per_node = options.get("nodes"), options.get("gpus_per_node")
     if per_node is None and ranks < USUAL_GPUS_PER_NODE:
         per_node = ranks

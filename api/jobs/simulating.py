@@ -32,13 +32,18 @@ def simulate(
 
     Args:
         trace: A `Trace`, or anything that `load_trace` takes.
-        policy: "fifo", "sjf", "shortest", "shortest-gpu", "hps", "pbs", "sbs", "easy" or
-            "deadline", with any parameters as in "hps:boost=3". Or your own: a function of
-            (job) or (job, now) whose least value goes first, or a class with
+        policy: "fifo", "sjf", "shortest", "shortest-gpu", "hps", "pbs", "sbs", "easy",
+            "deadline", "slurm" or "preempt", with any parameters as in "hps:boost=3". Or your
+            own: a function of (job) or (job, now) whose least value goes first, or a class with
             pick(waiting, now, widest).
         date_order, requested_times: As for `load_trace`.
         nodes: The size of the cluster; 8 by default for a generated workload.
         gpus_per_node: 8 by default.
+        cluster: In place of those two: slurm.conf, the output of sinfo, a table of nodes, groups
+            such as "4x8:a100@train+2x4:v100", or rows of (nodes, GPUs, type, partitions).
+        quota: The most GPUs that tenants and users hold at once, as in {"vision": 64, "user:*": 8},
+            or "vision=64", or the output of sacctmgr, or a list of those.
+        restart_cost: Allows pre-emption. A job runs this many seconds longer for each restart.
         first: Take only this many jobs, in order of submission.
         starved_after: A job that waits longer is starved; 1800 seconds by default.
         placement: "best-fit" or "first-fit".
@@ -51,14 +56,15 @@ def simulate(
     problem = announce(state_problem(trace, seed, [chosen], **options))
     clock, effort = Clock(progress=progress), Effort()
     with effort.timing("solve"):
-        estimates, place = noisy_estimates(problem, noise, seed), placer(problem.cluster, rule)
+        estimates, place = noisy_estimates(problem, noise, seed), placer(problem, rule)
         schedule = simulator.simulate(problem, chosen.make_queue, place, estimates, clock)
         solution = Solution(problem, schedule, chosen.name)
         if bound:
-            from tightcut.solvers.jobs.price_ascent import find_prices
+            from tightcut.solvers.jobs.bounds.price_ascent import find_cuts, price_waits
 
-            prices = find_prices(problem, schedule, clock)
-            solution = replace(solution, certificate=Certificate(prices))
+            prices = price_waits(problem, schedule, clock).prices
+            certificate = Certificate(prices, cuts=find_cuts(problem, schedule, clock))
+            solution = replace(solution, certificate=certificate)
     return checked(solution, clock, effort)
 
 

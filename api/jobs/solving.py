@@ -30,21 +30,21 @@ def solve(
 ) -> Result:
     """The best schedule that is found knowing every job in advance, with a proved bound.
 
-    A small trace is proved optimal. A large one gets the best policy's schedule and its gap.
+    A small trace is proved optimal. A large one is improved by local search, and gets its gap.
 
     Args:
         objective: "mean-wait" or "makespan".
         method: "auto" searches. "milp" solves the Pyomo model, and then searches for the proof.
         solver: For "milp", any solver that Pyomo finds.
-        time_limit: Seconds, after which the best that has been found is returned. Without it,
-            the MILP and the search get 60 in all.
+        time_limit: Seconds, after which the best that has been found is returned. Local
+            search uses them all. Without a limit, the MILP and the searches get at most 60 in all.
         write_model: For "milp", a .lp or .mps file to write the model to.
 
     The other arguments are as for `simulate`.
     """
     clock = Clock.start(time_limit, progress)
     goal, chosen = choose(Objective, objective, "objective"), choose(MethodName, method, "method")
-    how = ScheduleOptions(chosen, solver, write_model, objective=goal)
+    how = ScheduleOptions(chosen, solver, write_model, seed, goal)
     problem = state_problem(trace, seed, **options)
     run, search = find_method(METHODS, problem, how).run, ScheduleSearch(problem, clock, how)
     announce(problem)

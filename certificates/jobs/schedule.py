@@ -1,12 +1,14 @@
 """Checks a schedule of jobs, and measures it."""
 
-from collections import Counter, defaultdict
+from collections import Counter
+from collections.abc import Sequence
 from fractions import Fraction
+from operator import itemgetter
 from typing import NamedTuple
 
 from tightcut.instances.errors import CheckError, quoted
 from tightcut.instances.jobs.problem import Problem
-from tightcut.schedules.jobs.solution import Schedule
+from tightcut.schedules.jobs.solution import Schedule, Stint, Ticks
 
 
 class Metrics(NamedTuple):
@@ -25,72 +27,110 @@ class Metrics(NamedTuple):
 
 
 def check_schedule(problem: Problem, schedule: Schedule) -> None:
-    """Each job runs once, whole, not before its submission, on GPUs that it has to itself."""
+    """Each job runs whole, not before its submission, on fitting GPUs that it has to itself."""
     if not len(problem.jobs) == len(schedule.starts) == len(schedule.gpus):
         raise CheckError("the schedule does not run each job exactly once")
-    per_node, all_gpus = problem.cluster.gpus_per_node, problem.cluster.gpus
-    last_on: dict[int, tuple[int | Fraction, int]] = {}
-
-    def fault(index: int, text: str) -> CheckError:
-        return CheckError(f"job {quoted(problem.jobs[index].id)} {text}")
-
-    for j in sorted(range(len(problem.jobs)), key=schedule.starts.__getitem__):
-        start, gpus, size = schedule.starts[j], schedule.gpus[j], problem.sizes[j]
+    _check_pauses(problem, schedule)
+    stints = sorted(schedule.stints(problem), key=itemgetter(0))
+    hosts = [] if problem.is_uniform else [set(request.hosts) for request in problem.requests]
+    last_on: dict[int, Stint] = {}
+    for stint in stints:
+        start, _, j, gpus = stint
+        size = problem.sizes[j]
         if start < problem.submits[j]:
-            raise fault(j, "starts before it is submitted")
+            raise _fault(problem, j, "starts before it is submitted")
         if not size == len(gpus) == len(set(gpus)):
-            raise fault(j, f"needs {size} distinct GPUs, and is given {quoted(list(gpus))}")
-        if min(gpus) < 0 or max(gpus) >= all_gpus:
-            raise fault(j, "uses a GPU that the cluster does not have")
+            given = quoted(list(gpus))
+            raise _fault(problem, j, f"needs {size} distinct GPUs, and is given {given}")
+        if min(gpus) < 0 or max(gpus) >= problem.cluster.gpus:
+            raise _fault(problem, j, "uses a GPU that the cluster does not have")
         if size > 1:
-            by_node = Counter(gpu // per_node for gpu in gpus)
-            if sum(count < per_node for count in by_node.values()) > 1:
-                raise fault(j, "is scattered: all of its nodes but one must be whole")
-        held = (start + problem.durations[j], j)
+            _check_shape(problem, j, gpus)
+        if hosts and not hosts[problem.request_numbers[j]].issuperset(problem.cluster.taken(gpus)):
+            raise _fault(problem, j, "uses a node that is not of its GPU type or partition")
         for gpu in gpus:
-            if gpu in last_on and last_on[gpu][0] > start:
-                other = quoted(problem.jobs[last_on[gpu][1]].id)
-                raise fault(j, f"starts on GPU {gpu} while job {other} still runs there")
-            last_on[gpu] = held
+            if gpu in last_on and last_on[gpu].end > start:
+                other = quoted(problem.jobs[last_on[gpu].job].id)
+                raise _fault(problem, j, f"starts on GPU {gpu} while job {other} still runs there")
+            last_on[gpu] = stint
+    if problem.quotas:
+        _check_quotas(problem, stints)
+
+
+def _fault(problem: Problem, job: int, text: str) -> CheckError:
+    return CheckError(f"job {quoted(problem.jobs[job].id)} {text}")
+
+
+def _check_pauses(problem: Problem, schedule: Schedule) -> None:
+    """Every stint does some of the job's work, after its restart."""
+    for job, pauses in schedule.pauses.items():
+        if problem.restart_cost is None:
+            raise _fault(problem, job, "is pre-empted, but the problem has no restart cost")
+        working_from = schedule.starts[job]
+        left: Ticks = problem.durations[job]
+        for stop, resume, _ in pauses:
+            left -= stop - working_from
+            if not (working_from <= stop <= resume and left > 0):
+                raise _fault(problem, job, "is pre-empted while it is not at work")
+            working_from = resume + problem.restart_ticks
+
+
+def _check_shape(problem: Problem, job: int, gpus: Sequence[int]) -> None:
+    taken, sizes = problem.cluster.taken(gpus), problem.cluster.sizes
+    if spread := problem.request(job).spread:
+        if set(taken.values()) != {len(gpus) // spread}:
+            raise _fault(problem, job, f"needs an equal part on each of {spread} nodes")
+    elif sum(count < sizes[node] for node, count in taken.items()) > 1:
+        raise _fault(problem, job, "is scattered: all of its nodes but one must be whole")
+
+
+def _check_quotas(problem: Problem, stints: Sequence[Stint]) -> None:
+    held = Counter[str]()
+    changes = [(s.start, len(s.gpus), s.job) for s in stints]
+    for _, change, job in sorted(changes + [(s.end, -len(s.gpus), s.job) for s in stints]):
+        for holder in problem.request(job).holders:
+            held[holder] += change
+            if held[holder] > problem.quotas[holder]:
+                raise _fault(problem, job, f"takes {quoted(holder)} over its quota")
+
+
+def percentile(ordered: Sequence[Ticks], rank: int) -> Ticks:
+    """By nearest rank."""
+    return ordered[(rank * len(ordered) - 1) // 100]
 
 
 def measure(problem: Problem, schedule: Schedule) -> Metrics:
     """The figures of a schedule that has passed `check_schedule`."""
     count, tick = len(problem.jobs), Fraction(1, problem.ticks_per_second)
-    waits = sorted(s - submit for s, submit in zip(schedule.starts, problem.submits, strict=True))
-    span = max(s + duration for s, duration in zip(schedule.starts, problem.durations, strict=True))
+    waits, span = sorted(schedule.waits(problem)), max(schedule.ends(problem))
     work = sum(g * duration for g, duration in zip(problem.sizes, problem.durations, strict=True))
     total, squares = sum(waits), sum(wait * wait for wait in waits)
     too_long = problem.starved_after * problem.ticks_per_second
 
-    def percentile(rank: int) -> Fraction:
-        return waits[(rank * count - 1) // 100] * tick
-
-    # What the nodes in use hold and no job has is exactly the free part of partly used nodes.
-    stranded = _busy_node_time(problem, schedule) - Fraction(work, problem.cluster.gpus_per_node)
     return Metrics(
         mean_wait=total * tick / count,
         makespan=span * tick,
         utilization=Fraction(work, span * problem.cluster.gpus),
         starved=sum(wait > too_long for wait in waits),
         jobs_per_hour=3600 * count / (span * tick),
-        p95_wait=percentile(95),
-        p99_wait=percentile(99),
-        max_wait=percentile(100),
+        p95_wait=percentile(waits, 95) * tick,
+        p99_wait=percentile(waits, 99) * tick,
+        max_wait=waits[-1] * tick,
         wait_variance=(count * squares - total**2) * tick**2 / (count * (count - 1) or 1),
-        fragmentation=stranded / span,
+        fragmentation=_stranded_node_time(problem, schedule) / span,
     )
 
 
-def _busy_node_time(problem: Problem, schedule: Schedule) -> int | Fraction:
-    """The time for which a node runs any job, summed over the nodes."""
-    per_node = problem.cluster.gpus_per_node
-    busy_until: defaultdict[int, int | Fraction] = defaultdict(int)
-    total: int | Fraction = 0
-    for j in sorted(range(len(problem.jobs)), key=schedule.starts.__getitem__):
-        start, end = schedule.starts[j], schedule.starts[j] + problem.durations[j]
-        for node in {gpu // per_node for gpu in schedule.gpus[j]}:
+def _stranded_node_time(problem: Problem, schedule: Schedule) -> Fraction:
+    """The free part of the nodes that run any job, summed over nodes and time."""
+    sizes, node_of = problem.cluster.sizes, problem.cluster.node_of
+    busy_until: list[Ticks] = [0] * len(sizes)
+    idle = busy_until.copy()  # The GPU time of each node while it is in use, less that of its jobs.
+    for start, end, _, gpus in sorted(schedule.stints(problem), key=itemgetter(0)):
+        for gpu in gpus:
+            node = node_of[gpu]
+            idle[node] -= end - start
             if end > busy_until[node]:
-                total += end - max(start, busy_until[node])
+                idle[node] += (end - max(start, busy_until[node])) * sizes[node]
                 busy_until[node] = end
-    return total
+    return sum(map(Fraction, idle, sizes), Fraction(0))

@@ -14,17 +14,19 @@ way.
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import lru_cache
-from itertools import accumulate, chain
+from itertools import accumulate, chain, combinations, pairwise
 from operator import add, sub
 from typing import NamedTuple
 
 from tightcut.certificates.jobs.prices import Market
 from tightcut.instances.errors import CheckError
+from tightcut.instances.jobs.cluster import Request
 from tightcut.instances.jobs.problem import Objective, Problem
 from tightcut.schedules.jobs.solution import Prices, State, StateProof
 
 MAX_PROOF_JOBS = 64
 MAX_PROOF_GPUS = 1024
+MAX_PROOF_UNEQUAL_NODES = 10  # Every choice among them is a move.
 _CACHE_SIZE = 1 << 17
 
 Node = tuple[int, ...]  # When each of its GPUs is ready, in order.
@@ -39,7 +41,7 @@ class Move(NamedTuple):
 
 
 class StateSpace:
-    """The moves, bounds and comparisons of the states of one problem."""
+    """The moves, bounds and comparisons of the states of one problem on uniform nodes."""
 
     def __init__(self, problem: Problem, objective: Objective, prices: Prices | None) -> None:
         self.problem, self._is_wait = problem, objective is Objective.MEAN_WAIT
@@ -49,7 +51,8 @@ class StateSpace:
         self._charge = market and lru_cache(_CACHE_SIZE)(market.least_charge)
         self._rent_from = {
             block: lru_cache(_CACHE_SIZE)(lambda moment, rent=rent: rent.total - rent.until(moment))
-            for block, rent in (market.block_rents.items() if market else ())
+            for block, rent in (market.rents.items() if market else ())
+            if isinstance(block, int)
         }
         self.waiting = lru_cache(_CACHE_SIZE)(self._waiting)
 
@@ -74,11 +77,17 @@ class StateSpace:
         end = start + self.problem.durations[job]
         others = self.waiting(state.started | 1 << job)
         now = max(start, self.problem.submits[others[0]]) if others else start
-        ready = list(state.ready)
+        nodes = self.nodes(state)
         for node, count in taken.items():
-            first, last = node * self._per_node, (node + 1) * self._per_node
-            ready[first:last] = sorted([end] * count + ready[first + count : last])
-        return self.nodes(State(0, 0, tuple([time if time > now else now for time in ready])))
+            nodes[node] = tuple(sorted((end,) * count + nodes[node][count:]))
+        return [
+            node if node[0] >= now else tuple([time if time > now else now for time in node])
+            for node in nodes
+        ]
+
+    def order(self, nodes: list[Node]) -> list[int]:
+        """The order in which a state lists these nodes, so that like states are equal."""
+        return sorted(range(len(nodes)), key=nodes.__getitem__)
 
     def after(self, state: State, move: Move) -> State:
         job, start, _ = move
@@ -86,8 +95,13 @@ class StateSpace:
             cost = state.cost + start - self.problem.submits[job]
         else:
             cost = max(state.cost, start + self.problem.durations[job])
-        nodes = sorted(self.nodes_after(state, move))
-        return State(state.started | 1 << job, cost, tuple(chain(*nodes)))
+        nodes = self.nodes_after(state, move)
+        ready = chain(*map(nodes.__getitem__, self.order(nodes)))
+        return State(state.started | 1 << job, cost, tuple(ready))
+
+    def pooled(self, state: State) -> State:
+        ready = sorted(state.ready[: self.problem.cluster.gpus])
+        return State(state.started, state.cost, tuple(ready))
 
     def bound(self, state: State) -> int:
         """No way to go on from `state` costs less in the end."""
@@ -95,12 +109,13 @@ class StateSpace:
         if not waiting:
             return state.cost
         submits, durations, sizes = problem.submits, problem.durations, problem.sizes
-        room = {size: self._first_room(state, size) for size in {sizes[j] for j in waiting}}
-        starts = [max(submits[j], room[sizes[j]]) for j in waiting]
+        numbers, gpus = problem.request_numbers, problem.cluster.gpus
+        room = {r: self._first_room(state, r) for r in {numbers[j] for j in waiting}}
+        starts = [max(submits[j], room[numbers[j]]) for j in waiting]
         if not self._is_wait:
             ends = [start + durations[j] for j, start in zip(waiting, starts, strict=True)]
-            work = sum(state.ready) + sum(sizes[j] * durations[j] for j in waiting)
-            return max(state.cost, *ends, -(-work // len(state.ready)))
+            work = sum(state.ready[:gpus]) + sum(sizes[j] * durations[j] for j in waiting)
+            return max(state.cost, *ends, -(-work // gpus))
         waits = sum(self._ordered_starts(state, starts)) - sum([submits[j] for j in waiting])
         if self._market and self._charge:
             net = sum(map(self._charge, waiting, starts)) - self._rent_left(state)
@@ -138,9 +153,9 @@ class StateSpace:
             ready = max([nodes[n][count - 1] for n, count in taken.items()])
             yield Move(job, max(ready, self.problem.submits[job]), taken)
 
-    def _first_room(self, state: State, size: int) -> int:
-        """When there is first room for a job of `size`."""
-        ready, per_node = state.ready, self._per_node
+    def _first_room(self, state: State, request: int) -> int:
+        """When there is first room for a request."""
+        ready, per_node, size = state.ready, self._per_node, self.problem.requests[request].gpus
         if size <= per_node:
             return min(ready[size - 1 :: per_node])
         whole, rest = divmod(size, per_node)
@@ -153,7 +168,7 @@ class StateSpace:
         By then some m of them have ended, and the other k - m hold at least as many GPUs as the
         k - m smallest need. So k moments have passed among their ends and the times of such room.
         """
-        waiting, ready = self.waiting(state.started), sorted(state.ready)
+        waiting, ready = self.waiting(state.started), self.pooled(state).ready
         ends = map(add, earliest, [self.problem.durations[j] for j in waiting])
         needs = accumulate(sorted([self.problem.sizes[j] for j in waiting]))
         room = [ready[need - 1] for need in needs if need <= len(ready)]
@@ -168,24 +183,86 @@ class StateSpace:
         return total
 
 
+class UnequalStateSpace(StateSpace):
+    """The same on any cluster, without prices.
+
+    A quota of q is listed after the nodes, as one more node of q GPUs on which each of its jobs
+    also runs. Nodes change places only with those that every job takes for the same.
+    """
+
+    def __init__(self, problem: Problem, objective: Objective) -> None:
+        super().__init__(problem, objective, None)
+        cluster, requests = problem.cluster, problem.requests
+        sizes = [*cluster.sizes, *(min(quota, cluster.gpus) for quota in problem.quotas.values())]
+        self.empty = State(0, 0, (0,) * sum(sizes))
+        self._spans = list(pairwise(accumulate(sizes, initial=0)))
+        traits = [(size, [n in r.hosts for r in requests]) for n, size in enumerate(cluster.sizes)]
+        self._kinds = [*map(traits.index, traits), *range(cluster.nodes, len(sizes))]
+        self._layouts = [list(_layouts(problem, request)) for request in requests]
+
+    def nodes(self, state: State) -> list[Node]:
+        return [state.ready[first:last] for first, last in self._spans]
+
+    def order(self, nodes: list[Node]) -> list[int]:
+        ranked = sorted(super().order(nodes), key=self._kinds.__getitem__)
+        places = sorted(range(len(nodes)), key=self._kinds.__getitem__)
+        return [node for _, node in sorted(zip(places, ranked, strict=True))]
+
+    def _options(self, nodes: list[Node], job: int) -> Iterator[Move]:
+        for taken in self._layouts[self.problem.request_numbers[job]]:
+            ready = max([nodes[n][count - 1] for n, count in taken.items()])
+            yield Move(job, max(ready, self.problem.submits[job]), taken)
+
+    def _first_room(self, state: State, request: int) -> int:
+        nodes, layouts = self.nodes(state), self._layouts[request]
+        return min(max([nodes[n][count - 1] for n, count in taken.items()]) for taken in layouts)
+
+
+def _layouts(problem: Problem, request: Request) -> Iterator[dict[int, int]]:
+    """Every way to meet a request, as the GPUs taken of each node and quota."""
+    (gpus, spread, hosts, holders), sizes = request, problem.cluster.sizes
+    quotas = {n: gpus for n, holder in enumerate(problem.quotas, len(sizes)) if holder in holders}
+    if spread:
+        for chosen in combinations([n for n in hosts if sizes[n] * spread >= gpus], spread):
+            yield dict.fromkeys(chosen, gpus // spread) | quotas
+        return
+    for filled in chain(*(combinations(hosts, count) for count in range(len(hosts) + 1))):
+        taken = {n: sizes[n] for n in filled} | quotas
+        if not (rest := gpus - sum(sizes[n] for n in filled)):
+            yield taken
+        yield from (taken | {n: rest} for n in hosts if n not in filled and 0 < rest < sizes[n])
+
+
 def is_small(problem: Problem) -> bool:
-    return len(problem.jobs) <= MAX_PROOF_JOBS and problem.cluster.gpus <= MAX_PROOF_GPUS
+    """Whether a proof by states may be given. None covers pre-emption."""
+    return (
+        len(problem.jobs) <= MAX_PROOF_JOBS
+        and problem.cluster.gpus <= MAX_PROOF_GPUS
+        and (problem.is_uniform or problem.cluster.nodes <= MAX_PROOF_UNEQUAL_NODES)
+        and problem.restart_cost is None
+    )
 
 
-def pooled(state: State) -> State:
-    return State(state.started, state.cost, tuple(sorted(state.ready)))
+def state_spaces(
+    problem: Problem, objective: Objective, prices: Prices | None
+) -> tuple[StateSpace, StateSpace]:
+    """That of the problem, and that of its pooled relaxation."""
+    if not problem.is_uniform:
+        return UnequalStateSpace(problem, objective), StateSpace(problem.pooled(), objective, None)
+    if prices and not all(isinstance(name, int) for name in prices.rates):
+        prices = None
+    return StateSpace(problem, objective, prices), StateSpace(problem.pooled(), objective, prices)
 
 
 def check_proof(problem: Problem, proof: StateProof, prices: Prices | None) -> None:
     if not is_small(problem):
-        raise CheckError("the problem is too large for a proof by states")
-    real = StateSpace(problem, proof.objective, prices)
-    relaxed = StateSpace(problem.pooled(), proof.objective, prices)
+        raise CheckError("the problem is too large for a proof by states, or has pre-emption")
+    real, relaxed = state_spaces(problem, proof.objective, prices)
     is_beaten = _refuter(real, proof.states, proof.target)
     is_beaten_pooled = _refuter(relaxed, proof.pooled_states, proof.target)
     real_reached = _reached(real, [real.empty, *proof.states])
     if not (
-        all(is_beaten(state) or is_beaten_pooled(pooled(state)) for state in real_reached)
+        all(is_beaten(state) or is_beaten_pooled(real.pooled(state)) for state in real_reached)
         and all(map(is_beaten_pooled, _reached(relaxed, proof.pooled_states)))
     ):
         raise CheckError("the proof leaves out a state that may beat its target")

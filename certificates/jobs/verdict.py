@@ -5,8 +5,9 @@ from fractions import Fraction
 from typing import NamedTuple
 
 from tightcut.certificates.claims import check_claims
-from tightcut.certificates.jobs.capacity import makespan_bound
+from tightcut.certificates.jobs.conflicts import wait_bound_with_cuts
 from tightcut.certificates.jobs.prices import Market
+from tightcut.certificates.jobs.resources import makespan_bound
 from tightcut.certificates.jobs.schedule import Metrics, check_schedule, measure
 from tightcut.certificates.jobs.states import check_proof
 from tightcut.instances.errors import CheckError
@@ -16,10 +17,11 @@ from tightcut.schedules.status import Status
 
 
 class Bounds(NamedTuple):
-    """Seconds that no schedule can beat, even one that knows every job in advance."""
+    """What no schedule can beat, even one that knows every job in advance. Times are seconds."""
 
     mean_wait: Fraction
     makespan: Fraction
+    starved: int
 
 
 class Verdict(NamedTuple):
@@ -47,17 +49,21 @@ def check(solution: Solution, claims: Mapping[str, object] | None = None) -> Ver
 
 
 def proved_bounds(problem: Problem, certificate: Certificate) -> Bounds:
-    prices, proof = certificate
+    prices, proof, cuts, starvation_prices = certificate
     ticks = {
         Objective.MEAN_WAIT: Market(problem, prices).wait_bound() if prices else 0,
         Objective.MAKESPAN: makespan_bound(problem),
     }
+    if cuts:
+        with_cuts = wait_bound_with_cuts(problem, cuts)
+        ticks[Objective.MEAN_WAIT] = max(ticks[Objective.MEAN_WAIT], with_cuts)
     if proof:
         check_proof(problem, proof, prices)
         ticks[proof.objective] = max(ticks[proof.objective], proof.target)
     return Bounds(
         Fraction(ticks[Objective.MEAN_WAIT], problem.ticks_per_second * len(problem.jobs)),
         Fraction(ticks[Objective.MAKESPAN], problem.ticks_per_second),
+        Market(problem, starvation_prices).starved_bound() if starvation_prices else 0,
     )
 
 
@@ -65,7 +71,7 @@ def judge(solution: Solution, bounds: Bounds) -> Verdict:
     """Verify a schedule against what `proved_bounds` gave for its problem and certificate."""
     check_schedule(solution.problem, solution.schedule)
     metrics = measure(solution.problem, solution.schedule)
-    if metrics.mean_wait < bounds.mean_wait or metrics.makespan < bounds.makespan:
+    if any(getattr(metrics, name) < bound for name, bound in bounds._asdict().items()):
         raise CheckError("the schedule beats a proved bound, so the checker has a fault")
     if solution.objective is Objective.MEAN_WAIT:
         return Verdict(metrics, bounds, metrics.mean_wait, bounds.mean_wait)

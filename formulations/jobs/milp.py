@@ -32,6 +32,8 @@ class OfflineMilp(Model):
 
     @staticmethod
     def obstacle(problem: Problem) -> str | None:
+        if problem.restart_cost is not None:
+            return "it has no pre-emption"
         count = len(problem.jobs)
         if count <= MAX_JOBS and count**2 * problem.cluster.nodes <= MAX_LOADS:
             return None
@@ -144,10 +146,45 @@ def _add_order(m: Any) -> None:
 
 
 def _add_nodes(m: Any, problem: Problem) -> None:
-    per_node, sizes = problem.cluster.gpus_per_node, problem.sizes
+    per_node, sizes, cluster = problem.cluster.gpus_per_node, problem.sizes, problem.cluster
     m.fills = pyo.Var(m.jobs, m.nodes, domain=pyo.Binary, doc="j has all of node n")
     m.shares = pyo.Var(m.jobs, m.nodes, domain=pyo.Binary, doc="j has its odd GPUs on node n")
     m.held = pyo.Var(m.pairs, m.nodes, bounds=(0, per_node), doc="what i holds of n as j starts")
+    if problem.is_uniform:
+        _add_shapes(m, problem)
+    else:
+        _add_requests(m, problem)
+
+    def running(i: int, j: int) -> Any:
+        return m.ahead[i, j] - m.ended[i, j]
+
+    def holds(m: Any, i: int, j: int, n: int) -> Any:
+        return m.held[i, j, n] >= m.taken[i, n] - min(sizes[i], per_node) * (1 - running(i, j))
+
+    def fits(m: Any, j: int, n: int) -> Any:
+        return m.taken[j, n] + sum(m.held[i, j, n] for i in m.jobs if i != j) <= cluster.sizes[n]
+
+    def fits_in_all(m: Any, j: int) -> Any:
+        others = sum(sizes[i] * running(i, j) for i in m.jobs if i != j)
+        return sum(m.taken[j, n] for n in m.nodes) + others <= problem.cluster.gpus
+
+    m.holds = pyo.Constraint(m.pairs, m.nodes, rule=holds)
+    m.fits = pyo.Constraint(m.jobs, m.nodes, rule=fits)
+    m.fits_in_all = pyo.Constraint(m.jobs, rule=fits_in_all)  # Implied, but tightens the LP.
+
+    def within_quota(m: Any, j: int, holder: str) -> Any:
+        others = [i for i in m.jobs if i != j and holder in problem.request(i).holders]
+        if not others:
+            return pyo.Constraint.Skip
+        return sizes[j] + sum(sizes[i] * running(i, j) for i in others) <= problem.quotas[holder]
+
+    if limited := [(j, holder) for j in m.jobs for holder in problem.request(j).holders]:
+        m.within_quota = pyo.Constraint(limited, rule=within_quota)
+
+
+def _add_shapes(m: Any, problem: Problem) -> None:
+    """On uniform nodes a job's size says how many it fills, and what it has on its odd one."""
+    per_node, sizes = problem.cluster.gpus_per_node, problem.sizes
     m.taken = pyo.Expression(
         m.jobs,
         m.nodes,
@@ -161,19 +198,32 @@ def _add_nodes(m: Any, problem: Problem) -> None:
         rule=lambda m, j: sum(m.shares[j, n] for n in m.nodes) == int(sizes[j] % per_node > 0),
     )
 
-    def running(i: int, j: int) -> Any:
-        return m.ahead[i, j] - m.ended[i, j]
 
-    def holds(m: Any, i: int, j: int, n: int) -> Any:
-        return m.held[i, j, n] >= m.taken[i, n] - min(sizes[i], per_node) * (1 - running(i, j))
+def _add_requests(m: Any, problem: Problem) -> None:
+    """A job with a spread `shares` that many nodes. Any other has a `part` of at most one."""
+    sizes, request = problem.cluster.sizes, problem.request
+    m.part = pyo.Var(m.jobs, m.nodes, domain=pyo.NonNegativeIntegers, doc="j's GPUs on a shared n")
+    m.taken = pyo.Expression(
+        m.jobs, m.nodes, rule=lambda m, j, n: sizes[n] * m.fills[j, n] + m.part[j, n]
+    )
 
-    def fits(m: Any, j: int, n: int) -> Any:
-        return m.taken[j, n] + sum(m.held[i, j, n] for i in m.jobs if i != j) <= per_node
+    def part_size(m: Any, j: int, n: int) -> Any:
+        gpus, spread, *_ = request(j)
+        if spread:
+            return m.part[j, n] == gpus // spread * m.shares[j, n]
+        return m.part[j, n] <= (sizes[n] - 1) * m.shares[j, n]
 
-    def fits_in_all(m: Any, j: int) -> Any:
-        others = sum(sizes[i] * running(i, j) for i in m.jobs if i != j)
-        return sum(m.taken[j, n] for n in m.nodes) + others <= problem.cluster.gpus
-
-    m.holds = pyo.Constraint(m.pairs, m.nodes, rule=holds)
-    m.fits = pyo.Constraint(m.jobs, m.nodes, rule=fits)
-    m.fits_in_all = pyo.Constraint(m.jobs, rule=fits_in_all)  # Implied, but tightens the LP.
+    m.part_size = pyo.Constraint(m.jobs, m.nodes, rule=part_size)
+    m.part_is_used = pyo.Constraint(
+        m.jobs, m.nodes, rule=lambda m, j, n: m.shares[j, n] <= m.part[j, n]
+    )
+    m.all_gpus = pyo.Constraint(
+        m.jobs, rule=lambda m, j: sum(m.taken[j, n] for n in m.nodes) == request(j).gpus
+    )
+    m.shared_nodes = pyo.Constraint(
+        m.jobs, rule=lambda m, j: sum(m.shares[j, n] for n in m.nodes) <= (request(j).spread or 1)
+    )
+    for j, n in m.jobs * m.nodes:
+        is_host = n in request(j).hosts
+        m.part[j, n].setub(sizes[n] * is_host)
+        m.fills[j, n].setub(int(is_host and not request(j).spread))

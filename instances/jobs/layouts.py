@@ -4,16 +4,17 @@ import re
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 from fractions import Fraction
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from tightcut.instances.errors import InputError, quoted
 from tightcut.instances.jobs import trace
+from tightcut.instances.jobs.node_lists import gpus_in
 from tightcut.instances.jobs.times import Cells
 from tightcut.instances.jobs.trace import MICROSECONDS, Seconds, TraceBuilder
 from tightcut.instances.tables import column_key, unguarded
 
 _ABSENT = {"", "unknown", "none", "null", "nan", "nat", "na", "n/a", "#n/a", "-"}
-_GPU_RESOURCE = re.compile(r"(?:^|,)(?:gres[/:])?gpu(:[^=,]*?)?[=:](\d{1,9})(?=,|$)")
+_NAMES = ("gpu_type", "partition", "user", "tenant")
 
 
 @dataclass
@@ -39,12 +40,26 @@ class Row:
         return self.reader.moment(self._required(field), field)
 
     def add(
-        self, submit: Seconds, duration: Seconds, gpus: Seconds, estimate: Seconds | None = None
+        self,
+        submit: Seconds,
+        duration: Seconds,
+        gpus: Seconds,
+        estimate: Seconds | None = None,
+        **further: Any,
     ) -> None:
-        iterations = self.number("iterations") if self.has("iterations") else None
-        name, model = self.cells.get("id") or f"line-{self.line}", self.cells.get("model", "")
+        """`further` fields of the job go before those that the row has under the same name."""
+        cells = self.cells
+        own: dict[str, Any] = {f: unguarded(cells[f]) for f in _NAMES if f in cells and self.has(f)}
+        for field in ("iterations", "nodes"):
+            if field in cells and field not in further and self.has(field):
+                own[field] = self.number(field)
+        if "recorded_wait" in cells and self.has("recorded_wait"):
+            own["recorded_wait"] = self.span("recorded_wait")
+        if "cpus" in cells:
+            self.builder.assume(trace.ONLY_GPUS_COUNT)
+        name, model = cells.get("id") or f"line-{self.line}", unguarded(cells.get("model", ""))
         self.builder.add(
-            unguarded(name), submit, duration, gpus, estimate, iterations, unguarded(model)
+            unguarded(name), submit, duration, gpus, estimate, model=model, **own | further
         )
 
     def _required(self, field: str) -> str:
@@ -66,8 +81,6 @@ class Layout(NamedTuple):
         found = {}
         for field, titles in self.titles.items():
             if title := next((t for t in titles.split() if column_key(t) in columns), None):
-                if columns.count(column_key(title)) > 1:
-                    raise InputError(f"two columns are called {quoted(title)}; remove one")
                 found[field] = columns.index(column_key(title))
         return found
 
@@ -91,7 +104,9 @@ def _read_helios_slice(row: Row) -> None:
     row.add(submit, row.span("duration"), row.number("gpus"))
 
 
-def _read_logged(row: Row, gpus: Seconds | None = None, estimate: Seconds | None = None) -> None:
+def _read_logged(
+    row: Row, gpus: Seconds | None = None, estimate: Seconds | None = None, **further: Any
+) -> None:
     """A row with the moments of submission, start and end."""
     if "start" in row.cells and not row.has("start"):
         row.builder.leave_out(trace.NEVER_STARTED)
@@ -99,7 +114,12 @@ def _read_logged(row: Row, gpus: Seconds | None = None, estimate: Seconds | None
         row.builder.leave_out(trace.NOT_FINISHED)
     else:
         gpus = row.number("gpus") if gpus is None else gpus
-        row.add(row.moment("submit"), _run_time(row), gpus, estimate)
+        submit = row.moment("submit")
+        wait = row.moment("start") - submit if "start" in row.cells else -1
+        recorded = (
+            wait if wait >= 0 else None
+        )  # A requeue or a change of the clocks can undercut 0.
+        row.add(submit, _run_time(row), gpus, estimate, recorded_wait=recorded, **further)
 
 
 def _run_time(row: Row) -> Seconds:
@@ -124,7 +144,7 @@ def _slurm_span(row: Row, field: str) -> Seconds:
 def _read_alibaba(row: Row) -> None:
     if row.has("share") and 0 < row.number("share") < 1000:
         row.builder.assume("that a pod which asks for part of a GPU holds all of it")
-    _read_logged(row)
+    _read_logged(row, nodes=1)
 
 
 def _read_sacct(row: Row) -> None:
@@ -134,21 +154,29 @@ def _read_sacct(row: Row) -> None:
     if row.cells.get("state", "").upper().startswith(("RUNNING", "SUSPENDED")):
         row.builder.leave_out(trace.NOT_FINISHED)
         return
-    if row.cells.get("allocated") == "":
-        row.builder.leave_out(trace.NEVER_STARTED)
+    if row.cells.get("allocated") == "" and not (row.has("start") and row.has("resources")):
+        has_run = row.has("start") and row.cells["start"] != row.cells.get("end")
+        row.builder.leave_out(trace.NO_GPU if has_run else trace.NEVER_STARTED)
         return
     resources = row.cells.get("allocated") or row.cells["resources"]
     if resources.endswith("+"):
         raise InputError(f"sacct has cut {quoted(resources)} short; run it again with -P")
-    # The untyped count, where there is one, already includes the typed ones.
-    counts = _GPU_RESOURCE.findall(resources)
-    untyped = [int(count) for kind, count in counts if not kind]
+    gpus, types = gpus_in(resources)
+    further: dict[str, Any] = {"gpu_type": "|".join(types)}
+    if nodes := re.search(r"(?:^|,)node=(\d{1,9})(?=,|$)", resources):
+        further["nodes"] = int(nodes[1])
+    elif not row.cells.get("nodes", "").isdecimal():  # A pending job may show a range.
+        further["nodes"] = None
+    if gpus and re.search(r"(?:^|,)(cpu|mem)=", resources):
+        row.builder.assume(trace.ONLY_GPUS_COUNT)
+    if gpus and row.has("eligible") and row.cells["eligible"] != row.cells["submit"]:
+        row.builder.assume("that jobs which were held or had dependencies could start at once")
     estimate = None
     if row.requested_times and row.cells.get("limit_minutes", "")[:1].isdigit():
         estimate = 60 * row.number("limit_minutes")
     elif row.requested_times and row.cells.get("limit", "")[:1].isdigit():
         estimate = _slurm_span(row, "limit")
-    _read_logged(row, sum(untyped or [int(count) for _, count in counts]), estimate or None)
+    _read_logged(row, gpus, estimate or None, **further)
 
 
 # Acme's own `duration` may count from the submission, so its timestamps come first.
@@ -156,20 +184,23 @@ LAYOUTS = (
     Layout(
         "Helios or Acme",
         {"id": "job_id", "submit": "submit_time", "gpus": "gpu_num"}
-        | {"start": "start_time", "end": "end_time"},
+        | {"start": "start_time", "end": "end_time", "nodes": "node_num", "cpus": "cpu_num"}
+        | {"user": "user", "tenant": "vc"},
         "submit gpus start end",
         _read_logged,
         has_dates=True,
     ),
     Layout(
         "Helios slice",
-        {"id": "job_id", "submit": "submit_time", "duration": "duration_s", "gpus": "num_chips"},
+        {"id": "job_id", "submit": "submit_time", "duration": "duration_s", "gpus": "num_chips"}
+        | {"nodes": "num_nodes", "gpu_type": "chip_type", "user": "user", "tenant": "tenant"},
         "submit duration gpus",
         _read_helios_slice,
     ),
     Layout(
         "Philly",
-        {"id": "jobid", "submit": "timestamp", "duration": "duration", "gpus": "num_gpus"},
+        {"id": "jobid", "submit": "timestamp", "duration": "duration", "gpus": "num_gpus"}
+        | {"tenant": "cluster vc"},
         "submit duration gpus",
         _read_plain,
         has_dates=True,
@@ -177,7 +208,8 @@ LAYOUTS = (
     Layout(
         "Alibaba 2023",
         {"id": "name", "submit": "creation_time", "gpus": "num_gpu", "share": "gpu_milli"}
-        | {"start": "scheduled_time", "end": "deletion_time"},
+        | {"start": "scheduled_time", "end": "deletion_time"}
+        | {"gpu_type": "gpu_spec", "cpus": "cpu_milli"},
         "submit gpus start end",
         _read_alibaba,
     ),
@@ -186,7 +218,9 @@ LAYOUTS = (
         {"id": "JobID JobIDRaw", "submit": "Submit", "start": "Start", "end": "End"}
         | {"elapsed": "ElapsedRaw Elapsed", "state": "State"}
         | {"allocated": "AllocTRES", "resources": "AllocGRES ReqTRES ReqGRES"}
-        | {"limit_minutes": "TimelimitRaw", "limit": "Timelimit"},
+        | {"limit_minutes": "TimelimitRaw", "limit": "Timelimit", "eligible": "Eligible"}
+        | {"nodes": "NNodes AllocNodes", "partition": "Partition"}
+        | {"user": "User", "tenant": "Account"},
         "submit elapsed|end allocated|resources",
         _read_sacct,
         has_dates=True,
@@ -195,7 +229,8 @@ LAYOUTS = (
         "plain",
         {"id": "job_id id job name", "submit": "submit submit_s submit_time submitted arrival"}
         | {"duration": "duration duration_s duration_seconds", "gpus": "gpus num_gpus gpu_count"}
-        | {"estimate": "estimate estimate_s", "iterations": "iterations", "model": "model"},
+        | {"estimate": "estimate estimate_s", "iterations": "iterations", "model": "model"}
+        | {field: field for field in ("nodes", "recorded_wait", *_NAMES)},
         "submit duration gpus",
         _read_plain,
     ),

@@ -21,6 +21,7 @@ TraceSource: TypeAlias = Trace | FilePath | Iterable[Sequence[Any] | Mapping[str
 
 MAX_SEED = 2**63 - 1
 _TOTALS = ("total", "totals", "grandtotal", "sum", "summe", "gesamt")
+_OWNERS = ("user", "tenant", "partition")  # These may be called "sum" and mean no total.
 _SPREADSHEET_DAYS = (25_569, 73_051)  # 1970 to 2100
 
 
@@ -104,6 +105,7 @@ def _read(path: FilePath, order: DateOrder | None, requested_times: bool) -> Tra
     if re.match(r'\s*{\s*"format":\s*"tightcut/', text):
         verify = spelt("`tightcut verify`", "`tightcut.verify()`")
         raise InputError(f"this is a solution file; give it to {verify}")
+    text = _without_pipes_in_names(text)
     if table := find_table(text, lambda columns: not _nearest(columns).missing(columns)):
         return _read_table(table, order, requested_times)
     if text.lstrip().startswith(("[", "{")):
@@ -118,6 +120,20 @@ def _read(path: FilePath, order: DateOrder | None, requested_times: bool) -> Tra
         "not a trace that tightcut reads: expected a header with job_id,submit,duration,gpus, "
         "the output of sacct -P, SWF, or a Philly, Helios, Acme or Alibaba 2023 file"
     )
+
+
+def _without_pipes_in_names(text: str) -> str:
+    """sacct quotes nothing, so the surplus separators of a row are taken for part of its name."""
+    header = re.search(r"(?im)^(?:[^|\n]*\|)*?JobName\|.*$|^.*\|JobName$", text[:100_000])
+    if not header:
+        return text
+    titles = [column_key(title) for title in header[0].split("|")]
+    place, lines = titles.index("jobname"), text[header.end() :].split("\n")
+    for number, line in enumerate(lines):
+        if len(cells := line.split("|")) >= len(titles):
+            cells[place : place + 1 + len(cells) - len(titles)] = ["name"]
+            lines[number] = "|".join(cells)
+    return text[: header.end()] + "\n".join(lines)
 
 
 def _found(layout: Layout, columns: Collection[str]) -> Collection[str]:
@@ -135,10 +151,17 @@ def _nearest(columns: Collection[str]) -> Layout:
 def _read_table(table: Table, order: DateOrder | None, requested_times: bool) -> Trace:
     layout = _nearest(table.columns)
     positions = layout.positions(table.columns)
-    rows = [(line, {f: cells[k] for f, k in positions.items()}) for line, cells in table.rows]
+    columns, rows = table.columns, []
+    twins = [(k, columns.index(c)) for k, c in enumerate(columns) if c in columns[:k]]
+    for line, cells in table.rows:
+        for twin, first in twins:
+            if first in positions.values() and cells[twin] != cells[first]:
+                title = quoted(columns[first])
+                raise InputError(f"line {line}: two columns are called {title}; remove one")
+        rows.append((line, {field: cells[k] for field, k in positions.items()}))
 
     builder = TraceBuilder()
-    if rows and any(column_key(cell) in _TOTALS for cell in rows[-1][1].values()):
+    if rows and any(column_key(rows[-1][1][f]) in _TOTALS for f in positions if f not in _OWNERS):
         builder.leave_out(TOTAL_ROW)
         rows.pop()
 

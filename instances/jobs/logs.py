@@ -2,6 +2,7 @@
 
 import re
 from itertools import islice
+from typing import Any
 
 import msgspec
 
@@ -14,36 +15,66 @@ from tightcut.instances.tables import is_comment
 _SWF_FIELDS = 18
 _SWF_LINE = re.compile(r"(?m)^[ \t]*[^;#\s].*$")
 _UNKNOWN = -1
+_PART_STATUSES = ("2", "3", "4")  # Of a job that was checkpointed or swapped out.
 
 
 def is_swf(text: str) -> bool:
     """Whether one of the first lines is a job: a title may stand above it."""
     lines = (match[0].split() for match in islice(_SWF_LINE.finditer(text), 5))
-    return any(len(fields) == _SWF_FIELDS and fields[0].isdecimal() for fields in lines)
+    return any(_is_swf_job(fields) for fields in lines)
+
+
+def _is_swf_job(fields: list[str]) -> bool:
+    """Some logs add fields of their own, after the standard's."""
+    if len(fields) <= _SWF_FIELDS:
+        return len(fields) == _SWF_FIELDS and fields[0].isdecimal()
+    return all(re.fullmatch(r"-?[\d.]+", field) for field in fields[:_SWF_FIELDS])
 
 
 def read_swf(text: str, requested_times: bool) -> Trace:
     """The Standard Workload Format, in which -1 is unknown."""
     builder, cells, has_begun = TraceBuilder(), Cells(" "), False
     builder.assume("that each processor in the SWF file is a GPU")
+    whole_jobs: set[str] = set()
+    parts: dict[str, list[list[Any]]] = {}
     for number, line in enumerate(text.split("\n"), 1):
         fields = line.partition(";")[0].split()
         if not fields or is_comment(fields[0]) or not (has_begun or fields[0].isdecimal()):
             continue
         has_begun = True
         with located(f"line {number}"):
-            if len(fields) != _SWF_FIELDS:
+            if len(fields) < _SWF_FIELDS:
                 raise InputError(f"a job in SWF has {_SWF_FIELDS} fields, not {len(fields)}")
-            submit, run, given, asked, limit = (
-                cells.number(fields[field - 1], f"field {field}") for field in (2, 4, 5, 8, 9)
+            submit, wait, run, given, asked, limit = (
+                cells.number(fields[field - 1], f"field {field}") for field in (2, 3, 4, 5, 8, 9)
             )
             gpus = asked if given == _UNKNOWN else given
-            if _UNKNOWN in (submit, run):
-                builder.leave_out(trace.NEVER_STARTED if run == _UNKNOWN else trace.BAD_TIMES)
+            user, group, partition = (fields[k - 1].replace("-1", "") for k in (12, 13, 16))
+            estimate = limit if requested_times and limit > 0 else None
+            job = [fields[0], submit, run, 0 if gpus == _UNKNOWN else gpus, estimate, None, ""]
+            job += [None, "", partition, user, group, wait if wait >= 0 else None]
+            if fields[10] in _PART_STATUSES:
+                parts.setdefault(fields[0], []).append(job)
             else:
-                estimate = limit if requested_times and limit > 0 else None
-                builder.add(fields[0], submit, run, 0 if gpus == _UNKNOWN else gpus, estimate)
+                whole_jobs.add(fields[0])
+                _add_swf_job(job, builder)
+    for name, (first, *later) in parts.items():
+        for _ in range(len(later) + (name in whole_jobs)):
+            builder.leave_out(trace.PART_OF_A_JOB)
+        if name not in whole_jobs:
+            builder.assume("that the parts of a checkpointed job run as one")
+            first[2] += sum(max(part[2], 0) for part in later)
+            with located(f"job {quoted(name)}"):
+                _add_swf_job(first, builder)
     return builder.build()
+
+
+def _add_swf_job(job: list[Any], builder: TraceBuilder) -> None:
+    _, submit, run, *_ = job
+    if _UNKNOWN in (submit, run):
+        builder.leave_out(trace.NEVER_STARTED if run == _UNKNOWN else trace.BAD_TIMES)
+    else:
+        builder.add(*job)
 
 
 class _Server(msgspec.Struct):
@@ -60,6 +91,8 @@ class _PhillyJob(msgspec.Struct):
     jobid: str
     submitted_time: str
     attempts: list[_Attempt] = []
+    user: str | None = None
+    vc: str | None = None
 
 
 def read_philly_log(text: str, order: DateOrder | None) -> Trace:
@@ -95,4 +128,12 @@ def _add_philly_job(job: _PhillyJob, cells: Cells, builder: TraceBuilder) -> Non
     if len(job.attempts) > 1:
         builder.assume("that a job's finished attempts run as one, on the GPUs of the last")
     gpus = sum(len(server.gpus) for server in started[-1].detail)
-    builder.add(job.jobid, cells.moment(job.submitted_time, "submitted_time"), sum(spans), gpus)
+    submit = cells.moment(job.submitted_time, "submitted_time")
+    wait = cells.moment(str(started[0].start_time), "start_time") - submit
+    builder.add(
+        *(job.jobid, submit, sum(spans), gpus),
+        nodes=len(started[-1].detail),
+        user=job.user or "",
+        tenant=job.vc or "",
+        recorded_wait=wait if wait >= 0 else None,
+    )

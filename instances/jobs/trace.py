@@ -26,6 +26,11 @@ BAD_TIMES = "unusable times"
 TOTAL_ROW = "row of totals"
 AFTER_FIRST = "after --first"
 TOO_LARGE = "too large for the cluster"
+NO_SUCH_NODE = "no node of its type or partition"
+OVER_QUOTA = "larger than its quota"
+PART_OF_A_JOB = "part of a job"
+
+ONLY_GPUS_COUNT = "that jobs wait only for GPUs, and never for CPUs or memory"
 
 
 class Job(NamedTuple):
@@ -33,6 +38,9 @@ class Job(NamedTuple):
 
     Policies see `estimate` in place of the duration, if there is one. Only pbs and sbs use
     `iterations`, and only sbs the name of the `model`.
+
+    It may ask for an equal part of its GPUs on each of so many `nodes`, for one of the types
+    "a|b", and for one of the partitions "p,q". `recorded_wait` is what its log says it waited.
     """
 
     id: str
@@ -42,6 +50,12 @@ class Job(NamedTuple):
     estimate: Seconds | None = None
     iterations: Seconds | None = None
     model: str = ""
+    nodes: int | None = None
+    gpu_type: str = ""
+    partition: str = ""
+    user: str = ""
+    tenant: str = ""
+    recorded_wait: Seconds | None = None
 
 
 @dataclass(frozen=True, repr=False)
@@ -79,6 +93,12 @@ class TraceBuilder:
         estimate: Number | None = None,
         iterations: Number | None = None,
         model: object = "",
+        nodes: object = None,
+        gpu_type: object = "",
+        partition: object = "",
+        user: object = "",
+        tenant: object = "",
+        recorded_wait: Number | None = None,
     ) -> None:
         submit, duration = self._seconds(submit, "submit"), self._seconds(duration, "duration")
         if type(gpus) is not int or gpus < 0:
@@ -92,7 +112,15 @@ class TraceBuilder:
             raise InputError("estimate must be above zero; leave it empty if there is none")
         if iterations is not None:
             iterations = amount(iterations, "iterations", 10**18)
-        self._jobs.append(Job(str(name), submit, duration, gpus, estimate, iterations, str(model)))
+        spread = None if nodes is None else whole(str(nodes), "nodes", 0, 10**9) or None
+        if spread and gpus % spread:
+            self.assume("that a job whose GPUs do not divide among its nodes may use fewer nodes")
+            spread = None
+        if recorded_wait is not None:
+            recorded_wait = self._seconds(recorded_wait, "recorded_wait")
+        needs = submit, duration, gpus, estimate, iterations, str(model), spread
+        names = str(gpu_type), str(partition), str(user), str(tenant)
+        self._jobs.append(Job(str(name), *needs, *names, recorded_wait))
 
     def build(self, *, from_first_submit: bool = False) -> Trace:
         """The trace. Jobs that were submitted together keep the order of their adding."""

@@ -1,7 +1,6 @@
 """Policies side by side, over seeds."""
 
 import math
-import re
 import statistics
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -12,12 +11,20 @@ from tightcut.certificates.jobs.schedule import Metrics
 from tightcut.instances.files import FilePath, make_folder
 from tightcut.reports.answer import Printable
 from tightcut.reports.jobs.result import Result
-from tightcut.reports.jobs.text import amount, left_out_rows, seconds, setting
+from tightcut.reports.jobs.text import (
+    amount,
+    covered_schedules,
+    file_stems,
+    left_out_rows,
+    seconds,
+    setting,
+)
 from tightcut.reports.text import labelled, table
 
 _FIGURES = (*Metrics._fields, "mean_wait_gap", "makespan_gap")
 # Each column's title, figure, and the unit that it is shown in.
-_TABLES = (
+_Columns = tuple[tuple[str, str, float], ...]
+_TABLES: tuple[_Columns, ...] = (
     (
         ("mean wait s", "mean_wait", 1),
         ("gap %", "mean_wait_gap", 0.01),
@@ -74,12 +81,7 @@ class Comparison(Printable):
     def save(self, folder: FilePath) -> None:
         """Write each schedule into `folder`, as POLICY-SEED.json."""
         make_folder(folder)
-        stems: set[str] = set()
-        for policy, results in self.results.items():
-            stem = re.sub(r"[^\w.=-]+", "_", policy)[:100]
-            while stem.lower() in stems:
-                stem += "_"
-            stems.add(stem.lower())
+        for stem, results in zip(file_stems(self.results), self.results.values(), strict=True):
             for seed, result in zip(self.seeds, results, strict=True):
                 result.save(Path(folder, f"{stem}-{seed}.json"))
 
@@ -90,7 +92,10 @@ class Comparison(Printable):
         if len(self.seeds) > 1:
             title += f" with {len(self.seeds)} seeds: means and 95% confidence intervals"
         lines = [title]
-        for columns in _TABLES:
+        tables = list(_TABLES)
+        if further := self._further_columns():
+            tables.append(further)
+        for columns in tables:
             rows = (
                 [policy, *(self.interval(policy, name).text(unit) for _, name, unit in columns)]
                 for policy in self.results
@@ -103,24 +108,54 @@ class Comparison(Printable):
             ("starved", f"waited more than {seconds(problem.starved_after)}"),
             *left_out_rows(problem),
         ]
+        if problem.restart_cost is not None:
+            notes.insert(1, ("they cover", covered_schedules(problem)))
+        if logged := self.results[first][0].recorded:
+            mean, _, p95, longest = map(seconds, logged.recorded)
+            notes.insert(
+                0, ("recorded", f"the log's mean wait is {mean}, p95 {p95}, longest {longest}")
+            )
         return "\n".join([*lines, "", *labelled(notes)])
+
+    def _further_columns(self) -> _Columns:
+        """Those that only some problems have."""
+        first = next(iter(self.results.values()))[0]
+        columns = {
+            ("fairness", "fairness", 1): first.fairness,
+            ("error against the log s", "recorded_error", 1): first.recorded,
+            ("pre-emptions", "preemptions", 1): first.solution.problem.restart_cost,
+        }
+        return tuple(column for column, basis in columns.items() if basis is not None)
 
     def to_dict(self) -> dict[str, Any]:
         policy, (first, *_) = next(iter(self.results.items()))
-        shared = ("jobs", "nodes", "gpus_per_node", "left_out", "assumptions")
+        shared = (
+            "jobs",
+            "nodes",
+            "gpus_per_node",
+            "node_groups",
+            "quotas",
+            "left_out",
+            "assumptions",
+        )
+        figures = [*_FIGURES, *(name for _, name, _ in self._further_columns())]
+        recorded = first.to_dict().get("recorded")
         bounds = ("mean_wait_bound", "makespan_bound")
         return {
             **{key: value for key, value in first.to_dict().items() if key in shared},
+            **({"recorded": recorded["recorded"]} if recorded else {}),
             "seeds": list(self.seeds),
             **{name: self.interval(policy, name)._asdict() for name in bounds},
             "rows": [
-                {"policy": name} | {f: self.interval(name, f)._asdict() for f in _FIGURES}
+                {"policy": name} | {f: self.interval(name, f)._asdict() for f in figures}
                 for name in self.results
             ],
         }
 
 
 def _sample(result: Result, figure: str) -> float:
+    if figure == "recorded_error" and result.recorded:
+        return float(result.recorded.mean_error)
     value = getattr(result, name := figure.removesuffix("_gap"))
     if name == figure:
         return float(value)

@@ -1,5 +1,7 @@
 """Times and settings as they are shown to people."""
 
+import re
+from collections.abc import Iterable
 from fractions import Fraction
 
 from tightcut.instances.jobs.problem import Problem
@@ -17,11 +19,32 @@ def seconds(number: Fraction | int) -> str:
 
 
 def setting(problem: Problem) -> str:
-    nodes, per_node = problem.cluster
-    jobs = counted(len(problem.jobs), "job")
-    return f"{jobs} on {counted(nodes, 'node')} of {counted(per_node, 'GPU')}"
+    jobs, cluster = counted(len(problem.jobs), "job"), problem.cluster
+    if cluster.has_one_size:
+        size = f"of {counted(cluster.gpus_per_node, 'GPU')}"
+    else:
+        size = f"with {counted(cluster.gpus, 'GPU')}"
+    return f"{jobs} on {counted(cluster.nodes, 'node')} {size}"
+
+
+def covered_schedules(problem: Problem) -> str:
+    """The schedules for which the bounds hold."""
+    if problem.restart_cost is None:
+        return "all schedules without pre-emption"
+    return f"all schedules with pre-emption at {seconds(problem.restart_cost)} a restart"
 
 
 def left_out_rows(problem: Problem) -> list[tuple[str, str]]:
     """A row for `labelled`, if anything was left out."""
     return [("left out", plain(left_out_text(problem.left_out)))] if problem.left_out else []
+
+
+def file_stems(policies: Iterable[str]) -> list[str]:
+    """A name for each policy's files, distinct even where letter case does not count."""
+    stems: dict[str, str] = {}
+    for policy in policies:
+        stem = re.sub(r"[^\w.=-]+", "_", policy)[:100]
+        while stem.lower() in stems:
+            stem += "_"
+        stems[stem.lower()] = stem
+    return list(stems.values())

@@ -13,8 +13,10 @@ from matplotlib.collections import PolyCollection
 from matplotlib.colors import LinearSegmentedColormap, PowerNorm
 from numpy.typing import NDArray
 
+from tightcut.instances.jobs.cluster import Cluster
 from tightcut.reports.jobs.result import Result
 from tightcut.reports.jobs.text import amount, setting
+from tightcut.reports.jobs.waits import recorded_cells, tenant_cells
 from tightcut.reports.pages.kit import drawing
 from tightcut.reports.pages.kit.content import MOST_ROWS, Fact, Page, Picture, Table, first_of
 from tightcut.reports.text import percent
@@ -30,24 +32,23 @@ Floats = NDArray[np.float64]
 
 @dataclass(frozen=True)
 class Timeline:
-    """Seconds since the first submission."""
+    """Seconds since the first submission, by job. `stints` has rows of start, end and job."""
 
     result: Result
     submits: Floats
-    starts: Floats
+    waits: Floats
     ends: Floats
     sizes: Floats
+    stints: Floats
 
     @classmethod
     def of(cls, result: Result) -> "Timeline":
-        problem = result.solution.problem
-        ticks = problem.submits, result.solution.schedule.starts, problem.durations
-        submits, starts, durations = np.array(ticks, float) / problem.ticks_per_second
-        return cls(result, submits, starts, starts + durations, np.array(problem.sizes, float))
-
-    @property
-    def waits(self) -> Floats:
-        return self.starts - self.submits
+        problem, schedule = result.solution.problem, result.solution.schedule
+        ticks = problem.submits, schedule.waits(problem), schedule.ends(problem)
+        submits, waits, ends = np.array(ticks, float) / problem.ticks_per_second
+        stints = np.array([stint[:3] for stint in schedule.stints(problem)], float).T
+        stints[:2] /= problem.ticks_per_second
+        return cls(result, submits, waits, ends, np.array(problem.sizes, float), stints)
 
 
 def page(result: Result) -> Page:
@@ -64,6 +65,14 @@ def page(result: Result) -> Page:
         facts.append(Fact(name, amount(result.bound), "s"))
     drawn = {"gantt": _gantt, "waits": _waits, "queue": _queue}
     listed = {"waits": _waits_by_size, "jobs": _longest_waits}
+    if result.fairness is not None:
+        facts.append(Fact("fairness among tenants", f"{result.fairness:.3f}"))
+        listed["tenants"] = _tenants
+    if result.recorded:
+        facts.append(Fact("recorded mean wait", amount(result.recorded.recorded.mean), "s"))
+        drawn["recorded"], listed["recorded"] = _beside_the_log, _recorded_waits
+    if result.preemptions:
+        facts.append(Fact("pre-emptions", f"{result.preemptions:,}"))
     return Page(
         "jobs",
         f"{setting(result.solution.problem)}, by {drawing.short(result.method, 40)}",
@@ -88,11 +97,13 @@ def blocks(gpus: Sequence[int]) -> Iterator[tuple[int, int]]:
 
 def _gantt(timeline: Timeline) -> Picture:
     solution = timeline.result.solution
-    cluster, charted = solution.problem.cluster, solution.schedule.gpus[:MOST_CHARTED]
-    job, low, high = np.array([(j, *b) for j, own in enumerate(charted) for b in blocks(own)]).T
+    cluster = solution.problem.cluster
+    charted = [s for s in solution.schedule.stints(solution.problem) if s.job < MOST_CHARTED]
+    stint, low, high = np.array([(k, *b) for k, s in enumerate(charted) for b in blocks(s.gpus)]).T
+    job = timeline.stints[2, stint].astype(int)
     span = float(timeline.ends[job].max())
     (unit, scale), (wait_unit, wait_scale) = _unit(span), _unit(timeline.waits.max())
-    left, right = timeline.starts[job] / scale, timeline.ends[job] / scale
+    left, right = timeline.stints[:2, stint] / scale
     waits = timeline.waits[job] / wait_scale
     corners = np.array([(left, low), (right, low), (right, high), (left, high)]).transpose(2, 0, 1)
 
@@ -117,23 +128,26 @@ def _gantt(timeline: Timeline) -> Picture:
         ylim=(cluster.gpus, 0),
         xlabel=f"simulated {unit} since the first submission",
     )
-    _mark_nodes(axes, *cluster)
+    _mark_nodes(axes, cluster)
     if waits.any():
         drawing.label_ticks(drawing.colour_bar(axes, shades, f"wait, {wait_unit}", aspect=30))
     caption = "Each block is a job on its GPUs, coloured by how long it had waited. White is idle."
     caption += " Times here are simulated from the trace, not measured on a cluster."
     return Picture(
-        "Gantt chart", caption + first_of(len(charted), timeline.result.jobs, "jobs"), figure
+        "Gantt chart", caption + first_of(charted[-1].job + 1, timeline.result.jobs, "jobs"), figure
     )
 
 
-def _mark_nodes(axes: Axes, nodes: int, per_node: int) -> None:
+def _mark_nodes(axes: Axes, cluster: Cluster) -> None:
     axes.grid(visible=False)
-    marked = range(0, nodes, -(-nodes // 20))
-    axes.set_yticks([(node + 0.5) * per_node for node in marked], [f"node {n:,}" for n in marked])
+    marked = range(0, cluster.nodes, -(-cluster.nodes // 20))
+    middles = [cluster.gpus_of[node].start + cluster.sizes[node] / 2 for node in marked]
+    types = [drawing.short(cluster.group_of[node].gpu_type, 12) for node in marked]
+    names = [f"{own} node {node:,}".strip() for own, node in zip(types, marked, strict=True)]
+    axes.set_yticks(middles, names)
     axes.tick_params(axis="y", length=0)
-    for node in range(1, nodes if nodes <= 32 else 0):
-        axes.axhline(node * per_node, color=drawing.INK, linewidth=0.5, alpha=0.3)
+    for gpus in cluster.gpus_of[1:] if cluster.nodes <= 32 else ():
+        axes.axhline(gpus.start, color=drawing.INK, linewidth=0.5, alpha=0.3)
 
 
 def _size_classes(timeline: Timeline) -> dict[str, Floats]:
@@ -149,6 +163,13 @@ def _size_classes(timeline: Timeline) -> dict[str, Floats]:
     return waits
 
 
+def _distribution(axes: Axes, waits: Floats, colour: int) -> Artist:
+    ranks = np.unique(np.linspace(0, len(waits) - 1, _STEPS).round().astype(int))
+    ordered = np.sort(waits)[ranks]
+    steps = [ordered[0], *ordered], [0, *(ranks + 1) / len(waits)]
+    return axes.step(*steps, where="post", color=drawing.colour(colour), linewidth=1.6)[0]
+
+
 def _waits(timeline: Timeline) -> Picture:
     figure, (spread, over_time) = drawing.canvas(3.6, 2)
     (unit, scale), (submit_unit, submit_scale) = (
@@ -157,11 +178,7 @@ def _waits(timeline: Timeline) -> Picture:
     )
     entries: list[tuple[Artist, str]] = []
     for index, (name, waits) in enumerate(_size_classes(timeline).items()):
-        ranks = np.unique(np.linspace(0, len(waits) - 1, _STEPS).round().astype(int))
-        ordered = np.sort(waits)[ranks] / scale
-        steps = [ordered[0], *ordered], [0, *(ranks + 1) / len(waits)]
-        (line,) = spread.step(*steps, where="post", color=drawing.colour(index), linewidth=1.6)
-        entries.append((line, name))
+        entries.append((_distribution(spread, waits / scale, index), name))
     spread.set(title="Jobs started within a simulated wait", xlabel=f"wait, {unit}", ylim=(0, 1.02))
     drawing.label_ticks(spread.yaxis, percent)
     is_dense = timeline.result.jobs > drawing.MOST_SHAPES // 3
@@ -193,16 +210,50 @@ def _queue(timeline: Timeline) -> Picture:
     edges = np.linspace(0, timeline.ends.max(), _STEPS + 1)
     unit, scale = _unit(edges[-1])
     gpus = timeline.result.solution.problem.cluster.gpus
-    busy = mean_level(timeline.starts, timeline.ends, timeline.sizes, edges)
-    queue = mean_level(timeline.submits, timeline.starts, np.ones_like(timeline.sizes), edges)
+    starts, ends, jobs = timeline.stints
+    busy = mean_level(starts, ends, timeline.sizes[jobs.astype(int)], edges)
+    present = mean_level(timeline.submits, timeline.ends, np.ones_like(timeline.sizes), edges)
+    queue = (present - mean_level(starts, ends, np.ones_like(jobs), edges)).round(6).clip(0)
     used.stairs(busy, edges / scale, fill=True, color=drawing.FILL)
-    used.set(title=f"GPUs in use, of {gpus:,}", ylim=(0, gpus))
+    used.axhline(gpus, color=drawing.INK, linewidth=1, linestyle="--")
+    used.text(edges[-1] / scale, gpus, "full cluster", ha="right", va="bottom", size=8)
+    used.set(title=f"GPUs in use, of {gpus:,}", ylim=(0, 1.18 * gpus))
     waiting.stairs(queue, edges / scale, fill=True, color="#e8822e")
     waiting.set(title="Jobs waiting", ylim=(0, max(1, 1.05 * queue.max())))
     waiting.set(xlim=(0, edges[-1] / scale), xlabel=f"simulated {unit} since the first submission")
     for axes in (used, waiting):
         drawing.whole_ticks(axes.yaxis)
     return Picture("Use and queue", f"Means over {_STEPS} equal steps of time.", figure)
+
+
+def _beside_the_log(timeline: Timeline) -> Picture:
+    figure, (axes,) = drawing.canvas(3.2)
+    logged = [job.recorded_wait for job in timeline.result.solution.problem.jobs]
+    known = [j for j, wait in enumerate(logged) if wait is not None]
+    sides = {"recorded": np.array([logged[j] for j in known], float)}
+    sides["this schedule"] = timeline.waits[known]
+    unit, scale = _unit(max(waits.max() for waits in sides.values()))
+    entries = [
+        (_distribution(axes, w / scale, k), name) for k, (name, w) in enumerate(sides.items())
+    ]
+    axes.set(title="Jobs started within a wait", xlabel=f"wait, {unit}", ylim=(0, 1.02))
+    drawing.label_ticks(axes.yaxis, percent)
+    drawing.legend(figure, entries, columns=2)
+    return Picture("Recorded and simulated waits", "For the jobs whose log has a wait.", figure)
+
+
+def _recorded_waits(timeline: Timeline) -> Table:
+    recorded = timeline.result.recorded
+    assert recorded is not None
+    caption = f"A job's two waits differ by {amount(recorded.mean_error)} s on average."
+    return Table("Recorded and simulated waits", caption, *recorded_cells(recorded))
+
+
+def _tenants(timeline: Timeline) -> Table:
+    tenants = timeline.result.tenants
+    columns, rows = tenant_cells(tenants[:MOST_ROWS])
+    caption = "Simulated. A slowdown is the wait and run time over the run time."
+    return Table("Tenants", caption + first_of(len(rows), len(tenants), "tenants"), columns, rows)
 
 
 def _waits_by_size(timeline: Timeline) -> Table:

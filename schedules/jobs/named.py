@@ -8,17 +8,25 @@ from typing import Any, NamedTuple
 
 from tightcut.instances.errors import CheckError, quoted, some, suggestion
 from tightcut.instances.exact import Number, common_scale, exact, whole
-from tightcut.instances.jobs.problem import MAX_GPUS, Problem
+from tightcut.instances.jobs.cluster import MAX_GPUS
+from tightcut.instances.jobs.problem import Problem
 from tightcut.instances.jobs.trace import MICROSECONDS, Job, Seconds, amount
 from tightcut.schedules.given import GIVEN, as_in_a_file, expect, faults_of, listed
 from tightcut.schedules.jobs import solution
 from tightcut.schedules.jobs.file import (
-    MAX_BLOCK_SIZES,
     MAX_PRICE_STEPS,
+    MAX_RESOURCES,
     decode_solution,
     encode_solution,
 )
-from tightcut.schedules.jobs.solution import Prices, Schedule, Solution, StateProof
+from tightcut.schedules.jobs.solution import (
+    ConflictCuts,
+    Prices,
+    ResourceName,
+    Schedule,
+    Solution,
+    StateProof,
+)
 
 
 class Run(NamedTuple):
@@ -29,36 +37,51 @@ class Run(NamedTuple):
     gpus: tuple[int, ...]
 
 
+class Stint(NamedTuple):
+    """A time for which a job holds some GPUs without a break."""
+
+    job: Job
+    start: Seconds
+    end: Seconds
+    gpus: tuple[int, ...]
+
+
 class Price(NamedTuple):
-    """From `start` to `end`, a block of `gpus` costs `rate` seconds of waiting each second."""
+    """From `start` to `end`, a block of `gpus` costs `rate` seconds of waiting each second.
+
+    Or else a GPU does, `within` a quota such as "tenant:vision" or nodes such as "nodes:0-3,8".
+    """
 
     start: Number
     end: Number
     rate: Number
     gpus: int = 1
+    within: str = ""
 
 
 class Certificate(NamedTuple):
     """Evidence for a bound. Any `prices` give one on the mean wait; where they overlap they add.
 
     `proof` lists the states of a complete search, as a result hands it out. It relies on the
-    prices that it came with.
+    prices that it came with. `cuts` and `starvation_prices`, too, are as a result hands them out.
     """
 
     prices: Sequence[Price] = ()
     proof: StateProof | None = None
+    cuts: ConflictCuts | None = None
+    starvation_prices: Prices | None = None
 
 
 def name_certificate(certificate: solution.Certificate, problem: Problem) -> Certificate:
     times, rates, denominator = certificate.prices or Prices((), {}, 1)
     spans = list(pairwise(map(problem.to_seconds, times)))
     prices = (
-        Price(start, end, Fraction(rate, denominator), block)
-        for block, steps in rates.items()
+        Price(start, end, Fraction(rate, denominator), *((1, h) if isinstance(h, str) else (h,)))
+        for h, steps in rates.items()
         for (start, end), rate in zip(spans, steps, strict=True)
         if rate
     )
-    return Certificate(tuple(prices), certificate.proof)
+    return Certificate(tuple(prices), *certificate[1:])
 
 
 def number_certificate(given: object, problem: Problem) -> solution.Certificate:
@@ -66,10 +89,10 @@ def number_certificate(given: object, problem: Problem) -> solution.Certificate:
     certificate = expect(given, Certificate, "tightcut.jobs.Certificate")
     prices = [expect(p, Price, "tightcut.jobs.Price") for p in listed(certificate.prices, "prices")]
     steps = _steps(prices, problem) if prices else None
-    if certificate.proof is None:
+    if all(part is None for part in certificate[1:]):
         return solution.Certificate(steps)
     unplaced = Schedule(problem.submits, [()] * len(problem.jobs))
-    numbered = solution.Certificate(steps, certificate.proof)
+    numbered = solution.Certificate(steps, *certificate[1:])
     with as_in_a_file():
         text = encode_solution(Solution(problem, unplaced, GIVEN, numbered), {})
         return decode_solution(text.decode())[0].certificate
@@ -83,18 +106,16 @@ def _steps(prices: Sequence[Price], problem: Problem) -> Prices:
         return int(ticks)
 
     rates, denominator = common_scale(exact(price.rate, "a rate") for price in prices)
-    changes: dict[int, dict[int, int]] = defaultdict(lambda: defaultdict(int))
+    changes: dict[ResourceName, dict[int, int]] = defaultdict(lambda: defaultdict(int))
     for price, rate in zip(prices, rates, strict=True):
         if rate < 0 or (start := tick(price.start)) >= (end := tick(price.end)):
             raise CheckError(f"{quoted(price)} is negative, or does not end after it starts")
-        own = changes[whole(price.gpus, "the GPUs of a block", 1, MAX_GPUS)]
+        own = changes[price.within or whole(price.gpus, "the GPUs of a block", 1, MAX_GPUS)]
         own[start] += rate
         own[end] -= rate
     times = sorted({time for own in changes.values() for time in own})
-    if len(times) > MAX_PRICE_STEPS + 1 or len(changes) > MAX_BLOCK_SIZES:
-        raise CheckError(
-            f"the limits are {MAX_PRICE_STEPS:,} steps and {MAX_BLOCK_SIZES} sizes of block"
-        )
+    if len(times) > MAX_PRICE_STEPS + 1 or len(changes) > MAX_RESOURCES:
+        raise CheckError(f"the limits are {MAX_PRICE_STEPS:,} steps and {MAX_RESOURCES} resources")
     steps = {h: list(accumulate(own[time] for time in times[:-1])) for h, own in changes.items()}
     return Prices(times, steps, denominator)
 
@@ -146,7 +167,7 @@ def _take(job: Any, unscheduled: Mapping[str, deque[int]], problem: Problem) -> 
         raise CheckError(f"job {quoted(name)} is run twice")
     index = left[0]
     if isinstance(job, Job) and problem.jobs[index] != job:
-        # A job from a solution file has only its first four fields.
+        # A job from a solution file lacks some fields.
         index = max(left, key=lambda j: (problem.jobs[j] == job, problem.jobs[j][:4] == job[:4]))
     left.remove(index)
     return index

@@ -1,10 +1,18 @@
 """The search for the best schedule knowing every job in advance, and for a bound on it."""
 
+import math
 from dataclasses import dataclass
 from enum import StrEnum
 
 from tightcut.instances.jobs.problem import Objective, Problem
-from tightcut.schedules.jobs.solution import Certificate, Prices, Schedule, Solution, StateProof
+from tightcut.schedules.jobs.solution import (
+    Certificate,
+    ConflictCuts,
+    Prices,
+    Schedule,
+    Solution,
+    StateProof,
+)
 from tightcut.solvers.clock import Clock
 from tightcut.solvers.effort import Effort
 from tightcut.solvers.search import Options, Search
@@ -32,10 +40,9 @@ class ScheduleSearch(Search[Problem, Schedule]):
         self._certificate = Certificate()
 
     def cost_of(self, candidate: Schedule) -> int:
-        starts = map(int, candidate.starts)
         if self.options.objective is Objective.MEAN_WAIT:
-            return sum(starts) - sum(self.problem.submits)
-        return max(map(sum, zip(starts, self.problem.durations, strict=True)))
+            return math.ceil(sum(candidate.waits(self.problem)))
+        return math.ceil(max(candidate.ends(self.problem)))
 
     @property
     def cutoff(self) -> int:
@@ -55,7 +62,14 @@ class ScheduleSearch(Search[Problem, Schedule]):
             self.problem, self.best, self.method, self.certificate, objective, self.stop
         )
 
-    def add_evidence(self, prices: Prices | None = None, proof: StateProof | None = None) -> None:
-        """Neither is ever replaced: a proof by states is final, and relies on the prices."""
+    def add_evidence(
+        self,
+        prices: Prices | None = None,
+        proof: StateProof | None = None,
+        cuts: ConflictCuts | None = None,
+    ) -> None:
+        """None is ever replaced: a proof by states is final, and relies on the prices."""
         held = self._certificate
-        self._certificate = Certificate(held.prices or prices, held.proof or proof)
+        self._certificate = Certificate(
+            held.prices or prices, held.proof or proof, held.cuts or cuts
+        )

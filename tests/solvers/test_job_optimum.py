@@ -9,13 +9,14 @@ from scipy.optimize import linprog
 
 import tightcut
 from tightcut import InputError
+from tightcut.certificates.jobs.prices import Market
 from tightcut.certificates.jobs.states import StateSpace
 from tightcut.certificates.jobs.verdict import check
 from tightcut.instances.jobs.problem import Cluster, Objective, make_problem
 from tightcut.jobs import compare, place, simulate, solve
 from tightcut.schedules.jobs.solution import Certificate, Solution, StateProof
 from tightcut.solvers.clock import Clock
-from tightcut.solvers.jobs.state_search import BranchAndBound
+from tightcut.solvers.jobs.offline.state_search import BranchAndBound
 
 import job_oracles as oracle
 from harness import REPOSITORY, cases
@@ -86,7 +87,8 @@ def test_prices_come_close_to_the_time_indexed_lp():
         A_eq=[[job is other for other, _ in columns] for job in jobs],
         b_eq=np.ones(len(jobs)),
     )
-    total = simulate(jobs, "shortest-gpu", nodes=1, gpus_per_node=4, bound=True).bound * len(jobs)
+    solution = simulate(jobs, "shortest-gpu", nodes=1, gpus_per_node=4, bound=True).solution
+    total = Market(solution.problem, solution.certificate.prices).wait_bound()
     assert 0.97 * relaxation.fun <= total <= relaxation.fun + 1
 
 

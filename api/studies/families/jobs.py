@@ -7,6 +7,7 @@ from tightcut.certificates.jobs.verdict import check
 from tightcut.instances.errors import InputError, suggestion
 from tightcut.instances.jobs.generator import MIXES, is_workload
 from tightcut.instances.jobs.loading import load_trace
+from tightcut.instances.jobs.node_lists import is_inline
 from tightcut.instances.jobs.problem import Objective
 from tightcut.jobs.simulating import simulate
 from tightcut.jobs.solving import solve
@@ -30,7 +31,8 @@ from tightcut.studies.values import accepted_by, amount, flag, integer, one_of, 
 _TRACE_KEYS = {"date_order": text, "requested_times": flag}
 _PROBLEM_KEYS = {
     **dict.fromkeys(("nodes", "gpus_per_node", "first"), integer),
-    "starved_after": amount,
+    **dict.fromkeys(("starved_after", "restart_cost"), amount),
+    **dict.fromkeys(("cluster", "quota"), text),
 }
 _EXACT_METHODS = [str(method) for method in MethodName]
 
@@ -39,6 +41,8 @@ def _file_in(key: str, value: str) -> str | None:
     if key == "method":
         path = value.rpartition(":")[0]
         return path if path.endswith(".py") else None
+    if key in ("cluster", "quota"):
+        return None if is_inline(value) else value
     return value if key == "trace" and not is_workload(value) else None
 
 
@@ -56,7 +60,7 @@ def _method(value: object) -> str:
 
 
 def _load(parameters: Parameters, seed: int) -> Loaded:
-    require(parameters, "trace", "nodes")
+    require(parameters, "trace", "cluster" if "cluster" in parameters else "nodes")
     trace = load_trace(parameters["trace"], seed=seed, **only(parameters, _TRACE_KEYS))
     problem = state_problem(trace, seed, **only(parameters, _PROBLEM_KEYS))
     return Loaded(trace, len(problem.jobs), parameters.get("objective", str(Objective.MEAN_WAIT)))

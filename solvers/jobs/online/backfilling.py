@@ -6,12 +6,12 @@ to end by that time, or if it fits beside the reservation.
 """
 
 import heapq
-from bisect import bisect_right, insort
+from bisect import bisect_left, bisect_right, insort
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 
-from tightcut.solvers.jobs.online.placement import widest
+from tightcut.solvers.jobs.online.placement import choose_nodes, widest
 from tightcut.solvers.jobs.online.segment_tree import ANY_VALUE, SegmentTree
 from tightcut.solvers.jobs.online.simulator import Machine, Queue
 
@@ -23,7 +23,7 @@ class Easy:
     """Backfilling in order of submission."""
 
     def __call__(self, machine: Machine) -> Queue:
-        return _Backfilling(machine, machine.problem.submits)
+        return _backfilling(machine, machine.problem.submits)
 
 
 @dataclass(frozen=True)
@@ -41,10 +41,131 @@ class Deadline:
         longest = self.patience * problem.ticks_per_second
         jobs = zip(problem.submits, problem.sizes, machine.estimates, strict=True)
         deadlines = [submit + min(self.stretch * g * t, longest) for submit, g, t in jobs]
-        return _Backfilling(machine, deadlines)
+        return _backfilling(machine, deadlines)
 
 
-class _Backfilling(Queue):
+def _backfilling(machine: Machine, keys: Sequence[float]) -> Queue:
+    if machine.problem.is_uniform:
+        return _UniformBackfilling(machine, keys)
+    return GroupedBackfilling(machine, machine.problem.request_numbers, keys.__getitem__)
+
+
+class _Forecast(Queue):
+    """A queue that keeps, for each node, when its GPUs are expected to be free, in order."""
+
+    def __init__(self, machine: Machine) -> None:
+        super().__init__(machine)
+        self._due: dict[int, float] = {}  # The expected end of each job that has started.
+        self._free_at = [[_FREE] * size for size in machine.room]
+
+    def finished(self, job: int) -> None:
+        self._replace(job, self._due[job], _FREE)
+
+    def _start(self, job: int, room: list[int] | None = None) -> None:
+        self.machine.start(job, room)
+        self._due[job] = self.machine.now + self.machine.estimates[job]
+        self._replace(job, _FREE, self._due[job])
+
+    def _beside(self, shadow_time: float, needed: dict[int, int]) -> list[int]:
+        """The GPUs of each node that are free now, and that the reservation does not need."""
+        beside = self.machine.room.copy()
+        for node, gpus in needed.items():
+            beside[node] = min(beside[node], bisect_right(self._free_at[node], shadow_time) - gpus)
+        return beside
+
+    def _replace(self, job: int, old: float, new: float) -> None:
+        node_of = self.machine.problem.cluster.node_of
+        for gpu in self.machine.gpus[job]:
+            times = self._free_at[node_of[gpu]]
+            del times[bisect_right(times, old) - 1]
+            insort(times, new)
+
+
+class GroupedBackfilling(_Forecast):
+    """Backfilling on any cluster, in an order that may change with time.
+
+    The jobs of one of the `groups` make the same request, and keep their order by `key`. A job
+    that its quota holds back is passed over, and gets no reservation.
+    """
+
+    def __init__(
+        self, machine: Machine, groups: Sequence[Hashable], key: Callable[[int], float]
+    ) -> None:
+        super().__init__(machine)
+        self._rank = lambda job: (key(job), job)
+        members: defaultdict[Hashable, list[int]] = defaultdict(list)
+        for job in sorted(range(len(groups)), key=self._rank):
+            members[groups[job]].append(job)
+        trees = {group: SegmentTree(jobs) for group, jobs in members.items()}
+        self._estimates_of = [trees[group] for group in groups]
+        self._firsts: dict[SegmentTree, int] = {}  # Of the groups in which jobs wait.
+
+    def add(self, job: int) -> None:
+        self._estimates_of[job].insert(job, self.machine.estimates[job])
+        self._note_first(self._estimates_of[job])
+
+    def dispatch(self) -> None:
+        machine = self.machine
+        while any(machine.room):
+            firsts = filter(machine.is_within_quota, self._firsts.values())
+            if (head := min(firsts, key=self._rank, default=None)) is None:
+                return
+            if not machine.has_room(head):
+                self._backfill(head)
+                return
+            self._start(head)
+
+    def _fitting(self) -> list[int]:
+        """The first job of each group that could start now."""
+        machine, free = self.machine, sum(self.machine.room)
+        small = (job for job in self._firsts.values() if machine.problem.sizes[job] <= free)
+        return [job for job in small if machine.is_within_quota(job) and machine.has_room(job)]
+
+    def _reserve(self, job: int) -> tuple[float, dict[int, int]]:
+        """When the job is expected to fit, and the GPUs that it then needs of each node."""
+        machine = self.machine
+
+        def room_at(moment: float) -> list[int]:
+            return [bisect_right(times, moment) for times in self._free_at]
+
+        ends = sorted(set().union(*self._free_at))
+        end = ends[bisect_left(ends, True, key=lambda t: machine.has_room(job, room_at(t)))]
+        moment, sizes = max(end, machine.now), machine.problem.cluster.sizes
+        return moment, choose_nodes(machine.requests[job], room_at(moment), sizes)
+
+    def _backfill(self, head: int) -> None:
+        machine = self.machine
+        if not (fitting := self._fitting()):
+            return
+        shadow_time, needed = self._reserve(head)
+        gap = shadow_time - machine.now
+        while fitting:
+            beside = self._beside(shadow_time, needed)
+            found = (
+                job if machine.has_room(job, beside) else self._estimates_of[job].first_within(gap)
+                for job in fitting
+            )
+            chosen = min((job for job in found if job is not None), key=self._rank, default=None)
+            if chosen is None:
+                return
+            self._start(chosen, None if machine.estimates[chosen] <= gap else beside)
+            fitting = self._fitting()
+
+    def _start(self, job: int, room: list[int] | None = None) -> None:
+        super()._start(job, room)
+        self._estimates_of[job].remove(job)
+        self._note_first(self._estimates_of[job])
+
+    def _note_first(self, group: SegmentTree) -> None:
+        if (job := group.first_within(ANY_VALUE)) is None:
+            del self._firsts[group]
+        else:
+            self._firsts[group] = job
+
+
+class _UniformBackfilling(_Forecast):
+    """The same for a fixed order on uniform nodes, where one number says which jobs fit."""
+
     def __init__(self, machine: Machine, keys: Sequence[float]) -> None:
         super().__init__(machine)
         self._ranks = [(key, job) for job, key in enumerate(keys)]
@@ -53,17 +174,11 @@ class _Backfilling(Queue):
             by_size[machine.problem.sizes[job]].append(job)
         self._estimates_by_size = {size: SegmentTree(by_size[size]) for size in sorted(by_size)}
         self._queue: list[tuple[float, int]] = []
-        self._due: dict[int, float] = {}  # The expected end of each job that has started.
-        # For each node, when its GPUs are expected to be free, in order.
-        self._free_at = [[_FREE] * machine.per_node for _ in machine.room]
 
     def add(self, job: int) -> None:
         heapq.heappush(self._queue, self._ranks[job])
         size, estimate = self.machine.problem.sizes[job], self.machine.estimates[job]
         self._estimates_by_size[size].insert(job, estimate)
-
-    def finished(self, job: int) -> None:
-        self._replace(job, self._due[job], _FREE)
 
     def dispatch(self) -> None:
         machine, queue = self.machine, self._queue
@@ -98,10 +213,7 @@ class _Backfilling(Queue):
         machine = self.machine
         gap = shadow_time - machine.now
         while most := machine.widest:
-            beside = machine.room.copy()
-            for node, gpus in needed.items():
-                spare = bisect_right(self._free_at[node], shadow_time) - gpus
-                beside[node] = min(beside[node], spare)
+            beside = self._beside(shadow_time, needed)
             most_beside, found = widest(beside, machine.per_node), []
             for size, estimates in self._estimates_by_size.items():
                 if size > most:
@@ -115,14 +227,5 @@ class _Backfilling(Queue):
             self._start(job, None if machine.estimates[job] <= gap else beside)
 
     def _start(self, job: int, room: list[int] | None = None) -> None:
-        machine = self.machine
-        machine.start(job, room)
-        self._estimates_by_size[machine.problem.sizes[job]].remove(job)
-        self._due[job] = machine.now + machine.estimates[job]
-        self._replace(job, _FREE, self._due[job])
-
-    def _replace(self, job: int, old: float, new: float) -> None:
-        for gpu in self.machine.gpus[job]:
-            times = self._free_at[gpu // self.machine.per_node]
-            del times[bisect_right(times, old) - 1]
-            insort(times, new)
+        super()._start(job, room)
+        self._estimates_by_size[self.machine.problem.sizes[job]].remove(job)

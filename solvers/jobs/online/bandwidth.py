@@ -7,12 +7,13 @@ candidates are taken in order of a cheap upper bound, and rated until none is le
 from collections.abc import Callable, Iterator, Sequence
 from fractions import Fraction
 from functools import lru_cache
-from itertools import chain, combinations, islice
+from itertools import chain, combinations, islice, product
 
 from tightcut.instances.collective.topology import Topology
 from tightcut.instances.errors import InputError
 from tightcut.instances.exact import common_scale
-from tightcut.instances.jobs.problem import Cluster
+from tightcut.instances.jobs.cluster import Cluster, Request
+from tightcut.instances.jobs.problem import Problem
 from tightcut.solvers.jobs.online.placement import Placement, placer
 
 # For each job: the sets of GPUs that are bounded, and the allreduces that are solved anew.
@@ -28,6 +29,8 @@ class Fabric:
     def __init__(
         self, topology: Topology, cluster: Cluster, certify: Callable[[Topology], Fraction]
     ) -> None:
+        if not cluster.has_one_size:
+            raise InputError("placing by bandwidth needs nodes of one size")
         if len(topology.ranks) not in (cluster.gpus, cluster.gpus_per_node):
             raise InputError(
                 f"the topology has {len(topology.ranks)} GPUs; it must be one node of "
@@ -103,16 +106,18 @@ class Fabric:
 class BandwidthPlacer:
     """A `Placer`. Among equals it chooses as best fit does. `cut_short` counts partial searches."""
 
-    def __init__(self, fabric: Fabric, cluster: Cluster) -> None:
-        self._fabric, self._per_node = fabric, cluster.gpus_per_node
-        self._best_fit = placer(cluster, Placement.BEST_FIT)
+    def __init__(self, fabric: Fabric, problem: Problem) -> None:
+        self._fabric, self._per_node = fabric, problem.cluster.gpus_per_node
+        self._best_fit = placer(problem, Placement.BEST_FIT)
         self.cut_short = 0
 
-    def __call__(self, size: int, room: list[int], free: Sequence[list[int]]) -> Sequence[int]:
-        fabric, best = self._fabric, self._best_fit(size, room, free)
+    def __call__(
+        self, request: Request, room: list[int], free: Sequence[list[int]]
+    ) -> Sequence[int]:
+        fabric, best = self._fabric, self._best_fit(request, room, free)
         if not fabric.covers(best):
             return best
-        candidates = list(islice(self._candidates(size, room, free), MAX_CANDIDATES + 1))
+        candidates = list(islice(self._candidates(request, room, free), MAX_CANDIDATES + 1))
         is_partial, new_ratings = len(candidates) > MAX_CANDIDATES, 0
         bounds = [fabric.upper_bound(gpus) for gpus in candidates]
         highest, best_place = fabric.rate(best), -1
@@ -129,11 +134,20 @@ class BandwidthPlacer:
         self.cut_short += is_partial
         return best
 
-    def _candidates(self, size: int, room: list[int], free: Sequence[list[int]]) -> Iterator[Gpus]:
+    def _candidates(
+        self, request: Request, room: list[int], free: Sequence[list[int]]
+    ) -> Iterator[Gpus]:
         """Every placement of the job's shape, those on the fullest nodes first."""
-        whole, rest = divmod(size, self._per_node)
-        empty = [node for node, count in enumerate(room) if count == self._per_node]
-        hosts = sorted((n for n, count in enumerate(room) if count >= rest), key=room.__getitem__)
+        if request.spread:
+            each = request.gpus // request.spread
+            roomy = sorted((n for n in request.hosts if room[n] >= each), key=room.__getitem__)
+            for nodes in combinations(roomy, request.spread):
+                parts = (islice(combinations(free[n], each), MAX_CANDIDATES + 1) for n in nodes)
+                yield from (tuple(chain(*choice)) for choice in product(*parts))
+            return
+        whole, rest = divmod(request.gpus, self._per_node)
+        empty = [node for node in request.hosts if room[node] == self._per_node]
+        hosts = sorted((n for n in request.hosts if room[n] >= rest), key=room.__getitem__)
         for filled in combinations(empty, whole):
             base = tuple(chain(*(free[node] for node in filled)))
             if not rest:

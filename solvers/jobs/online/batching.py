@@ -4,7 +4,7 @@ import heapq
 from dataclasses import dataclass
 
 from tightcut.solvers.jobs.online.priorities import JobHeap, efficiency_of, iterations_of
-from tightcut.solvers.jobs.online.simulator import Machine, PickingQueue
+from tightcut.solvers.jobs.online.simulator import Machine, PickingQueue, Queue, in_lanes
 
 _FAMILIES = ("resnet", "bert", "transformer", "lstm")
 
@@ -24,8 +24,8 @@ class Sbs:
     time_scale: float = 3600
     gpu_scale: float = 4
 
-    def __call__(self, machine: Machine) -> PickingQueue:
-        return _SbsQueue(machine, self)
+    def __call__(self, machine: Machine) -> Queue:
+        return in_lanes(machine, lambda: _SbsQueue(machine, self))
 
 
 class _SbsQueue(PickingQueue):
@@ -43,12 +43,8 @@ class _SbsQueue(PickingQueue):
         self._after = self._before.copy()
 
     def add(self, job: int) -> None:
-        machine, rule = self.machine, self._rule
-        divisor = (rule.gpu_scale + machine.problem.sizes[job]) * (
-            rule.time_scale + machine.seconds[job]
-        )
-        self._singles.add(-efficiency_of(machine, job) / divisor, job)
-        sentinel = self._first_sentinel + _family(machine.problem.jobs[job].model)
+        self._singles.add(self._single_key(job), job)
+        sentinel = self._first_sentinel + _family(self.machine.problem.jobs[job].model)
         last = self._before[sentinel]
         self._link(job, sentinel)
         self._link(last, job)
@@ -64,6 +60,15 @@ class _SbsQueue(PickingQueue):
         while batches and any(map(self.has_started.__getitem__, batches[0][1])):
             heapq.heappop(batches)
         return batches[0][1][0] if batches else self._singles.first()
+
+    def rank(self, job: int) -> tuple[int, float]:
+        return (0, self._batches[0][0]) if self._batches else (1, self._single_key(job))
+
+    def _single_key(self, job: int) -> float:
+        machine, rule = self.machine, self._rule
+        gpus, seconds = machine.problem.sizes[job], machine.seconds[job]
+        divisor = (rule.gpu_scale + gpus) * (rule.time_scale + seconds)
+        return -efficiency_of(machine, job) / divisor
 
     def _link(self, earlier: int, later: int) -> None:
         self._after[earlier], self._before[later] = later, earlier

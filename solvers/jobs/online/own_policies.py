@@ -13,8 +13,14 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from tightcut.instances.errors import InputError, quoted, suggestion
-from tightcut.solvers.jobs.online.priorities import LeastFirst
-from tightcut.solvers.jobs.online.simulator import Machine, PickingQueue, Queue, QueueMaker
+from tightcut.solvers.jobs.online.priorities import least_first
+from tightcut.solvers.jobs.online.simulator import (
+    Machine,
+    PickingQueue,
+    Queue,
+    QueueMaker,
+    in_lanes,
+)
 
 
 class WaitingJob(NamedTuple):
@@ -27,6 +33,8 @@ class WaitingJob(NamedTuple):
     iterations: float | None
     model: str
     number: int
+    user: str = ""
+    tenant: str = ""
 
 
 def load_own_policy(path: str, name: str) -> object:
@@ -56,10 +64,11 @@ def own_queue(policy: Any) -> QueueMaker:
 
     def make_queue(machine: Machine) -> Queue:
         if is_fixed:
-            return LeastFirst(machine, lambda job: _rank(policy, _as_waiting(machine, job)))
+            return least_first(machine, lambda job: _rank(policy, _as_waiting(machine, job)))
         if is_picker:  # A class gives each simulation an object of its own.
-            return _OwnPicks(machine, (policy() if is_class else policy).pick)
-        return _OwnPicks(machine, least)
+            pick = (policy() if is_class else policy).pick
+            return in_lanes(machine, lambda: _OwnPicks(machine, pick))
+        return in_lanes(machine, lambda: _OwnPicks(machine, least, policy))
 
     return lambda machine: _Guarded(machine, make_queue)
 
@@ -82,15 +91,19 @@ def _takes(function: Any, arguments: int) -> bool:
 def _as_waiting(machine: Machine, number: int) -> WaitingJob:
     job = machine.problem.jobs[number]
     iterations = None if job.iterations is None else float(job.iterations)
-    return WaitingJob(
-        job.id, float(job.submit), machine.seconds[number], job.gpus, iterations, job.model, number
-    )
+    known = float(job.submit), machine.seconds[number], job.gpus, iterations, job.model
+    return WaitingJob(job.id, *known, number, job.user, job.tenant)
 
 
 class _OwnPicks(PickingQueue):
-    def __init__(self, machine: Machine, pick: Callable[[list[WaitingJob], float, int], Any]):
+    def __init__(
+        self,
+        machine: Machine,
+        pick: Callable[[list[WaitingJob], float, int], Any],
+        ranking: Callable[..., Any] | None = None,
+    ) -> None:
         super().__init__(machine)
-        self._pick = pick
+        self._pick, self._ranking = pick, ranking
         self._waiting: dict[int, WaitingJob] = {}
 
     def add(self, job: int) -> None:
@@ -99,11 +112,21 @@ class _OwnPicks(PickingQueue):
     def remove(self, job: int) -> None:
         del self._waiting[job]
 
+    def rank(self, job: int) -> Any:
+        now = float(self.machine.problem.to_seconds(self.machine.now))
+        return _rank(self._ranking, self._waiting[job], now) if self._ranking else job
+
     def pick(self) -> int | None:
         if not self._waiting:
             return None
-        now = float(self.machine.problem.to_seconds(self.machine.now))
-        picked = self._pick(list(self._waiting.values()), now, self.machine.widest)
+        machine, waiting = self.machine, list(self._waiting.values())
+        if machine.problem.is_uniform:
+            most = machine.widest
+        else:
+            request = machine.requests[waiting[0].number]
+            allowed = (machine.allowance[holder] for holder in request.holders)
+            most = min([request.widest(machine.room, machine.problem.cluster.sizes), *allowed])
+        picked = self._pick(waiting, float(machine.problem.to_seconds(machine.now)), most)
         if picked is None:
             return None
         if not isinstance(picked, WaitingJob) or picked.number not in self._waiting:

@@ -1,14 +1,15 @@
-"""Which free GPUs a job gets. Every rule keeps to the shape that `Cluster` describes."""
+"""Which free GPUs a job gets. Every rule keeps to the shape that `Request` describes."""
 
 from collections.abc import Callable, Sequence
 from enum import StrEnum
 from functools import partial
 
-from tightcut.instances.jobs.problem import Cluster
+from tightcut.instances.jobs.cluster import Cluster, Request
+from tightcut.instances.jobs.problem import Problem
 
-# From a job's size, how many GPUs it may take on each node, and each node's free GPUs in order,
+# From a job's request, how many GPUs it may take on each node, and each node's free GPUs in order,
 # to the GPUs that it gets. It is called only for a job that fits.
-Placer = Callable[[int, list[int], Sequence[list[int]]], Sequence[int]]
+Placer = Callable[[Request, list[int], Sequence[list[int]]], Sequence[int]]
 
 
 class Placement(StrEnum):
@@ -28,15 +29,52 @@ def widest(room: list[int], per_node: int) -> int:
     return room.count(per_node) * per_node + max(set(room) - {per_node}, default=0)
 
 
-def placer(cluster: Cluster, placement: Placement) -> Placer:
-    return partial(_fit, cluster.gpus_per_node, placement is Placement.BEST_FIT)
+def placer(problem: Problem, placement: Placement) -> Placer:
+    is_best = placement is Placement.BEST_FIT
+    if problem.is_uniform:
+        return partial(_fit_uniform, problem.cluster.gpus_per_node, is_best)
+    return partial(_fit, problem.cluster, is_best)
+
+
+def choose_nodes(
+    request: Request, room: Sequence[int], sizes: Sequence[int], *, is_best: bool = True
+) -> dict[int, int]:
+    """How many GPUs of which nodes a request that fits gets.
+
+    Without a spread it fills the largest empty nodes, until one node has room for the rest.
+
+    >>> choose_nodes(Request(11, 0, (0, 1, 2, 3)), [4, 8, 3, 2], sizes=[4, 8, 8, 8])
+    {1: 8, 2: 3}
+    """
+    gpus, spread, hosts, _ = request
+    ordered = sorted(hosts, key=room.__getitem__) if is_best else hosts
+    if spread:
+        each = gpus // spread
+        return dict.fromkeys([node for node in ordered if room[node] >= each][:spread], each)
+    empty = sorted((node for node in hosts if room[node] == sizes[node]), key=lambda n: -sizes[n])
+    taken: dict[int, int] = {}
+    for node in empty:
+        if sizes[node] >= gpus:
+            break
+        if any(gpus <= room[other] < sizes[other] for other in hosts):
+            break
+        taken[node] = sizes[node]
+        gpus -= sizes[node]
+    return taken | {next(n for n in ordered if room[n] >= gpus and n not in taken): gpus}
 
 
 def _fit(
-    per_node: int, is_best: bool, size: int, room: list[int], free: Sequence[list[int]]
+    cluster: Cluster, is_best: bool, request: Request, room: list[int], free: Sequence[list[int]]
+) -> list[int]:
+    taken = choose_nodes(request, room, cluster.sizes, is_best=is_best)
+    return [gpu for node, count in taken.items() for gpu in free[node][:count]]
+
+
+def _fit_uniform(
+    per_node: int, is_best: bool, request: Request, room: list[int], free: Sequence[list[int]]
 ) -> list[int]:
     """The first empty nodes, and for the rest the first node with room or the one with least."""
-    whole, rest = divmod(size, per_node)
+    whole, rest = divmod(request.gpus, per_node)
     gpus: list[int] = []
     if whole:
         room, node = room.copy(), 0

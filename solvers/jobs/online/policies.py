@@ -9,15 +9,17 @@ from tightcut.instances.errors import InputError, choose, located, quoted
 from tightcut.instances.exact import exact, whole
 from tightcut.solvers.jobs.online.backfilling import Deadline, Easy
 from tightcut.solvers.jobs.online.batching import Sbs
+from tightcut.solvers.jobs.online.multifactor import Slurm
 from tightcut.solvers.jobs.online.own_policies import load_own_policy, own_queue
-from tightcut.solvers.jobs.online.priorities import Hps, LeastFirst, Pbs
+from tightcut.solvers.jobs.online.preemption import Preempt
+from tightcut.solvers.jobs.online.priorities import Hps, Pbs, least_first
 from tightcut.solvers.jobs.online.simulator import Machine, Queue, QueueMaker
 
 # A name, or a user's function, class or object as `own_policies` describes them.
 PolicySource = str | Callable[..., Any] | object
 
 _MAX_BATCH = 16
-_ABOVE_ZERO = ("boost", "max_wait", "time_scale", "gpu_scale")
+_ABOVE_ZERO = ("boost", "max_wait", "time_scale", "gpu_scale", "max_age", "half_life")
 
 
 class Policy(NamedTuple):
@@ -27,6 +29,10 @@ class Policy(NamedTuple):
     @property
     def uses_iterations(self) -> bool:
         return isinstance(self.make_queue, Pbs | Sbs)
+
+    @property
+    def preempts(self) -> bool:
+        return isinstance(self.make_queue, Preempt)
 
 
 class PolicyName(StrEnum):
@@ -39,6 +45,12 @@ class PolicyName(StrEnum):
     SBS = "sbs"
     EASY = "easy"
     DEADLINE = "deadline"
+    SLURM = "slurm"
+    PREEMPT = "preempt"
+
+
+def built_in_policies(*, may_preempt: bool) -> list[PolicyName]:
+    return [name for name in PolicyName if may_preempt or name is not PolicyName.PREEMPT]
 
 
 def _baseline(key: Callable[[int, float], float]) -> type:
@@ -48,7 +60,7 @@ def _baseline(key: Callable[[int, float], float]) -> type:
     class Baseline:
         def __call__(self, machine: Machine) -> Queue:
             sizes, estimates = machine.problem.sizes, machine.estimates
-            return LeastFirst(machine, lambda job: key(sizes[job], estimates[job]))
+            return least_first(machine, lambda job: key(sizes[job], estimates[job]))
 
     return Baseline
 
@@ -63,6 +75,8 @@ _RULES: dict[PolicyName, type] = {
     PolicyName.SBS: Sbs,
     PolicyName.EASY: Easy,
     PolicyName.DEADLINE: Deadline,
+    PolicyName.SLURM: Slurm,
+    PolicyName.PREEMPT: Preempt,
 }
 
 

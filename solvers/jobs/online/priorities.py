@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from tightcut.solvers.jobs.online.segment_tree import ANY_VALUE, SegmentTree
-from tightcut.solvers.jobs.online.simulator import Machine, PickingQueue
+from tightcut.solvers.jobs.online.simulator import Machine, PickingQueue, Queue, in_lanes
 
 
 class JobHeap:
@@ -47,6 +47,13 @@ class LeastFirst(PickingQueue):
     def pick(self) -> int | None:
         return self._heap.first()
 
+    def rank(self, job: int) -> Any:
+        return self._key(job)
+
+
+def least_first(machine: Machine, key: Callable[[int], Any]) -> Queue:
+    return in_lanes(machine, lambda: LeastFirst(machine, key))
+
 
 def iterations_of(machine: Machine, job: int) -> float:
     """A job's iterations; one for each expected second if the trace gives none."""
@@ -73,8 +80,8 @@ class Hps:
     time_scale: float = 3600
     gpu_scale: float = 4
 
-    def __call__(self, machine: Machine) -> PickingQueue:
-        return _HpsQueue(machine, self)
+    def __call__(self, machine: Machine) -> Queue:
+        return in_lanes(machine, lambda: _HpsQueue(machine, self))
 
     def divisor(self, seconds: float, gpus: int) -> float:
         return self.max_wait * (self.time_scale + seconds) * (self.gpu_scale + gpus)
@@ -95,13 +102,17 @@ class _HpsQueue(PickingQueue):
         super().__init__(machine)
         self._rule = rule
         self._divisors = list(map(rule.divisor, machine.seconds, machine.problem.sizes))
+        self.has_started = [True] * len(self._divisors)  # The jobs of other lanes never wait here.
         self._fresh, self._aged = JobHeap(self), JobHeap(self)
         self._ageing = SegmentTree(range(len(self._divisors)))
         self._first_ageing = self._first_fresh = self._arrived = 0
 
     def add(self, job: int) -> None:
         self._fresh.add(self._divisors[job], job)
-        self._arrived += 1
+        self.has_started[job], self._arrived = False, job + 1
+
+    def rank(self, job: int) -> float:
+        return -self._rule.score(self._divisors[job], self._wait(job))
 
     def remove(self, job: int) -> None:
         super().remove(job)
@@ -148,7 +159,7 @@ class Pbs:
     small: float = 2
     short: float = 3600
 
-    def __call__(self, machine: Machine) -> PickingQueue:
+    def __call__(self, machine: Machine) -> Queue:
         def key(job: int) -> tuple[int, float]:
             """The first rule that the job meets, and its rank under that rule."""
             gpus, seconds = machine.problem.sizes[job], machine.seconds[job]
@@ -158,4 +169,4 @@ class Pbs:
                 return 2, seconds
             return (3, gpus) if seconds < self.short else (4, seconds)
 
-        return LeastFirst(machine, key)
+        return least_first(machine, key)

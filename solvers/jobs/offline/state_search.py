@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 
-from tightcut.certificates.jobs.states import Move, StateSpace, pooled
+from tightcut.certificates.jobs.states import Move, StateSpace
 from tightcut.formulations.jobs.sequence import Step, schedule_in_order
 from tightcut.schedules.jobs.solution import Schedule, State
 from tightcut.solvers.clock import Clock, OutOfTimeError
@@ -76,9 +76,9 @@ class BranchAndBound:
         self._real.add(state)
 
     def _may_improve(self, state: State) -> bool:
-        if self._real.space.problem.cluster.nodes == 1:
+        if len(self._real.space.nodes(state)) == 1:
             return True
-        state = pooled(state)
+        state = self._real.space.pooled(state)
         return (
             self._pooled.space.bound(state) < self.target and self._pooled_cost(state) is not None
         )
@@ -131,9 +131,11 @@ class _Refuted:
 
 def _schedule(space: StateSpace, moves: Sequence[Move]) -> Schedule:
     """States sort their nodes, so follow where each real node goes."""
-    state, real, steps = space.empty, list(range(space.problem.cluster.nodes)), []
+    state, real, steps = space.empty, list(range(len(space.nodes(space.empty)))), []
+    nodes = space.problem.cluster.nodes  # Quotas come after them.
     for move in moves:
-        steps.append(Step(move.job, {real[n]: count for n, count in move.taken.items()}))
-        real = [node for _, node in sorted(zip(space.nodes_after(state, move), real, strict=True))]
+        taken = {real[n]: count for n, count in move.taken.items() if n < nodes}
+        steps.append(Step(move.job, taken))
+        real = [real[n] for n in space.order(space.nodes_after(state, move))]
         state = space.after(state, move)
     return schedule_in_order(space.problem, steps)

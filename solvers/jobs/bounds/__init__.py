@@ -1,0 +1,1 @@
+"""Finds the prices and cuts that bound every schedule."""

@@ -1,0 +1,1 @@
+"""Searches for good schedules, knowing every job in advance."""

@@ -8,7 +8,9 @@ from typing import Any, NamedTuple
 from tightcut.instances.collective.problem import Problem
 from tightcut.instances.collective.timing import TimeModel, size_text
 from tightcut.reports.answer import Printable, as_json
+from tightcut.reports.collective.time_bound import microseconds, time_gap
 from tightcut.reports.text import counted, decimal, labelled, table
+from tightcut.schedules.collective.schedule import Schedule
 
 OURS = "tightcut"
 
@@ -17,7 +19,8 @@ OURS = "tightcut"
 class Simulation(Printable):
     """A message of `size` bytes takes `seconds`, simulated, when it is cut into `chunks`.
 
-    `algbw` and `busbw` follow from that time, in GB/s. `height` and `trees` are the schedule's.
+    `algbw` and `busbw` follow from that time, in GB/s. `height`, `trees` and `steps` are the
+    schedule's; it has either trees or steps.
     """
 
     size: int
@@ -28,6 +31,7 @@ class Simulation(Printable):
     height: int
     trees: int
     assumptions: tuple[str, ...] = ()
+    steps: int = 0
 
     @classmethod
     def of(
@@ -36,19 +40,29 @@ class Simulation(Printable):
         model: TimeModel,
         timing: tuple[int, float, int],
         height: int,
-        trees: int,
+        schedule: Schedule,
     ) -> "Simulation":
         (size, seconds, chunks), operation = timing, problem.whole_fabric
         algbw = size / seconds / 1e9
         factor = operation and operation.collective.bus_factor(len(operation.members))
         busbw = algbw * float(factor) if isinstance(factor, Fraction) else None
-        return cls(size, seconds, chunks, algbw, busbw, height, trees, model.assumptions)
+        return cls(
+            size,
+            seconds,
+            chunks,
+            algbw,
+            busbw,
+            height,
+            len(schedule.trees),
+            model.assumptions,
+            schedule.steps,
+        )
 
     def rows(self) -> list[tuple[str, str]]:
         busbw = f", busbw {decimal(self.busbw)} GB/s" if self.busbw else ""
         chunk = size_text(-(-self.size // self.chunks))
         return [
-            ("simulated", f"{_microseconds(self.seconds)} us for {self.size:,} bytes"),
+            ("simulated", f"{microseconds(self.seconds)} us for {self.size:,} bytes"),
             ("", f"algbw {decimal(self.algbw)} GB/s{busbw}"),
             ("", f"in {counted(self.chunks, 'chunk')} of {chunk}, each divided among the routes"),
         ]
@@ -76,35 +90,46 @@ class Sweep(Printable):
     """What `sweep` returns.
 
     `simulations` has, for tightcut and for each baseline, one `Simulation` for each size.
+    `cut_short` names each limit that kept the search from trying something. `files` has the path
+    of each size's schedule, if they were saved.
+    `time_bounds` has the proved least seconds for each.
     """
 
     simulations: dict[str, Sequence[Simulation]]
     frontier: Sequence[FrontierPoint]
     assumptions: tuple[str, ...]
+    cut_short: tuple[str, ...] = ()
+    files: tuple[str, ...] = ()
+    time_bounds: Sequence[float] = ()
 
     def summary(self) -> str:
         lines = ["Simulated, not measured. Times are in microseconds, rates in GB/s."]
+        lines += [f"Cut short: {limit}." for limit in self.cut_short]
         ours = self.simulations[OURS]
         for name, runs in self.simulations.items():
-            last = "height" if name == OURS else f"{OURS} is"
+            last = "schedule" if name == OURS else f"{OURS} is"
             rows = [
                 [
                     str(run.size),
-                    _microseconds(run.seconds),
+                    microseconds(run.seconds),
                     f"{run.algbw:.2f}",
                     "" if run.busbw is None else f"{run.busbw:.2f}",
                     str(run.chunks),
-                    str(run.height) if name == OURS else f"{run.seconds / own.seconds:.2f}x",
+                    _kind(run) if name == OURS else f"{run.seconds / own.seconds:.2f}x",
                 ]
                 for run, own in zip(runs, ours, strict=True)
             ]
-            titles = "size (B)", "time", "algbw", "busbw", "chunks", last
+            titles = ["size (B)", "time", "algbw", "busbw", "chunks", last]
+            if name == OURS and self.time_bounds:
+                titles += "time bound", "time/bound"
+                for row, run, bound in zip(rows, runs, self.time_bounds, strict=True):
+                    row.extend([microseconds(bound), f"{1 + time_gap(run.seconds, bound):.2f}x"])
             lines += ["", f"# {name}", *table(titles, rows, labels=0)]
         points = [
             [str(height), status, decimal(algbw), decimal(bound), f"{trees:,}", str(peers)]
             for height, status, algbw, bound, trees, peers in self.frontier
         ]
-        titles = "height", "status", "algbw", "bound", "trees", "peers"
+        titles = ["height", "status", "algbw", "bound", "trees", "peers"]
         title = "# height against throughput (steady state, checked in exact arithmetic)"
         return "\n".join([*lines, "", title, *table(titles, points, labels=0)])
 
@@ -115,10 +140,14 @@ class Sweep(Printable):
         return {
             "simulated": True,
             "simulations": {name: [*map(keys, runs)] for name, runs in self.simulations.items()},
+            "time_bounds": list(self.time_bounds),
             "frontier": [as_json(point._asdict()) for point in self.frontier],
             "assumptions": list(self.assumptions),
+            "cut_short": list(self.cut_short),
+            "files": list(self.files),
         }
 
 
-def _microseconds(seconds: float) -> str:
-    return f"{seconds * 1e6:.{2 if seconds < 1e-4 else 1 if seconds < 1e-2 else 0}f}"
+def _kind(run: Simulation) -> str:
+    kind = counted(run.trees, "tree") if run.trees else "routes"
+    return f"{counted(run.steps, 'step') if run.steps else kind}, height {run.height}"

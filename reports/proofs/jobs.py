@@ -8,34 +8,35 @@ from fractions import Fraction
 from functools import partial
 from itertools import pairwise
 
-from tightcut.certificates.jobs.capacity import blocks, useful_blocks
 from tightcut.certificates.jobs.prices import Market
+from tightcut.certificates.jobs.resources import resource, useful_resources
 from tightcut.certificates.jobs.verdict import Verdict, proved_bounds
 from tightcut.instances.jobs.problem import Objective, Problem
 from tightcut.reports.proofs.files import Bundle
 from tightcut.reports.proofs.statement import Draft, Statement
-from tightcut.schedules.jobs.solution import Certificate, Prices, Solution
+from tightcut.schedules.jobs.solution import Certificate, Prices, ResourceName, Solution
 from tightcut.schedules.linear_program import Exact
 
 _FREE = Prices([0], {}, 1)
 
 
 def add_proofs(bundle: Bundle, solution: Solution, verdict: Verdict) -> None:
-    problem, starts, prices = (
-        solution.problem,
-        solution.schedule.starts,
-        solution.certificate.prices,
-    )
+    problem, schedule, certificate = solution.problem, solution.schedule, solution.certificate
+    prices = certificate.prices if problem.restart_cost is None else None
     if verdict.bounds != proved_bounds(problem, Certificate(prices)):
-        bundle.left_out.append(
-            f"the bound of {verdict.bound} s: it is proved by induction over states, "
-            "which neither VIPR nor DRAT can express"
-        )
+        reason = "it is proved by induction over states, which neither VIPR nor DRAT can express"
+        if not certificate.proof:
+            reason = "only tightcut checks conflict cuts, pre-emption and counts of starved jobs"
+        bound = f"{verdict.bound} s"
+        if verdict.bounds.starved:
+            bound = f"{verdict.bounds.starved} starved jobs"
+        bundle.left_out.append(f"the bound of {bound}: {reason}")
     makers: dict[Objective, Callable[[], Statement]] = {
-        Objective.MAKESPAN: partial(_makespan, problem, starts)
+        Objective.MAKESPAN: partial(_makespan, problem, schedule.ends(problem))
     }
     if prices or not verdict.metrics.mean_wait:
-        makers[Objective.MEAN_WAIT] = partial(_total_wait, problem, starts, prices or _FREE)
+        total_wait = partial(_total_wait, problem, schedule.starts, prices or _FREE)
+        makers[Objective.MEAN_WAIT] = total_wait
     for objective, make in makers.items():
         bundle.add_first(str(objective), [(f"the bound on {objective}", make)])
 
@@ -55,12 +56,13 @@ def _total_wait(problem: Problem, starts: Sequence[Exact], prices: Prices) -> St
     waited = math.ceil(sum(starts) - sum(problem.submits))
     total = draft.variable("total_wait", waited, cost=1, integer=True)
     waits: dict[int, Exact] = {total: 1}
-    held = defaultdict[tuple[int, int], dict[int, Exact]](dict)
+    held = defaultdict[tuple[ResourceName, int], dict[int, Exact]](dict)
+    resources = {name: resource(problem, name) for name in prices.rates}
     for j, (submit, duration) in enumerate(zip(problem.submits, problem.durations, strict=True)):
         turns = {time - lead for time in times for lead in (0, duration) if time - lead > submit}
         moments = [submit, *sorted(turns)]
         mix, spread = _as_mix(starts[j], moments), {}
-        sizes = {block: blocks(problem.cluster, problem.sizes[j], block) for block in prices.rates}
+        sizes = {name: own.held[problem.request_numbers[j]] for name, own in resources.items()}
         for start in moments:
             share = draft.variable(f"starts[{j},{start}]", mix.get(start, 0))
             spread[share], waits[share] = 1, submit - start
@@ -76,7 +78,7 @@ def _total_wait(problem: Problem, starts: Sequence[Exact], prices: Prices) -> St
         draft.row(f"runs[{j}]", spread, market.least_charge(j, submit), lower=1, upper=1)
     draft.row("waiting", waits, prices.denominator, lower=0)
     for (block, k), terms in held.items():
-        supply = blocks(problem.cluster, problem.cluster.gpus, block) * (times[k + 1] - times[k])
+        supply = resources[block].supply * (times[k + 1] - times[k])
         draft.row(f"supply[{block},{k}]", terms, -prices.rates[block][k], upper=supply)
     if not market.wait_bound():
         draft.duals.clear()  # Poor prices prove less than that no wait is negative.
@@ -93,39 +95,39 @@ def _as_mix(start: Exact, moments: Sequence[int]) -> dict[int, Exact]:
     return {moments[-1]: 1}
 
 
-def _makespan(problem: Problem, starts: Sequence[Exact]) -> Statement:
+def _makespan(problem: Problem, ends: Sequence[Exact]) -> Statement:
     """left[j] is how long job j runs after a moment, by which no schedule can have ended.
 
     That is at least what it would have left had it started when submitted. The blocks that these
     times need must fit between the moment and the makespan, which some best schedule has whole.
     """
     draft, (block, moment) = Draft(), _tightest_moment(problem)
-    ends = [start + duration for start, duration in zip(starts, problem.durations, strict=True)]
     makespan = draft.variable("makespan", math.ceil(max(ends)), cost=1, integer=True)
-    supply = blocks(problem.cluster, problem.cluster.gpus, block)
+    supply, held = resource(problem, block)
     terms = {makespan: supply}
     for j, (submit, duration) in enumerate(zip(problem.submits, problem.durations, strict=True)):
         least, left = (max(0, min(duration, end - moment)) for end in (submit + duration, ends[j]))
         variable = draft.variable(f"left[{j}]", left, least, duration)
-        terms[variable] = -blocks(problem.cluster, problem.sizes[j], block)
+        terms[variable] = -held[problem.request_numbers[j]]
     draft.row(f"supply[{block},{moment}]", terms, 1, lower=supply * moment)
     model = f"a relaxation of job schedules: the work left at tick {moment} must fit before the end"
     return draft.finish(model, _in_ticks(problem, "the makespan"), solved=True, unit=supply)
 
 
-def _tightest_moment(problem: Problem) -> tuple[int, int]:
-    """The size of block and the moment from which `makespan_bound` has its bound."""
-    cluster, found = problem.cluster, []
-    for block in useful_blocks(problem, most=4):
+def _tightest_moment(problem: Problem) -> tuple[ResourceName, int]:
+    """The resource and the moment from which `makespan_bound` has its bound."""
+    found = []
+    for block in useful_resources(problem, most=4):
+        supply, held = resource(problem, block)
         rises = defaultdict[int, int](int)  # In the blocks that are held, as time runs backwards.
-        for submit, duration, size in zip(
-            problem.submits, problem.durations, problem.sizes, strict=True
+        for submit, duration, request in zip(
+            problem.submits, problem.durations, problem.request_numbers, strict=True
         ):
-            rises[submit + duration] += blocks(cluster, size, block)
-            rises[submit] -= blocks(cluster, size, block)
-        supply, due, running, later = blocks(cluster, cluster.gpus, block), 0, 0, 0
+            rises[submit + duration] += held[request]
+            rises[submit] -= held[request]
+        due = running = later = 0
         for moment in sorted(rises, reverse=True):
             due += running * (later - moment)
             found.append((moment + Fraction(due, supply), block, moment))
             running, later = running + rises[moment], moment
-    return max(found)[1:]
+    return max(found, key=lambda entry: entry[0])[1:]

@@ -110,6 +110,11 @@ def _has_other_data(trace: Trace, run: Run, result: Result) -> bool:
 
 def _pose(trace: Trace, run: Run) -> Posed:
     problem = _stated(trace, run)
+    if not problem.is_uniform:
+        raise InputError(
+            "an offline method of your own is told only of equal nodes; these jobs have types, "
+            "partitions, quotas or counts of nodes"
+        )
     keywords = {
         "nodes": problem.cluster.nodes,
         "gpus_per_node": problem.cluster.gpus_per_node,

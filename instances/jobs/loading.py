@@ -153,12 +153,12 @@ def _read_table(table: Table, order: DateOrder | None, requested_times: bool) ->
     positions = layout.positions(table.columns)
     columns, rows = table.columns, []
     twins = [(k, columns.index(c)) for k, c in enumerate(columns) if c in columns[:k]]
-    for line, cells in table.rows:
+    for line, row in table.rows:
         for twin, first in twins:
-            if first in positions.values() and cells[twin] != cells[first]:
+            if first in positions.values() and row[twin] != row[first]:
                 title = quoted(columns[first])
                 raise InputError(f"line {line}: two columns are called {title}; remove one")
-        rows.append((line, {field: cells[k] for field, k in positions.items()}))
+        rows.append((line, {field: row[k] for field, k in positions.items()}))
 
     builder = TraceBuilder()
     if rows and any(column_key(rows[-1][1][f]) in _TOTALS for f in positions if f not in _OWNERS):

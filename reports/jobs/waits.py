@@ -84,7 +84,7 @@ def beside_the_log(problem: Problem, waits: Sequence[Seconds]) -> Recorded | Non
     if not pairs:
         return None
     logged, simulated = zip(*pairs, strict=True)
-    error = Fraction(sum(abs(a - b) for a, b in pairs), len(pairs))
+    error = Waits.of([max(a - b, b - a) for a, b in pairs]).mean
     return Recorded(len(pairs), Waits.of(logged), Waits.of(simulated), error)
 
 

@@ -130,12 +130,12 @@ def encode_solution(solution: Solution, claims: Claims) -> bytes:
     cluster, seconds = problem.cluster, problem.to_seconds
 
     def stored(number: int, job: Job) -> _Job:
-        run = str(job.submit), str(job.duration), job.gpus, str(seconds(starts[number]))
+        start, on = str(seconds(starts[number])), list(gpus[number])
         wishes = job.nodes, job.gpu_type, job.partition, job.user, job.tenant
-        recorded = None if job.recorded_wait is None else str(job.recorded_wait)
-        row = _Job(job.id, *run, list(gpus[number]), *wishes, recorded)
-        for stop, resume, on in pauses.get(number, ()):
-            row.pauses += (_Pause(str(seconds(stop)), str(seconds(resume)), list(on)),)
+        row = _Job(job.id, str(job.submit), str(job.duration), job.gpus, start, on, *wishes)
+        row.recorded_wait = None if job.recorded_wait is None else str(job.recorded_wait)
+        for stop, resume, later in pauses.get(number, ()):
+            row.pauses += (_Pause(str(seconds(stop)), str(seconds(resume)), list(later)),)
         return row
 
     jobs = (stored(number, job) for number, job in enumerate(problem.jobs))

@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 MAX_JOBS_TO_PROVE = 12  # In a comparison of policies, whose proof should take seconds.
 _BEAM_WIDTHS = (16, 128)  # The narrow beam is quick, and its schedule prunes the wide one.
 # The parts of the time left that a stage may take, where local search is still to come.
-_POLICY_SHARE, _PRICE_SHARE, _CUT_SHARE, _ANNEALING_SHARE = 0.2, 0.4, 0.25, 0.93
+_POLICY_SHARE, _PRICE_SHARE, _CUT_SHARE, _ANNEALING_SHARE = 0.15, 0.4, 0.15, 0.95
 _SHARE_BEFORE_PROOF = 0.2  # For annealing, on a trace that is small enough for a proof.
 _EFFORT_PER_JOB = 25_000  # The starts that annealing simulates, if there is no time limit.
 

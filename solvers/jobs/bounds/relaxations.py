@@ -77,7 +77,8 @@ class Relaxation:
     def _use(self, tariff: Tariff) -> Floats:
         use, entering = np.zeros((2, *tariff.rates.shape))
         _count_use(tariff.times, self.jobs, self.starts, use, entering)
-        return use[:, :-1] + np.cumsum(entering[:, :-1], axis=1) * np.diff(tariff.times)
+        running: Floats = np.cumsum(entering[:, :-1], axis=1)
+        return np.asarray(use[:, :-1] + running * np.diff(tariff.times))
 
 
 class StarvationRelaxation(Relaxation):

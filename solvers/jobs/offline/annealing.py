@@ -6,7 +6,6 @@ and the next run in others. So the best plan takes over whichever stretches a ne
 """
 
 import math
-from collections.abc import Iterator
 from itertools import count
 
 import numpy as np
@@ -23,6 +22,7 @@ from tightcut.solvers.jobs.offline.dispatching import (
     scratch_for,
 )
 from tightcut.solvers.jobs.offline.moves import MODULUS, Chain, make_moves
+from tightcut.solvers.jobs.offline.rules import Rule, plan_of, tune
 from tightcut.solvers.kernel import Floats
 
 # Effort is counted in simulated starts: so many for each job in one run, and at most so many
@@ -33,7 +33,7 @@ _RUN_EFFORT, _BATCH_EFFORT, _BATCHES = 2500, 100_000, 20
 _FIRST_HEAT, _LAST_HEAT = 1.0, 0.03
 _WORK_POWER = 0.6  # A job is drawn in proportion to this power of its GPU time.
 _CUTS, _SPLICES = 48, 40  # Stretches lie between so many cuts, and at most so many are tried.
-_HOLD_PARTS = (1, 0.9, 0.7)  # Of the wait that a job picks at the prices of the bound.
+_TUNING_SHARE = 0.6  # Of the time, at most. Only a long trace needs that much.
 
 
 def can_anneal(problem: Problem) -> bool:
@@ -66,35 +66,25 @@ class Annealer:
 
         `priced` has the start that each job picks at the prices of the bound.
         """
-        ranked: list[tuple[float, Plan]] = []
-        choosing = clock.share(0.4)
-        for plan in self._first_plans(start, priced):
-            ranked.append((self._chain(plan).costs[0], plan))
-            if not choosing.seconds_left:
-                break
-        ranked.sort(key=lambda pair: pair[0])
-        leader, run_effort = self._chain(ranked[0][1]), _RUN_EFFORT * len(self._work)
+
+        def plan(rule: Rule) -> Plan:
+            return plan_of(rule, self._instance, priced, is_wait=self._is_wait)
+
+        rules = tune(lambda rule: self._chain(plan(rule)).costs[0], clock.share(_TUNING_SHARE))
+        following = plan(Rule(blocks_above=np.inf, packs_by_end=False))
+        following.holds[:] = start.starts
+        leader = min(map(self._chain, [plan(rules[0]), following]), key=lambda own: own.costs[0])
+        run_effort = _RUN_EFFORT * len(self._work)
         for number in count():
             if self._least <= floor or number * run_effort >= effort or not clock.seconds_left:
                 return
-            # Runs from the leader alternate with fresh ones, from the first plans in turn.
-            rival = self._chain(ranked[number // 2 % len(ranked)][1] if number % 2 else leader.plan)
+            # Runs from the leader alternate with fresh ones, from each rule in turn.
+            rival = self._chain(
+                plan(rules[number // 2 % len(rules)]) if number % 2 else leader.plan
+            )
             self._cool(rival, int(min(run_effort, effort)), clock, floor)
             leader, rival = sorted([rival, leader], key=lambda chain: chain.costs[0])
             leader = self._crossed(leader, rival, clock) if self._is_wait else leader
-
-    def _first_plans(self, schedule: Schedule, priced: Floats | None) -> Iterator[Plan]:
-        """One that follows a schedule, then the smallest or the shortest first, with any holds."""
-        submits, durations = self._instance.submits, self._instance.durations
-        everyone = np.ones(len(submits), bool)
-        orders = [np.log(self._work), np.log(durations)]
-        orders = orders if self._is_wait else [-order for order in orders]
-        yield Plan(np.array(schedule.starts, np.int64), orders[0], ~everyone, 0 * submits)
-        delays = [] if priced is None else [part * (priced - submits) for part in _HOLD_PARTS]
-        for delay in [*delays, np.zeros(len(submits))]:
-            for order in orders:
-                for blocks in (~everyone, everyone):
-                    yield Plan(submits + delay.astype(np.int64), order, blocks, 0 * submits)
 
     def _chain(self, plan: Plan) -> Chain:
         """A chain that stands at a copy of the plan."""

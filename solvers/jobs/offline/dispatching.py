@@ -2,8 +2,10 @@
 
 A plan gives each job a time until which it is held back, a priority, and whether it blocks. At
 each event the released jobs are taken by priority, the least first. One that fits starts, by best
-fit. One that does not is passed over, unless it blocks, which ends the round. So does a job
-that finds no more GPUs free than its headroom, which keeps those for short jobs yet to come.
+fit. One that does not is passed over, unless it blocks, which ends the round.
+
+A job that packs by end takes the node that it keeps in use for the least extra time, in place of
+the fullest. Jobs that end together then share a node, and whole nodes come free sooner.
 """
 
 from typing import NamedTuple
@@ -43,7 +45,7 @@ class Plan(NamedTuple):
     holds: Indices
     priorities: Floats
     blocks: Flags
-    headrooms: Indices
+    packs_by_end: Flags
 
 
 class Outcome(NamedTuple):
@@ -62,6 +64,7 @@ class Scratch(NamedTuple):
     """The state of a simulation. An event j is the end of job j, and -1 - j its release."""
 
     room: Indices
+    busy_until: Indices  # When each node's last job ends.
     allowance: Indices
     times: Indices
     events: Indices
@@ -86,21 +89,24 @@ def instance_of(problem: Problem) -> Instance:
     quotas = np.array([NEVER, *(min(quota, cluster.gpus) for quota in problem.quotas.values())])
     by_request = gpus, spreads, is_host, np.array(holders)
     supplies = np.array(cluster.sizes), quotas, cluster.gpus_per_node
-    return Instance(*by_job, first_piece, *by_request, *supplies)
+    return Instance(by_job[0], by_job[1], by_job[2], first_piece, *by_request, *supplies)
 
 
 def empty_outcome(instance: Instance) -> Outcome:
     """No simulation agrees with it, so the first one runs to the end."""
     jobs, pieces = len(instance.submits), instance.first_piece[-1]
-    return Outcome(*(np.full(size, -1, np.int64) for size in (jobs, pieces, pieces, jobs)))
+    return Outcome._make((np.full(size, -1, np.int64) for size in (jobs, pieces, pieces, jobs)))
 
 
 def scratch_for(instance: Instance) -> Scratch:
-    by_job = np.zeros((4, len(instance.submits)), np.int64)
-    waited = np.zeros(len(instance.submits) + 1)
-    return Scratch(
-        instance.sizes.copy(), instance.quotas.copy(), *by_job, waited, instance.gpus.copy()
+    times, events, queue, started = np.zeros((4, len(instance.submits)), np.int64)
+    room, busy_until = np.zeros((2, len(instance.sizes)), np.int64)
+    allowance, refused_in, waited = (
+        instance.quotas.copy(),
+        0 * instance.gpus,
+        np.zeros(len(queue) + 1),
     )
+    return Scratch(room, busy_until, allowance, times, events, queue, started, waited, refused_in)
 
 
 def schedule_of(problem: Problem, instance: Instance, outcome: Outcome) -> Schedule:
@@ -168,20 +174,18 @@ def simulate_change(
             place -= 1
             job = queue[place]
             request = requests[job]
-            if free <= plan.headrooms[job]:
-                break
             may_fit = instance.gpus[request] <= free and scratch.refused_in[request] != rounds
-            if not (may_fit and _choose_nodes(instance, new, scratch, job)):
+            if not (may_fit and _choose_nodes(instance, plan, new, scratch, job, now)):
                 scratch.refused_in[request] = rounds
                 if plan.blocks[job]:
                     break
                 continue
+            new.starts[job], scratch.started[started], started = now, job, started + 1
             free += _book(instance, new, scratch, job, -1)
             pending = push(times, events, pending, now + durations[job], job)
             queued, backlog = queued - 1, backlog - 1
             for later in range(place, queued):
                 queue[later] = queue[later + 1]
-            new.starts[job], scratch.started[started], started = now, job, started + 1
             last_end = max(now, old.starts[job]) + durations[job]
             if now != old.starts[job]:
                 growth += now - old.starts[job]
@@ -216,7 +220,7 @@ def _restore(
     pending = free = backlog = 0
     waits = 0.0
     for node in range(len(scratch.room)):
-        scratch.room[node] = instance.sizes[node]
+        scratch.room[node], scratch.busy_until[node] = instance.sizes[node], 0
         free += instance.sizes[node]
     for quota in range(len(scratch.allowance)):
         scratch.allowance[quota] = instance.quotas[quota]
@@ -250,9 +254,12 @@ def _enqueue(queue: Indices, queued: int, priorities: Floats, job: int) -> int:
 @helper
 def _book(instance: Instance, outcome: Outcome, scratch: Scratch, job: int, sign: int) -> int:
     """Take a job's GPUs (-1) or give them back (1). Returns the change in the free GPUs."""
-    request = instance.requests[job]
+    request, end = instance.requests[job], outcome.starts[job] + instance.durations[job]
     for piece in range(instance.first_piece[job], instance.first_piece[job + 1]):
-        scratch.room[outcome.nodes[piece]] += sign * outcome.counts[piece]
+        if outcome.counts[piece]:
+            node = outcome.nodes[piece]
+            scratch.room[node] += sign * outcome.counts[piece]
+            scratch.busy_until[node] = max(scratch.busy_until[node], end)
     change: int = sign * instance.gpus[request]
     scratch.allowance[instance.holders[request][0]] += change
     scratch.allowance[instance.holders[request][1]] += change
@@ -260,8 +267,10 @@ def _book(instance: Instance, outcome: Outcome, scratch: Scratch, job: int, sign
 
 
 @helper
-def _choose_nodes(instance: Instance, outcome: Outcome, scratch: Scratch, job: int) -> bool:
-    """Write the job's pieces, if it fits: each by best fit, or else the next empty node."""
+def _choose_nodes(
+    instance: Instance, plan: Plan, outcome: Outcome, scratch: Scratch, job: int, now: int
+) -> bool:
+    """Write the job's pieces, if it fits: each on the best node with room, or else the next empty node."""
     request, room, sizes = instance.requests[job], scratch.room, instance.sizes
     missing, spread = instance.gpus[request], instance.spreads[request]
     is_host, holders = instance.is_host[request], instance.holders[request]
@@ -272,10 +281,15 @@ def _choose_nodes(instance: Instance, outcome: Outcome, scratch: Scratch, job: i
     while missing:
         wanted, best, least = instance.gpus[request] // spread if spread else missing, -1, NEVER
         for node in range(len(room) if wanted <= instance.largest else 0):
-            if wanted <= room[node] < least and is_host[node]:
-                best, least = node, room[node]
-                if least == wanted:
-                    break
+            if wanted <= room[node] and is_host[node]:
+                misfit = room[node] - wanted
+                if plan.packs_by_end[job]:
+                    slack = max(scratch.busy_until[node], now) - now - instance.durations[job]
+                    misfit = slack if slack >= 0 else NEVER // 2 - slack
+                if misfit < least:
+                    best, least = node, misfit
+                    if not misfit:
+                        break
         while best < 0 and not spread and empty < len(room):
             if room[empty] == sizes[empty] and is_host[empty]:
                 best, wanted = empty, sizes[empty]

@@ -62,7 +62,7 @@ def make_moves(
             if _draw(random) < 0.4:
                 job, other = other, job
         saved = plan.holds[job], plan.priorities[job], plan.blocks[job]
-        saved_other = plan.holds[other], plan.priorities[other], plan.blocks[other]
+        saved_hold = plan.holds[other]
         since, until, limit = 0, NEVER, np.inf
         if costs[0] < np.inf:
             since, until = _move(instance, plan, current, random, job, other)
@@ -75,7 +75,7 @@ def make_moves(
         if not is_wait or costs[0] == np.inf:
             cost = _cost(instance, current, trial, scratch.started, started, is_wait)
         if cost > costs[0] + limit:
-            plan.holds[other], plan.priorities[other], plan.blocks[other] = saved_other
+            plan.holds[other] = saved_hold
             plan.holds[job], plan.priorities[job], plan.blocks[job] = saved
             continue
         for k in range(started):

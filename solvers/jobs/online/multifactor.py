@@ -1,7 +1,7 @@
 """Slurm's multifactor priority, with Fair Tree fair share and backfilling."""
 
 import math
-from collections import Counter
+from collections import defaultdict
 from dataclasses import dataclass
 
 from tightcut.solvers.jobs.online.backfilling import GroupedBackfilling
@@ -48,7 +48,7 @@ class _Usage:
         self._as_of[association] = now
 
     def update_factors(self, now: int) -> None:
-        by_tenant: dict[str, float] = Counter()
+        by_tenant = defaultdict[str, float](float)
         for association in self._used:
             self.change(association, 0, now)
             by_tenant[association[0]] += self._used[association]

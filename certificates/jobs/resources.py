@@ -103,9 +103,9 @@ def makespan_bound(problem: Problem) -> int:
 
 
 def _host_sets(problem: Problem) -> dict[str, tuple[int, ...]]:
-    def spelt(hosts: tuple[int, ...]) -> str:
+    def as_ranges(hosts: tuple[int, ...]) -> str:
         runs = ([n for _, n in run] for _, run in groupby(enumerate(hosts), lambda p: p[1] - p[0]))
         return ",".join(f"{run[0]}-{run[-1]}" if run[1:] else str(run[0]) for run in runs)
 
     sets = dict.fromkeys(request.hosts for request in problem.requests)
-    return {f"nodes:{spelt(hosts)}": hosts for hosts in sets}
+    return {f"nodes:{as_ranges(hosts)}": hosts for hosts in sets}

@@ -107,7 +107,7 @@ def _read(text: str) -> Cluster:
     else:
         raise InputError(
             "not a list of nodes: expected slurm.conf, the output of scontrol show nodes or of "
-            "sinfo -N -o '%N|%P|%G', Alibaba's node list, or a table with nodes,gpus_per_node"
+            "sinfo with NODELIST and GRES, Alibaba's node list, or a table with nodes,gpus_per_node"
         )
     kinds = [(n.gpus, n.gpu_type, tuple(n.partitions)) for n in nodes.values() if n.gpus]
     if len(kinds) < len(nodes):

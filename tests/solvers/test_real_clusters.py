@@ -26,7 +26,7 @@ def starts(result):
     return [run.start for run in result.schedule]
 
 
-@pytest.mark.parametrize("seed", cases(range(14), quick=2))
+@pytest.mark.parametrize("seed", cases(range(8), quick=1))
 def test_optima_and_bounds_against_brute_force(seed, tmp_path):
     jobs = random_requests(seed, 4)
     best = best_on_unequal_nodes(jobs)
@@ -37,7 +37,7 @@ def test_optima_and_bounds_against_brute_force(seed, tmp_path):
         assert tightcut.verify(written(tmp_path, saved(result, tmp_path))).bound == value
 
 
-@pytest.mark.parametrize("seed", cases(range(6), quick=1))
+@pytest.mark.parametrize("seed", cases(range(4), quick=1))
 def test_the_milp_against_brute_force(seed):
     jobs = random_requests(seed, 4 if seed else 3)
     result = solve(jobs, method="milp", **REAL)

@@ -13,7 +13,7 @@ from tightcut.solvers.clock import Clock
 from tightcut.solvers.gnn.bounds import flows
 from tightcut.solvers.gnn.partitioning import annealing, balancing, shuffle_refinement
 from tightcut.solvers.gnn.sampling import sampler, splitting
-from tightcut.solvers.jobs import price_ascent
+from tightcut.solvers.jobs.bounds import relaxations
 from tightcut.solvers.kernel import Kernel, always_compiling
 
 pytestmark = pytest.mark.skipif(Kernel.is_disabled, reason="NUMBA_DISABLE_JIT is set")
@@ -80,7 +80,7 @@ def bits(value):
         (balance, [balancing._price_moves]),
         (refine, [shuffle_refinement._multiply_out, shuffle_refinement._gibbs_pass]),
         (flow, [flows._step_flows, flows._step_sides]),
-        (price, [price_ascent._cheapest_starts]),
+        (price, [relaxations._cheapest_starts, relaxations._count_use]),
     ],
     ids=lambda value: getattr(value, "__name__", "kernels"),
 )

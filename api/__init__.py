@@ -18,6 +18,7 @@ from tightcut.reports.notebook import illustrators as _illustrators
 if TYPE_CHECKING:
     from tightcut import gnn, jobs, wafer
     from tightcut.collective.auditing import audit
+    from tightcut.collective.calibrating import calibrate
     from tightcut.collective.comparing import compare
     from tightcut.collective.describing import describe
     from tightcut.collective.designing import rails
@@ -63,6 +64,7 @@ __all__ = [
     "audit",
     "bench",
     "bound",
+    "calibrate",
     "check",
     "compare",
     "connect",
@@ -98,6 +100,7 @@ _NAMES_BY_MODULE = {
     "collective.timing": ("simulate", "sweep"),
     "collective.auditing": ("audit",),
     "collective.exporting": ("export",),
+    "collective.calibrating": ("calibrate",),
     "collective.comparing": ("compare",),
     "collective.describing": ("describe",),
     "collective.designing": ("rails",),

@@ -7,7 +7,7 @@ from typer import Option
 import tightcut
 from tightcut.cli.commands import Commands
 from tightcut.cli.fabric_options import ScheduleOptions
-from tightcut.cli.options import Latency, Output, Overhead, Solver, TimeLimit, flag
+from tightcut.cli.options import Latency, Output, Overhead, ProfileFile, Solver, TimeLimit, flag
 from tightcut.cli.terminal import Terminal, check_outputs
 
 commands = Commands()
@@ -30,6 +30,7 @@ def solve(
     size: Annotated[str | None, flag("BYTES", "The least simulated time for, say, 64MB.")] = None,
     latency: Latency = None,
     overhead: Overhead = None,
+    profile: ProfileFile = None,
     solver: Solver = "highs",
     time_limit: TimeLimit = None,
     write_model: Annotated[

@@ -8,7 +8,7 @@ from typer import Argument, Option
 import tightcut
 from tightcut.cli.commands import Commands
 from tightcut.cli.fabric_options import FabricOptions
-from tightcut.cli.options import Latency, Overhead, SolutionFile, flag, output_flag
+from tightcut.cli.options import Latency, Overhead, ProfileFile, SolutionFile, flag, output_flag
 from tightcut.cli.terminal import EXIT_NO_ANSWER, Terminal, check_outputs
 from tightcut.instances.errors import InputError
 
@@ -43,6 +43,7 @@ def export(
     max_blocks: Annotated[int | None, flag("N", "Thread blocks on a GPU, at most.")] = None,
     latency: Latency = None,
     overhead: Overhead = None,
+    profile: ProfileFile = None,
 ) -> None:
     """Write a saved schedule for a GPU runtime or a simulator, and check it."""
     if to.strip().lower() != "chakra":

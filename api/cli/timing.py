@@ -4,9 +4,17 @@ from typing import Annotated
 
 import tightcut
 from tightcut.cli.commands import Commands
-from tightcut.cli.fabric_options import ScheduleOptions
-from tightcut.cli.options import Latency, Overhead, SolutionFile, flag, output_flag
-from tightcut.cli.terminal import Terminal
+from tightcut.cli.fabric_options import FabricOptions, ScheduleOptions
+from tightcut.cli.options import (
+    Latency,
+    Output,
+    Overhead,
+    ProfileFile,
+    SolutionFile,
+    flag,
+    output_flag,
+)
+from tightcut.cli.terminal import Terminal, check_outputs
 
 commands = Commands()
 
@@ -21,6 +29,7 @@ def simulate(
     topology: Annotated[str | None, flag("T", "For MSCCL XML or an MSCCL++ plan.")] = None,
     latency: Latency = None,
     overhead: Overhead = None,
+    profile: ProfileFile = None,
 ) -> None:
     """Simulate a saved schedule, or a runtime's program, at one message size, with latency."""
     terminal.progress("simulating", None)
@@ -37,8 +46,27 @@ def sweep(
     factor: Annotated[int, flag("N", "From one size to the next.")] = 2,
     latency: Latency = None,
     overhead: Overhead = None,
+    profile: ProfileFile = None,
+    log: Annotated[str | None, flag("FILE", "Show these nccl-tests times beside ours.")] = None,
     time_limit: Annotated[float | None, flag("S", "Seconds for finding trees.")] = None,
     output: Annotated[str | None, output_flag("FOLDER", "Save each size's schedule here.")] = None,
 ) -> None:
     """Simulate our schedules and the baselines over message sizes."""
     terminal.show(problem.call(terminal, tightcut.sweep, output=output))
+
+
+@commands.add()
+def calibrate(
+    terminal: Terminal,
+    fabric: FabricOptions,
+    output: Output = None,
+    *,
+    log: Annotated[list[str], flag("FILE", "The output of nccl-tests or bench. Repeat for more.")],
+    collective: Annotated[str | None, flag("C", "Which was run, if a log does not show.")] = None,
+    overhead: Overhead = None,
+) -> None:
+    """Fit the time model to measurements, and save it as a profile."""
+    check_outputs([output], [*fabric.inputs(), *log])
+    calibration = terminal.call(tightcut.calibrate, fabric.load(terminal))
+    terminal.assume(calibration.assumptions)
+    terminal.finish(calibration, output)

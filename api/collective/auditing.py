@@ -10,6 +10,7 @@ from pathlib import Path
 from tightcut.collective.program_timing import relay_notes, sizes_to_show, timed
 from tightcut.instances.collective.loading import TopologySource, load_topology
 from tightcut.instances.collective.problem import Collective
+from tightcut.instances.collective.profile import Profile, ProfileSource, load_profile
 from tightcut.instances.collective.timing import TimeModel, parse_size
 from tightcut.instances.collective.topology import Topology
 from tightcut.instances.errors import CheckError, InputError, choose, located, option
@@ -96,6 +97,7 @@ def simulate_program(
     chunks: int | None,
     latency: Number | None,
     overhead: Number | None,
+    profile: ProfileSource | None,
 ) -> Simulation:
     """What `simulate` does with MSCCL XML or an MSCCL++ plan."""
     if not isinstance(program, str | os.PathLike):
@@ -111,6 +113,8 @@ def simulate_program(
     if not _runs_at(inspection, size):
         assert inspection.fault is not None
         raise CheckError(f"the program is wrong ({inspection.fault.kind}): {inspection.fault}")
+    fitted = Profile() if profile is None else load_profile(profile)
+    fabric = fabric if profile is None else fitted.applied_to(fabric)
     model, shape = _time_model(fabric, latency, overhead), inspection.shape
     network = Fabric(fabric, model)
     notes, (least, most) = relay_notes(network, inspection), inspection.sizes
@@ -120,6 +124,7 @@ def simulate_program(
         log.info("assuming %s", note)
     with located(program), uncollected():
         (timing,) = timed(inspection.passes(network), [size], None)
+    timing = timing.after(fitted.launch)
     busbw = timing.algbw * float(shape.collective.bus_factor(shape.ranks))
     figures = size, timing.seconds, shape.chunks, timing.algbw, busbw, 0, 0
     return ProgramSimulation(*figures, (*model.assumptions, *notes), format=inspection.format)

@@ -39,7 +39,7 @@ def calibrate(
     overhead: Number | None = None,
     progress: Progress | None = None,
 ) -> Calibration:
-    """Fit a launch cost, and each kind of link's delay and efficiency, as far as the logs show them.
+    """Fit a launch cost, and each kind of link's delay and efficiency, as far as logs show them.
 
     Every other size is held out of the fit, and gives its error.
 
@@ -138,6 +138,6 @@ def _refuse_what_beats_the_model(rows: Sequence[Row], model: TimeModel) -> None:
         if row.seconds < min(simulator.floor(row.size, 0) for simulator in simulators):
             tool = spelt("tightcut efficiency", "tightcut.efficiency()")
             raise InputError(
-                f"the measured {_kind(row)} is faster than its algorithm can be at the nominal rates; "
+                f"the measured {_kind(row)} is faster than its algorithm at the nominal rates; "
                 f"`{tool}` names the likely cause, such as {option('in_network', True)}"
             )

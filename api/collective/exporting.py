@@ -12,8 +12,9 @@ from tightcut.certificates.collective.schedule import check_schedule
 from tightcut.certificates.collective.verdict import check_limits
 from tightcut.collective.checking import collective_result
 from tightcut.collective.program_timing import relay_notes, sizes_to_show, timed
-from tightcut.collective.solving import bound_of, time_model
+from tightcut.collective.solving import bound_of, in_time
 from tightcut.instances.collective.problem import Collective, Problem
+from tightcut.instances.collective.profile import ProfileSource
 from tightcut.instances.collective.shared_memory import hosts_of
 from tightcut.instances.collective.timing import TimeModel, parse_size, size_text
 from tightcut.instances.collective.topology import Topology
@@ -56,6 +57,7 @@ _TARGETS_BY_OPTION = {
     "max_blocks": _GPU_TARGETS,
     "latency": _GPU_TARGETS,
     "overhead": _GPU_TARGETS,
+    "profile": _GPU_TARGETS,
     "ranks_per_host": _GPU_TARGETS,
     "protocol": (*DIALECTS,),
     "size": (*_GPU_TARGETS, Target.CHAKRA),
@@ -82,6 +84,7 @@ def export(
     max_blocks: int | None = None,
     latency: Number | None = None,
     overhead: Number | None = None,
+    profile: ProfileSource | None = None,
     progress: Progress | None = None,
 ) -> Export:
     """Write a schedule for a runtime, after reading it back and checking it.
@@ -102,7 +105,7 @@ def export(
         ranks_per_host: By default hosts are inferred from the links.
         size: The message that it is tuned for. For Chakra, it is pipelined in `chunks`.
         max_blocks: The most thread blocks that it may take on a GPU.
-        latency: With `overhead`, the time model, as for `solve`.
+        latency: With `overhead` and `profile`, the time model, as for `solve`.
     """
     given, target = locals(), choose(Target, to, "target")
     for name, targets in _TARGETS_BY_OPTION.items():
@@ -133,21 +136,32 @@ def export(
             if max_blocks is None
             else whole(max_blocks, option("max_blocks"), 1, 10 * MAX_RESIDENT_BLOCKS),
         )
-        model = time_model(problem, latency, overhead)
-        job = _Programs(result, model, clock, keep=keep_schedule, chooses_place=in_place is None)
+        problem, model = in_time(problem, latency, overhead, profile)
+        job = _Programs(
+            result, problem, model, clock, keep=keep_schedule, chooses_place=in_place is None
+        )
         with uncollected():
             if problem.whole_fabric:
-                return job.one(original, settings, Path(path), is_for_one_size=size is not None)
-            return job.for_groups(original, settings, path)
+                done = job.one(original, settings, Path(path), is_for_one_size=size is not None)
+            else:
+                done = job.for_groups(original, settings, path)
+        return replace(done, timings=[timing.after(model.launch) for timing in done.timings])
 
 
 class _Programs:
     """Finds, checks, times and writes the programs of one result."""
 
     def __init__(
-        self, result: Result, model: TimeModel, clock: Clock, *, keep: bool, chooses_place: bool
+        self,
+        result: Result,
+        problem: Problem,
+        model: TimeModel,
+        clock: Clock,
+        *,
+        keep: bool,
+        chooses_place: bool,
     ) -> None:
-        self.result, self.problem, self.model = result, result.solution.problem, model
+        self.result, self.problem, self.model = result, problem, model
         self.clock, self.keep, self.chooses_place = clock, keep, chooses_place
 
     def one(

@@ -78,16 +78,17 @@ def solve(
         check_model_path(write_model)
     problem = state_problem(topology, collective, **options)
     chosen = Options(choose(MethodName, method, "method"), solver_spelling(solver), write_model)
-    search = methods.start(problem, clock, replace(chosen, compact=compact))
+    chosen = replace(chosen, compact=compact)
     if size is None:
-        if latency is not None or overhead is not None:
+        if (latency, overhead, profile) != (None, None, None):
             raise InputError(
-                f"{option('latency')} and {option('overhead')} apply to a simulation; "
-                f"give {option('size')} too"
+                f"{option('latency')}, {option('overhead')} and {option('profile')} apply to a "
+                f"simulation; give {option('size')} too"
             )
-        methods.solve(search, shallow)
+        methods.solve(search := methods.start(problem, clock, chosen), shallow)
         return checked(search)
-    size, model = parse_size(size), time_model(problem, latency, overhead)
+    size, (problem, model) = parse_size(size), in_time(problem, latency, overhead, profile)
+    search = methods.start(problem, clock, chosen)
     # Imported here, since the search at a size loads SciPy.
     from tightcut.solvers.collective.latency.contest import Contest
     from tightcut.solvers.collective.latency.portfolio import solution_of

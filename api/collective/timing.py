@@ -11,14 +11,18 @@ from typing import Any, Unpack
 from tightcut.certificates.collective.schedule import check_schedule
 from tightcut.collective.auditing import is_program, simulate_program
 from tightcut.collective.checking import collective_result
-from tightcut.collective.solving import checked, time_model
+from tightcut.collective.solving import checked, in_time
 from tightcut.collective.stating import ProblemOptions, state_problem
-from tightcut.instances.collective.loading import TopologySource
+from tightcut.instances.collective.loading import MAX_TOPOLOGY_BYTES, TopologySource
 from tightcut.instances.collective.problem import Problem
+from tightcut.instances.collective.profile import Profile, ProfileSource, Timed, load_profile
+from tightcut.instances.collective.readers.logged_runs import identify, seconds_by_size
+from tightcut.instances.collective.readers.nccl_tests import parse_log
 from tightcut.instances.collective.timing import TimeModel, parse_size
-from tightcut.instances.errors import InputError, option
+from tightcut.instances.errors import InputError, located, option
 from tightcut.instances.exact import Number, whole
-from tightcut.instances.files import FilePath, check_folder, make_folder, write_whole
+from tightcut.instances.files import FilePath, check_folder, make_folder, read_text, write_whole
+from tightcut.reports.collective.calibration import Measured
 from tightcut.reports.collective.result import Result
 from tightcut.reports.collective.summary import why_stopped
 from tightcut.reports.collective.time_bound import rounded_down
@@ -48,18 +52,19 @@ def simulate(
     topology: TopologySource | None = None,
     latency: Number | None = None,
     overhead: Number | None = None,
+    profile: ProfileSource | None = None,
 ) -> Simulation:
     """The simulated time of a schedule for one message size, such as 4096 or "64MB".
 
-    `chunks` is by default the fastest power of two. `latency` and `overhead` are as for `solve`.
-    MSCCL XML or an MSCCL++ plan is timed under its runtime's rules, on a `topology`.
+    `chunks` is by default the fastest power of two. `latency`, `overhead` and `profile` are as for
+    `solve`. MSCCL XML or an MSCCL++ plan is timed under its runtime's rules, on a `topology`.
     """
     if topology is not None or is_program(schedule):
-        return simulate_program(schedule, size, topology, chunks, latency, overhead)
+        return simulate_program(schedule, size, topology, chunks, latency, overhead, profile)
     size, result = parse_size(size), collective_result(schedule)
     problem, held = result.solution.problem, result.solution.schedule
     assert held is not None
-    model = time_model(problem, latency, overhead)
+    problem, model = in_time(problem, latency, overhead, profile)
     simulator = Simulator(problem, held, model)
     if chunks is None:
         chunks = simulator.fastest(size).chunks
@@ -76,6 +81,8 @@ def sweep(
     factor: int = 2,
     latency: Number | None = None,
     overhead: Number | None = None,
+    profile: ProfileSource | None = None,
+    log: FilePath | None = None,
     time_limit: float | None = None,
     output: FilePath | None = None,
     progress: Progress | None = None,
@@ -84,7 +91,8 @@ def sweep(
     """Simulated times of our best schedule and of the baselines, and the frontier of heights.
 
     The sizes grow by `factor`. `time_limit` is for finding trees. `output` is a folder in which to
-    save each size's schedule, with an index. The other arguments are as for `solve`.
+    save each size's schedule, with an index. The times in an nccl-tests `log`, or else those in the
+    `profile`, are shown beside ours. The other arguments are as for `solve`.
     """
     sizes, largest = (
         [parse_size(min_size, option("min_size"))],
@@ -99,7 +107,9 @@ def sweep(
         check_folder(output)
     clock = Clock.start(time_limit, progress)
     problem = state_problem(topology, collective, **options)
-    model = time_model(problem, latency, overhead)
+    fitted = None if profile is None else load_profile(profile)
+    logged = _logged_rows(problem, log, fitted)
+    problem, model = in_time(problem, latency, overhead, fitted)
     seconds = clock.seconds_left if clock.is_limited else _FRONTIER_SECONDS
     if not clock.is_limited and takes_steps(problem) and not problem.has_limits:
         clock = clock.within(_TREE_SECONDS)  # Step schedules are there however this ends.
@@ -125,8 +135,34 @@ def sweep(
     bounds = TimeBounds(problem, model, search.certificate)
     proofs = [bounds.at(size) for size in sizes]
     files = () if output is None else _save(search, choices, proofs, Path(output))
-    least = [rounded_down(proof.seconds) for proof in proofs]
-    return Sweep(simulations, points, model.assumptions, contest.cut_short, files, least)
+    least = [rounded_down(proof.seconds) + model.launch for proof in proofs]
+    measured = {
+        run.size: Measured.beside(logged[run.size], run.seconds, fitted)
+        for run in simulations[OURS]
+        if run.size in logged
+    }
+    return Sweep(simulations, points, model.assumptions, contest.cut_short, files, least, measured)
+
+
+def _logged_rows(
+    problem: Problem, log: FilePath | None, profile: Profile | None
+) -> dict[int, Timed]:
+    """What was measured of this collective on so many ranks, by size."""
+    kind, ranks = problem.operations[0].collective, len(problem.topology.ranks)
+    if log is None:
+        rows = profile.rows if profile and problem.whole_fabric else ()
+        return {row.size: row for row in rows if (row.collective, row.ranks) == (kind, ranks)}
+    with located(log):
+        runs = parse_log(read_text(log, MAX_TOPOLOGY_BYTES))
+        own = [
+            r
+            for r in runs
+            if kind in ([r.named_collective()] if r.name else r.possible_collectives())
+        ]
+        if not (own and problem.whole_fabric):
+            raise InputError(f"the log has no {problem.name}; check {option('collective')}")
+        times = seconds_by_size(identify(own[-1], kind, ranks)[0])
+    return {size: Timed(kind, ranks, size, seconds) for size, seconds in times.items()}
 
 
 def _why_none(result: Result) -> str:

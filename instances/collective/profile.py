@@ -23,7 +23,7 @@ _Seconds = Annotated[float, msgspec.Meta(ge=0, le=3600)]
 
 
 class LinkFit(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
-    """The part of its nominal rate that a kind of link delivers, and its delay. None is unfitted."""
+    """The part of its nominal rate that a kind of link delivers, and its delay, if fitted."""
 
     efficiency: Annotated[float, msgspec.Meta(ge=0.001, le=1)] | None = None
     latency: _Seconds | None = None
@@ -93,7 +93,10 @@ def link_kinds(topology: Topology) -> list[str]:
     return ["-".join(sorted((kinds[link.source], kinds[link.target]))) for link in topology.links]
 
 
-def load_profile(source: Profile | FilePath) -> Profile:
+ProfileSource = Profile | FilePath
+
+
+def load_profile(source: ProfileSource) -> Profile:
     if isinstance(source, Profile):
         return source
     with located(source):

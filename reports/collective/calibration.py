@@ -73,7 +73,7 @@ class Measured(NamedTuple):
 
     @classmethod
     def beside(cls, row: Timed, ours: float, profile: Profile | None) -> "Measured":
-        """Ours is as uncertain as the model was wrong about the library, at this size or overall."""
+        """Ours is as uncertain as the model was wrong about the library, here or overall."""
         if profile is None:
             return cls(row.seconds)
         alike = (

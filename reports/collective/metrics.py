@@ -29,6 +29,11 @@ class Metrics(Checked[Solution, Verdict]):
         return tuple(self.topology.assumptions)
 
     @property
+    def simulated_time(self) -> tuple[float | None, float]:
+        """The simulation's seconds, if there is one, and the launch cost among them."""
+        return (self.simulation.seconds, self.simulation.launch) if self.simulation else (None, 0.0)
+
+    @property
     def topology(self) -> Topology:
         return self.solution.problem.topology
 

@@ -35,6 +35,9 @@ class SizeTiming:
     def of(cls, size: int, seconds: float) -> "SizeTiming":
         return cls(size, seconds, size / seconds / 1e9)
 
+    def after(self, launch: float) -> "SizeTiming":
+        return self.of(self.size, launch + self.seconds)
+
     def text(self, bound: Fraction | None) -> str:
         part = f", {self.algbw / bound:.0%} of the bound" if bound else ""
         time = f"{decimal(self.seconds * 1e6)} us"

@@ -101,7 +101,7 @@ class Result(Metrics):
         if self.simulation:
             figures["simulation"] = self.simulation.to_dict()
         if proof := self.solution.time_proof:
-            figures |= time_bound_keys(proof, self.simulation.seconds if self.simulation else None)
+            figures |= time_bound_keys(proof, *self.simulated_time)
         if not problem.whole_fabric:
             figures["group_algbw"] = [
                 self.algbw and self.algbw * op.size for op in problem.operations

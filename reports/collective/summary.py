@@ -40,7 +40,7 @@ def _times(result: Metrics) -> _Rows:
     simulation = result.simulation
     yield from simulation.rows() if simulation else ()
     if proof := result.solution.time_proof:
-        yield from time_bound_rows(proof, simulation.seconds if simulation else None)
+        yield from time_bound_rows(proof, *result.simulated_time)
 
 
 def _rates(result: Metrics, standing: Standing | None) -> _Rows:

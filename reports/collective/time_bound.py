@@ -25,9 +25,11 @@ def microseconds(seconds: float) -> str:
     return f"{seconds * 1e6:.{2 if seconds < 1e-4 else 1 if seconds < 1e-2 else 0}f}"
 
 
-def time_bound_rows(proof: TimeProof, seconds: float | None) -> list[tuple[str, str]]:
-    """`seconds` is the schedule's simulated time, if it has been simulated."""
-    bound = rounded_down(proof.seconds)
+def time_bound_rows(
+    proof: TimeProof, seconds: float | None, launch: float
+) -> list[tuple[str, str]]:
+    """`seconds` is the schedule's simulated time with its `launch`, if it has been simulated."""
+    bound = rounded_down(proof.seconds) + launch
     proved = f"proved for all that send, copy and add, by {_EVIDENCE[type(proof.argument)]}"
     rows = [("time bound", f"{microseconds(bound)} us, {proved}")]
     if seconds is None:
@@ -39,6 +41,6 @@ def time_bound_rows(proof: TimeProof, seconds: float | None) -> list[tuple[str, 
     return [*rows, ("time gap", f"{percent(Fraction(gap))} of the bound ({1 + gap:.2f}x)")]
 
 
-def time_bound_keys(proof: TimeProof, seconds: float | None) -> dict[str, Any]:
-    bound = rounded_down(proof.seconds)
+def time_bound_keys(proof: TimeProof, seconds: float | None, launch: float) -> dict[str, Any]:
+    bound = rounded_down(proof.seconds) + launch
     return {"time_bound": bound, "time_gap": None if seconds is None else time_gap(seconds, bound)}

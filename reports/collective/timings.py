@@ -1,13 +1,14 @@
 """Simulated times: of one schedule at one size, and of ours and the baselines at many."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from fractions import Fraction
 from typing import Any, NamedTuple
 
 from tightcut.instances.collective.problem import Problem
 from tightcut.instances.collective.timing import TimeModel, size_text
 from tightcut.reports.answer import Printable, as_json
+from tightcut.reports.collective.calibration import Measured
 from tightcut.reports.collective.gains import gain_text
 from tightcut.reports.collective.time_bound import microseconds, time_gap
 from tightcut.reports.text import counted, decimal, labelled, table
@@ -22,7 +23,7 @@ class Simulation(Printable):
 
     `algbw` and `busbw` follow from that time, in GB/s. `height`, `trees` and `steps` are the
     schedule's; it has either trees or steps. If they were searched for at this size, `baseline` is
-    the fastest of the baselines, which takes `baseline_seconds`.
+    the fastest of the baselines, which takes `baseline_seconds`. Both include `launch`.
     """
 
     size: int
@@ -36,6 +37,7 @@ class Simulation(Printable):
     steps: int = 0
     baseline: str | None = None
     baseline_seconds: float | None = None
+    launch: float = 0.0
 
     @classmethod
     def of(
@@ -47,6 +49,7 @@ class Simulation(Printable):
         schedule: Schedule,
     ) -> "Simulation":
         (size, seconds, chunks), operation = timing, problem.whole_fabric
+        seconds += model.launch
         algbw = size / seconds / 1e9
         factor = operation and operation.collective.bus_factor(len(operation.members))
         busbw = algbw * float(factor) if isinstance(factor, Fraction) else None
@@ -60,6 +63,7 @@ class Simulation(Printable):
             len(schedule.trees),
             model.assumptions,
             schedule.steps,
+            launch=model.launch,
         )
 
     def beside(self, rivals: Mapping[str, float]) -> "Simulation":
@@ -106,7 +110,7 @@ class Sweep(Printable):
     `simulations` has, for tightcut and for each baseline, one `Simulation` for each size.
     `cut_short` names each limit that kept the search from trying something. `files` has the path
     of each size's schedule, if they were saved.
-    `time_bounds` has the proved least seconds for each.
+    `time_bounds` has the proved least seconds for each. `measured` has a log's times, by size.
     """
 
     simulations: dict[str, Sequence[Simulation]]
@@ -115,6 +119,7 @@ class Sweep(Printable):
     cut_short: tuple[str, ...] = ()
     files: tuple[str, ...] = ()
     time_bounds: Sequence[float] = ()
+    measured: Mapping[int, Measured] = field(default_factory=dict)
 
     def summary(self) -> str:
         lines = ["Simulated, not measured. Times are in microseconds, rates in GB/s."]
@@ -137,6 +142,12 @@ class Sweep(Printable):
             for row, run, bound in zip(rows, ours, self.time_bounds, strict=True):
                 row += microseconds(bound), f"{1 + time_gap(run.seconds, bound):.2f}x"
         lines += ["", f"# {OURS}", *table(titles, rows, labels=0)]
+        if self.measured:
+            titles = ["size (B)", "library, measured", f"{OURS}, simulated", "range", f"{OURS} is"]
+            rows = [
+                _beside(run, self.measured[run.size]) for run in ours if run.size in self.measured
+            ]
+            lines += ["", "# beside the log", *table(titles, rows, labels=0)]
         if rivals:
             by_size = zip(*(self.simulations[name] for name in rivals), strict=True)
             rows = [[str(own[0].size), *(microseconds(r.seconds) for r in own)] for own in by_size]
@@ -156,12 +167,22 @@ class Sweep(Printable):
         return {
             "simulated": True,
             "simulations": {name: [*map(keys, runs)] for name, runs in self.simulations.items()},
+            "measured": [
+                {"size": size, **row._asdict(), "verdict": row.verdict}
+                for size, row in self.measured.items()
+            ],
             "time_bounds": list(self.time_bounds),
             "frontier": [as_json(point._asdict()) for point in self.frontier],
             "assumptions": list(self.assumptions),
             "cut_short": list(self.cut_short),
             "files": list(self.files),
         }
+
+
+def _beside(run: Simulation, measured: Measured) -> list[str]:
+    span = " to ".join(microseconds(end) for end in measured[1:] if end)
+    times = map(microseconds, (measured.seconds, run.seconds))
+    return [str(run.size), *times, span, measured.verdict]
 
 
 def _gain(run: Simulation) -> str:

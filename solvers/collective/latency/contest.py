@@ -25,6 +25,7 @@ class Contest:
     ) -> None:
         problem, self._search = search.problem, search
         self.frontier = Frontier(search, seconds)
+        self._launch = model.launch
         self.rivals: dict[str, list[tuple[Schedule, Simulator]]] = {}
         self._has_rivals = len(problem.topology.ranks) <= _MOST_RANKS_WITH_BASELINES
         with search.effort.timing("solve"):
@@ -44,7 +45,10 @@ class Contest:
     def rival_seconds(self, size: int) -> dict[str, float]:
         """The simulated time of each baseline's fastest variant."""
         simulators = {name: [own for _, own in ways] for name, ways in self.rivals.items()}
-        return {name: fastest_among(own, size)[1].seconds for name, own in simulators.items()}
+        return {
+            name: self._launch + fastest_among(own, size)[1].seconds
+            for name, own in simulators.items()
+        }
 
     @property
     def cut_short(self) -> tuple[str, ...]:

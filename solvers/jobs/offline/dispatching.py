@@ -95,7 +95,7 @@ def instance_of(problem: Problem) -> Instance:
 def empty_outcome(instance: Instance) -> Outcome:
     """No simulation agrees with it, so the first one runs to the end."""
     jobs, pieces = len(instance.submits), instance.first_piece[-1]
-    return Outcome._make((np.full(size, -1, np.int64) for size in (jobs, pieces, pieces, jobs)))
+    return Outcome._make(np.full(size, -1, np.int64) for size in (jobs, pieces, pieces, jobs))
 
 
 def scratch_for(instance: Instance) -> Scratch:

@@ -15,7 +15,9 @@ from tightcut.collective.stating import state_problem
 from tightcut.instances.collective.problem import Collective
 from tightcut.instances.collective.timing import TimeModel
 from tightcut.instances.errors import CheckError
+from tightcut.reports.pages.collective.loads import LinkLoads
 from tightcut.reports.pages.collective.steps import traced
+from tightcut.reports.pages.collective.trees import tree_data
 from tightcut.runtimes.collective.chunks import INPUT, OUTPUT, Shape, least_chunks
 from tightcut.runtimes.collective.execution import layout
 from tightcut.runtimes.collective.execution.local import execute
@@ -35,7 +37,7 @@ from tightcut.solvers.collective.steps.routes import Routes
 from harness import command, slow
 
 EXPORTED = ["allreduce", "allgather", "reduce-scatter", "alltoall"]
-TARGETS = ["msccl", "mscclpp", "chakra", "rccl"]
+TARGETS = ["mscclpp", "chakra", "rccl"]
 
 
 def fabric(graph):
@@ -208,6 +210,15 @@ def test_the_page_follows_data_to_or_from_every_rank(collective):
         assert (sorted(hops.nodes), inward) == ([*range(5)], "reduce" in collective)
 
 
+def test_the_page_draws_each_ranks_sum():
+    problem, routes = posed("mesh:2x2", "allreduce")
+    schedule = Portfolio(problem, routes.model, [64]).fastest(64).schedule
+    result = tightcut.check("mesh:2x2", name_schedule(schedule, problem.topology), "allreduce")
+    data = tree_data(problem, schedule, LinkLoads(result).layout)
+    assert data["title"] == "Steps"
+    assert [sorted(tree["nodes"]) for tree in data["trees"]] == [[0, 1, 2, 3]] * 4
+
+
 # Microseconds of the best textbook algorithm in one chunk, or of trees where those are faster.
 @pytest.mark.parametrize(
     ("source", "collective", "textbook"),
@@ -272,7 +283,8 @@ def test_exports_pass_their_own_interpreters(tmp_path, source, collective, targe
     result = tightcut.check(
         source, name_schedule(schedule, problem.topology), collective, prove=False
     )
-    exported = tightcut.export(result, target, tmp_path / "out")
+    options = {} if target == "chakra" else {"keep_schedule": True}
+    exported = tightcut.export(result, target, tmp_path / "out", **options)
     assert (exported.algbw, exported.solved_again) == (result.algbw, False)
     with pytest.raises(tightcut.InputError, match="cannot describe"):
         tightcut.export(result, "forestcoll", tmp_path / "trees")

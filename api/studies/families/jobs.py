@@ -8,6 +8,7 @@ from tightcut.certificates.jobs.verdict import check as judge
 from tightcut.instances.errors import InputError, suggestion
 from tightcut.instances.jobs.generator import MIXES, is_workload
 from tightcut.instances.jobs.loading import load_trace
+from tightcut.instances.jobs.node_lists import is_inline
 from tightcut.instances.jobs.problem import Objective, Problem
 from tightcut.instances.jobs.trace import Trace
 from tightcut.jobs.judging import check
@@ -37,7 +38,8 @@ from tightcut.studies.values import accepted_by, amount, flag, integer, one_of, 
 _TRACE_KEYS = {"date_order": text, "requested_times": flag}
 _PROBLEM_KEYS = {
     **dict.fromkeys(("nodes", "gpus_per_node", "first"), integer),
-    "starved_after": amount,
+    **dict.fromkeys(("starved_after", "restart_cost"), amount),
+    **dict.fromkeys(("cluster", "quota"), text),
 }
 _POLICY_KEYS = {
     "placement": one_of(Placement, "placement"),
@@ -48,6 +50,8 @@ _EXACT_METHODS = [str(method) for method in MethodName]
 
 
 def _file_in(key: str, value: str) -> str | None:
+    if key in ("cluster", "quota"):
+        return None if is_inline(value) else value
     return value if key == "trace" and not is_workload(value) else None
 
 
@@ -63,7 +67,7 @@ def _method(value: object) -> str:
 
 
 def _load(parameters: Parameters, seed: int) -> Loaded:
-    require(parameters, "trace", "nodes")
+    require(parameters, "trace", "cluster" if "cluster" in parameters else "nodes")
     trace = load_trace(parameters["trace"], seed=seed, **only(parameters, _TRACE_KEYS))
     problem = state_problem(trace, seed, **only(parameters, _PROBLEM_KEYS))
     return Loaded(trace, len(problem.jobs), parameters.get("objective", str(Objective.MEAN_WAIT)))
@@ -106,6 +110,11 @@ def _has_other_data(trace: Trace, run: Run, result: Result) -> bool:
 
 def _pose(trace: Trace, run: Run) -> Posed:
     problem = _stated(trace, run)
+    if not problem.is_uniform:
+        raise InputError(
+            "an offline method of your own is told only of equal nodes; these jobs have types, "
+            "partitions, quotas or counts of nodes"
+        )
     keywords = {
         "nodes": problem.cluster.nodes,
         "gpus_per_node": problem.cluster.gpus_per_node,

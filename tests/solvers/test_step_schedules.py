@@ -283,7 +283,7 @@ def test_exports_pass_their_own_interpreters(tmp_path, source, collective, targe
     result = tightcut.check(
         source, name_schedule(schedule, problem.topology), collective, prove=False
     )
-    options = {} if target == "chakra" else {"keep_schedule": True}
+    options = {} if target == "chakra" else {"keep_schedule": True, "max_size": "1MB"}
     exported = tightcut.export(result, target, tmp_path / "out", **options)
     assert (exported.algbw, exported.solved_again) == (result.algbw, False)
     with pytest.raises(tightcut.InputError, match="cannot describe"):

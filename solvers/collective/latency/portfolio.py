@@ -120,7 +120,7 @@ class Portfolio:
                 self._candidates.append(
                     self._candidate(partial(merging.as_steps, problem, schedule), partial(guess, 0))
                 )
-            own = self._candidate(partial(replace, schedule), plain)
+            own = self._candidate(partial(_as_it_is, schedule), plain)
             (self._outsized if is_outsized else self._candidates).append(own)
 
     def add_rival(self, schedule: Schedule) -> Simulator:
@@ -181,6 +181,10 @@ class Portfolio:
             yield Candidate(problem, model, partial(gossip, operation, routes))
 
 
+def _as_it_is(schedule: Schedule) -> Schedule:
+    return schedule
+
+
 _OUTSIZED = (
     f"schedules of over {MOST_MESSAGES:,} messages were not simulated where they could gain at "
     f"most {_WORTH_A_LONG_RUN - 1:.0%}"
@@ -193,7 +197,7 @@ def solution_of(search: Search, choice: Choice) -> Solution:
     if schedule.sends:
         evidence = replace(search.certificate, counting=None, heights=())
         solution = replace(solution, schedule=schedule, certificate=evidence, method=SIMULATION)
-    elif schedule != search.best:
+    elif schedule is not search.best:
         chosen = search.related(search.problem)
         chosen.add_bounds_of(search)
         chosen.offer(schedule, SIMULATION)

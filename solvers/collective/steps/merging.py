@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import replace
 from fractions import Fraction
 from itertools import pairwise
 
@@ -50,7 +49,7 @@ def in_turn(problem: Problem, schedule: Schedule) -> Schedule:
         route = schedule.routes[transfer.route]
         return -len(route), (route[-1] - route[0]) % len(problem.topology.ranks)
 
-    return replace(schedule, transfers=sorted(schedule.transfers, key=turn))
+    return Schedule(schedule.routes, transfers=sorted(schedule.transfers, key=turn))
 
 
 def _edges(tree: Tree, schedule: Schedule, finder: HopFinder) -> Hops:

@@ -18,6 +18,7 @@ from tightcut.instances.collective.problem import Problem
 from tightcut.reports.collective.design.upgrade import Upgrade
 from tightcut.reports.proofs.fabric_programs import by_cut, by_prices, within_height
 from tightcut.reports.proofs.files import Bundle
+from tightcut.reports.proofs.rounds import add_rounds
 from tightcut.reports.proofs.statement import Statement, UnwritableError
 from tightcut.reports.text import counted
 from tightcut.schedules.collective.solution import Solution
@@ -26,6 +27,10 @@ from tightcut.schedules.proof_tree import ProofTree
 
 def add_proofs(bundle: Bundle, solution: Solution, verdict: Verdict) -> None:
     """The bound on algbw, and the proof that lower trees are slower if there is one."""
+    if solution.rounds:
+        add_rounds(bundle, solution.problem, solution.rounds)
+        if solution.schedule is None:
+            return
     add_bound(bundle, solution, "algbw", verdict)
     if solution.time_proof:
         bundle.left_out.append("the bound on time: no program is stated for it")
@@ -47,6 +52,8 @@ def add_bound(
         verdict or check(solution),
     )
     running = (solution.schedule, verdict.algbw) if solution.schedule and verdict.algbw else None
+    if running and running[0].sends:  # The programs' points are read from trees and routes.
+        running = None
     found: list[tuple[Fraction, Callable[[], Statement]]] = []
     if (cut := certificate.cut) is not None:
         fractional, whole = cut_bound(problem.with_any_trees, cut), cut_bound(problem, cut)

@@ -43,7 +43,7 @@ class ParetoPoint(NamedTuple):
 
 @dataclass(frozen=True)
 class Pareto(Printable):
-    """What `pareto` returns: a point for each number of steps, or for the one budget asked about."""
+    """What `pareto` returns: a point for each number of steps, or for the budget asked about."""
 
     points: Sequence[ParetoPoint]
 

@@ -104,7 +104,7 @@ def rounds_formula(model: Synchronous, budget: Budget) -> Formula:
     _check_size(rounds * len(loads))
     for number, sends in enumerate(once):
         formula.at_most(("once", number), 1, [(send, 1) for send in sends])
-    # Step s lasts for as many rounds as it has true variables, and the first ones are the true ones.
+    # Step s lasts for as many rounds as it has true variables, and the true ones come first.
     lasts = {own: formula.variable("lasts", *own) for own in product(range(steps), range(rounds))}
     for step, later in product(range(steps), range(1, rounds)):
         formula.add(-lasts[step, later], lasts[step, later - 1])

@@ -18,7 +18,7 @@ from tightcut.schedules.status import Status
 
 
 class RoundsVerdict(NamedTuple):
-    """`algbw` is that of steps which do not overlap. No schedule with as few steps beats `bound`."""
+    """`algbw` is for steps that do not overlap. No schedule with as few steps beats `bound`."""
 
     status: Status
     budget: Budget

@@ -80,7 +80,7 @@ class Synchronous:
         onward: Onward = [[] for _ in self.topology.nodes]
         for a, b in self.rates:
             onward[a].append((b, 1))
-        ranks, routes, walked = set(self.topology.ranks), [], 0
+        ranks, routes, walked = set(self.topology.ranks), list[Route](), 0
         for rank in self.topology.ranks:
             nearest = nearest_first(onward, [rank], ranks - {rank}) if self._shortest else ()
             far, walks = {node: links for links, node, _ in nearest}, list[Route]([(rank,)])

@@ -58,9 +58,9 @@ def decide(model: Synchronous, budget: Budget, clock: Clock) -> Schedule | Refut
         untried = (
             s for s in chain(dict.fromkeys(hints), _splits(budget)) if s not in finder.failed
         )
-        if not (splits := dict.fromkeys(islice(untried, _FIRST_SPLITS << passes))):
-            if passes >= _PASSES_BEFORE_BRANCHING:
-                break
+        splits = dict.fromkeys(islice(untried, _FIRST_SPLITS << passes))
+        if not splits and passes >= _PASSES_BEFORE_BRANCHING:
+            break
         for split in splits:
             if found := finder.attempt(split, _FIRST_CONFLICTS << passes):
                 return found

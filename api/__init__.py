@@ -30,6 +30,7 @@ if TYPE_CHECKING:
     from tightcut.collective.running.communicating import connect
     from tightcut.collective.running.registering import torch_backend
     from tightcut.collective.solving import bound, solve
+    from tightcut.collective.stepping import pareto
     from tightcut.collective.timing import simulate, sweep
     from tightcut.files import run, verify
     from tightcut.formulations.model import Model
@@ -77,6 +78,7 @@ __all__ = [
     "jobs",
     "load_study",
     "load_topology",
+    "pareto",
     "rails",
     "report",
     "run",
@@ -95,6 +97,7 @@ _NAMES_BY_MODULE = {
     "collective.running.benching": ("bench",),
     "collective.running.communicating": ("connect",),
     "collective.running.registering": ("torch_backend",),
+    "collective.stepping": ("pareto",),
     "collective.timing": ("simulate", "sweep"),
     "collective.auditing": ("audit",),
     "collective.exporting": ("export",),

@@ -91,6 +91,25 @@ INDEX = (
         "Cables within a budget that beat a given algbw",
         "certificates.collective.upgrades:UpgradeBounds.program",
     ),
+    Entry(
+        Kind.COLLECTIVE,
+        "Integer program",
+        "The fewest rounds in a number of steps, for any collective but allreduce",
+        "certificates.collective.latency.round_models:rounds_program",
+    ),
+    Entry(
+        Kind.COLLECTIVE,
+        "Clauses",
+        "The same, chunk by chunk",
+        "certificates.collective.latency.round_models:chunk_clauses",
+        "formulations.collective.steps_and_rounds:decode_sends",
+    ),
+    _class(
+        Kind.COLLECTIVE,
+        "LP for each step",
+        "The fewest steps, for any collective but allreduce and all-to-all",
+        "breadth_first:BreadthFirstLp",
+    ),
     _class(
         Kind.WAFER,
         "MILP, Pyomo",

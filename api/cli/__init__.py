@@ -18,6 +18,7 @@ _MODULES = (
     "proof",
     "programs",
     "timing",
+    "pareto",
     "bench",
     "fabric",
     "study",

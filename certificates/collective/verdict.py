@@ -10,6 +10,7 @@ from tightcut.certificates.collective.compact import check_compact_or_listed
 from tightcut.certificates.collective.counting import counting_bound
 from tightcut.certificates.collective.cut import cut_bound
 from tightcut.certificates.collective.heights import height_bound
+from tightcut.certificates.collective.latency.rounds import RoundsVerdict, check_rounds
 from tightcut.certificates.collective.latency.time_bound import check_time_proof
 from tightcut.certificates.collective.peers import has_too_few_peers, peer_cut_bound, peers_by_rank
 from tightcut.certificates.collective.prices import price_bound
@@ -47,6 +48,7 @@ class Verdict:
     algbw: Fraction | None = None
     usage: Usage | None = None
     height_bound: int | None = None
+    rounds: RoundsVerdict | None = None
 
     @property
     def figures(self) -> dict[str, object]:
@@ -84,6 +86,12 @@ def check(solution: Solution, claims: Claims | None = None) -> Verdict:
             raise CheckError(f"the height {usage.height} is below the bound {least_height}")
         status = Status.OPTIMAL if bound and algbw == bound.value else Status.FEASIBLE
         verdict = Verdict(status, bound, algbw, usage, least_height)
+    if solution.rounds:
+        rounds = check_rounds(problem, solution.schedule, solution.rounds, bound and bound.value)
+        verdict = replace(verdict, rounds=rounds)
+        if rounds.status is Status.INFEASIBLE:
+            none = ProvedBound(Fraction(0), f"schedules with {rounds.budget}", "refutation")
+            verdict = replace(verdict, status=rounds.status, bound=none)
     if solution.time_proof:
         check_time_proof(problem, solution.time_proof, certificate.moats)
     check_claims({key: (claims or {}).get(key) for key in verdict.figures}, verdict.figures)

@@ -14,6 +14,7 @@ from tightcut.instances.collective.topology import Name
 from tightcut.reports.answer import as_json
 from tightcut.reports.collective.fabric_text import bottleneck_keys
 from tightcut.reports.collective.metrics import Metrics
+from tightcut.reports.collective.rounds import rounds_keys
 from tightcut.reports.collective.summary import summarise
 from tightcut.reports.collective.time_bound import time_bound_keys
 from tightcut.schedules.collective import named
@@ -100,6 +101,8 @@ class Result(Metrics):
         }
         if self.simulation:
             figures["simulation"] = self.simulation.to_dict()
+        if self.verdict.rounds:
+            figures["rounds"] = rounds_keys(self.verdict.rounds)
         if proof := self.solution.time_proof:
             figures |= time_bound_keys(proof, self.simulation.seconds if self.simulation else None)
         if not problem.whole_fabric:

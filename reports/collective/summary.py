@@ -12,6 +12,7 @@ from tightcut.reports.collective import fabric_text as words
 from tightcut.reports.collective.bottleneck import Bottleneck
 from tightcut.reports.collective.gains import gain_text
 from tightcut.reports.collective.metrics import Metrics
+from tightcut.reports.collective.rounds import rounds_rows
 from tightcut.reports.collective.time_bound import time_bound_rows
 from tightcut.reports.text import counted, decimal, first_few, labelled, percent, plain, rate
 from tightcut.schedules.collective.compact import part_counts
@@ -39,6 +40,7 @@ def summarise(result: Metrics, standing: Standing | None) -> str:
 def _times(result: Metrics) -> _Rows:
     simulation = result.simulation
     yield from simulation.rows() if simulation else ()
+    yield from rounds_rows(result.verdict.rounds) if result.verdict.rounds else ()
     if proof := result.solution.time_proof:
         yield from time_bound_rows(proof, simulation.seconds if simulation else None)
 

@@ -22,6 +22,7 @@ from tightcut.schedules.collective.certificate_file import (
     stored_fraction,
 )
 from tightcut.schedules.collective.compact import compact_or_listed, stored_form
+from tightcut.schedules.collective.rounds import StoredRounds, restore_rounds, store_rounds
 from tightcut.schedules.collective.schedule import Schedule, Transfer, Tree
 from tightcut.schedules.collective.solution import MAX_CHUNKS, Claims, Solution
 from tightcut.schedules.collective.step_file import (
@@ -78,6 +79,7 @@ class _File(msgspec.Struct):
     chunks: Annotated[int, msgspec.Meta(ge=1, le=MAX_CHUNKS)] | None = None
     pace: StoredExact | None = None
     time_proof: StoredTimeProof | None = None
+    rounds: StoredRounds | None = None
     assumptions: list[str] = []
     method: str = ""
     stop: Stop = Stop.FINISHED
@@ -121,6 +123,8 @@ def encode_solution(solution: Solution, claims: Claims) -> bytes:
         ]
     if schedule.sends:
         document |= store_steps(schedule)
+    if solution.rounds:
+        document["rounds"] = store_rounds(solution.rounds)
     if solution.time_proof:
         document["time_proof"] = store_time_proof(solution.time_proof, problem.topology)
     if shifts:
@@ -166,6 +170,8 @@ def decode_solution(text: str) -> tuple[Solution, Claims]:
     held = None if has_none else compact_or_listed(problem, schedule, file.shifts)
     pace = None if file.pace is None else positive(file.pace, "pace")
     solution = Solution(problem, held, certificate, file.method, file.stop, file.chunks, pace)
+    if file.rounds:
+        solution = replace(solution, rounds=restore_rounds(file.rounds))
     if file.time_proof:
         proof = restore_time_proof(file.time_proof, topology, index)
         solution = replace(solution, time_proof=proof)

@@ -6,6 +6,7 @@ from fractions import Fraction
 from typing import NamedTuple
 
 from tightcut.instances.collective.problem import Phase, Problem
+from tightcut.schedules.collective.rounds import RoundsClaim
 from tightcut.schedules.collective.schedule import Schedule
 from tightcut.schedules.collective.symmetry import Symmetry
 from tightcut.schedules.collective.time_proof import TimeProof
@@ -77,7 +78,7 @@ class Solution:
 
     `chunks` is the depth of pipelining, where that was chosen for a message size. `pace` is an
     algbw that the schedule is held to, below what the links allow, because a changed model says so.
-    `time_proof` bounds the time of a message of one size.
+    `time_proof` bounds the time of a message of one size, and `rounds` is what `pareto` proves.
     """
 
     problem: Problem
@@ -88,3 +89,4 @@ class Solution:
     chunks: int | None = None
     pace: Fraction | None = None
     time_proof: TimeProof | None = None
+    rounds: RoundsClaim | None = None

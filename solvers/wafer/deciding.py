@@ -1,11 +1,10 @@
 """Decides one claim exactly: finds a routing that disproves it, or a proof that it holds."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
-from typing import Any
 
-from tightcut.certificates.wafer.clauses import Formula, TooLargeError, formula_of, resources
+from tightcut.certificates.wafer.clauses import TooLargeError, formula_of, resources
 from tightcut.formulations.wafer.plan import PhasePlan, RoutingPlan, decode_assignment
 from tightcut.instances.errors import InputError, option
 from tightcut.instances.wafer.switch import Switch
@@ -13,7 +12,8 @@ from tightcut.schedules.status import Stop
 from tightcut.schedules.wafer.solution import Claim, Goal, Refutation
 from tightcut.solvers.backends.model_files import write_model
 from tightcut.solvers.backends.modellers import model_size, solve_model
-from tightcut.solvers.clock import Clock, OutOfTimeError
+from tightcut.solvers.backends.sat import solve_clauses
+from tightcut.solvers.clock import Clock
 from tightcut.solvers.wafer.cliques import find_clique
 from tightcut.solvers.wafer.colouring import colour_all
 from tightcut.solvers.wafer.search import MethodName, PhaseSearch
@@ -21,10 +21,6 @@ from tightcut.solvers.wafer.search import MethodName, PhaseSearch
 # None means that the claim was left open; the search's `stop` says why.
 Decision = RoutingPlan | Refutation | None
 Decider = Callable[[PhaseSearch, Claim, Clock], Decision]
-
-_PROPAGATIONS_PER_SLICE = 500_000  # A fraction of a second, after which the clock is read.
-# About what the checker repeats in a second. A proof that it could not finish in time is dropped.
-_CHECKED_PER_SECOND = 300_000
 
 
 def by_colouring(search: PhaseSearch, claim: Claim) -> RoutingPlan | None:
@@ -68,7 +64,7 @@ def by_sat(search: PhaseSearch, claim: Claim, clock: Clock) -> Decision:
             if search.hardest_method is MethodName.SAT:
                 search.effort.variables = len(formula.variables)
                 search.effort.constraints = len(formula.clauses)
-            true, lemmas = _solve(formula, clock, search.clock)
+            true, lemmas = solve_clauses(formula.clauses, clock, search.clock)
             if true is None:
                 return Refutation(claim, lemmas)
             found = decode_assignment(search.problem, search.goal, claim, formula, true)
@@ -85,31 +81,6 @@ def completed(switch: Switch, found: RoutingPlan) -> RoutingPlan | None:
             return None
         plans.append(plan._replace(words=words))
     return RoutingPlan(plans, found.moves)
-
-
-def is_satisfiable(solver: Any, clock: Clock, assumptions: Sequence[int] = ()) -> bool:
-    """Run a PySAT solver in slices, between which the clock is read."""
-    answer = None
-    while answer is None:
-        clock.step("searching exactly")
-        solver.prop_budget(_PROPAGATIONS_PER_SLICE)
-        answer = solver.solve_limited(assumptions)
-    return bool(answer)
-
-
-def _solve(
-    formula: Formula, searching: Clock, checking: Clock
-) -> tuple[set[int] | None, list[list[int]]]:
-    """The true variables of a solution, or else lemmas that show that there is none."""
-    from pysat.solvers import Glucose4
-
-    with Glucose4(bootstrap_with=formula.clauses, with_proof=True) as solver:
-        if is_satisfiable(solver, searching):
-            return {literal for literal in solver.get_model() if literal > 0}, []
-        if solver.accum_stats()["propagations"] > _CHECKED_PER_SECOND * (1 + checking.seconds_left):
-            raise OutOfTimeError
-        added = (line.split()[:-1] for line in solver.get_proof() if not line.startswith("d"))
-        return None, [[*map(int, literals)] for literals in added if literals]
 
 
 def by_milp(search: PhaseSearch, claim: Claim, clock: Clock) -> Decision:

@@ -14,10 +14,11 @@ from tightcut.formulations.wafer.plan import RoutingPlan, decode_assignment
 from tightcut.instances.wafer.switch import Path
 from tightcut.schedules.status import Stop
 from tightcut.schedules.wafer.solution import Claim, Refutation
+from tightcut.solvers.backends.sat import is_satisfiable
 from tightcut.solvers.clock import OutOfTimeError
 from tightcut.solvers.wafer.cliques import find_clique
 from tightcut.solvers.wafer.colouring import colour, conflict_graph
-from tightcut.solvers.wafer.deciding import by_colouring, by_sat, completed, is_satisfiable
+from tightcut.solvers.wafer.deciding import by_colouring, by_sat, completed
 from tightcut.solvers.wafer.search import PhaseSearch
 
 # The proof of minimality has a routing for each flow of the set, so it grows as the square.

@@ -137,6 +137,7 @@ COMMANDS = (
     *(f"run {name}.json" for name in ("allgather", "wafer-phases", "gnn-flow", "jobs-policy")),
     "run forged.json",
     "simulate allgather.json --size 1MB",
+    "pareto mesh:3",
     "sweep mesh:3 --min-size 1KB --max-size 1MB --factor 1024",
     *(
         f"export allgather.json --to {to} -o exported"
@@ -209,6 +210,7 @@ CALLS = (
     "tightcut.compare('mesh:3', methods=['polynomial'])",
     *(f"tightcut.run('{name}.json')" for name in ("allgather", "wafer-phases", "gnn-flow")),
     "tightcut.run('jobs-policy.json')",
+    "tightcut.pareto('mesh:3')",
     "tightcut.sweep('mesh:3', min_size='1KB', max_size='1KB')",
     "tightcut.export('allgather.json', 'msccl', 'exported')",
     "tightcut.audit('msccl.xml', 'mesh:3')",

@@ -1,6 +1,7 @@
-"""Export with its check: the time at 64 GPUs, the cost in algbw, and where each target ends."""
+"""Export with its check: the time that it takes, and the rate that its programs reach."""
 
 import tempfile
+import time
 from pathlib import Path
 
 import tightcut
@@ -8,8 +9,17 @@ import tightcut
 from measure import Report, command
 
 TARGETS = ("msccl", "msccl-azure", "rccl", "mscclpp")
-COLLECTIVES = ("allgather", "reduce-scatter", "allreduce", "broadcast", "reduce", "alltoall")
-MOST_BOXES = 32
+RATED = [
+    *(("dgx1", name) for name in ("broadcast", "reduce", "allgather", "allreduce")),
+    ("dgx-a100:2", "allgather"),
+    ("dgx-a100:2", "allreduce"),
+    ("mi250:2", "allreduce"),
+]
+LARGE = [
+    ("dgx-a100:64", "allgather", "rccl"),
+    ("dgx-a100:64", "allreduce", "rccl"),
+    ("dgx-a100:16", "alltoall", "rccl"),
+]
 
 
 def times(report: Report, folder: Path) -> None:
@@ -25,50 +35,35 @@ def times(report: Report, folder: Path) -> None:
         report.row(collective, solving.seconds, *seconds, report.target("10", max(seconds) <= 10))
 
 
-def gaps(report: Report, folder: Path) -> None:
-    report.table("Fabric", "Collectives", *(f"`{target}`" for target in TARGETS), "Target")
-    cases = {"dgx1": COLLECTIVES, "dgx-a100:2": COLLECTIVES}
-    cases |= dict.fromkeys(("mi250:2", "dgx-a100:8"), ("allgather", "allreduce"))
-    for preset, collectives in cases.items():
-        results = [tightcut.solve(preset, collective) for collective in collectives]
-        worst = [
-            max(
-                tightcut.export(result, target, folder / "out").gap
-                for result in results
-                if target != "mscclpp" or result.collective not in ("broadcast", "reduce")
-            )
-            for target in TARGETS
-        ]
-        which = "all" if collectives is COLLECTIVES else ", ".join(collectives)
-        cells = (f"{float(gap):.1%}" for gap in worst)
-        report.row(f"`{preset}`", which, *cells, report.target("10%", max(worst) <= 0.1))
+def rates(report: Report, folder: Path) -> None:
+    """The written program's simulated algbw, as a part of the proved optimum."""
+    report.table("`--to rccl`", "Optimum", "256 MiB", "Blocks", "1 GiB", "Blocks", "Target")
+    for preset, collective in RATED:
+        result = tightcut.solve(preset, collective)
+        cells, is_met = [], True
+        for size, least in (("256MB", 0.8), ("1GB", 0.9)):
+            exported = tightcut.export(result, "rccl", folder / "out", size=size)
+            part = exported.simulated_algbw / result.bound
+            cells += [f"{part:.1%}", exported.figures["blocks"]]
+            is_met &= part >= least
+        optimum = f"{float(result.bound):.1f}"
+        report.row(f"`{preset}` {collective}", optimum, *cells, report.target("80%, 90%", is_met))
 
 
-def ends(report: Report, folder: Path) -> None:
-    """The most GPUs of `dgx-a100` whose default schedule exports within 10% of the bound."""
-
-    def fits(boxes: int, collective: str, target: str) -> bool:
-        result = tightcut.solve(f"dgx-a100:{boxes}", collective)
-        try:
-            return tightcut.export(result, target, folder / "out").gap <= 0.1
-        except tightcut.InputError:
-            return False
-
-    report.table("Most GPUs", *(f"`{target}`" for target in TARGETS))
-    for collective in ("allgather", "allreduce", "alltoall"):
-        cells = []
-        for target in TARGETS:
-            boxes = 1
-            while boxes < MOST_BOXES and fits(2 * boxes, collective, target):
-                boxes *= 2
-            cells.append(f"{8 * boxes}{' or more' * (boxes == MOST_BOXES)}")
-        report.row(collective, *cells)
+def large(report: Report, folder: Path) -> None:
+    report.table("At 1 GiB", "`--to`", "CPU seconds", "Of the optimum", "Blocks", "Target")
+    for preset, collective, target in LARGE:
+        result, start = tightcut.solve(preset, collective), time.process_time()
+        exported = tightcut.export(result, target, folder / "out", size="1GB")
+        seconds, part = time.process_time() - start, exported.simulated_algbw / result.bound
+        cells = f"`{target}`", seconds, f"{part:.1%}", exported.figures["blocks"]
+        report.row(f"`{preset}` {collective}", *cells, report.target("60", seconds <= 60))
 
 
 def main() -> None:
     report = Report()
     with tempfile.TemporaryDirectory() as folder:
-        for part in (times, gaps, ends):
+        for part in (times, rates, large):
             part(report, Path(folder))
     report.finish()
 

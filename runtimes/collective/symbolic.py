@@ -170,15 +170,22 @@ class Memory:
         self.shape, self._scratch, self._slices = shape, scratch, slices
         self._firsts = {rank: _Access(owner, 1, "") for rank, owner in (owners or {}).items()}
         self.cells: dict[tuple[int, Place, int], Cell] = {}
+        self._named: dict[tuple[int, Place, int], Cell] = {}
         self._handled = 0
 
     def cell(self, rank: int, place: Place, part: int = 0, by: object = "") -> Cell:
-        shape, (buffer, chunk) = self.shape, place
         self._handled += 1
         if self._handled > MAX_CHUNKS_HANDLED * self._slices:
             raise InputError(
                 f"the program handles over {MAX_CHUNKS_HANDLED:,} chunks, the limit of the check"
             )
+        if (known := self._named.get((rank, place, part))) is None:
+            known = self._named[rank, place, part] = self._find(rank, place, part, by)
+        return known
+
+    def _find(self, rank: int, place: Place, part: int, by: object) -> Cell:
+        """In place, two names may stand for one cell."""
+        shape, (buffer, chunk) = self.shape, place
         if not 0 <= chunk < (self._scratch[rank] if buffer == SCRATCH else shape.size(buffer)):
             raise ProgramFault(
                 "structure", f"{by} uses {_where(rank, place)}, which does not exist"

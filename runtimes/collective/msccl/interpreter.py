@@ -24,6 +24,8 @@ from tightcut.runtimes.collective.symbolic import (
 _MSCCL_DEFAULT_MAX_BYTES = 1 << 27  # What MSCCL takes for a file without maxBytes.
 _MAX_STEPS = 900  # With up to 71 messages in each, a block's time then fits its clock.
 
+_STEP_NAMES = [f"step {position}" for position in range(_MAX_STEPS)]
+
 _StepKey = tuple[int, int, int]  # A rank, a block and a position in it.
 
 
@@ -66,7 +68,9 @@ def deadlocks_from(algorithm: Algorithm, shape: Shape) -> int | None:
     Small chunks go several to a message, so a step needs more of its FIFO as the size grows.
     """
     payload = msccl.PROTOCOLS[algorithm.attributes["proto"]].payload
-    lengths = {step.length for *_, step in algorithm.steps()}
+    lengths = {
+        step.length for gpu in algorithm.gpus for block in gpu.blocks for step in block.steps
+    }
     tried = None
     for at_once in (allowed := _chunks_per_message(algorithm, shape)):
         if tried == (tried := [-(-length // at_once) for length in lengths]):
@@ -194,10 +198,12 @@ class _Interpreter:
     def execute(self, rank: int, number: int, awaited: list[_StepKey | None]) -> Iterator[Wait]:
         thread, block = self.threads[rank][number], self.algorithm.gpus[rank].blocks[number]
         for position, (step, key) in enumerate(zip(block.steps, awaited, strict=True)):
-            thread.doing = f"step {position}"
+            thread.doing = _STEP_NAMES[position]
             if key and step.after:
-                why = f"tb {key[1]} step {step.after[1]}" + ", which lacks hasdep" * (key[2] < 0)
                 while key not in self.flags:
+                    why = f"tb {key[1]} step {step.after[1]}" + ", which lacks hasdep" * (
+                        key[2] < 0
+                    )
                     yield Wait(key, self.threads[rank][key[1]] if key[2] >= 0 else None, why)
                 self.waiters[key] -= 1
                 thread.learn(self.flags[key] if self.waiters[key] else self.flags.pop(key))
@@ -205,7 +211,7 @@ class _Interpreter:
                 for start in range(0, step.length, self.chunks_per_message):
                     span = range(start, min(step.length, start + self.chunks_per_message))
                     yield from self.handle(rank, thread, block, step, span)
-            if self.waiters[rank, number, position]:
+            if step.is_awaited and self.waiters[rank, number, position]:
                 self.flags[rank, number, position] = thread.seen()
                 self.machine.wake((rank, number, position))
         del thread.clock  # Thousands of clocks would otherwise be kept.
@@ -214,10 +220,11 @@ class _Interpreter:
         self, rank: int, thread: Thread, block: Block, step: Step, span: range
     ) -> Iterator[Wait]:
         """One message's worth of a step. A fused step needs data and room at the same time."""
-        inward = self.connections.get((block.receive, rank, block.channel))
-        outward = self.connections.get((rank, block.send, block.channel))
-        inward = inward if step.operation in msccl.RECEIVING else None
-        outward = outward if step.operation in msccl.SENDING else None
+        inward = outward = None
+        if step.operation in msccl.RECEIVING:
+            inward = self.connections[block.receive, rank, block.channel]
+        if step.operation in msccl.SENDING:
+            outward = self.connections[rank, block.send, block.channel]
         while inward and not inward.messages:
             yield Wait(inward, inward.sender, f"a message from gpu {block.receive}")
         while outward and len(outward.messages) >= self.slots:
@@ -241,11 +248,11 @@ class _Interpreter:
     def compute(self, rank: int, thread: Thread, step: Step, at: int, value: Value | None) -> Value:
         source = None
         if step.operation in msccl.READING:
-            source = self.memory.cell(rank, step.source.moved(at), by=thread)
+            source = self.memory.cell(rank, step.source.moved(at) if at else step.source, by=thread)
             value = source.read(thread) if value is None else added(value, source.read(thread))
         assert value is not None
         if step.operation in msccl.WRITING:
-            target = self.memory.cell(rank, step.target.moved(at), by=thread)
+            target = self.memory.cell(rank, step.target.moved(at) if at else step.target, by=thread)
             if step.operation == "re":
                 value = added(target.read(thread), value)
             if step.operation != "cpy" or target is not source:  # That would change nothing.

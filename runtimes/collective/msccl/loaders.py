@@ -102,23 +102,39 @@ def _any_dialect(algorithm: Algorithm, shape: Shape) -> _Reasons:
             most = max(Counter(b.channel for b, peer in pairs if peer >= 0).values(), default=0)
             yield from _over("blocks per channel", most, msccl.MAX_BLOCKS_PER_CHANNEL)
         yield from _order_of_steps(rank, gpu)
-    for where, gpu, _, step in algorithm.steps():
-        yield from _over("chunks in a step", step.length, msccl.MAX_COUNT)
-        if step.after and step.after[0] > msccl.MAX_DEPENDED_BLOCK:
-            yield f"{where}: depid is over the limit of {msccl.MAX_DEPENDED_BLOCK}"
-        for place, users in ((step.source, msccl.READING), (step.target, msccl.WRITING)):
-            if step.operation in users:
-                yield from _over("chunks in a buffer", place.chunk, msccl.MAX_OFFSET)
-                size = gpu.sizes[(INPUT, OUTPUT, SCRATCH).index(place.buffer)]
-                if step.operation != "rrc" and not -1 <= place.chunk < size:
-                    yield f"{where}: an offset lies outside the size that its gpu declares"
+    for rank, gpu in enumerate(algorithm.gpus):
+        yield from _fields_of_steps(rank, gpu)
+
+
+def _fields_of_steps(rank: int, gpu: Gpu) -> _Reasons:
+    sizes = dict(zip((INPUT, OUTPUT, SCRATCH), gpu.sizes, strict=True))
+    for number, block in enumerate(gpu.blocks):
+        for position, (operation, source, target, length, after, _) in enumerate(block.steps):
+            if length > msccl.MAX_COUNT:
+                yield over_limit("chunks in a step", length, msccl.MAX_COUNT)
+            if after and after[0] > msccl.MAX_DEPENDED_BLOCK:
+                cause = f"depid is over the limit of {msccl.MAX_DEPENDED_BLOCK}"
+                yield f"{_where(rank, number, position)}: {cause}"
+            for (buffer, chunk), users in ((source, msccl.READING), (target, msccl.WRITING)):
+                if chunk > msccl.MAX_OFFSET and operation in users:
+                    yield over_limit("chunks in a buffer", chunk, msccl.MAX_OFFSET)
+                if not -1 <= chunk < sizes[buffer] and operation in users and operation != "rrc":
+                    cause = "an offset lies outside the size that its gpu declares"
+                    yield f"{_where(rank, number, position)}: {cause}"
+
+
+def _where(rank: int, block: int, position: int) -> str:
+    return f"gpu {rank} tb {block} step {position}"
 
 
 def _order_of_steps(rank: int, gpu: Gpu) -> _Reasons:
     for number, block in enumerate(gpu.blocks):
         run = 1
         for position, (before, step) in enumerate(pairwise(block.steps), 1):
-            where = f"gpu {rank} tb {number} step {position}"
+            if before.operation != "nop" and not before.operation == step.operation == "re":
+                run = 1
+                continue
+            where = _where(rank, number, position)
             follows_wait = before.operation == "nop" and before.after
             if follows_wait and step.operation != "nop" and not step.after:
                 yield f"{where}: a step after a nop needs a dependency of its own"

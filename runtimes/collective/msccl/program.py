@@ -3,7 +3,7 @@
 import math
 import re
 from bisect import bisect_left
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from tightcut.instances.collective.problem import Collective
@@ -112,12 +112,6 @@ class Algorithm(NamedTuple):
 
     def number(self, name: str, default: int = 0) -> int:
         return c_integer(self.attributes[name]) if name in self.attributes else default
-
-    def steps(self) -> Iterator[tuple[str, Gpu, Block, Step]]:
-        for rank, gpu in enumerate(self.gpus):
-            for number, block in enumerate(gpu.blocks):
-                for position, step in enumerate(block.steps):
-                    yield f"gpu {rank} tb {number} step {position}", gpu, block, step
 
 
 def flagged_steps(block: Block) -> list[tuple[int, int]]:

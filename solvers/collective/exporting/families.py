@@ -7,10 +7,10 @@ from functools import cache, partial
 
 from tightcut.certificates.collective.peers import peers_by_rank
 from tightcut.certificates.collective.schedule import check_schedule
-from tightcut.instances.collective.problem import Problem
+from tightcut.instances.collective.problem import Phase, Problem
 from tightcut.runtimes.collective.chunks import least_chunks
 from tightcut.runtimes.collective.drafts import Candidate, Settings
-from tightcut.runtimes.collective.msccl.program import PROTOCOLS
+from tightcut.runtimes.collective.msccl.program import DIALECTS, PROTOCOLS
 from tightcut.runtimes.collective.network import Fabric, Pair
 from tightcut.runtimes.collective.targets import Target
 from tightcut.schedules.collective.schedule import Schedule
@@ -34,6 +34,8 @@ def families(
         if sum(1 if is_ring else length - 1 for length, is_ring in grid.axes) <= most_peers
         and all(fabric.joins(*pair) for pair in grid.pairs())
     ]
+    if original.trees and settings.target in DIALECTS:
+        usable.sort(key=lambda grid: _blocks(problem, grid, settings) > settings.block_limit[1])
     from_grids = [partial(_on_grid, problem, fabric, grid) for grid in usable]
     yield from from_grids[:1]
     grow = partial(_timed, problem, settings, fabric, clock)
@@ -53,6 +55,18 @@ def families(
         for peers in dict.fromkeys((most_peers - 1, most_peers // 2)):
             if peers >= 2:
                 yield partial(grow, _chosen_pairs(problem, original, fabric, peers, clock))
+
+
+def _blocks(problem: Problem, grid: Grid, settings: Settings) -> int:
+    """About how many blocks of XML a grid takes with a chunk for each rank, without writing it."""
+    dialect, phases = DIALECTS[settings.target], problem.operations[0].collective.phases
+    steps = sum(1 if phase is Phase.BROADCAST or dialect.has_fused else 2 for phase in phases)
+    blocks = 0
+    for length, is_ring in reversed(grid.axes):
+        peers = 1 if is_ring else length - 1
+        blocks += 2 * peers * -(-steps * (length - 1) // peers // (dialect.steps - 1))
+        steps *= length
+    return blocks
 
 
 def _on_grid(problem: Problem, fabric: Fabric, grid: Grid, chunks: int) -> Candidate:

@@ -1,5 +1,7 @@
 """`simulate` and `sweep`."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cache
@@ -43,7 +45,7 @@ def simulate(
     size: Number,
     *,
     chunks: int | None = None,
-    topology: TopologySource | None = None,
+    topology: "TopologySource | None" = None,
     latency: Number | None = None,
     overhead: Number | None = None,
 ) -> Simulation:

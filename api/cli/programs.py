@@ -1,5 +1,6 @@
 """The commands that write and judge programs for GPU runtimes."""
 
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -45,7 +46,7 @@ def export(
     overhead: Overhead = None,
 ) -> None:
     """Write a saved schedule for a GPU runtime or a simulator, and check it."""
-    if to.strip().lower() != "chakra":
+    if to.strip().lower() != "chakra" and not Path(output).is_dir():  # Groups take a folder.
         check_outputs([output], [file])
     terminal.show(terminal.call(tightcut.export, file, to, output))
 

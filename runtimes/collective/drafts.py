@@ -73,11 +73,15 @@ class Settings:
 
 
 class Candidate(NamedTuple):
-    """A schedule in whole `chunks`. If it was made in time, `plan` says when each move arrives."""
+    """A schedule in whole `chunks`. If it was made in time, `plan` says when each move arrives.
+
+    If it `is_in_step`, as rings are, level by level is already a good order.
+    """
 
     schedule: Schedule
     chunks: int
     plan: Callable[[Move], float] | None = None
+    is_in_step: bool = False
 
 
 class Style(NamedTuple):
@@ -159,6 +163,8 @@ def _ordered(
     fabric: Fabric,
     chunk_bytes: float,
 ) -> ChunkProgram:
+    if candidate.is_in_step and not style.order:
+        return program
     precedence, protocol = Precedence(program), msccl.PROTOCOLS[style.protocol]
     on_wire = min(chunk_bytes, protocol.payload) * protocol.inflation
     if candidate.plan:
@@ -229,7 +235,7 @@ def _plan(gpus: list[Json], shape: Shape, layout: Layout, settings: Settings) ->
     longest = max(shape.chunks, gpus[0]["scratch_chunks"])
     chunk = min((_PLAN_OFFSET_BYTES - 1) // longest, MAX_REPETITIONS * layout.slice_bytes)
     most = chunk // PLAN_ALIGNMENT * PLAN_ALIGNMENT * shape.chunks
-    if max(settings.min_size, settings.max_size or 0, settings.sizes[-1]) > most:
+    if max(settings.min_size, settings.max_size or 0, settings.sizes[0]) > most:
         raise LimitError(f"byte offsets: they end at 4 GiB, so sizes may be at most {most:,}")
     if settings.min_size > MAX_MIN_SIZE:
         raise LimitError(f"{option('min_size')}: the loader reads it as an int, below 2 GiB")

@@ -142,6 +142,7 @@ class _Block:
                 yield from self.perform(operation, f"op {position}", None)
                 continue
             length = whole(operation["iter_context"]["num_chunks"], "num_chunks", 1, 256)
+            whole(operation["iter_context"]["unit_size"], "unit_size", 1, 1 << 32)
             for inner in operation["ops"]:
                 entries = *inner.get("src_buff", ()), *inner.get("dst_buff", ())
                 if any(entry["size"] != length for entry in entries):

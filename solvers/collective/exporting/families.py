@@ -19,6 +19,8 @@ from tightcut.solvers.collective.exporting.grids import Grid, grids, on_grid
 from tightcut.solvers.collective.exporting.timed_trees import timed_trees
 from tightcut.solvers.collective.limits.chunking import in_whole_chunks, made_shallow
 
+_MOST_RANKS_ORDERED = 256  # Beyond this, rings go first: their steps need no search for an order.
+
 Family = Callable[[int], Candidate | None]
 
 
@@ -35,6 +37,8 @@ def families(
         and all(fabric.joins(*pair) for pair in grid.pairs())
     ]
     if original.trees and settings.target in DIALECTS:
+        if len(settings.hosts) > _MOST_RANKS_ORDERED:
+            usable.sort(key=lambda grid: not grid.axes[-1].is_ring)
         usable.sort(key=lambda grid: _blocks(problem, grid, settings) > settings.block_limit[1])
     from_grids = [partial(_on_grid, problem, fabric, grid) for grid in usable]
     yield from from_grids[:1]
@@ -70,7 +74,9 @@ def _blocks(problem: Problem, grid: Grid, settings: Settings) -> int:
 
 
 def _on_grid(problem: Problem, fabric: Fabric, grid: Grid, chunks: int) -> Candidate:
-    return Candidate(on_grid(problem, fabric, grid, chunks), chunks)
+    return Candidate(
+        on_grid(problem, fabric, grid, chunks), chunks, is_in_step=grid.axes[-1].is_ring
+    )
 
 
 def _solved(problem: Problem, start: Schedule, chunks: int, clock: Clock) -> Candidate:

@@ -24,7 +24,9 @@ def partition(
     terminal: Terminal,
     graph: Annotated[
         str,
-        Argument(metavar="GRAPH", help="An edge list, METIS, MatrixMarket, .npy or .npz file."),
+        Argument(
+            metavar="GRAPH", help="An edge list, METIS, MatrixMarket, .npy, .npz, or OGB folder."
+        ),
     ],
     parts: Annotated[int, flag("K", "The number of parts, one for each GPU.")],
     output: Output = None,
@@ -34,13 +36,17 @@ def partition(
     ] = None,
     imbalance: Annotated[str, flag("E", "A part may weigh 1 + E times the even share.")] = "0.03",
     method: Annotated[
-        str, flag("M", "auto, polynomial (or metis), kahip, random or milp.")
+        str, flag("M", "auto, polynomial (or metis), kahip, mtkahypar, random or milp.")
     ] = "auto",
     assignment: Annotated[
         str | None, flag("FILE", "Judge this partition of your own instead of finding one.")
     ] = None,
-    objective: Annotated[str, flag("O", "cut, or shuffle for the fewest rows sent.")] = "cut",
-    bound: Annotated[str, flag("B", "The proof: auto, flow, sdp, tree or none.")] = "auto",
+    objective: Annotated[
+        str | None, flag("O", "time, cut or shuffle. With --weights, --load or --method: cut.")
+    ] = None,
+    bound: Annotated[
+        str, flag("B", "The proof: auto, flow, spectral, sdp, tree or none.")
+    ] = "auto",
     roots: Annotated[int | None, flag("N", "The number of flows; more prove more.")] = None,
     train: Annotated[
         str | None, flag("FILE", "The training vertices, or a random share such as 10%.")
@@ -50,7 +56,10 @@ def partition(
     ] = None,
     batch_size: Annotated[int | None, flag("N", "Targets in a mini-batch (1024).")] = None,
     epochs: Annotated[int | None, flag("N", "Epochs to pre-sample (usually 10).")] = None,
-    load: Annotated[str, flag("L", "Balance the sampled edges, or vertices.")] = "edges",
+    load: Annotated[str | None, flag("L", "Limit the edges (default), vertices or time.")] = None,
+    feature_width: Annotated[int | None, flag("N", "Numbers in a row of features (128).")] = None,
+    hidden: Annotated[int | None, flag("N", "Numbers in a hidden row (256).")] = None,
+    cache: Annotated[str | None, flag("SHARE", _CACHE)] = None,
     directed: Annotated[
         bool, Option("--directed", help="Messages pass only from source to target.")
     ] = False,
@@ -63,7 +72,7 @@ def partition(
     write_model: WriteMilp = None,
     seed: Seed = 0,
 ) -> None:
-    """Split a graph for the least traffic, with a proved bound."""
+    """Split a graph for the fastest training, with a proved bound on the cut."""
     check_outputs([output, write_model], [graph, train, assignment])
     terminal.answer(terminal.call(gnn.partition, graph, parts), output)
 
@@ -114,6 +123,7 @@ def train(
     output: Output = None,
     *,
     model: Annotated[str, flag("M", "sage or gat.")] = "sage",
+    mode: Annotated[str, flag("M", "split, data-parallel or distributed-cache.")] = "split",
     epochs: Annotated[int, flag("N", "Passes over the training set.")] = 30,
     hidden: Annotated[int, flag("N", "Numbers in a hidden row.")] = 64,
     learning_rate: Annotated[str, flag("R", "Adam's step size.")] = "0.01",

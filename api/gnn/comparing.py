@@ -5,7 +5,8 @@ from dataclasses import fields
 from itertools import islice
 
 from tightcut.gnn.opening import opened
-from tightcut.gnn.planning import DEFAULT_CACHE, MAX_BATCHES, cache_rows, parts_of, sampler_of
+from tightcut.gnn.planning import MAX_BATCHES, parts_of, sampler_of
+from tightcut.gnn.stating import DEFAULT_CACHE, cache_rows
 from tightcut.instances.errors import InputError, option, quoted
 from tightcut.instances.exact import Number, positive, whole
 from tightcut.instances.files import FilePath

@@ -1,5 +1,6 @@
 """`partition`."""
 
+from dataclasses import replace
 from typing import Any, Unpack
 
 from tightcut.certificates.gnn.verdict import check
@@ -32,7 +33,7 @@ def partition(
     *,
     method: str = "auto",
     assignment: Any = None,
-    objective: str = "cut",
+    objective: str | None = None,
     bound: str = "auto",
     roots: int | None = None,
     solver: str = DEFAULT_SOLVER,
@@ -42,7 +43,7 @@ def partition(
     progress: Progress | None = None,
     **options: Unpack[ProblemOptions],
 ) -> Result:
-    """A balanced partition with a small cut, and a proved bound on the least possible cut.
+    """A balanced partition that trains fast, and a proved bound on the least possible cut.
 
     Args:
         graph: A `Graph`, or anything that `load_graph` takes.
@@ -54,20 +55,22 @@ def partition(
         fanouts: The neighbours drawn in each layer, from the targets down; -1 for all.
         batch_size: The targets in a mini-batch, over all parts.
         epochs: How long to pre-sample; by default 10, and more or fewer for the graph's size.
-        load: Balance the "edges" aggregated (the default) or the "vertices" computed.
-        method: "auto", "polynomial" (or "metis"), "kahip", "random" or "milp".
+        load: Limit the "edges" aggregated (the default), the "vertices" computed, or "time".
+        feature_width, hidden, cache: As for `compare`, where time is modelled.
+        method: "auto", "polynomial" (or "metis"), "kahip", "mtkahypar", "random" or "milp".
         assignment: A partition of your own to judge, by id, in order, or as its file.
-        objective: "shuffle" goes on to refine for the rows sent between parts.
-        bound: "auto", "flow", "sdp", "tree" or "none".
+        objective: The least modelled "time", the least "cut", or the fewest rows to "shuffle". By
+            default time, unless weights, a load, a method or an assignment are given.
+        bound: "auto", "flow", "spectral", "sdp", "tree" or "none".
         roots: The number of flows. More give a better bound and a larger file.
         solver: For "milp", any solver that Pyomo finds.
-        time_limit: Seconds, after which the best that has been found is returned.
+        time_limit: Seconds, after which the best that has been found is returned. A long one
+            is spent on the bound.
         write_model: A .lp or .mps file to write the model of "milp" to.
         progress: Called now and then with the stage and the part of it done, or None.
     """
     clock, effort = Clock.start(time_limit, progress), Effort()
     chosen, proof = choose(MethodName, method, "method"), choose(Bound, bound, "bound")
-    refines = choose(Objective, objective, "objective") is Objective.SHUFFLE
     seed = whole(seed, "the seed", 0, MAX_SEED)
     roots = None if roots is None else whole(roots, option("roots"), 1, MAX_VERTICES)
     if assignment is not None and chosen is MethodName.AUTO:
@@ -75,23 +78,32 @@ def partition(
     if (assignment is not None) != (chosen is MethodName.GIVEN):
         given = option("method", MethodName.GIVEN)
         raise InputError(f"{option('assignment')} goes with {given}, and with no other")
+    if objective is None:
+        is_stated = options.get("weights") is not None or options.get("load") is not None
+        objective = Objective.CUT if is_stated or chosen is not MethodName.AUTO else Objective.TIME
+    aim = choose(Objective, objective, "objective")
     how = PartitionOptions(chosen, solver, write_model, seed, proof, roots, assignment)
     find_method(methods.METHODS, None, how)  # Reading a graph can take minutes, so refuse first.
     with effort.timing("build"):
-        weighted, sampler, counts = state_problem(graph, parts, seed, clock, refines, **options)
+        weighted, workload = state_problem(graph, parts, seed, clock, aim, **options)
     search, findings = PartitionSearch(weighted, clock, how, effort), Findings()
     check_bound_size(search.problem, how)
-    if refines:
+    if aim is Objective.SHUFFLE:
         check_shuffle_size(search.problem)
     with effort.timing("solve"):
-        methods.find_partition(search)
-        if refines and counts is not None and search.best is not None:
-            model = ShuffleModel(weighted, sampler, counts)
+        if aim is Objective.TIME and workload is not None:
+            methods.find_fastest(search, workload)
+            findings = Findings(is_for_time=True)
+        else:
+            methods.find_partition(search)
+        if aim is Objective.SHUFFLE and workload is not None and search.best is not None:
+            model = ShuffleModel(weighted, workload.sampler, workload.counts)
             before, refined = search.best, model.refined(search.best, seed, clock)
             findings = Findings(shuffled_rows=(model.rows(before), model.rows(refined)))
             search = search.restarted_from(refined)
         # A baseline must stay what it is, even if the proof comes upon something better.
-        prove_bounds(search, improve=chosen in (MethodName.AUTO, MethodName.MILP) and not refines)
+        improve = chosen in (MethodName.AUTO, MethodName.MILP) and aim is Objective.CUT
+        prove_bounds(search, improve=improve)
     return checked(search, findings)
 
 
@@ -99,5 +111,5 @@ def checked(search: PartitionSearch, findings: Findings) -> Result:
     """The one way from a search to a result."""
     search.clock.report("checking")
     with search.effort.timing("check"):
-        solution = search.solution
+        solution, findings = search.solution, replace(findings, estimate=search.estimate)
         return Result(solution, check(solution), search.effort, findings)

@@ -6,8 +6,9 @@ from itertools import islice
 import numpy as np
 
 from tightcut.gnn.opening import opened
-from tightcut.instances.errors import InputError, option, quoted
-from tightcut.instances.exact import Number, exact, whole
+from tightcut.gnn.stating import cache_rows
+from tightcut.instances.errors import option
+from tightcut.instances.exact import Number, whole
 from tightcut.instances.files import FilePath
 from tightcut.instances.gnn.graph import Graph, integers
 from tightcut.instances.gnn.problem import MAX_SEED
@@ -19,7 +20,6 @@ from tightcut.solvers.gnn.sampling.sampler import Sampler, Stream
 from tightcut.solvers.gnn.sampling.splitting import Splitter, choose_caches
 from tightcut.solvers.kernel import Indices
 
-DEFAULT_CACHE = "0.05"
 MAX_BATCHES = 1_000_000
 
 
@@ -30,16 +30,6 @@ def sampler_of(result: Result, seed: int) -> Sampler:
 
 def parts_of(result: Result) -> Indices:
     return integers(result.solution.parts or ())
-
-
-def cache_rows(cache: Number, vertices: int) -> int:
-    """The rows that each GPU caches, from their share of all vertices."""
-    share = exact(cache, option("cache"))
-    if not 0 <= share <= 1:
-        raise InputError(
-            f"{option('cache')} is a share of the vertices from 0 to 1, not {quoted(cache)}"
-        )
-    return int(share * vertices)
 
 
 def splitter_of(sampler: Sampler, parts: Indices, part_count: int, cache: Number) -> Splitter:

@@ -5,8 +5,9 @@ from itertools import islice
 import numpy as np
 
 from tightcut.certificates.gnn.plan import check_plans
-from tightcut.gnn.planning import DEFAULT_CACHE, parts_of, sampler_of, splitter_of
-from tightcut.gnn.training import Model, in_processes
+from tightcut.gnn.planning import parts_of, sampler_of, splitter_of
+from tightcut.gnn.stating import DEFAULT_CACHE
+from tightcut.gnn.training import Mode, Model, in_processes
 from tightcut.instances.errors import InputError, choose, option
 from tightcut.reports.gnn.execution import Execution
 from tightcut.reports.gnn.result import Result
@@ -52,9 +53,13 @@ def _differences_in_processes(result: Result, splitter: Splitter) -> dict[str, f
     rng, count = np.random.default_rng(splitter.sampler.seed), len(result.ids)
     found = in_processes(
         result,
-        splitter,
-        {"models": list(Model), "epochs": 0, "hidden": _WIDTH, "dropout": 0.5},
+        splitter.sampler,
+        {"mode": Mode.SPLIT, "models": list(Model), "epochs": 0, "hidden": _WIDTH, "dropout": 0.5},
         rng.standard_normal((count, _WIDTH), dtype=np.float32),
-        {"labels": rng.permutation(count) % _WIDTH, "train": splitter.sampler.train},
+        {
+            "labels": rng.permutation(count) % _WIDTH,
+            "train": splitter.sampler.train,
+            "cached": np.concatenate(splitter.caches),
+        },
     )
     return {str(model): float(found[f"{model}_difference"]) for model in Model}

@@ -1,4 +1,4 @@
-"""`train`: real split-parallel training, with one process for each part."""
+"""`train`: real training, measured by stage, with one process for each part."""
 
 import math
 import os
@@ -10,7 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tightcut.gnn.opening import opened
-from tightcut.gnn.planning import DEFAULT_CACHE, parts_of, sampler_of, splitter_of
+from tightcut.gnn.planning import parts_of, sampler_of, splitter_of
+from tightcut.gnn.stating import DEFAULT_CACHE, cache_rows
 from tightcut.instances.errors import InputError, choose, option, quoted
 from tightcut.instances.exact import Number, exact, positive, whole
 from tightcut.instances.files import FilePath
@@ -20,9 +21,11 @@ from tightcut.instances.gnn.vertex_data import NO_LABEL, load_labels
 from tightcut.reports.gnn.execution import Training
 from tightcut.reports.gnn.result import Result
 from tightcut.runtimes import processes
+from tightcut.runtimes.gnn.meter import STAGES
 from tightcut.runtimes.processes import Backend
 from tightcut.solvers.clock import Clock, Progress
-from tightcut.solvers.gnn.sampling.splitting import Splitter
+from tightcut.solvers.gnn.sampling.presampling import presample
+from tightcut.solvers.gnn.sampling.sampler import Sampler
 from tightcut.solvers.kernel import Indices
 
 _MAX_WIDTH = 1 << 16
@@ -34,12 +37,19 @@ class Model(StrEnum):
     GAT = "gat"
 
 
+class Mode(StrEnum):
+    SPLIT = "split"
+    DATA_PARALLEL = "data-parallel"
+    DISTRIBUTED_CACHE = "distributed-cache"
+
+
 def train(
     partition: Result | FilePath,
     features: Any,
     labels: Any,
     *,
     model: str = "sage",
+    mode: str = "split",
     epochs: int = 30,
     hidden: int = 64,
     learning_rate: Number = 0.01,
@@ -55,13 +65,17 @@ def train(
 
     Args:
         features: An array or sparse matrix with a row for each vertex, or their file.
-        labels: A class for each vertex, or a file, which may also name the splits.
+        labels: A class for each vertex, or a file, which may also name the splits. Both
+            may be PyG's `Data` or an OGB folder.
         model: "sage" or "gat". It has a layer for each fan-out of the partition.
+        mode: "split", or for comparison "data-parallel" or "distributed-cache". These take only
+            the number of parts from the partition. All draw the same samples, and learn the same.
         cache: The share of all vertices whose features each part keeps on its device.
     """
     processes.require(Backend.TORCH)
     request = {
         "models": [chosen := choose(Model, model, "model")],
+        "mode": (sharing := choose(Mode, mode, "mode")),
         "epochs": whole(epochs, option("epochs"), 1, _MAX_EPOCHS),
         "hidden": whole(hidden, option("hidden"), 1, _MAX_WIDTH),
         "learning_rate": float(positive(learning_rate, option("learning_rate"))),
@@ -82,9 +96,11 @@ def train(
         named[name] = np.setdiff1d(named[name], named["train"])
     if not len(named["train"]):
         raise InputError("no training vertex has a label")
-    splitter = splitter_of(sampler, parts_of(result), result.part_count, cache)
+    cached = _cached(result, sampler, sharing, cache)
     Clock(progress=progress).step(f"training in {result.part_count} processes")
-    found = in_processes(result, splitter, request, table, {"labels": classes, **named})
+    found = in_processes(
+        result, sampler, request, table, {"labels": classes, "cached": cached, **named}
+    )
     validation, test = (None if math.isnan(a) else a for a in found["accuracies"].tolist())
     prefix = "weights."
     return Training(
@@ -95,28 +111,45 @@ def train(
         test_accuracy=test,
         difference=float(found[f"{chosen}_difference"]),
         weights={k.removeprefix(prefix): v for k, v in found.items() if k.startswith(prefix)},
+        mode=str(sharing),
+        batches=len(found["losses"]) * -(-len(named["train"]) // sampler.batch_size),
+        seconds=dict(zip(STAGES, (found["seconds"] / result.part_count).tolist(), strict=True)),
+        bytes_sent=dict(zip(STAGES, map(int, found["bytes_sent"]), strict=True)),
+        rows_loaded=int(found["rows_loaded"]),
+        host_rows=int(found["host_rows"]),
+        edges=int(found["edges"]),
     )
+
+
+def _cached(result: Result, sampler: Sampler, mode: Mode, cache: Number) -> Indices:
+    """The vertices whose features are on some device."""
+    if mode is Mode.SPLIT:
+        return np.concatenate(
+            splitter_of(sampler, parts_of(result), result.part_count, cache).caches
+        )
+    rows = cache_rows(cache, len(result.ids))
+    rows *= result.part_count if mode is Mode.DISTRIBUTED_CACHE else 1
+    return np.argsort(-presample(sampler, Clock()).loaded, kind="stable")[:rows]
 
 
 def in_processes(
     result: Result,
-    splitter: Splitter,
+    sampler: Sampler,
     request: Mapping[str, object],
     features: NDArray[np.float32],
     by_vertex: Mapping[str, Indices],
 ) -> dict[str, NDArray[Any]]:
-    """Run `worker.work` for each part, which gets the features of its own vertices only."""
-    sampler, parts = splitter.sampler, parts_of(result)
+    """Run `worker.work` for each part. In a split, it gets its own vertices' features only."""
+    parts, is_split = parts_of(result), request["mode"] == Mode.SPLIT
     graph, sampling = sampler.graph, result.solution.problem.sampling
     request = {**request, "seed": sampler.seed}
     request |= {"fanouts": sampling.fanouts, "batch_size": sampling.batch_size}
     shared = {"tails": graph.tails, "heads": graph.heads, "parts": parts, **by_vertex}
-    shared["cached"] = np.concatenate(splitter.caches)
     if graph.directions is not None:
         shared["directions"] = graph.directions
 
     def arrays(part: int) -> processes.Arrays:
-        return {**shared, "features": features[parts == part]}
+        return {**shared, "features": features[parts == part] if is_split else features}
 
     rank = processes.launched_rank(Backend.TORCH)
     if rank is None:

@@ -9,19 +9,14 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor, distributed
 
+from tightcut.gnn.feeding import DataParallelFeed, SplitFeed
 from tightcut.instances.gnn.graph import Graph
 from tightcut.instances.gnn.problem import Sampling
+from tightcut.runtimes.gnn.meter import meter
 from tightcut.runtimes.gnn.models import Network
-from tightcut.runtimes.gnn.shuffle import (
-    FeatureStore,
-    exchange_vertices,
-    group_device,
-    sum_gradients,
-)
+from tightcut.runtimes.gnn.shuffle import group_device, sum_gradients
 from tightcut.runtimes.processes import Arrays
-from tightcut.schedules.gnn.plan import Plan
 from tightcut.solvers.gnn.sampling.sampler import Batch, Sampler, Stream
-from tightcut.solvers.gnn.sampling.splitting import Splitter
 
 
 def work(request: Mapping[str, Any], arrays: Arrays) -> dict[str, NDArray[Any]]:
@@ -41,11 +36,11 @@ class _Trainer:
         graph = Graph(range(len(parts)), arrays["tails"], arrays["heads"], arrays.get("directions"))
         sampling = Sampling(request["fanouts"], request["batch_size"], arrays["train"].tolist())
         self._sampler = Sampler(graph, sampling, request["seed"])
-        cached = arrays["cached"]
-        caches = [cached[parts[cached] == part] for part in range(distributed.get_world_size())]
-        self._splitter = Splitter(self._sampler, parts, caches)
-        own_rows = np.cumsum(parts == self._part) - 1
-        self._store = FeatureStore(arrays["features"], caches[self._part], own_rows)
+        self._feed: SplitFeed | DataParallelFeed
+        if (mode := request["mode"]) == "split":
+            self._feed = SplitFeed(self._sampler, arrays)
+        else:
+            self._feed = DataParallelFeed(self._sampler, arrays, is_dealt=mode != "data-parallel")
         self._labels = torch.as_tensor(arrays["labels"], device=group_device())
 
     def difference_against_one_device(self, model: str) -> float:
@@ -55,14 +50,14 @@ class _Trainer:
         """
         network, difference = self._network(model).double(), 0.0
         (batch,) = islice(self._sampler.batches(Stream.FRESH), 1)
-        plan = self._plan(batch)
-        outputs = network(self._store.load(plan).double(), plan.layers, batch.keys)
-        self._loss(outputs, plan.targets, batch).backward()
+        share = self._feed(batch)
+        outputs = network(share.rows.double(), share.layers, batch.keys)
+        self._loss(outputs, share.targets, batch).backward()
         sum_gradients(network.parameters())
         gradients = _flat(parameter.grad for parameter in network.parameters())
         sample = self._sampler.sample(batch)
-        all_outputs = _gathered(outputs.detach(), plan.targets, batch.targets)
-        features = _gathered(self._store.load(plan), plan.inputs, sample[0].mixed)
+        all_outputs = _gathered(outputs.detach(), share.targets, batch.targets)
+        features = _gathered(share.rows, share.inputs, sample[0].mixed)
         if self._part == 0:
             network.zero_grad()
             alone = network(features.double(), [(None, block) for block in sample], batch.keys)
@@ -80,16 +75,20 @@ class _Trainer:
             network.parameters(), request["learning_rate"], weight_decay=request["weight_decay"]
         )
         losses, best, kept = [], -np.inf, {}
+        wait = torch.cuda.synchronize if group_device().type == "cuda" else torch.cpu.synchronize
+        meter.reset()
         for epoch in range(request["epochs"]):
             total = 0.0
             for batch in self._sampler.epoch(Stream.FRESH, epoch):
-                plan = self._plan(batch)
-                optimiser.zero_grad()
-                outputs = network(self._store.load(plan), plan.layers, batch.keys)
-                loss = self._loss(outputs, plan.targets, batch)
-                loss.backward()
-                sum_gradients(network.parameters())
-                optimiser.step()
+                with meter.running(wait):
+                    share = self._feed(batch)
+                    optimiser.zero_grad()
+                    outputs = network(share.rows, share.layers, batch.keys)
+                    loss = self._loss(outputs, share.targets, batch)
+                    loss.backward()
+                    sum_gradients(network.parameters())
+                    optimiser.step()
+                    meter.count(edges=sum(len(block.sources) for _, block in share.layers))
                 total += loss.item() * len(batch.targets)
             losses.append(_summed(total) / len(self._sampler.train))
             if not (accuracy := self._accuracy(network, "validation")) < best:  # Or there is none.
@@ -97,6 +96,11 @@ class _Trainer:
         network.load_state_dict(kept)
         return {
             "losses": np.array(losses),
+            "seconds": np.array([_summed(own) for own in meter.seconds.values()]),
+            "bytes_sent": np.array([_summed(own) for own in meter.bytes_sent.values()]),
+            **{
+                k: np.array(_summed(meter.counts[k])) for k in ("rows_loaded", "host_rows", "edges")
+            },
             "accuracies": np.array([best, self._accuracy(network, "test")]),
             **{f"weights.{name}": value.cpu().numpy() for name, value in kept.items()},
         }
@@ -109,9 +113,6 @@ class _Trainer:
         network: Network = Network(model, widths, request["dropout"]).to(group_device())
         return network
 
-    def _plan(self, batch: Batch) -> Plan:
-        return self._splitter.plans(batch, [self._part], exchange_vertices)[0]
-
     def _loss(self, outputs: Tensor, targets: NDArray[np.int64], batch: Batch) -> Tensor:
         """This part's share of the mean over the whole mini-batch."""
         total = torch.nn.functional.cross_entropy(outputs, self._labels[targets], reduction="sum")
@@ -120,10 +121,10 @@ class _Trainer:
     def _accuracy(self, network: Network, split: str) -> float:
         vertices, right = self._arrays[split], 0
         for batch in self._sampler.epoch(Stream.EVALUATION, 0, vertices):
-            plan = self._plan(batch)
+            share = self._feed(batch)
             with torch.no_grad():
-                guesses = network(self._store.load(plan), plan.layers).argmax(1)
-            right += int((guesses == self._labels[plan.targets]).sum())
+                guesses = network(share.rows, share.layers).argmax(1)
+            right += int((guesses == self._labels[share.targets]).sum())
         return _summed(right) / len(vertices) if len(vertices) else np.nan
 
 
@@ -138,9 +139,9 @@ def _summed(number: float) -> float:
 
 
 def _gathered(rows: Tensor, vertices: NDArray[np.int64], wanted: NDArray[np.int64]) -> Tensor:
-    """The rows of all parts, in the order of `wanted`."""
+    """The rows of all parts, in the order of `wanted`. Several may hold one row."""
     order = np.argsort(wanted)
-    everything = rows.new_zeros((len(wanted), rows.shape[1]))
+    everything = rows.new_full((len(wanted), rows.shape[1]), -torch.inf)
     everything[order[np.searchsorted(wanted, vertices, sorter=order)]] = rows
-    distributed.all_reduce(everything)
+    distributed.all_reduce(everything, distributed.ReduceOp.MAX)
     return everything

@@ -10,7 +10,7 @@ If the flows together fit within the edge weights, their bounds add up.
 """
 
 from fractions import Fraction
-from operator import add, gt
+from operator import gt
 
 from tightcut.instances.errors import CheckError
 from tightcut.instances.gnn.problem import Problem
@@ -18,25 +18,29 @@ from tightcut.schedules.gnn.solution import FlowProof, RootedFlow
 
 
 def flow_bound(problem: Problem, proof: FlowProof) -> Fraction:
-    used = [0] * len(problem.tails)
+    used, total = [0] * len(problem.tails), Fraction(0)
+    tails, heads = problem.tails, problem.heads
     for flow in proof.flows:
-        if len(flow.amounts) != len(used) or not 0 <= flow.root < len(problem.ids):
+        edges, left = flow.edges, [0] * len(problem.ids)
+        count = len(used) if flow.steps is None else len(edges)
+        if len(flow.amounts) != count or not 0 <= flow.root < len(left):
             raise CheckError("a flow needs a vertex as its root, and an amount for each edge")
+        if flow.steps and not 0 <= min(edges) <= max(edges) < len(used):
+            raise CheckError("a flow uses an edge that the graph does not have")
         if flow.price < 0:
             raise CheckError("a flow has a negative price")
-        used = list(map(add, used, map(abs, flow.amounts)))
+        for edge, amount in zip(edges, flow.amounts, strict=True):
+            used[edge] += abs(amount)
+            left[tails[edge]] -= amount
+            left[heads[edge]] += amount
+        total += _separated(problem, flow, left)
     if any(map(gt, used, (proof.scale * weight for weight in problem.edge_weights))):
         raise CheckError("the flows exceed the weight of an edge")
-    return sum((_separated(problem, flow) for flow in proof.flows), Fraction(0)) / proof.scale
+    return total / proof.scale
 
 
-def _separated(problem: Problem, flow: RootedFlow) -> Fraction:
-    """The least of the flow that any balanced partition cuts."""
-    left = [0] * len(problem.ids)
-    for tail, head, amount in zip(problem.tails, problem.heads, flow.amounts, strict=True):
-        if amount:
-            left[tail] -= amount
-            left[head] += amount
+def _separated(problem: Problem, flow: RootedFlow, left: list[int]) -> Fraction:
+    """The least of the flow that any balanced partition cuts. `left` is d."""
     price, unit = flow.price.as_integer_ratio()
     left[flow.root] = 0  # So that it adds nothing to the sum.
     weights = problem.vertex_weights

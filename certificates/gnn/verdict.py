@@ -15,6 +15,7 @@ from tightcut.certificates.gnn.programs import (
     packing_program,
     splitting_program,
 )
+from tightcut.certificates.gnn.spectral import spectral_bound
 from tightcut.certificates.gnn.squares import squares_bound
 from tightcut.certificates.proof_tree import proved_bound
 from tightcut.instances.errors import CheckError
@@ -116,6 +117,8 @@ def proved_bounds(problem: Problem, certificate: Certificate) -> dict[str, int]:
         bounds["flow"] = flow_bound(problem, certificate.flow)
     if certificate.sdp is not None:
         bounds["sdp"] = squares_bound(problem, certificate.sdp)
+    if certificate.spectral is not None:
+        bounds["spectral"] = spectral_bound(problem, certificate.spectral)
     if certificate.tree is not None:
         bound = proved_bound(splitting_program(problem), certificate.tree)
         if bound is None:

@@ -13,10 +13,11 @@ from tightcut.instances.files import FilePath
 MAX_ARCHIVE_BYTES = 8 << 30
 
 
-def read_array(path: FilePath) -> Any:
+def read_array(path: FilePath, key: str | None = None) -> Any:
     """What a .npy file or an .npz file holds, or None for any other file.
 
     An archive holds a SciPy sparse matrix, one array, or an array called edge_index.
+    With `key`, that array is wanted, and an archive without it gives None.
     """
     try:
         if not Path(path).is_file():
@@ -25,7 +26,7 @@ def read_array(path: FilePath) -> Any:
             magic = stream.read(6)
         if magic == b"\x93NUMPY":
             return np.load(path, mmap_mode="r", allow_pickle=False)
-        return _read_archive(path) if magic.startswith(b"PK\x03\x04") else None
+        return _read_archive(path, key) if magic.startswith(b"PK\x03\x04") else None
     except InputError:
         raise
     except OSError as error:
@@ -34,7 +35,7 @@ def read_array(path: FilePath) -> Any:
         raise InputError(f"not an array of numbers, or cut off: {error}") from None
 
 
-def _read_archive(path: FilePath) -> Any:
+def _read_archive(path: FilePath, key: str | None) -> Any:
     from scipy.sparse import load_npz
 
     with zipfile.ZipFile(path) as archive:
@@ -43,6 +44,8 @@ def _read_archive(path: FilePath) -> Any:
         if not all(name.endswith(".npy") for name in archive.namelist()):
             raise InputError("this is a zip archive but no .npz file; save it as .npy or as text")
     with np.load(path, allow_pickle=False) as arrays:
+        if key is not None:
+            return arrays.get(key)
         if "format" in arrays and "shape" in arrays:
             matrix: Any = load_npz(path)
             if hasattr(matrix, "check_format"):

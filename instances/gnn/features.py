@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from tightcut.instances.errors import InputError, located, quoted
 from tightcut.instances.files import read_text
 from tightcut.instances.gnn.arrays import read_array
+from tightcut.instances.gnn.datasets import as_dataset
 from tightcut.instances.gnn.graph import Graph
 from tightcut.instances.gnn.rows import Row, as_float, find_delimiter, split_rows
 from tightcut.instances.gnn.vertex_data import (
@@ -27,6 +28,8 @@ def load_features(graph: Graph, source: Any) -> NDArray[np.float32]:
     """A row for each vertex: from an array or sparse matrix in order, or from lines of text."""
     is_path = isinstance(source, str | os.PathLike)
     with located(source if is_path else "the features"):
+        if dataset := as_dataset(source):
+            source, is_path = dataset.features(), False
         held = read_array(source) if is_path else source
         if held is None:
             held = _parse_features(graph, read_text(source))

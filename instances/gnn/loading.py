@@ -14,11 +14,12 @@ from tightcut.instances.exact import whole
 from tightcut.instances.files import FilePath, read_text
 from tightcut.instances.gnn import counted_formats
 from tightcut.instances.gnn.arrays import read_array
+from tightcut.instances.gnn.datasets import OgbFolder, PygData, as_dataset
 from tightcut.instances.gnn.edge_list import parse_edge_list
 from tightcut.instances.gnn.graph import Graph, check_size, from_arcs, integers
-from tightcut.instances.gnn.problem import MAX_VERTICES
+from tightcut.instances.gnn.problem import MAX_VERTICES, TO_HEAD, TO_TAIL
 
-# A `Graph`, a path, an edge_index array, a SciPy sparse matrix or a networkx graph.
+# A `Graph`, a path, an edge_index array, a SciPy sparse matrix, a networkx graph or PyG's `Data`.
 GraphSource: TypeAlias = Any
 
 _METIS_SUFFIXES = {".graph", ".mgraph", ".metis"}
@@ -37,10 +38,11 @@ def load_graph(
     format: str | None = None,
     vertices: int | None = None,
 ) -> Graph:
-    """A graph from a file, an `edge_index` array, a SciPy sparse matrix or networkx.
+    """A graph from a file, an OGB folder, an `edge_index`, a sparse matrix, networkx or PyG.
 
     Args:
         directed: Messages pass only from an edge's source to its target. Otherwise, both ways.
+            PyG's `Data` always passes them along its `edge_index`, as in PyG.
         format: "edges", "metis" or "mtx", for a text file that is not recognised by its content.
         vertices: The number of vertices of an edge list or `edge_index`, with those that have
             no edge.
@@ -55,7 +57,9 @@ def load_graph(
         is_text, is_networkx = is_path and held is None, hasattr(held, "is_multigraph")
         if vertices is not None:
             vertices = whole(vertices, option("vertices"), 1, MAX_VERTICES)
-        if is_text:
+        if dataset := as_dataset(source):
+            graph = _from_dataset(dataset, directed)
+        elif is_text:
             graph = _read(source, format, directed, vertices)
         elif is_networkx:
             graph = _from_networkx(held, directed)
@@ -124,6 +128,15 @@ def _from_edge_index(source: Any, directed: bool, vertices: int | None) -> Graph
     if ends.shape == (2, 2):
         return graph.assuming("that the two edges are the columns of the array, not its rows")
     return graph
+
+
+def _from_dataset(dataset: PygData | OgbFolder, directed: bool) -> Graph:
+    ends, count = dataset.edges()
+    if ends.size and ends.max() >= count:
+        raise InputError(f"an edge has the vertex {ends.max():,}, but there are only {count:,}")
+    graph = _from_edge_index(ends, directed or isinstance(dataset, PygData), count)
+    is_symmetric = graph.directions is not None and np.all(graph.directions == TO_HEAD | TO_TAIL)
+    return replace(graph, directions=None) if is_symmetric and not directed else graph
 
 
 def _from_matrix(matrix: Any, directed: bool) -> Graph:

@@ -11,6 +11,7 @@ from tightcut.instances.errors import InputError, located, option, quoted
 from tightcut.instances.exact import exact, whole
 from tightcut.instances.files import FilePath, read_text
 from tightcut.instances.gnn.arrays import read_array
+from tightcut.instances.gnn.datasets import as_dataset
 from tightcut.instances.gnn.graph import Graph, Integers, integers
 from tightcut.instances.gnn.numbering import rows_by_id
 from tightcut.instances.gnn.rows import as_integer, find_delimiter, split_rows
@@ -47,6 +48,8 @@ def load_training_set(graph: Graph, source: Any, seed: int) -> Integers:
         return np.sort(order[: int(np.ceil(float(share * len(order))))])
     is_path = isinstance(source, str | os.PathLike)
     with located(source if is_path else "the training set"):
+        if dataset := as_dataset(source):
+            source, is_path = dataset.splits().get("train", []), False
         listed = read_array(source) if is_path else source
         chosen = _read_training_set(graph, source) if listed is None else _listed(graph, listed)
         if not len(chosen):
@@ -110,13 +113,19 @@ def load_labels(graph: Graph, source: Any) -> Labels:
     """From a class for each vertex in order, or a table with node, label and perhaps split."""
     is_path = isinstance(source, str | os.PathLike)
     with located(source if is_path else "the labels"):
+        splits = {}
+        if dataset := as_dataset(source):
+            splits = {
+                name: np.unique(_listed(graph, ids)) for name, ids in dataset.splits().items()
+            }
+            source, is_path = dataset.labels(), False
         held = read_array(source) if is_path else source
         if held is not None:
             classes = np.asarray(held).squeeze()
             if classes.ndim != 1 or classes.dtype.kind not in "iu":
                 raise InputError("expected one whole number for each vertex")
             classes = classes[vertex_rows(len(classes), graph)]
-            return Labels(_numbered(classes, classes >= 0), {})
+            return Labels(_numbered(classes, classes >= 0), splits)
         table = _vertex_table(graph, read_text(source), _LABEL)
         if table is None:
             raise InputError("expected a header with the columns node, label and perhaps split")

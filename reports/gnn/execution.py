@@ -9,7 +9,7 @@ import numpy as np
 
 from tightcut.instances.files import FilePath, write_whole
 from tightcut.reports.answer import Printable
-from tightcut.reports.text import counted, labelled, plain
+from tightcut.reports.text import counted, labelled, plain, table
 
 # For a comparison in double precision, relative to the largest output or gradient.
 MAX_DIFFERENCE = 1e-9
@@ -57,7 +57,11 @@ class Execution(Printable):
 
 @dataclass(frozen=True)
 class Training(Printable):
-    """`losses` has each epoch's mean. `weights` are those of the best validated epoch, by name."""
+    """`losses` has each epoch's mean. `weights` are those of the best validated epoch, by name.
+
+    The rest is measured over all `batches` of training, without validation. `seconds` is the mean
+    wall-clock time of a process in each stage, waiting included. The counts are sums over them.
+    """
 
     model: str
     processes: int
@@ -66,6 +70,13 @@ class Training(Printable):
     test_accuracy: float | None
     difference: float
     weights: Mapping[str, Any] = field(repr=False)
+    mode: str
+    batches: int
+    seconds: Mapping[str, float]
+    bytes_sent: Mapping[str, int]
+    rows_loaded: int
+    host_rows: int
+    edges: int
 
     @property
     def correct(self) -> bool:
@@ -85,12 +96,27 @@ class Training(Printable):
         rows.append(("check", _as_text(self.difference)))
         size = f"{counted(len(self.losses), 'epoch')} in "
         size += counted(self.processes, "process", "processes")
-        head = f"{'trained' if self.correct else 'WRONG'}: {self.model}, {size}"
-        return "\n".join([head, *labelled(rows)])
+        head = f"{'trained' if self.correct else 'WRONG'}: {self.model}, {size}, {self.mode}"
+        return "\n".join([head, *labelled(rows), *self._measurements()])
+
+    def _measurements(self) -> list[str]:
+        counts = (self.rows_loaded, self.host_rows, self.edges)
+        loaded, from_host, edges = (f"{count / self.batches:,.0f}" for count in counts)
+        stages = [(name, seconds, self.bytes_sent[name]) for name, seconds in self.seconds.items()]
+        stages.append(("all", sum(self.seconds.values()), sum(self.bytes_sent.values())))
+        cells = [
+            (name, f"{1e3 * seconds / self.batches:,.2f}", f"{sent / 1e6 / self.batches:,.3f}")
+            for name, seconds, sent in stages
+        ]
+        head = (
+            f"Measured for a mini-batch: {loaded} rows loaded, {from_host} of them from the host, "
+        )
+        return [f"{head}and {edges} edges.", *table(("stage", "ms", "MB sent"), cells)]
 
     def to_dict(self) -> dict[str, Any]:
         names = ("correct", "model", "processes", "validation_accuracy", "test_accuracy")
-        keys = {name: getattr(self, name) for name in names}
+        measured = ("mode", "batches", "seconds", "bytes_sent", "rows_loaded", "host_rows", "edges")
+        keys = {name: getattr(self, name) for name in (*names, *measured)}
         return keys | {"difference": self.difference, "losses": list(self.losses)}
 
 

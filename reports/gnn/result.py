@@ -21,7 +21,12 @@ from tightcut.schedules.status import Status, Stop
 if TYPE_CHECKING:
     import networkx as nx
 
-PROOFS = {"flow": "flows", "sdp": "the semidefinite program", "tree": "a proof tree"}
+PROOFS = {
+    "flow": "flows",
+    "sdp": "the semidefinite program",
+    "tree": "a proof tree",
+    "spectral": "eigenvalues",
+}
 
 
 @dataclass(frozen=True)
@@ -30,6 +35,8 @@ class Findings:
 
     # Modelled rows shuffled for each mini-batch, before and after refining for them.
     shuffled_rows: tuple[float, float] | None = None
+    is_for_time: bool = False
+    estimate: float | None = None  # An eigenvalue bound in floating point.
     seconds_in_order: Fraction | None = None
     is_best_placement: bool | None = None
 
@@ -65,7 +72,7 @@ class Result(Checked[Solution, Verdict]):
 
     @property
     def bounds(self) -> Mapping[str, int]:
-        """The bound that each proof shows: "flow", "sdp" or "tree"."""
+        """The bound that each proof shows: "flow", "spectral", "sdp" or "tree"."""
         return self.verdict.bounds
 
     @property
@@ -160,6 +167,8 @@ class Result(Checked[Solution, Verdict]):
             "shuffle_seconds": self.shuffle_seconds,
             "seconds_in_order": findings.seconds_in_order,
         }
+        if (unproved := self._unproved_bound) is not None:
+            figures["solver_bound"] = unproved
         return self._with_shared_keys(figures)
 
     def _own_summary(self) -> str:
@@ -181,6 +190,14 @@ class Result(Checked[Solution, Verdict]):
         return "\n".join([f"{self.status}: {size}", *labelled(rows)])
 
     @property
+    def _unproved_bound(self) -> float | None:
+        """The eigenvalue bound, where it has no proof and is above all other bounds."""
+        estimate, others = self.findings.estimate, (self.bound, self.effort.solver_bound)
+        if estimate is None or "spectral" in self.bounds or estimate <= max(b or 0 for b in others):
+            return None
+        return estimate
+
+    @property
     def _cut_share(self) -> Fraction | None:
         total = sum(self.solution.problem.edge_weights)
         return None if self.cut is None else Fraction(self.cut, total or 1)
@@ -196,15 +213,24 @@ class Result(Checked[Solution, Verdict]):
         if self.bound:
             bound += f", by {PROOFS[max(self.bounds, key=self.bounds.__getitem__)]}"
         loads = " ".join(first_few([f"{load:,}" for load in self.loads], 8))
+        unproved = []
+        if (estimate := self._unproved_bound) is not None and self.gap:
+            gap = percent(1 - Fraction(estimate) / self.cut)
+            text = f"eigenvalues in floating point give {estimate:,.0f}, a gap of {gap}"
+            unproved.append(("unproved", text))
         return [
             ("cut", cut),
             ("bound", bound),
             ("gap", percent(self.gap or Fraction(0))),
+            *unproved,
             ("loads", f"{loads} (limit {self.limit:,})"),
         ]
 
     def _shuffle_rows(self) -> list[tuple[str, str]]:
         findings, rows = self.findings, []
+        if findings.is_for_time and self.gap:
+            least = option("objective", "cut")
+            rows.append(("objective", f"modelled time, for which the cut may rise; see {least}"))
         if findings.shuffled_rows:
             before, after = map(decimal, findings.shuffled_rows)
             rows.append(("shuffled", f"{after} rows a mini-batch, from {before} (modelled)"))

@@ -7,7 +7,8 @@ import numpy as np
 import torch
 from torch import Tensor, distributed
 
-from tightcut.schedules.gnn.plan import NOT_CACHED, IndexArray, Plan, ShuffleIndex
+from tightcut.runtimes.gnn.meter import meter
+from tightcut.schedules.gnn.plan import NOT_CACHED, IndexArray, ShuffleIndex
 
 
 def shuffle(rows: Tensor, index: ShuffleIndex) -> Tensor:
@@ -27,7 +28,10 @@ def sum_gradients(parameters: Iterable[Tensor]) -> None:
     learnt = [parameter for parameter in parameters if parameter.requires_grad]
     own = [torch.zeros_like(p) if p.grad is None else p.grad for p in learnt]
     total = torch.cat([gradient.reshape(-1) for gradient in own])
-    distributed.all_reduce(total)
+    with meter.stage("gradients"):
+        distributed.all_reduce(total)
+        size = distributed.get_world_size()
+        meter.send(2 * (size - 1) * total.nbytes // size)  # What a ring sends; the library chooses.
     for parameter, piece in zip(learnt, total.split([p.numel() for p in learnt]), strict=True):
         parameter.grad = piece.view(parameter.shape).to(parameter.dtype)
 
@@ -38,9 +42,9 @@ def exchange_vertices(
     """The all-to-all of cooperative sampling, for the one part in this process."""
     ((vertices, counts),) = sent
     ones = [1] * len(counts)
-    arriving = _all_to_all(torch.as_tensor(counts, device=group_device()), ones, ones).tolist()
+    arriving = exchange_rows(torch.as_tensor(counts, device=group_device()), ones, ones).tolist()
     outgoing = torch.as_tensor(vertices, device=group_device())
-    return [(_all_to_all(outgoing, counts.tolist(), arriving).cpu().numpy(), np.array(arriving))]
+    return [(exchange_rows(outgoing, counts.tolist(), arriving).cpu().numpy(), np.array(arriving))]
 
 
 def group_device() -> Any:
@@ -58,11 +62,12 @@ class FeatureStore:
         self._features, self._rows = features, rows
         self._cache = self._fetch(cached)
 
-    def load(self, plan: Plan) -> Tensor:
-        is_cached = plan.cache_slots != NOT_CACHED
-        loaded = self._cache.new_empty((len(plan.inputs), *self._cache.shape[1:]))
-        loaded[np.flatnonzero(is_cached)] = self._cache[plan.cache_slots[is_cached]]
-        loaded[np.flatnonzero(~is_cached)] = self._fetch(plan.inputs[~is_cached])
+    def load(self, inputs: IndexArray, cache_slots: IndexArray) -> Tensor:
+        is_cached = cache_slots != NOT_CACHED
+        meter.count(rows_loaded=len(inputs), host_rows=int(np.sum(~is_cached)))
+        loaded = self._cache.new_empty((len(inputs), *self._cache.shape[1:]))
+        loaded[np.flatnonzero(is_cached)] = self._cache[cache_slots[is_cached]]
+        loaded[np.flatnonzero(~is_cached)] = self._fetch(inputs[~is_cached])
         return loaded
 
     def _fetch(self, vertices: IndexArray) -> Tensor:
@@ -74,14 +79,18 @@ class _AllToAll(torch.autograd.Function):  # type: ignore[misc]
     @staticmethod
     def forward(context: Any, rows: Tensor, sent: list[int], received: list[int]) -> Tensor:
         context.counts = received, sent
-        return _all_to_all(rows, sent, received)
+        with meter.stage("shuffle"):
+            return exchange_rows(rows, sent, received)
 
     @staticmethod
     def backward(context: Any, gradient: Tensor) -> tuple[Tensor, None, None]:
-        return _all_to_all(gradient, *context.counts), None, None
+        with meter.stage("shuffle"):
+            return exchange_rows(gradient, *context.counts), None, None
 
 
-def _all_to_all(rows: Tensor, sent: list[int], received: list[int]) -> Tensor:
+def exchange_rows(rows: Tensor, sent: list[int], received: list[int]) -> Tensor:
+    """An all-to-all of so many rows to, and from, each process."""
+    meter.send((len(rows) - sent[distributed.get_rank()]) * rows[:1].nbytes)
     arrived = rows.new_empty((sum(received), *rows.shape[1:]))
     distributed.all_to_all_single(arrived, rows.contiguous(), received, sent)
     return arrived

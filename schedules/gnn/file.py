@@ -20,12 +20,14 @@ from tightcut.instances.gnn.problem import (
 from tightcut.schedules.collective import file as collective_file
 from tightcut.schedules.document import encode_document
 from tightcut.schedules.envelope import decode
+from tightcut.schedules.gnn.packing import Stored, Unpacker, pack
 from tightcut.schedules.gnn.solution import (
     Certificate,
     FlowProof,
     Placement,
     RootedFlow,
     Solution,
+    SpectralProof,
     SquaresProof,
 )
 from tightcut.schedules.proof_tree import StoredStep, restore_proof, store_proof
@@ -57,7 +59,8 @@ class _Sampling(msgspec.Struct):
 class _Flow(msgspec.Struct):
     root: int
     price: _Exact
-    amounts: list[int]
+    amounts: Stored
+    steps: Stored | None = None
 
 
 class _Flows(msgspec.Struct):
@@ -72,11 +75,22 @@ class _Squares(msgspec.Struct):
     triangles: list[tuple[int, int, int, int]]
 
 
+class _Spectral(msgspec.Struct):
+    scale: _Positive
+    order: Stored
+    sizes: Stored
+    rows: Stored
+    entries: Stored
+    negative: int
+    direction: Stored
+
+
 class _Certificate(msgspec.Struct):
     flow: _Flows | None = None
     sdp: _Squares | None = None
     tree: list[StoredStep] | None = None
     packing: list[StoredStep] | None = None
+    spectral: _Spectral | None = None
 
 
 class _Placement(msgspec.Struct):
@@ -133,14 +147,23 @@ def encode_solution(solution: Solution, figures: Mapping[str, object]) -> bytes:
 def _store_certificate(certificate: Certificate) -> dict[str, Any]:
     stored: dict[str, Any] = {}
     if flow := certificate.flow:
-        flows = [each._asdict() | {"price": str(each.price)} for each in flow.flows]
-        stored["flow"] = {"scale": flow.scale, "flows": flows}
+        stored["flow"] = {"scale": flow.scale, "flows": list(map(_store_flow, flow.flows))}
+    if spectral := certificate.spectral:
+        items = spectral._asdict().items()
+        stored["spectral"] = {key: v if isinstance(v, int) else pack(v) for key, v in items}
     if sdp := certificate.sdp:
         stored["sdp"] = sdp._asdict() | {"balance": list(map(str, sdp.balance))}
     for key, proof in (("tree", certificate.tree), ("packing", certificate.packing)):
         if proof is not None:
             stored[key] = store_proof(proof)
     return stored
+
+
+def _store_flow(flow: RootedFlow) -> dict[str, Any]:
+    stored = {"root": flow.root, "price": str(flow.price), "amounts": flow.amounts}
+    if flow.steps is None:
+        return stored
+    return stored | {"amounts": pack(flow.amounts), "steps": pack(flow.steps)}
 
 
 def decode_solution(text: str) -> tuple[Solution, dict[str, object]]:
@@ -196,16 +219,27 @@ def _ascends_below(numbers: Sequence[int], end: int) -> bool:
 
 
 def _restore_certificate(stored: _Certificate) -> Certificate:
-    flow = sdp = None
+    flow = sdp = spectral = None
+    unpack = Unpacker()
     if stored.flow:
         flows = [
-            RootedFlow(f.root, exact(f.price, "a price"), f.amounts) for f in stored.flow.flows
+            RootedFlow(
+                f.root,
+                exact(f.price, "a price"),
+                unpack(f.amounts),
+                None if f.steps is None else unpack(f.steps),
+            )
+            for f in stored.flow.flows
         ]
         flow = FlowProof(stored.flow.scale, flows)
     if squares := stored.sdp:
         balance = [exact(multiplier, "a multiplier") for multiplier in squares.balance]
         sdp = SquaresProof(squares.scale, squares.factor, balance, squares.triangles)
+    if factor := stored.spectral:
+        fields = msgspec.structs.astuple(factor)
+        lists: list[Any] = [field if isinstance(field, int) else unpack(field) for field in fields]
+        spectral = SpectralProof(*lists)
     tree, packing = (
         None if steps is None else restore_proof(steps) for steps in (stored.tree, stored.packing)
     )
-    return Certificate(flow, sdp, tree, packing)
+    return Certificate(flow, sdp, tree, packing, spectral)

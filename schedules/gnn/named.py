@@ -10,7 +10,7 @@ from tightcut.instances.gnn.problem import Problem
 from tightcut.schedules.given import GIVEN, as_in_a_file, expect, items_of, listed
 from tightcut.schedules.gnn import solution
 from tightcut.schedules.gnn.file import decode_solution, encode_solution
-from tightcut.schedules.gnn.solution import FlowProof, RootedFlow, SquaresProof
+from tightcut.schedules.gnn.solution import FlowProof, RootedFlow, SpectralProof, SquaresProof
 from tightcut.schedules.proof_tree import ProofTree
 from tightcut.schedules.status import Stop
 
@@ -33,27 +33,31 @@ class Certificate(NamedTuple):
     """Evidence for a bound on the cut. `flows` must fit within the edge weights together.
 
     The other parts are as a result hands them out, with vertices by position in its `ids`: a sum
-    of squares, a proof tree for the cut, and one that no partition is balanced.
+    of squares, a proof tree for the cut, one that no partition is balanced, and a factor.
     """
 
     flows: Sequence[Flow] = ()
     sdp: SquaresProof | None = None
     tree: ProofTree | None = None
     packing: ProofTree | None = None
+    spectral: SpectralProof | None = None
 
 
 def name_certificate(certificate: solution.Certificate, problem: Problem) -> Certificate:
     ids, (scale, flows) = problem.ids, certificate.flow or (1, ())
 
+    def ends(flow: RootedFlow) -> list[tuple[int, int]]:
+        return [(problem.tails[edge], problem.heads[edge]) for edge in flow.edges]
+
     def named(flow: RootedFlow) -> Flow:
         amounts = {
             (ids[u], ids[v]) if amount > 0 else (ids[v], ids[u]): Fraction(abs(amount), scale)
-            for u, v, amount in zip(problem.tails, problem.heads, flow.amounts, strict=True)
+            for (u, v), amount in zip(ends(flow), flow.amounts, strict=True)
             if amount
         }
         return Flow(ids[flow.root], amounts, flow.price / scale)
 
-    others = certificate.sdp, certificate.tree, certificate.packing
+    others = certificate.sdp, certificate.tree, certificate.packing, certificate.spectral
     return Certificate(tuple(map(named, flows)), *others)
 
 
@@ -64,7 +68,7 @@ def number_certificate(
     certificate = expect(given, Certificate, "tightcut.gnn.Certificate")
     flows = [expect(f, Flow, "tightcut.gnn.Flow") for f in listed(certificate.flows, "the flows")]
     proof = _flow_proof(flows, problem, position) if flows else None
-    numbered = solution.Certificate(proof, certificate.sdp, certificate.tree, certificate.packing)
+    numbered = solution.Certificate(proof, *certificate[1:])
     with as_in_a_file():
         text = encode_solution(solution.Solution(problem, None, numbered, GIVEN, Stop.FINISHED), {})
         return decode_solution(text.decode())[0].certificate

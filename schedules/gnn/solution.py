@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from fractions import Fraction
+from itertools import accumulate
 from typing import NamedTuple
 
 from tightcut.instances.gnn.problem import Problem
@@ -12,11 +13,20 @@ from tightcut.schedules.status import Stop
 
 
 class RootedFlow(NamedTuple):
-    """An amount on each edge, from tail to head, and the `price` of a unit of vertex weight."""
+    """An amount on each edge, from tail to head, and the `price` of a unit of vertex weight.
+
+    With `steps`, only some edges have amounts: each lies so many edges after the one before, and
+    the first so many after edge 0.
+    """
 
     root: int
     price: Fraction
     amounts: Sequence[int]
+    steps: Sequence[int] | None = None
+
+    @property
+    def edges(self) -> Sequence[int]:
+        return range(len(self.amounts)) if self.steps is None else list(accumulate(self.steps))
 
 
 class FlowProof(NamedTuple):
@@ -39,6 +49,23 @@ class SquaresProof(NamedTuple):
     triangles: Sequence[tuple[int, int, int, int]]
 
 
+class SpectralProof(NamedTuple):
+    """A sparse factor of `scale` times the Laplacian, less a diagonal.
+
+    Row i stands for the vertex `order[i]`. Column j has the next `sizes[j]` of `rows` and
+    `entries`. The square of the column `negative` is taken away, and `direction` is a vector on
+    which it outweighs all the others.
+    """
+
+    scale: int
+    order: Sequence[int]
+    sizes: Sequence[int]
+    rows: Sequence[int]
+    entries: Sequence[int]
+    negative: int
+    direction: Sequence[int]
+
+
 @dataclass(frozen=True)
 class Certificate:
     """`tree` bounds the cut; `packing` shows that no partition is balanced."""
@@ -47,6 +74,7 @@ class Certificate:
     sdp: SquaresProof | None = None
     tree: ProofTree | None = None
     packing: ProofTree | None = None
+    spectral: SpectralProof | None = None
 
 
 @dataclass(frozen=True)

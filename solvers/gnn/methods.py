@@ -17,15 +17,18 @@ from tightcut.certificates.gnn.programs import (
 )
 from tightcut.instances.errors import InputError, option
 from tightcut.instances.gnn.graph import integers
-from tightcut.instances.gnn.problem import MAX_SEED
+from tightcut.instances.gnn.problem import MAX_SEED, Problem
 from tightcut.instances.gnn.vertex_data import load_assignment
 from tightcut.schedules.gnn.solution import Certificate
 from tightcut.schedules.status import Stop
 from tightcut.solvers.backends.model_files import write_model
 from tightcut.solvers.backends.modellers import model_size, solve_model
-from tightcut.solvers.gnn.partitioning.annealing import MOST_STARTS, anneal
+from tightcut.solvers.gnn.partitioning.annealing import MOST_STARTS, Schedule, anneal
 from tightcut.solvers.gnn.partitioning.balancing import enforce_balance, from_packing
 from tightcut.solvers.gnn.partitioning.multilevel import multilevel_partition
+from tightcut.solvers.gnn.partitioning.timing import TimeSearch
+from tightcut.solvers.gnn.partitioning.weighted import Arrays
+from tightcut.solvers.gnn.sampling.expected_time import Workload
 from tightcut.solvers.gnn.search import MethodName, PartitionSearch
 from tightcut.solvers.kernel import Indices
 from tightcut.solvers.search import PROOF_SEARCH, Method, find_method
@@ -39,6 +42,14 @@ _PARTITIONING_WORK, _ANNEALING_WORK = 3_000_000, 300_000_000
 _LEAST_PASSES, _MOST_PASSES = 20, 2000
 # A short annealing could not repair what a high temperature undoes, so it starts cooler.
 _HOTTEST, _PASSES_FOR_HOTTEST = 2.0, 200
+# A search for time has more stages, and gains less from more work, so it gets this share of it. Its
+# candidates are compared on so many pre-sampled mini-batches, or on as many as draw so many edges.
+_TIMED_SHARE, _JUDGING_BATCHES, _JUDGING_DRAWS = 0.1, 100, 2_000_000
+_LIBRARIES = {
+    MethodName.AUTO: "metis",
+    MethodName.KAHIP: "kahip",
+    MethodName.MTKAHYPAR: "mtkahypar",
+}
 
 
 def find_partition(search: PartitionSearch) -> None:
@@ -46,6 +57,56 @@ def find_partition(search: PartitionSearch) -> None:
     find_method(METHODS, search.problem, search.options).run(search)
     if search.best is None and search.stop is not Stop.INFEASIBLE:
         _decide_balance(search)
+
+
+def find_fastest(search: PartitionSearch, workload: Workload) -> None:
+    """Offer the one partition with the least modelled time, whatever its cut.
+
+    A method with one result, such as a baseline, supplies the start.
+    """
+    problem, clock, library = (
+        search.problem,
+        search.clock,
+        _LIBRARIES.get(MethodName(search.method)),
+    )
+    if not _may_balance(search):
+        return
+    timing, found = TimeSearch(search.weighted, workload), []
+    starts, schedule = _effort(problem, _TIMED_SHARE)
+    own = PartitionSearch(search.weighted, clock, search.options, search.effort)
+    if library is None:
+        find_partition(own)
+
+    def begin(seed: int, graph: Arrays) -> Indices:
+        if own.best is not None:
+            return own.best
+        return multilevel_partition(library or "metis", graph, problem, seed)
+
+    for start in range(starts):
+        clock.report("partitioning for time", start / starts if starts > 1 else None)
+        seed = (search.options.seed + start) % (MAX_SEED + 1)
+        passes = schedule if clock.seconds_left else schedule._replace(passes=0)
+        found.append(timing.start(partial(begin, seed), start, passes, seed))
+        if not clock.seconds_left:
+            search.stop = Stop.TIME_LIMIT
+            break
+    if not (candidates := [parts for parts in found if parts is not None]):
+        find_partition(search)
+        return
+    draws = int(workload.counts.drawn.sum()) // workload.counts.batches + 1
+    batches = min(max(_JUDGING_DRAWS // draws, 1), _JUDGING_BATCHES, workload.counts.batches)
+    seconds = partial(workload.sampled_seconds, batches=batches)
+    best = candidates[0] if len(candidates) == 1 else min(candidates, key=seconds)
+    refined = timing.refined(best, search.options.seed, clock)
+    search.offer(best if refined is best else min(best, refined, key=seconds))
+
+
+def _effort(problem: Problem, share: float = 1) -> tuple[int, Schedule]:
+    """How many starts to make, and how to anneal each."""
+    size = len(problem.ids) + 2 * len(problem.tails)
+    starts = min(max(int(share * _PARTITIONING_WORK) // size, 1), MOST_STARTS)
+    passes = max(int(share * min(_ANNEALING_WORK // (starts * size), _MOST_PASSES)), _LEAST_PASSES)
+    return starts, Schedule(_HOTTEST * min(1, passes / _PASSES_FOR_HOTTEST), passes)
 
 
 def _build_milp(search: PartitionSearch) -> "SplittingMilp":
@@ -69,30 +130,30 @@ def _solve_milp(search: PartitionSearch, milp: "SplittingMilp") -> None:
         search.offer(effort.decoded)
 
 
-def _by_multistart(library: str, method: MethodName, search: PartitionSearch) -> None:
+def _by_multistart(method: MethodName, search: PartitionSearch) -> None:
     """Several multilevel partitions, each balanced and annealed, to the credit of `method`."""
     if not _may_balance(search):
         return
-    weighted, size = search.weighted, len(search.problem.ids) + 2 * len(search.problem.tails)
-    starts = min(max(_PARTITIONING_WORK // size, 1), MOST_STARTS)
-    passes = min(max(_ANNEALING_WORK // (starts * size), _LEAST_PASSES), _MOST_PASSES)
-    temperature = _HOTTEST * min(1, passes / _PASSES_FOR_HOTTEST)
+    weighted, problem = search.weighted, search.problem
+    starts, schedule = _effort(problem)
     for start in range(starts):
         search.clock.report("partitioning", start / starts if starts > 1 else None)
         seed = (search.options.seed + start) % (MAX_SEED + 1)
-        parts = enforce_balance(weighted, multilevel_partition(library, weighted, seed), seed)
+        found = multilevel_partition(_LIBRARIES[method], weighted.arrays, problem, seed)
+        parts = enforce_balance(weighted, found, seed)
         search.offer(parts, method)
         if not search.clock.seconds_left:
             search.stop = Stop.TIME_LIMIT
             return
         if parts is not None:
-            search.offer(anneal(weighted, parts, temperature, passes, seed), method)
+            search.offer(anneal(weighted.arrays, parts, problem.part_count, schedule, seed), method)
 
 
 def _by_metis(search: PartitionSearch) -> None:
     if _may_balance(search):
         search.clock.report("partitioning")
-        _offer_balanced(search, multilevel_partition("metis", search.weighted, search.options.seed))
+        graph, seed = search.weighted.arrays, search.options.seed
+        _offer_balanced(search, multilevel_partition("metis", graph, search.problem, seed))
 
 
 def _at_random(search: PartitionSearch) -> None:
@@ -109,7 +170,7 @@ def _by_milp(search: PartitionSearch) -> None:
     if _may_balance(search):
         _solve_milp(search, milp)
         if search.best is None or search.stop is not Stop.FINISHED:
-            _by_multistart("metis", MethodName.AUTO, search)
+            _by_multistart(MethodName.AUTO, search)
 
 
 def _as_given(search: PartitionSearch) -> None:
@@ -125,17 +186,19 @@ def _as_given(search: PartitionSearch) -> None:
         )
 
 
-def _missing_kahip(_: object) -> str | None:
-    advice = 'it needs KaHIP; in the clone, run: pip install ".[kahip]"'
-    return None if find_spec("kahip") else advice
+def _with_extra(method: MethodName, name: str) -> Method[PartitionSearch]:
+    """The method, its module and its extra all have one name."""
+    advice = f'it needs {name}; in the clone, run: pip install ".[{method}]"'
+    return Method(partial(_by_multistart, method), lambda _: None if find_spec(method) else advice)
 
 
 # An obstacle is given the problem, or None before the graph has been read.
 METHODS: dict[str, Method[PartitionSearch]] = {
-    MethodName.AUTO: Method(partial(_by_multistart, "metis", MethodName.AUTO)),
+    MethodName.AUTO: Method(partial(_by_multistart, MethodName.AUTO)),
     MethodName.POLYNOMIAL: Method(_by_metis),
     MethodName.METIS: Method(_by_metis),
-    MethodName.KAHIP: Method(partial(_by_multistart, "kahip", MethodName.KAHIP), _missing_kahip),
+    MethodName.KAHIP: _with_extra(MethodName.KAHIP, "KaHIP"),
+    MethodName.MTKAHYPAR: _with_extra(MethodName.MTKAHYPAR, "Mt-KaHyPar"),
     MethodName.RANDOM: Method(_at_random),
     MethodName.MILP: Method(_by_milp, oversized_program, takes_solver=True, writes_model=True),
     MethodName.GIVEN: Method(_as_given),

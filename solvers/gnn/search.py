@@ -21,6 +21,7 @@ class MethodName(StrEnum):
     POLYNOMIAL = "polynomial"
     METIS = "metis"  # Another name for the polynomial method.
     KAHIP = "kahip"
+    MTKAHYPAR = "mtkahypar"
     RANDOM = "random"
     MILP = "milp"
     GIVEN = "given"
@@ -29,6 +30,7 @@ class MethodName(StrEnum):
 class Bound(StrEnum):
     AUTO = "auto"
     FLOW = "flow"
+    SPECTRAL = "spectral"
     SDP = "sdp"
     TREE = "tree"
     NONE = "none"
@@ -37,6 +39,7 @@ class Bound(StrEnum):
 class Objective(StrEnum):
     CUT = "cut"
     SHUFFLE = "shuffle"
+    TIME = "time"
 
 
 @dataclass(frozen=True)
@@ -76,6 +79,7 @@ class PartitionSearch(Search[Problem, Indices]):
     ) -> None:
         super().__init__(weighted.problem, clock, options, effort)
         self.weighted = weighted
+        self.estimate: float | None = None  # A bound in floating point, which is not proved.
         self._proof = _Proof(self.problem, Certificate())
 
     def cost_of(self, candidate: Indices) -> int | None:
@@ -87,8 +91,13 @@ class PartitionSearch(Search[Problem, Indices]):
         return 0 if self.incumbent is None else int(self.incumbent.cost)
 
     @property
+    def bound(self) -> int:
+        """The best that has been proved."""
+        return self._proof.strength[0]
+
+    @property
     def has_gap(self) -> bool:
-        return self._proof.strength[0] < self.cut
+        return self.bound < self.cut
 
     @property
     def solution(self) -> Solution:

@@ -10,7 +10,7 @@ import pytest
 from tightcut import jobs
 from tightcut.gnn.stating import state_problem
 from tightcut.solvers.clock import Clock
-from tightcut.solvers.gnn.bounds import flows
+from tightcut.solvers.gnn.bounds import flows, sparsifying, spectral
 from tightcut.solvers.gnn.partitioning import annealing, balancing, shuffle_refinement
 from tightcut.solvers.gnn.sampling import sampler, splitting
 from tightcut.solvers.jobs import price_ascent
@@ -30,18 +30,19 @@ def random_parts(seed):
 
 
 def sample(seed):
-    _, own, counts = stated(seed)
+    own, counts = stated(seed).workload.sampler, stated(seed).workload.counts
     return counts, [own.sample(batch) for batch in islice(own.batches(sampler.Stream.FRESH), 5)]
 
 
 def plan(seed):
-    own, parts = stated(seed).sampler, random_parts(seed)
+    own, parts = stated(seed).workload.sampler, random_parts(seed)
     splitter = splitting.Splitter(own, parts, splitting.choose_caches(parts, 3, own.degrees, 2))
     return [splitter.plans(batch) for batch in own.epoch(sampler.Stream.FRESH, 0)]
 
 
 def anneal(seed):
-    return annealing.anneal(stated(seed).weighted, random_parts(seed), 2.0, 100, seed)
+    graph, spread = stated(seed).weighted.arrays, np.random.default_rng(seed).random((30, seed))
+    return annealing.anneal(graph, random_parts(seed), 3, annealing.Schedule(2, 100), seed, spread)
 
 
 def balance(seed):
@@ -49,7 +50,8 @@ def balance(seed):
 
 
 def refine(seed):
-    model = shuffle_refinement.ShuffleModel(*stated(seed, fanouts=(3, 2)[: 1 + seed % 2]))
+    weighted, workload = stated(seed, fanouts=(3, 2)[: 1 + seed % 2])
+    model = shuffle_refinement.ShuffleModel(weighted, workload.sampler, workload.counts)
     parts = model.refined(np.arange(30) % 3, seed, Clock())
     return parts, model.rows(parts)
 
@@ -59,6 +61,19 @@ def flow(seed):
     for _ in range(40):
         iterate.step()
     return iterate.flows, iterate.value()
+
+
+def sparsify(seed):
+    iterate = flows._Iterate(weighted := stated(seed).weighted, root_count=2 + seed)
+    for _ in range(60):
+        iterate.step()
+    iterate.remember()
+    return iterate.sparse_proof(weighted)
+
+
+def factor(seed):
+    estimate = spectral.estimate_bound(weighted := stated(seed).weighted, 300, Clock())
+    return estimate, spectral.prove_estimate(weighted, estimate, 1)
 
 
 def price(seed):
@@ -80,6 +95,8 @@ def bits(value):
         (balance, [balancing._price_moves]),
         (refine, [shuffle_refinement._multiply_out, shuffle_refinement._gibbs_pass]),
         (flow, [flows._step_flows, flows._step_sides]),
+        (sparsify, [sparsifying._route_back]),
+        (factor, [spectral._mix, spectral._count_digits]),
         (price, [price_ascent._cheapest_starts]),
     ],
     ids=lambda value: getattr(value, "__name__", "kernels"),

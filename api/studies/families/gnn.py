@@ -36,6 +36,9 @@ _PROBLEM_KEYS = {
     "batch_size": integer,
     "epochs": integer,
     "load": one_of(Load, "load"),
+    "feature_width": integer,
+    "hidden": integer,
+    "cache": amount,
 }
 
 
@@ -59,7 +62,8 @@ def _load(parameters: Parameters, seed: int) -> Loaded:
 
 def _solve(graph: Any, run: Run) -> Any:
     problem = only(run.parameters, [*_PROBLEM_KEYS, "parts"])
-    return partition(graph, seed=run.seed, **problem, **method_arguments(run))
+    how = {"objective": Objective.CUT, **method_arguments(run)}  # A study compares cuts.
+    return partition(graph, seed=run.seed, **problem, **how)
 
 
 def _check(run: Run) -> None:

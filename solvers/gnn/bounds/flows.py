@@ -10,6 +10,7 @@ iterate keeps within the edges' weights, so stopping early only weakens the boun
 """
 
 from fractions import Fraction
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,40 +18,70 @@ from numpy.typing import NDArray
 from tightcut.instances.gnn.graph import packed
 from tightcut.schedules.gnn.solution import FlowProof, RootedFlow
 from tightcut.solvers.clock import Clock
+from tightcut.solvers.gnn.bounds.sparsifying import Ledger, sparse_flow
 from tightcut.solvers.gnn.partitioning.weighted import WeightedGraph
 from tightcut.solvers.kernel import Floats, Indices, kernel
 
 Singles = NDArray[np.float32]
 
 MAX_AMOUNTS = 200_000_000
-# By default there are as many roots as keep the certificate to some megabytes, and as many rounds
-# as take a second or two. The bound is worked out once a round.
+# By default there are as many roots as keep the flows to some megabytes, and as many rounds as take
+# a few seconds. The bound is worked out once a round.
 _USUAL_AMOUNTS, _MOST_ROOTS = 3_500_000, 256
 _UPDATES, _STEPS_PER_ROUND, _LEAST_ROUNDS, _MOST_ROUNDS = 350_000_000, 20, 3, 50
+# A time limit buys more roots, each of which gets about so many steps, at about this rate. They end
+# where the file, with a few bytes for each root and vertex, would near 20 MB. A share of the time
+# is left for rounding and checking.
+_UPDATES_PER_SECOND, _STEPS_PER_ROOT, _MOST_ROOTS_BY_VERTICES, _SEARCH_SHARE = (
+    1e8,
+    500,
+    4_000_000,
+    0.7,
+)
+_MOST_TIMED_AMOUNTS, _MOST_TIMED_ROUNDS = 40_000_000, 150
+# Flows with more amounts than this are made sparse. A mean vertex then keeps so many units of each,
+# and shares below this part of an edge's weight are pooled.
+_MOST_DENSE_AMOUNTS, _UNITS_PER_VERTEX, _POOLED_SHARE = 1_500_000, 30, 0.02
 # Diagonal preconditioning (Pock and Chambolle, 2011) leaves two ratios free, which affect only the
 # speed: the flows' step size against that of x, for one root, and the prices' part in the latter.
 _FLOW_STEP, _PRICE_SHARE = 3.0, 0.1
 
 
-def find_flows(weighted: WeightedGraph, root_count: int | None, clock: Clock) -> FlowProof:
-    """A flow is worth no more than its root's edges, so the roots have the heaviest edges."""
+def find_flows(
+    weighted: WeightedGraph, root_count: int | None, clock: Clock, *, takes_its_time: bool = False
+) -> FlowProof:
+    """A flow is worth no more than its root's edges, so the roots have the heaviest edges.
+
+    With `takes_its_time`, a time limit is spent on more roots and more rounds.
+    """
     if not weighted.costs.any() or weighted.problem.limit == weighted.problem.total_weight:
         return FlowProof(1, [])
     edge_count = len(weighted.costs)
-    usual_count = min(max(_USUAL_AMOUNTS // edge_count, 1), _MOST_ROOTS)
-    rounds = _UPDATES // (usual_count * edge_count * _STEPS_PER_ROUND)
+    count = min(_USUAL_AMOUNTS // edge_count, _MOST_ROOTS)
+    rounds = _UPDATES // (max(count, 1) * edge_count * _STEPS_PER_ROUND)
     rounds = min(max(rounds, _LEAST_ROUNDS), _MOST_ROUNDS)
-    iterate = _Iterate(weighted, root_count or usual_count)
-    best, best_flows = 0.0, iterate.flows.copy()
+    if takes_its_time and clock.is_limited:
+        clock, rounds = clock.share(_SEARCH_SHARE), _MOST_TIMED_ROUNDS
+        amounts = min(
+            clock.seconds_left * _UPDATES_PER_SECOND / _STEPS_PER_ROOT, _MOST_TIMED_AMOUNTS
+        )
+        affordable = min(int(amounts) // edge_count, _MOST_ROOTS_BY_VERTICES // len(weighted.loads))
+        count = max(count, affordable)
+    if not (root_count or count):  # On such a graph one root would prove next to nothing.
+        return FlowProof(1, [])
+    iterate = _Iterate(weighted, root_count or count)
     for done in range(rounds):
         if not clock.seconds_left:
             break
         clock.report("bounding by flows", done / rounds)
         for _ in range(_STEPS_PER_ROUND):
             iterate.step()
-        if (value := iterate.value()) > best:
-            best, best_flows[:] = value, iterate.flows
-    return _in_integers(weighted, iterate.roots, best_flows, best) if best else FlowProof(1, [])
+        iterate.remember()
+    if not iterate.best_value:
+        return FlowProof(1, [])
+    if iterate.flows.size > _MOST_DENSE_AMOUNTS:
+        return iterate.sparse_proof(weighted)
+    return _in_integers(weighted, iterate.roots, iterate.best_flows, iterate.best_value)
 
 
 class _Iterate:
@@ -79,9 +110,12 @@ class _Iterate:
         self._ahead, self._left = self._outside.copy(), np.zeros_like(self._outside)
         self._prices = np.zeros(len(self.roots), dtype=np.float32)
         self.flows = np.zeros((len(self._room), len(self.roots)), dtype=np.float32)
+        self.best_value, self.best_flows, self._best_prices = 0.0, self.flows, self._prices
+        self._distances = np.zeros_like(self._outside)  # Flows run up the sum of all x so far.
 
     def step(self) -> None:
         self._left[:] = 0
+        self._distances += self._ahead
         _step_flows(*self._ends, self._room, self._flow_step, self._ahead, self.flows, self._left)
         shortfall = self._away - self._shares @ self._ahead
         self._prices[:] = np.maximum(self._prices + self._price_step * shortfall, 0)
@@ -97,20 +131,48 @@ class _Iterate:
         by_root = worth.sum(axis=0, dtype=float) - self._prices * (1 - self._away)
         return float(np.maximum(by_root, 0).sum())
 
+    def remember(self) -> None:
+        if (value := self.value()) > self.best_value:
+            self.best_value, self.best_flows = value, self.flows.T.copy().T
+            self._best_prices = self._prices.copy()
+
+    def sparse_proof(self, weighted: WeightedGraph) -> FlowProof:
+        graph, costs = weighted.graph, weighted.costs
+        scale = int(_UNITS_PER_VERTEX * self._outside.size / (self.best_value * costs.mean())) + 1
+        scale = min(scale, (1 << 52) // int(costs.max()))
+        ledger = Ledger(costs * scale, costs * (scale * _POOLED_SHARE), np.zeros(len(costs)))
+        proof = []
+        for r, root in enumerate(self.roots.tolist()):
+            flow, distances = self.best_flows[:, r], self._distances[:, r].astype(float)
+            keeps = np.minimum(_left_at(weighted, flow), self._shares * self._best_prices[r])
+            keeps[root], distances[root] = 0, -np.inf
+            keeps *= scale * costs.mean()
+            amounts = sparse_flow(graph.adjacency, ledger, flow, distances, keeps)
+            if (price := _best_price(weighted, root, _left_at(weighted, amounts))) is not None:
+                edges = np.flatnonzero(amounts)
+                steps = packed(np.diff(edges, prepend=0))
+                proof.append(RootedFlow(root, price, packed(amounts[edges]), steps))
+        return FlowProof(scale, proof)
+
+
+def _left_at(weighted: WeightedGraph, amounts: NDArray[Any]) -> Floats:
+    graph, size = weighted.graph, len(weighted.loads)
+    left = np.bincount(graph.heads, amounts, size) - np.bincount(graph.tails, amounts, size)
+    return left.astype(float)
+
 
 def _in_integers(
     weighted: WeightedGraph, roots: Indices, flows: Singles, value: float
 ) -> FlowProof:
     """The flows rounded towards zero, on a grid so fine that this costs under half a percent."""
-    graph, costs, size = weighted.graph, weighted.costs, len(weighted.loads)
+    costs = weighted.costs
     scale = min(int(100 * flows.size / (value * costs.mean())) + 100, (1 << 52) // int(costs.max()))
     used = np.abs(flows).sum(axis=1, dtype=float)
     stretch = scale * np.minimum(costs.mean(), costs / np.maximum(used, 1e-30)) * (1 - 1e-12)
     proof = []
     for root, column in zip(roots.tolist(), flows.T, strict=True):
         amounts = np.trunc(column * stretch)
-        left = np.bincount(graph.heads, amounts, size) - np.bincount(graph.tails, amounts, size)
-        if (price := _best_price(weighted, root, left.astype(float))) is not None:
+        if (price := _best_price(weighted, root, _left_at(weighted, amounts))) is not None:
             proof.append(RootedFlow(root, price, packed(amounts)))
     return FlowProof(scale, proof)
 

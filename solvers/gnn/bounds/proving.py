@@ -48,9 +48,20 @@ def prove_bounds(search: PartitionSearch, *, improve: bool) -> None:
             return
         if is_milp or clock.is_limited:
             search.stop_early(tree_clock)
+    is_large = len(problem.ids) > _AUTO_SDP_VERTICES
+    estimate = None
+    if bound is Bound.SPECTRAL or (is_auto and is_large):
+        from tightcut.solvers.gnn.bounds import spectral
+
+        estimate = spectral.estimate_bound(search.weighted, search.cut, clock.share(0.25))
+        search.estimate = min(estimate.bound, search.cut)
     if bound is Bound.FLOW or is_auto:
-        flows = find_flows(search.weighted, search.options.roots, clock)
+        flows = find_flows(search.weighted, search.options.roots, clock, takes_its_time=is_large)
         search.offer_proof(Certificate(flow=flows))
+    if estimate is not None and estimate.bound > search.bound:
+        seconds = clock.budget(0.1 if is_auto else 1).seconds_left / 2  # It is checked twice.
+        if factor := spectral.prove_estimate(search.weighted, estimate, seconds):
+            search.offer_proof(Certificate(spectral=factor))
     is_small = is_auto and splitting_size(problem) <= _AUTO_TREE_VARIABLES
     if is_small and not is_tree_first and search.has_gap:
         _branch_and_bound(search, clock.budget(0.1).share(0.5), improve)

@@ -3,14 +3,18 @@
 Weight above the limit is allowed at a price, which rises while the partition is out of balance
 and falls while it is within (an adaptive penalty). That lets vertices trade places even at an
 imbalance of 0. Temperatures are in units of the mean cost of an edge.
+
+Further loads can be evened out at the same time. Each is a column of `spread`, and the square of
+each part's sum of it is added to the cut. Such a sum of squares is least where the parts are equal.
 """
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from tightcut.solvers.gnn.partitioning.weighted import Arrays, WeightedGraph
+from tightcut.solvers.gnn.partitioning.weighted import Arrays, sums_by_part
 from tightcut.solvers.kernel import Flags, Floats, Indices, kernel
 
 # How many partitions the default method anneals, unless the graph is large.
@@ -25,20 +29,32 @@ _PRICE_STEP, _VISITS_PER_PRICE, _LEAST_PRICE, _MOST_PRICE = 1.1, 64, 1e-3, 1e9
 _ANY_PART = 0.25
 
 
-def anneal(
-    weighted: WeightedGraph, parts: Indices, temperature: float, passes: int, seed: int
-) -> Indices:
-    """The best balanced partition met on the way from `parts`, or `parts` if there is none.
+class Schedule(NamedTuple):
+    """Each pass visits every vertex, and is cooler than the last by a constant factor."""
 
-    Each pass visits every vertex, and is cooler than the last by a constant factor.
-    """
-    graph, best, rng = weighted.arrays, parts.copy(), np.random.default_rng(seed)
+    temperature: float
+    passes: int
+
+
+def anneal(
+    graph: Arrays,
+    parts: Indices,
+    part_count: int,
+    schedule: Schedule,
+    seed: int,
+    spread: Floats | None = None,
+) -> Indices:
+    """The best balanced partition met on the way from `parts`, or `parts` if there is none."""
+    (temperature, passes), best, rng = schedule, parts.copy(), np.random.default_rng(seed)
+    spread = np.empty((len(parts), 0)) if spread is None else spread
     mean_cost = (graph.costs.sum() + 1) / (len(graph.costs) + 1)
     price = float(mean_cost * len(parts) / (graph.loads.sum() + 1))
     temperatures = np.geomspace(temperature, min(temperature, _COLDEST), passes) * mean_cost
-    state = parts.astype(np.int16), weighted.part_loads(parts)  # Small, for the processor's cache.
+    owners = parts.astype(np.int16)  # Small, for the processor's cache.
+    state = owners, sums_by_part(graph.loads[:, None], parts, part_count).ravel()
+    further = spread.ravel(), sums_by_part(spread, parts, part_count).ravel()
     moved, has_moved = np.empty_like(parts), np.zeros(len(parts), dtype=np.bool_)
-    _anneal(graph, *state, price, temperatures, rng, best, moved, has_moved)
+    _anneal(graph, *state, *further, price, temperatures, rng, best, moved, has_moved)
     return best
 
 
@@ -51,6 +67,8 @@ def _anneal(
     graph: Arrays,
     parts: NDArray[np.int16],
     part_loads: Indices,
+    spread: Floats,
+    part_spread: Floats,
     first_price: float,
     temperatures: Floats,
     rng: np.random.Generator,
@@ -63,7 +81,8 @@ def _anneal(
     price, excess, visits, moved_count = first_price, 0, 0, 0
     for load in part_loads:
         excess += max(load - limit, 0)
-    change, best_change = 0, 0 if excess == 0 else 1 << 62
+    change, best_change = 0.0, 0.0 if excess == 0 else math.inf
+    width = len(spread) // len(parts)
     for temperature in temperatures:
         for vertex in range(len(parts)):
             visits += 1
@@ -77,11 +96,16 @@ def _anneal(
                 new = int(rng.random() * len(part_loads))
             if new == old:
                 continue
-            step = 0
+            cut_step = 0
             for slot in range(first, end):
                 part = parts[neighbours[slot]]
-                step += costs[slot] * (int(part == old) - int(part == new))
-            load = loads[vertex]
+                cut_step += costs[slot] * (int(part == old) - int(part == new))
+            step, load = float(cut_step), loads[vertex]
+            for j in range(width):
+                own = spread[vertex * width + j]
+                step += (
+                    2 * own * (own + part_spread[new * width + j] - part_spread[old * width + j])
+                )
             overflow = min(load, max(part_loads[new] + load - limit, 0))
             overflow -= min(load, max(part_loads[old] - limit, 0))
             uphill = (step + price * overflow) / temperature
@@ -90,6 +114,9 @@ def _anneal(
             parts[vertex], change, excess = new, change + step, excess + overflow
             part_loads[old] -= load
             part_loads[new] += load
+            for j in range(width):
+                part_spread[old * width + j] -= spread[vertex * width + j]
+                part_spread[new * width + j] += spread[vertex * width + j]
             if not has_moved[vertex]:
                 moved[moved_count], has_moved[vertex] = vertex, True
                 moved_count += 1

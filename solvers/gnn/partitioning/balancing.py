@@ -7,7 +7,7 @@ from itertools import product
 import numpy as np
 
 from tightcut.certificates.gnn.programs import weight_classes
-from tightcut.solvers.gnn.partitioning.annealing import anneal
+from tightcut.solvers.gnn.partitioning.annealing import Schedule, anneal
 from tightcut.solvers.gnn.partitioning.weighted import Arrays, WeightedGraph
 from tightcut.solvers.kernel import Floats, Indices, kernel
 
@@ -20,9 +20,12 @@ _TEMPERATURE = 0.3  # Cool enough to keep most of the partition.
 def enforce_balance(weighted: WeightedGraph, parts: Indices, seed: int) -> Indices | None:
     """A balanced partition near `parts`, or None. Each repair minds the cut less than the last."""
     passes = min(max(_ANNEALING_VISITS // len(parts), _LEAST_PASSES), _MOST_PASSES)
+    part_count = weighted.problem.part_count
     repairs: list[Callable[[Indices], Indices]] = [
         lambda parts: _moved_out(weighted, parts),
-        lambda parts: anneal(weighted, parts, _TEMPERATURE, passes, seed),
+        lambda parts: anneal(
+            weighted.arrays, parts, part_count, Schedule(_TEMPERATURE, passes), seed
+        ),
         lambda parts: _swapped(weighted, parts),
         lambda _: _swapped(weighted, _heaviest_first(weighted)),
     ]

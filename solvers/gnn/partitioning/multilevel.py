@@ -1,4 +1,4 @@
-"""Calls METIS and KaHIP. Both hold the interpreter, so a long call gets a process of its own.
+"""Calls METIS, KaHIP and Mt-KaHyPar. A long call gets a process of its own.
 
 Ctrl-C and the progress bar then work meanwhile. The process reads the arrays from its standard
 input, and writes the parts to its standard output.
@@ -20,18 +20,20 @@ import numpy as np
 
 from tightcut.instances.errors import TightcutError
 from tightcut.instances.gnn.graph import integers
-from tightcut.solvers.gnn.partitioning.weighted import WeightedGraph
+from tightcut.instances.gnn.problem import Problem
+from tightcut.solvers.gnn.partitioning.weighted import Arrays
 from tightcut.solvers.kernel import Indices
 
-# Either library may be built on 32-bit integers, and multiplies sums of weights by small factors.
+# A library may be built on 32-bit integers, and multiplies sums of weights by small factors.
 _MAX_SUM = 1 << 29
 # With less room METIS can hardly move a vertex. It cuts less if it is balanced afterwards.
 _LEAST_SLACK = Fraction(3, 100)
 # The edges from which a call may take over a second.
-_EDGES_FOR_A_PROCESS = {"metis": 500_000, "kahip": 5_000}
+_EDGES_FOR_A_PROCESS = {"metis": 500_000, "kahip": 5_000, "mtkahypar": 20_000}
 # KaHIP's settings from the best to the fastest are strong, eco and fast.
 _MOST_EDGES_FOR_STRONG_KAHIP = 5_000
 _MOST_EDGES_FOR_ECO_KAHIP = 1_000_000
+_CLUSTER_SLACK = 300  # In thousandths. Clusters need not be even.
 
 _standard_output = threading.Lock()
 
@@ -45,12 +47,21 @@ class Rows(NamedTuple):
     costs: Indices
 
 
-def multilevel_partition(library: str, weighted: WeightedGraph, seed: int) -> Indices:
-    """`library` is "metis" or "kahip". Neither promises balance, which `balancing` enforces."""
-    offsets, neighbours, costs, loads, _ = weighted.arrays
-    rows = Rows(offsets, integers(neighbours), _rescaled(loads), _rescaled(costs))
-    parts, imbalance = weighted.problem.part_count, weighted.problem.imbalance
+def multilevel_partition(library: str, graph: Arrays, problem: Problem, seed: int) -> Indices:
+    """`library` is "metis", "kahip" or "mtkahypar". None promises balance; see `balancing`."""
+    parts, imbalance = problem.part_count, problem.imbalance
     slack = int(1000 * min(max(imbalance, _LEAST_SLACK), Fraction(parts)))  # In thousandths.
+    return _partition(library, graph, parts, slack, seed)
+
+
+def clusters_of(graph: Arrays, count: int, seed: int) -> Indices:
+    """The cluster of each vertex, out of `count` with few edges between them."""
+    return _partition("metis", graph, count, _CLUSTER_SLACK, seed)
+
+
+def _partition(library: str, graph: Arrays, parts: int, slack: int, seed: int) -> Indices:
+    offsets, neighbours, costs, loads, _ = graph
+    rows = Rows(offsets, integers(neighbours), _rescaled(loads), _rescaled(costs))
     if len(rows.neighbours) // 2 <= _EDGES_FOR_A_PROCESS[library]:
         return _call(library, rows, parts, slack, seed)
     words = [sys.executable, "-m", __name__, library, *map(str, (parts, slack, seed))]
@@ -76,7 +87,9 @@ def _rescaled(weights: Indices) -> Indices:
 
 def _call(library: str, rows: Rows, parts: int, slack: int, seed: int) -> Indices:
     with _without_c_output():
-        found = (_metis if library == "metis" else _kahip)(rows, parts, slack, seed)
+        found = {"metis": _metis, "kahip": _kahip, "mtkahypar": _mtkahypar}[library](
+            rows, parts, slack, seed
+        )
     return np.array(found, dtype=np.int64)
 
 
@@ -105,6 +118,28 @@ def _kahip(rows: Rows, parts: int, slack: int, seed: int) -> object:
     lists = (array.tolist() for array in (rows.loads, rows.offsets, rows.costs, rows.neighbours))
     _, found = kahip.kaffpa(*lists, parts, slack / 1000, True, seed, mode)
     return found
+
+
+def _mtkahypar(rows: Rows, parts: int, slack: int, seed: int) -> object:
+    """The least connectivity of the hypergraph with a net for each vertex and its neighbours.
+
+    A row goes once to every other part that its net touches. A net weighs as its heaviest edge.
+    """
+    import mtkahypar
+
+    if parts == 1 or not len(rows.neighbours):  # It refuses both.
+        return np.arange(len(rows.loads)) % parts
+    library = mtkahypar.initialize(1, False)  # One thread, so that a seed gives one result.
+    mtkahypar.set_seed(seed)
+    context = library.context_from_preset(mtkahypar.PresetType.DEFAULT)
+    context.set_partitioning_parameters(parts, slack / 1000, mtkahypar.Objective.KM1)
+    context.logging = False
+    linked = np.flatnonzero(np.diff(rows.offsets))
+    neighbours = np.split(rows.neighbours, rows.offsets[linked[1:]])
+    nets = [[v, *own.tolist()] for v, own in zip(linked.tolist(), neighbours, strict=True)]
+    weights = rows.loads.tolist(), np.maximum.reduceat(rows.costs, rows.offsets[linked]).tolist()
+    hypergraph = library.create_hypergraph(context, len(rows.loads), len(nets), nets, *weights)
+    return hypergraph.partition(context).get_partition()
 
 
 @contextmanager

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -62,3 +62,23 @@ class WeightedGraph:
 
     def is_balanced(self, parts: Indices) -> bool:
         return bool(self.part_loads(parts).max() <= self.problem.limit)
+
+
+def sums_by_part(table: NDArray[Any], parts: Indices, part_count: int) -> NDArray[Any]:
+    """A row for each part: the sum of its vertices' rows of `table`."""
+    sums = np.zeros((part_count, table.shape[1]), dtype=table.dtype)
+    for j, column in enumerate(table.T):
+        sums[:, j] = np.bincount(parts, column, part_count)
+    return sums
+
+
+def contracted(graph: Arrays, clusters: Indices, count: int) -> Arrays:
+    """The graph with a vertex for each cluster. Parallel edges add up, and inner ones vanish."""
+    from scipy.sparse import csr_array
+
+    rows, columns = np.repeat(clusters, np.diff(graph.offsets)), clusters[graph.neighbours]
+    outer = rows != columns
+    matrix = csr_array((graph.costs[outer], (rows[outer], columns[outer])), shape=(count, count))
+    loads = sums_by_part(graph.loads[:, None], clusters, count).ravel()
+    neighbours = matrix.indices.astype(np.int32)
+    return Arrays(integers(matrix.indptr), neighbours, matrix.data, loads, graph.limit)

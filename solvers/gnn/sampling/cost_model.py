@@ -32,6 +32,26 @@ class Machine:
     tflops: float = 10
     latency: float = 20
 
+    @property
+    def loading_seconds(self) -> float:
+        """For a row from the host."""
+        return self.feature_width * _BYTES / (self.host_rate * 1e9)
+
+    def width(self, depth: int) -> float:
+        return self.hidden if depth else self.feature_width
+
+    def shuffled_bytes(self, depth: int) -> float:
+        """For a row that goes into this layer, and its gradient. Features need none."""
+        return self.width(depth) * _BYTES * (2 if depth else 1)
+
+    def edge_seconds(self, depth: int) -> float:
+        """In GraphSAGE an edge reads a row from memory."""
+        return _PASSES * self.width(depth) * _BYTES / (self.memory_rate * 1e9)
+
+    def vertex_seconds(self, depth: int) -> float:
+        """In GraphSAGE a vertex takes two matrix products."""
+        return _PASSES * 4 * self.width(depth) * self.hidden / (self.tflops * 1e12)
+
 
 class Cost(NamedTuple):
     """Sums over the GPUs, but for `imbalance`: the most edges on one GPU over the mean."""
@@ -50,7 +70,7 @@ def split_parallel(machine: Machine, plans: Sequence[Plan]) -> Cost:
     seconds, sent = _loading(machine, from_host) + _computing(machine, blocks), 0.0
     for depth, rows in enumerate(traffic(plans)):
         passes = 2 if depth else 1  # Features need no gradient.
-        matrix = rows * _width(machine, depth) * _BYTES
+        matrix = rows * machine.width(depth) * _BYTES
         seconds += passes * _exchanging(machine, [matrix.sum(axis=0), matrix.sum(axis=1)])
         sent += passes * matrix.sum()
     return _cost(blocks, sum(len(plan.inputs) for plan in plans), sum(from_host), sent, seconds)
@@ -104,12 +124,8 @@ def _inputs(samples: Sequence[Sequence[Block]]) -> int:
     return sum(len(sample[0].mixed) for sample in samples)
 
 
-def _width(machine: Machine, depth: int) -> float:
-    return machine.hidden if depth else machine.feature_width
-
-
 def _loading(machine: Machine, rows: ArrayLike) -> float:
-    return float(np.max(rows)) * machine.feature_width * _BYTES / (machine.host_rate * 1e9)
+    return float(np.max(rows)) * machine.loading_seconds
 
 
 def _exchanging(machine: Machine, bytes_by_gpu: ArrayLike) -> float:
@@ -120,14 +136,12 @@ def _exchanging(machine: Machine, bytes_by_gpu: ArrayLike) -> float:
 def _computing(
     machine: Machine, by_gpu: Sequence[Sequence[Block]], *, is_sliced: bool = False
 ) -> float:
-    """GraphSAGE: an edge reads a row from memory, and a vertex takes two matrix products."""
     total = 0.0
     for depth, blocks in enumerate(zip(*by_gpu, strict=True)):
-        per_edge = _width(machine, depth) * _BYTES / (machine.memory_rate * 1e9)
-        per_vertex = 4 * _width(machine, depth) * machine.hidden / (machine.tflops * 1e12)
+        per_edge, per_vertex = machine.edge_seconds(depth), machine.vertex_seconds(depth)
         seconds = [len(b.sources) * per_edge + len(b.local) * per_vertex for b in blocks]
         total += sum(seconds) / len(seconds) if is_sliced and not depth else max(seconds)
-    return _PASSES * total
+    return total
 
 
 def _cost(

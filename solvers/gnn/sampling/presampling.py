@@ -16,7 +16,7 @@ from tightcut.instances.gnn.graph import integers
 from tightcut.instances.gnn.problem import MAX_TOTAL_WEIGHT, Weights
 from tightcut.solvers.clock import Clock
 from tightcut.solvers.gnn.sampling.sampler import LEAST_PRESAMPLED, Sampler, Stream
-from tightcut.solvers.kernel import Indices
+from tightcut.solvers.kernel import Floats, Indices
 
 # Unless the epochs are given, so many are sampled. A large graph stops sooner, after so many edges.
 DEFAULT_EPOCHS, ENOUGH_DRAWS = 10, 300_000_000
@@ -28,6 +28,7 @@ class Load(StrEnum):
 
     EDGES = "edges"
     VERTICES = "vertices"
+    TIME = "time"
 
 
 class Counts(NamedTuple):
@@ -62,6 +63,13 @@ def presample(sampler: Sampler, clock: Clock, epochs: int | None = None) -> Coun
         clock.report("pre-sampling", done)
     drawn = np.bincount(graph.incoming.edges, by_slot, len(graph.tails))
     return Counts(batches, computed, loaded, integers(drawn))
+
+
+def draw_chances(sampler: Sampler, counts: Counts) -> Floats:
+    """The chance that a vertex draws a given neighbour: [vertex, layer from the targets down]."""
+    per_neighbour = np.divide.outer(sampler.fanouts, np.maximum(sampler.degrees, 1))
+    chances: Floats = counts.computed / counts.batches * np.minimum(per_neighbour, 1)
+    return np.ascontiguousarray(chances.T)
 
 
 def weights_of(

@@ -36,10 +36,11 @@ if TYPE_CHECKING:
     from tightcut.instances.collective.topology import Topology
     from tightcut.instances.errors import CheckError, InputError, TightcutError
     from tightcut.modelling import Formulation
+    from tightcut.proofs import export_proof
     from tightcut.reporting import report
     from tightcut.reports.collective.result import Result
     from tightcut.reports.studies.results import load_study
-    from tightcut.schedules.collective.named import Certificate, Route, Tree
+    from tightcut.schedules.collective.named import Certificate, Route, Send, Tree
     from tightcut.schedules.status import Status
     from tightcut.studies.running import study
 
@@ -52,6 +53,7 @@ __all__ = [
     "Model",
     "Result",
     "Route",
+    "Send",
     "Status",
     "TightcutError",
     "Topology",
@@ -65,6 +67,7 @@ __all__ = [
     "efficiency",
     "explain",
     "export",
+    "export_proof",
     "failures",
     "formulate",
     "gnn",
@@ -104,9 +107,10 @@ _NAMES_BY_MODULE = {
     "instances.errors": ("CheckError", "InputError", "TightcutError"),
     "reports.collective.result": ("Result",),
     "reports.studies.results": ("load_study",),
+    "proofs": ("export_proof",),
     "reporting": ("report",),
     "collective.judging": ("check",),
-    "schedules.collective.named": ("Certificate", "Route", "Tree"),
+    "schedules.collective.named": ("Certificate", "Route", "Send", "Tree"),
     "schedules.status": ("Status",),
     "studies.running": ("study",),
 }

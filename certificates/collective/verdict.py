@@ -9,6 +9,7 @@ from tightcut.certificates.claims import check_claims
 from tightcut.certificates.collective.counting import counting_bound
 from tightcut.certificates.collective.cut import cut_bound
 from tightcut.certificates.collective.heights import height_bound
+from tightcut.certificates.collective.latency.time_bound import check_time_proof
 from tightcut.certificates.collective.peers import has_too_few_peers, peer_cut_bound, peers_by_rank
 from tightcut.certificates.collective.prices import price_bound
 from tightcut.certificates.collective.schedule import Usage, check_schedule
@@ -26,6 +27,14 @@ class ProvedBound(NamedTuple):
     covers: str
     evidence: str
     prices: Mapping[int, Fraction] | None = None
+
+    @property
+    def covers_steps(self) -> bool:
+        """Whether it holds for step schedules, which need not be made of trees.
+
+        Those of an all-to-all do move each block along routes, so they are routings.
+        """
+        return self.covers.startswith(("all ", "schedules with at most"))
 
 
 @dataclass(frozen=True)
@@ -51,10 +60,16 @@ class Verdict:
 
 
 def check(solution: Solution, claims: Claims | None = None) -> Verdict:
-    """Judge a solution. `optimal` means that its algbw equals a proved bound, as fractions."""
+    """Judge a solution. `optimal` means that its algbw equals a proved bound, as fractions.
+
+    Only a bound that covers the schedule's own kind counts.
+    """
     problem, certificate = solution.problem, solution.certificate
     by_height = _bounds_by_height(problem, certificate)
-    bound = _least(_bounds(problem, certificate, by_height))
+    bounds = list(_bounds(problem, certificate, by_height))
+    if solution.schedule is not None and solution.schedule.sends:
+        by_height, bounds = [], [bound for bound in bounds if bound.covers_steps]
+    bound = _least(bounds)
     verdict = Verdict(Status.INFEASIBLE if bound and not bound.value else Status.UNKNOWN, bound)
     if solution.schedule is not None:
         usage = check_schedule(problem, solution.schedule)
@@ -68,6 +83,8 @@ def check(solution: Solution, claims: Claims | None = None) -> Verdict:
             raise CheckError(f"the height {usage.height} is below the bound {least_height}")
         status = Status.OPTIMAL if bound and algbw == bound.value else Status.FEASIBLE
         verdict = Verdict(status, bound, algbw, usage, least_height)
+    if solution.time_proof:
+        check_time_proof(problem, solution.time_proof, certificate.moats)
     check_claims({key: (claims or {}).get(key) for key in verdict.figures}, verdict.figures)
     return verdict
 
@@ -112,6 +129,9 @@ def _bounds(
     if certificate.prices is not None:
         value = price_bound(problem, certificate.prices, certificate.moats)
         covers = "tree schedules" if uses_trees else "all routings"
+        ranks = len(problem.topology.ranks)
+        if any(op.collective.phases and len(op.members) < ranks for op in problem.operations):
+            covers += " that branch at no rank outside their group"
         yield ProvedBound(value, covers, "link prices", certificate.prices)
     if certificate.counting is not None:
         yield ProvedBound(counting_bound(problem, certificate.counting), counted, "proof tree")

@@ -23,6 +23,17 @@ from tightcut.schedules.collective.certificate_file import (
 )
 from tightcut.schedules.collective.schedule import Schedule, Transfer, Tree
 from tightcut.schedules.collective.solution import MAX_CHUNKS, Claims, Solution
+from tightcut.schedules.collective.step_file import (
+    StoredSend,
+    StoredSet,
+    restore_sends,
+    store_steps,
+)
+from tightcut.schedules.collective.time_file import (
+    StoredTimeProof,
+    restore_time_proof,
+    store_time_proof,
+)
 from tightcut.schedules.document import encode_document
 from tightcut.schedules.envelope import decode
 from tightcut.schedules.status import Status, Stop
@@ -51,6 +62,9 @@ class _File(msgspec.Struct):
     routes: list[tuple[Name, ...]]
     trees: list[_Tree] = []
     transfers: list[_Transfer] = []
+    pieces: list[StoredExact] = []
+    sets: list[StoredSet] = []
+    steps: list[list[StoredSend]] = []
     certificate: StoredCertificate = msgspec.field(default_factory=StoredCertificate)
     root: int | None = None
     shards: msgspec.Raw = _NULL
@@ -61,6 +75,7 @@ class _File(msgspec.Struct):
     max_peers: int | None = None
     chunks: Annotated[int, msgspec.Meta(ge=1, le=MAX_CHUNKS)] | None = None
     pace: StoredExact | None = None
+    time_proof: StoredTimeProof | None = None
     assumptions: list[str] = []
     method: str = ""
     stop: Stop = Stop.FINISHED
@@ -102,6 +117,10 @@ def encode_solution(solution: Solution, claims: Claims) -> bytes:
             {"route": route, "share": str(share)} | tagged(group)
             for route, share, group in schedule.transfers
         ]
+    if schedule.sends:
+        document |= store_steps(schedule)
+    if solution.time_proof:
+        document["time_proof"] = store_time_proof(solution.time_proof, problem.topology)
     return encode_document(KIND, document)
 
 
@@ -127,6 +146,8 @@ def decode_solution(text: str) -> tuple[Solution, Claims]:
             for tree in file.trees
         ],
         [Transfer(item.route, stored_fraction(item.share), item.group) for item in file.transfers],
+        [stored_fraction(share) for share in file.pieces],
+        restore_sends(file.steps, file.sets, max(len(file.pieces), len(topology.ranks))),
     )
     claims = {
         "status": file.status,
@@ -142,6 +163,9 @@ def decode_solution(text: str) -> tuple[Solution, Claims]:
     solution = Solution(
         _problem(file, topology), held, certificate, file.method, file.stop, file.chunks, pace
     )
+    if file.time_proof:
+        proof = restore_time_proof(file.time_proof, topology, index)
+        solution = replace(solution, time_proof=proof)
     return solution, {key: value for key, value in claims.items() if value is not None}
 
 

@@ -9,6 +9,7 @@ longest that any link, or any rank's overhead on one link, needs for a chunk.
 
 import heapq
 from collections.abc import Sequence
+from functools import cached_property
 from itertools import chain
 from typing import NamedTuple
 
@@ -26,6 +27,9 @@ from tightcut.solvers.kernel import Floats, Indices, kernel
 MAX_EVENTS = 400_000
 SEARCH_EVENTS = 50_000  # The same while chunk counts are compared, where less precision will do.
 _LEAST_CHUNKS_RUN = 2
+_LATENCY_BOUND = (
+    0.8  # With links busy for less of the time, a single chunk may be a second optimum.
+)
 
 
 class Timing(NamedTuple):
@@ -41,9 +45,12 @@ class Simulator:
 
     def __init__(self, problem: Problem, schedule: Schedule, model: TimeModel) -> None:
         topology, messages = problem.topology, Messages(problem, schedule)
-        self._leaving, order = grouped(indices(messages.sources), messages.stops)
-        self._targets = indices(messages.targets)[order]
-        self._paths, self._parts = indices(messages.paths)[order], np.array(messages.parts)[order]
+        # A stop that follows another is fed by an arc without a path, listed after the messages.
+        earlier, later = np.array(messages.follows, np.int64).reshape(-1, 2).T
+        sources = np.concatenate([indices(messages.sources), earlier])
+        self._leaving, self._arcs = grouped(sources, messages.stops)
+        self._targets = np.concatenate([indices(messages.targets), later])
+        self._paths, self._parts = indices(messages.paths), np.array(messages.parts)
         self._needs = np.bincount(self._targets, minlength=messages.stops)
         by_path = messages.links_by_path()
         lengths = indices([len(links) for links in by_path])
@@ -59,19 +66,40 @@ class Simulator:
         sent = np.bincount(self._links[self._starts[self._paths]], minlength=len(self._pace))
         self._byte_time = (np.bincount(self._links, parts, len(self._pace)) * self._pace).max()
         self._overhead_time = (sent * self._overhead).max()
+        # By chunk size and count. A message twice as long, in twice the chunks, starts alike.
+        self._runs: dict[tuple[float, int], float] = {}
 
     def floor(self, size: int, chunks: int = 1) -> float:
         """No run takes less: this is how long the busiest link or sender works."""
         return float(max(size * self._byte_time, chunks * self._overhead_time))
 
+    def least(self, size: int, chunks: int = 1) -> float:
+        """A better floor: the last chunk enters late, and still has the longest chain to go."""
+        busy = self.floor(size, chunks)
+        return max(busy, busy * (chunks - 1) / chunks + self._longest_chain)
+
     def run(self, size: int, chunks: int, most_events: int = MAX_EVENTS) -> Timing:
         period = self.floor(size, chunks) / chunks
         count = min(chunks, max(_LEAST_CHUNKS_RUN, most_events // self._events))
+        if (key := (size / chunks, count)) not in self._runs:
+            self._runs[key] = self._follow(*key, period, self._delay, self._overhead)
+        return Timing(size, self._runs[key] + (chunks - count) * period, chunks)
+
+    def settled(self, size: int) -> Timing:
+        """The best number of chunks, timed in a longer run than the search's."""
+        return self.run(size, self.fastest(size).chunks)
+
+    @cached_property
+    def _longest_chain(self) -> float:
+        """The time of empty messages that never wait for a link or a sender."""
+        return self._follow(0.0, 1, 0.0, self._delay + self._overhead, 0 * self._overhead)
+
+    def _follow(
+        self, size: float, count: int, period: float, delay: Floats, overhead: Floats
+    ) -> float:
         waiting = np.tile(self._needs, (count, 1))
-        routing = self._leaving, self._targets, self._paths, self._starts, self._links
-        links = self._pace, self._delay, self._overhead
-        seconds = _simulate(*routing, self._parts * (size / chunks), *links, period, waiting)
-        return Timing(size, seconds + (chunks - count) * period, chunks)
+        routing = self._leaving, self._arcs, self._targets, self._paths, self._starts, self._links
+        return _simulate(*routing, self._parts * size, self._pace, delay, overhead, period, waiting)
 
     def guessed(self, size: int) -> Timing:
         """The better of one chunk and as many as hide their overhead behind the transfers."""
@@ -91,13 +119,15 @@ class Simulator:
         for factor in (2, 0.5):
             start = best
             while 1 <= (chunks := int(best.chunks * factor)) <= most:
-                if self.floor(size, chunks) >= best.seconds:
+                if self.least(size, chunks) >= best.seconds:
                     break
                 if (other := self.run(size, chunks, SEARCH_EVENTS)).seconds >= best.seconds:
                     break
                 best = other
             if best is not start:
                 break
+        if best.chunks > 2 and self.floor(size, 0) < _LATENCY_BOUND * best.seconds:
+            best = min(best, self.run(size, 1), key=lambda timing: timing.seconds)
         return best
 
 
@@ -110,7 +140,7 @@ def fastest_among(simulators: Sequence[Simulator], size: int) -> tuple[int, Timi
     first, *others = sorted(range(len(simulators)), key=lambda i: simulators[i].floor(size))
     chosen, best = first, simulators[first].fastest(size)
     for index in others:
-        if simulators[index].floor(size) < best.seconds:
+        if simulators[index].least(size) < best.seconds:
             timing = simulators[index].fastest(size)
             if timing.seconds < best.seconds:
                 chosen, best = index, timing
@@ -120,6 +150,7 @@ def fastest_among(simulators: Sequence[Simulator], size: int) -> tuple[int, Timi
 @kernel(compile_seconds=3, steps=lambda waiting, targets: 100 * len(waiting) * len(targets))
 def _simulate(
     leaving: Indices,
+    arcs: Indices,
     targets: Indices,
     paths: Indices,
     starts: Indices,
@@ -139,29 +170,42 @@ def _simulate(
     link_free, sender_free = np.zeros(len(pace)), np.zeros(len(pace))
     complete, last = np.zeros(waiting.shape), 0.0
     first_stops = np.flatnonzero(waiting[0] == 0)
+    released = np.zeros(waiting.shape[1], np.int64)  # A stack of the stops that lack nothing more.
     events, entered = [(np.inf, 0, 0, 0, 0.0)], 0
     while len(events) > 1 or entered < len(waiting):
         if entered < len(waiting) and entered * period <= events[0][0]:
-            for stop in first_stops:
-                for message in range(leaving[stop], leaving[stop + 1]):
-                    now = entered * period
-                    heapq.heappush(events, (now, entered, message, starts[paths[message]], now))
+            chunk, count = entered, len(first_stops)
+            for at in range(count):
+                released[at], complete[chunk, first_stops[at]] = first_stops[at], entered * period
             entered += 1
-            continue
-        head, chunk, message, place, tail = heapq.heappop(events)
-        link = links[place]
-        if place == starts[paths[message]]:
-            head = sender_free[link] = max(head, sender_free[link]) + overhead[link]
-        head = max(head, link_free[link])
-        link_free[link] = head + sizes[message] * pace[link]
-        tail = max(tail, link_free[link]) + delay[link]
-        if place + 1 < starts[paths[message] + 1]:
-            heapq.heappush(events, (head + delay[link], chunk, message, place + 1, tail))
-            continue
-        stop, last = targets[message], max(last, tail)
-        now = complete[chunk, stop] = max(complete[chunk, stop], tail)
-        waiting[chunk, stop] -= 1
-        if not waiting[chunk, stop]:
-            for onward in range(leaving[stop], leaving[stop + 1]):
-                heapq.heappush(events, (now, chunk, onward, starts[paths[onward]], now))
+        else:
+            head, chunk, message, place, tail = heapq.heappop(events)
+            link = links[place]
+            if place == starts[paths[message]]:
+                head = sender_free[link] = max(head, sender_free[link]) + overhead[link]
+            head = max(head, link_free[link])
+            link_free[link] = head + sizes[message] * pace[link]
+            tail = max(tail, link_free[link]) + delay[link]
+            if place + 1 < starts[paths[message] + 1]:
+                heapq.heappush(events, (head + delay[link], chunk, message, place + 1, tail))
+                continue
+            stop, last = targets[message], max(last, tail)
+            complete[chunk, stop] = max(complete[chunk, stop], tail)
+            waiting[chunk, stop] -= 1
+            released[0], count = stop, int(waiting[chunk, stop] == 0)
+        while count:
+            count -= 1
+            stop = released[count]
+            now = complete[chunk, stop]
+            for at in range(leaving[stop], leaving[stop + 1]):
+                arc = arcs[at]
+                if arc < len(paths):
+                    heapq.heappush(events, (now, chunk, arc, starts[paths[arc]], now))
+                    continue
+                later = targets[arc]
+                complete[chunk, later] = max(complete[chunk, later], now)
+                waiting[chunk, later] -= 1
+                if not waiting[chunk, later]:
+                    released[count] = later
+                    count += 1
     return last

@@ -8,7 +8,7 @@ import tempfile
 import time
 from fractions import Fraction
 from importlib.util import find_spec
-from itertools import islice
+from itertools import islice, product
 from pathlib import Path
 
 import networkx as nx
@@ -23,6 +23,8 @@ from tightcut.solvers.gnn.sampling.splitting import Splitter
 from measure import Report, command, compile_kernels
 
 GRAPHS = Path(__file__).parent.parent.parent / "shared" / "data" / "graphs"
+GAP_GOALS = {"cora.edges": 0.1, "pubmed.edges": 0.25, "musae_facebook_edges.csv.gz": 0.3}
+SAMPLING = {"train": "10%", "batch_size": 256}
 
 
 def small_optima(report, folder):
@@ -72,20 +74,48 @@ def pubmed(report, folder):
 def real_graphs(report):
     """Each method's cut as a share of METIS's, on the same pre-sampled weights."""
     methods = ["auto", *(["kahip"] if find_spec("kahip") else [])]
-    titles = ("Graph, 4 parts", "METIS cut", *(f"{m} / METIS" for m in methods), "Gap of auto")
+    titles = ("Graph, 4 parts", "METIS cut", *(f"{m} / METIS" for m in methods))
     report.table(*titles, "Rows shuffled: auto / METIS", "Refined / METIS")
-    for name in ("cora.edges", "pubmed.edges", "musae_facebook_edges.csv.gz"):
+    for name in GAP_GOALS:
         graph = tightcut.gnn.load_graph(GRAPHS / name)
 
         def split(graph=graph, **options):
-            return tightcut.gnn.partition(graph, 4, train="10%", batch_size=256, **options)
+            return tightcut.gnn.partition(graph, 4, **SAMPLING, **options)
 
         metis = split(method="metis", bound="none")
-        found = [split(method=m, bound="auto" if m == "auto" else "none") for m in methods]
+        found = [split(method=m, objective="cut", bound="none") for m in methods]
         refined = split(objective="shuffle", bound="none")
         rows = (shuffled_rows(result) / shuffled_rows(metis) for result in (found[0], refined))
         ratios = (result.cut / metis.cut for result in found)
-        report.row(name, f"{metis.cut:,}", *ratios, f"{float(found[0].gap):.0%}", *rows)
+        report.row(name, f"{metis.cut:,}", *ratios, *rows)
+
+
+def modelled_times(report):
+    """The default partition beside the paper's and the other designs, on fresh mini-batches."""
+    designs = ("Default", "GSplit", "Data parallel", "Distributed cache", "Push-pull")
+    report.table("Modelled ms", "Features", *designs, "Default / GSplit", "Target")
+    ratios = []
+    for name in GAP_GOALS:
+        result = tightcut.gnn.partition(GRAPHS / name, 4, bound="none", **SAMPLING)
+        for width in (128, 1024):
+            rows = tightcut.gnn.compare(result, feature_width=width, batches=100).rows
+            times = [1e3 * row.modelled_seconds for row in (*rows[:2], *rows[-3:])]
+            ratios.append(times[0] / times[1])
+            report.row(name, width, *times, ratios[-1], report.target("1", ratios[-1] <= 1))
+    mean = sum(ratios) / len(ratios)
+    report.row("mean", *[""] * 6, mean, report.target("0.9", mean <= 0.9))
+
+
+def proved_gaps(report, folder):
+    report.table("Least cut", "Time limit, s", "Roots", "Gap", "File, MB", "Target")
+    for (name, goal), limit in product(GAP_GOALS.items(), (None, 240)):
+        options = {"objective": "cut", "time_limit": limit, **SAMPLING}
+        result = tightcut.gnn.partition(GRAPHS / name, 4, **options)
+        result.save(saved := folder / "gap.json")
+        gap, size = float(result.gap), saved.stat().st_size / 1e6
+        met = report.target(f"{goal:.0%}, 20 MB", gap <= goal and size < 20) if limit else ""
+        roots = len(result.solution.certificate.flow.flows)
+        report.row(name, limit or "none", roots, f"{gap:.0%}", size, met)
 
 
 def shuffled_rows(result):
@@ -106,8 +136,7 @@ def large_graph(report, folder, shrink):
         "Power-law graph", "Seconds", "MB, largest process", "Cut (random: 75%)", "Gap", "Target"
     )
     cut, gap = (f"{float(Fraction(answer[key])):.1%}" for key in ("cut_share", "gap"))
-    # METIS has a process of its own, so the two together take at most twice the larger.
-    met = report.target("180 s, 6 GB", seconds < 180 and 2 * megabytes < 6000)
+    met = report.target("60 s, 3 GB", seconds < 60 and megabytes < 3000)
     report.row(
         f"{vertices:,} vertices, {edges:,} edges", seconds, f"{megabytes:,.0f}", cut, gap, met
     )
@@ -116,7 +145,15 @@ def large_graph(report, folder, shrink):
 
 def online_split(report, graphs):
     """The split looks up the owners of every frontier, here random ones, and groups by them."""
-    report.table("Graph", "Sampling, ms", "Online split, ms", "Share", "Whole plans, ms", "Target")
+    report.table(
+        "Graph",
+        "Sampling, ms",
+        "Online split, ms",
+        "Share",
+        "Whole plans, ms",
+        "Beyond sampling",
+        "Target",
+    )
     for name, graph in graphs.items():
         sampler = Sampler(graph, Sampling((15, 15, 15), 1024), seed=0)
         owners = np.random.default_rng(0).integers(4, size=len(graph.ids))
@@ -131,8 +168,16 @@ def online_split(report, graphs):
             splitter.plans(batch)
             rows.append(1e3 * np.diff([*marks, time.perf_counter()]))
         sampling, split, plans = np.median(rows, axis=0).tolist()
-        met = report.target("10%", split < sampling / 10)
-        report.row(name, sampling, split, f"{split / sampling:.1%}", plans, met)
+        met = report.target("10%, 50%", split < sampling / 10 and plans < 1.5 * sampling)
+        report.row(
+            name,
+            sampling,
+            split,
+            f"{split / sampling:.1%}",
+            plans,
+            f"{plans / sampling - 1:.0%}",
+            met,
+        )
 
 
 def main():
@@ -142,6 +187,8 @@ def main():
         if GRAPHS.exists():
             pubmed(report, Path(name))
             real_graphs(report)
+            modelled_times(report)
+            proved_gaps(report, Path(name))
             graphs["PubMed"] = tightcut.gnn.load_graph(GRAPHS / "pubmed.edges")
         graphs["power law"] = large_graph(report, Path(name), int((sys.argv[1:] or [1])[0]))
         online_split(report, graphs)

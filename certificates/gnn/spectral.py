@@ -87,12 +87,12 @@ def _least_remainder(
         low, high = sorted((place[tail], place[head]))
         below[high].append((low, proof.scale * weight))
     least = 2 * proof.scale * sum(problem.edge_weights)
-    for i, row in enumerate(terms):
-        entries = _digits(sum(entry * packed for entry, packed in row), i + 1)
-        least -= entries.pop()
+    for i, own in enumerate(terms):
+        product = _digits(sum(entry * packed for entry, packed in own), i + 1)  # Row i of S.
+        least -= product.pop()
         for j, weight in below[i]:
-            entries[j] += weight
-        least -= sum(entries) + sum(map(abs, entries))  # Twice the positive ones, which are -E.
+            product[j] += weight
+        least -= sum(product) + sum(map(abs, product))  # Now -E, so twice its positive entries.
     return least
 
 

@@ -23,9 +23,10 @@ from tightcut.schedules.gnn.solution import Certificate
 from tightcut.schedules.status import Stop
 from tightcut.solvers.backends.model_files import write_model
 from tightcut.solvers.backends.modellers import model_size, solve_model
+from tightcut.solvers.clock import Clock
 from tightcut.solvers.gnn.partitioning.annealing import MOST_STARTS, Schedule, anneal
 from tightcut.solvers.gnn.partitioning.balancing import enforce_balance, from_packing
-from tightcut.solvers.gnn.partitioning.multilevel import multilevel_partition
+from tightcut.solvers.gnn.partitioning.multilevel import multilevel_partition, thinned
 from tightcut.solvers.gnn.partitioning.timing import TimeSearch
 from tightcut.solvers.gnn.partitioning.weighted import Arrays
 from tightcut.solvers.gnn.sampling.expected_time import Workload
@@ -80,7 +81,7 @@ def find_fastest(search: PartitionSearch, workload: Workload) -> None:
     def begin(seed: int, graph: Arrays) -> Indices:
         if own.best is not None:
             return own.best
-        return multilevel_partition(library or "metis", graph, problem, seed)
+        return multilevel_partition(library or "metis", thinned(graph), problem, seed)
 
     for start in range(starts):
         clock.report("partitioning for time", start / starts if starts > 1 else None)
@@ -130,7 +131,7 @@ def _solve_milp(search: PartitionSearch, milp: "SplittingMilp") -> None:
         search.offer(effort.decoded)
 
 
-def _by_multistart(method: MethodName, search: PartitionSearch) -> None:
+def _by_multistart(method: MethodName, search: PartitionSearch, clock: Clock | None = None) -> None:
     """Several multilevel partitions, each balanced and annealed, to the credit of `method`."""
     if not _may_balance(search):
         return
@@ -139,10 +140,10 @@ def _by_multistart(method: MethodName, search: PartitionSearch) -> None:
     for start in range(starts):
         search.clock.report("partitioning", start / starts if starts > 1 else None)
         seed = (search.options.seed + start) % (MAX_SEED + 1)
-        found = multilevel_partition(_LIBRARIES[method], weighted.arrays, problem, seed)
+        found = multilevel_partition(_LIBRARIES[method], thinned(weighted.arrays), problem, seed)
         parts = enforce_balance(weighted, found, seed)
         search.offer(parts, method)
-        if not search.clock.seconds_left:
+        if not (clock or search.clock).seconds_left:
             search.stop = Stop.TIME_LIMIT
             return
         if parts is not None:
@@ -170,7 +171,7 @@ def _by_milp(search: PartitionSearch) -> None:
     if _may_balance(search):
         _solve_milp(search, milp)
         if search.best is None or search.stop is not Stop.FINISHED:
-            _by_multistart(MethodName.AUTO, search)
+            _by_multistart(MethodName.AUTO, search, search.clock.share(0.3))  # Bounds come next.
 
 
 def _as_given(search: PartitionSearch) -> None:

@@ -216,3 +216,45 @@ def test_an_exported_table_of_odd_names_is_an_assignment(tmp_path):
     gnn.export(result, "csv", tmp_path / "parts.csv")
     again = gnn.partition(graph, 2, weights="unit", assignment=tmp_path / "parts.csv")
     assert again.assignment == result.assignment
+
+
+def test_the_default_evens_out_the_rows_that_the_least_cut_leaves_uneven():
+    """A clique and a star have as many edges, but the star has 16 rows to the 6 of the clique."""
+    graph = nx.disjoint_union(nx.complete_graph(6), nx.star_graph(15))
+    options = {"fanouts": [-1], "bound": "none", "epochs": 1, "imbalance": 0.5, "cache": 0}
+    by_cut = gnn.partition(graph, 2, objective="cut", method="metis", **options)
+    by_time = gnn.partition(graph, 2, **options)
+    assert (by_cut.cut, by_cut.parts.count(by_cut.parts[0])) == (0, 6)
+    assert 10 <= by_time.parts.count(0) <= 12
+    assert by_time.limit == by_cut.limit
+    assert "modelled time" in by_time.summary()
+
+
+def test_a_limit_on_time():
+    """Each of 8 vertices is loaded, and computed with 2 edges, in the one mini-batch."""
+    options = {"fanouts": [2], "epochs": 1, "cache": 0, "feature_width": 3000, "hidden": 10}
+    result = gnn.partition(nx.cycle_graph(8), 2, load="time", bound="none", **options)
+    nanoseconds = 12_000 / 12 + 3 * (2 * 12_000 / 800 + 4 * 30_000 / 10_000)
+    assert result.loads == (4 * nanoseconds,) * 2
+
+
+@pytest.mark.slow
+def test_the_default_is_faster_than_the_papers_method_on_pubmed():
+    graph = shared_file("graphs/pubmed.edges")
+    result = gnn.partition(graph, 4, train="10%", batch_size=256, bound="none")
+    own, papers = gnn.compare(result, feature_width=1024).rows[:2]
+    assert own.modelled_seconds < 0.97 * papers.modelled_seconds
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("objective", ["cut", "time"])
+def test_mt_kahypar_separates_two_cliques(objective):
+    pytest.importorskip("mtkahypar")
+    options = {"method": "mtkahypar", "objective": objective, "bound": "none"}
+    assert gnn.partition(nx.barbell_graph(8, 0), 2, **EXACT, **options).cut == 1
+
+
+def test_a_thinned_graph_stays_symmetric_and_keeps_its_communities(monkeypatch):
+    monkeypatch.setattr(multilevel, "_THINNED_EDGES", 60)
+    result = gnn.partition(nx.barbell_graph(12, 0), 2, bound="none", **EXACT)
+    assert result.cut == 1

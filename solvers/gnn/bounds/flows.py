@@ -140,7 +140,9 @@ class _Iterate:
         graph, costs = weighted.graph, weighted.costs
         scale = int(_UNITS_PER_VERTEX * self._outside.size / (self.best_value * costs.mean())) + 1
         scale = min(scale, (1 << 52) // int(costs.max()))
-        ledger = Ledger(costs * scale, costs * (scale * _POOLED_SHARE), np.zeros(len(costs)))
+        ledger = Ledger(
+            costs * scale, costs.astype(float) * scale * _POOLED_SHARE, np.zeros(len(costs))
+        )
         proof = []
         for r, root in enumerate(self.roots.tolist()):
             flow, distances = self.best_flows[:, r], self._distances[:, r].astype(float)

@@ -43,6 +43,9 @@ def prove_bounds(search: PartitionSearch, *, improve: bool) -> None:
         return
     is_auto, is_milp = bound is Bound.AUTO, search.options.method == MethodName.MILP
     is_tree_first = bound is Bound.TREE or (is_auto and is_milp)
+    if is_tree_first and is_auto and clock.is_limited:  # The tree may take all of the time.
+        flows = find_flows(search.weighted, search.options.roots, clock.share(0.5))
+        search.offer_proof(Certificate(flow=flows))
     if is_tree_first:
         if _branch_and_bound(search, tree_clock := clock.budget(0.5), improve):
             return

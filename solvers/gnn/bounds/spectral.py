@@ -16,7 +16,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
-from scipy.sparse import linalg
+from scipy.sparse import csgraph, linalg
 
 from tightcut.certificates.gnn.spectral import MAX_SPECTRAL_VERTICES, most_squared_weight
 from tightcut.instances.gnn.graph import integers, packed
@@ -26,9 +26,10 @@ from tightcut.solvers.gnn.partitioning.weighted import WeightedGraph
 from tightcut.solvers.kernel import Floats, Indices, kernel
 
 # The vectors' dimension. The passes read so many numbers in all, which takes a second or two.
-_RANK, _WORK, _LEAST_PASSES, _MOST_PASSES = 12, 1_500_000_000, 20, 600
+_RANK, _WORK, _LEAST_PASSES, _MOST_PASSES = 12, 1_500_000_000, 60, 400
+_STIFFNESS = 1.25  # The penalty must exceed b, and more than that only slows the passes.
 _OVERSHOOT = 0.6  # Successive over-relaxation, which moves smooth errors faster.
-_LANCZOS_WORK, _LEAST_STEPS, _MOST_STEPS = 1_000_000_000, 40, 400
+_LANCZOS_WORK, _LEAST_STEPS, _MOST_STEPS = 300_000_000, 30, 300
 # Lanczos may not have converged, so the diagonal is lowered by these shares of the bound in turn,
 # until the factor shows that it is enough.
 _MARGINS = (0.001, 0.01, 0.05, 0.25)
@@ -53,17 +54,23 @@ def estimate_bound(weighted: WeightedGraph, cut: int, clock: Clock) -> Estimate:
     room = most_squared_weight(problem) / (problem.total_weight or 1) ** 2
     if not 0 < room < 1:
         return Estimate(0.0, shares)
-    # The plain bound is about (b - b Q) / 2 at its best b, and is seldom far from half the cut.
-    pairs = [(np.zeros(len(shares)), cut / (1 - room))]
+    degrees, most_b = weighted.strengths, 2 * cut / (1 - room)  # This b would prove the cut.
+    norms = _norms(weighted)
+
+    def qualified(diagonal: Floats, b: float) -> Estimate:
+        clock.report("bounding by eigenvalues")
+        lowered = diagonal + norms * _least_eigenvalue(links, degrees - diagonal, b, shares, norms)
+        return Estimate(float(lowered.sum() - b * room) / 2, lowered)
+
+    # Each small component would give an eigenvalue of 0, so it is lifted above all the others.
+    components = csgraph.connected_components(links, directed=False)[1]
+    lifted = -2 * norms * (components != np.bincount(components, degrees).argmax())
+    estimates = [qualified(lifted, most_b)]
+    if clock.seconds_left:  # If the weights were the degrees, the best b would be sum(y).
+        estimates.append(qualified(lifted, max(float(estimates[0].diagonal.sum()), most_b / 100)))
     if (passes := min(_WORK // (_RANK * (links.nnz + len(shares))), _MOST_PASSES)) >= _LEAST_PASSES:
-        pairs.append(_multipliers(links, shares, room, 2 * pairs[0][1], passes, clock))
-    clock.report("bounding by eigenvalues")
-    degrees, estimates = weighted.strengths, []
-    for diagonal, b in pairs:
-        lowered = diagonal + _least_eigenvalue(links, degrees, diagonal, b, shares) * _norms(
-            degrees
-        )
-        estimates.append(Estimate((lowered.sum() - b * room) / 2, lowered))
+        diagonal, b = _multipliers(links, shares, room, _STIFFNESS * most_b, passes, clock)
+        estimates.append(qualified(diagonal - 2 * norms * (degrees + shares == 0), b))
     return max(estimates, key=lambda estimate: estimate.bound)
 
 
@@ -75,15 +82,16 @@ def _links(weighted: WeightedGraph) -> Any:
     return links
 
 
-def _norms(degrees: Floats) -> Floats:
-    """The degrees, but positive."""
-    return np.maximum(degrees, 1e-6)
+def _norms(weighted: WeightedGraph) -> Floats:
+    """The degrees, but positive. A vertex without edges counts by its weight, if it has any."""
+    degrees, shares = weighted.strengths, weighted.loads / weighted.problem.total_weight
+    return np.where(degrees > 0, degrees, shares * degrees.sum() / 10 + 1e-6)
 
 
 def _multipliers(
     links: Any, shares: Floats, room: float, stiffness: float, passes: int, clock: Clock
 ) -> tuple[Floats, float]:
-    """y and b. The weighted sum is held at a point of length sqrt(Q), by an augmented Lagrangian."""
+    """y and b. The weighted sum is held at a length of sqrt(Q), by an augmented Lagrangian."""
     vectors = np.random.default_rng(0).standard_normal((len(shares), _RANK))
     vectors /= np.linalg.norm(vectors, axis=1, keepdims=True)
     wanted, force = math.sqrt(room) * np.eye(_RANK)[0], np.zeros(_RANK)
@@ -134,18 +142,21 @@ def _mix(
                 vectors[v, r] = turned
 
 
-def _least_eigenvalue(links: Any, degrees: Floats, y: Floats, b: float, shares: Floats) -> float:
-    """Of L - diag(y) + b w w' relative to the degrees, by Lanczos, less its residual."""
+def _least_eigenvalue(
+    links: Any, diagonal: Floats, b: float, shares: Floats, norms: Floats
+) -> float:
+    """Of diag(diagonal) - links + b w w', relative to `norms`: by Lanczos, less its residual."""
     from scipy.linalg import eigh_tridiagonal
 
-    scaling, count = _norms(degrees) ** -0.5, len(degrees)
+    scaling, count = norms**-0.5, len(norms)
     steps = min(max(_LANCZOS_WORK // (links.nnz + 30 * count), _LEAST_STEPS), _MOST_STEPS)
     vector, previous = np.random.default_rng(0).standard_normal(count), np.zeros(count)
     vector /= np.linalg.norm(vector)
-    alphas, betas = [], [0.0]
+    alphas: list[float] = []
+    betas = [0.0]
     while len(alphas) < steps and (not alphas or betas[-1] > 1e-9):
         x = scaling * vector
-        image = scaling * ((degrees - y) * x - links @ x + b * (shares @ x) * shares)
+        image = scaling * (diagonal * x - links @ x + b * (shares @ x) * shares)
         alphas.append(float(image @ vector))
         image -= alphas[-1] * vector + betas[-1] * previous
         betas.append(float(np.linalg.norm(image)))
@@ -177,7 +188,7 @@ def prove_estimate(
     if digits * _DIGIT_SECONDS + count**2 / 2 * _ENTRY_SECONDS > checking_seconds:
         return None
     for margin in _MARGINS:
-        y = estimate.diagonal - 2 * margin * estimate.bound * _norms(degrees) / degrees.sum()
+        y = estimate.diagonal - 2 * margin * estimate.bound * _norms(weighted) / degrees.sum()
         matrix = sparse.csc_array(sparse.diags_array((degrees - y)[order]) - links)
         try:
             factors = linalg.splu(matrix, permc_spec="NATURAL", **symmetric)

@@ -33,6 +33,8 @@ _EDGES_FOR_A_PROCESS = {"metis": 500_000, "kahip": 5_000, "mtkahypar": 20_000}
 # KaHIP's settings from the best to the fastest are strong, eco and fast.
 _MOST_EDGES_FOR_STRONG_KAHIP = 5_000
 _MOST_EDGES_FOR_ECO_KAHIP = 1_000_000
+# METIS takes some seconds for each million edges, so `thinned` leaves it about so many.
+_THINNED_EDGES = 2_500_000
 _CLUSTER_SLACK = 300  # In thousandths. Clusters need not be even.
 
 _standard_output = threading.Lock()
@@ -52,6 +54,22 @@ def multilevel_partition(library: str, graph: Arrays, problem: Problem, seed: in
     parts, imbalance = problem.part_count, problem.imbalance
     slack = int(1000 * min(max(imbalance, _LEAST_SLACK), Fraction(parts)))  # In thousandths.
     return _partition(library, graph, parts, slack, seed)
+
+
+def thinned(graph: Arrays) -> Arrays:
+    """The graph, or if it is large, the edges that count most for their lighter end."""
+    if len(graph.neighbours) <= 4 * _THINNED_EDGES:
+        return graph
+    degrees, totals = np.diff(graph.offsets), np.append(0, np.cumsum(graph.costs))
+    strengths = np.diff(totals[graph.offsets]).astype(np.float32)
+    # Both ends of an edge must agree on it, so ties are broken by a sum over the two.
+    noise = np.random.default_rng(0).random(len(degrees), dtype=np.float32)
+    scores = graph.costs.astype(np.float32)
+    scores /= np.minimum(np.repeat(strengths, degrees), strengths[graph.neighbours])
+    scores *= 1 + (np.repeat(noise, degrees) + noise[graph.neighbours]) % 1
+    kept = scores > np.partition(scores, -2 * _THINNED_EDGES)[-2 * _THINNED_EDGES]
+    offsets = np.append(0, np.cumsum(kept))[graph.offsets]
+    return Arrays(offsets, graph.neighbours[kept], graph.costs[kept], graph.loads, graph.limit)
 
 
 def clusters_of(graph: Arrays, count: int, seed: int) -> Indices:

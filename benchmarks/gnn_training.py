@@ -1,10 +1,13 @@
 """Split training beside data parallel and the distributed cache, measured, and the model's counts.
 
 `python benchmarks/gnn_training.py 5` trains for five epochs in place of 20. It needs PyTorch.
+The links are emulated, at 5 MB/s, unless `loopback` follows the number.
 """
 
 import sys
 from pathlib import Path
+
+import networkx as nx
 
 from tightcut import gnn
 
@@ -12,6 +15,9 @@ from measure import Report
 
 GRAPHS = Path(__file__).parent.parent.parent / "shared" / "data" / "graphs"
 DESIGNS = {"split": "split, this", "data-parallel": "data parallel", "distributed-cache": "distr"}
+FABRIC = nx.complete_graph(4)
+nx.set_edge_attributes(FABRIC, 50, "bandwidth")
+nx.set_node_attributes(FABRIC, "compute", "kind")
 FEATURES, HIDDEN = 1433, 64
 
 
@@ -25,9 +31,9 @@ def main():
         *("Cora, 4 processes", "Test accuracy", "Rows loaded", "From the host", "Edges"),
         *("MB of rows sent", "ms: sample, load, shuffle, compute, gradients", "Target"),
     )
-    accuracies = []
+    accuracies, links = [], {} if "loopback" in sys.argv else {"emulate": FABRIC}
     for mode, name in DESIGNS.items():
-        run = gnn.train(result, features, labels, mode=mode, epochs=epochs, hidden=HIDDEN)
+        run = gnn.train(result, features, labels, mode=mode, epochs=epochs, hidden=HIDDEN, **links)
         accuracies.append(run.test_accuracy)
         sent = run.bytes_sent["load"] + run.bytes_sent["shuffle"]
         counts = [n / run.batches for n in (run.rows_loaded, run.host_rows, run.edges, sent)]

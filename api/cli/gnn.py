@@ -130,12 +130,14 @@ def train(
     weight_decay: Annotated[str, flag("R", "Adam's L2 penalty.")] = "0.0005",
     dropout: Annotated[str, flag("SHARE", "Of each hidden row.")] = "0.5",
     cache: Annotated[str, flag("SHARE", _CACHE)] = "0.05",
+    emulate: Annotated[str | None, flag("TOPOLOGY", "Send over this fabric, emulated.")] = None,
+    scale: Annotated[str | None, flag("R", "Emulated rates over real ones (1e-4).")] = None,
     seed: Seed = 0,
 ) -> None:
     """Train GraphSAGE or GAT in PyTorch, one process for each part."""
     from tightcut.runtimes.processes import Backend, launched_rank
 
-    check_outputs([output], [file, features, labels])
+    check_outputs([output], [file, features, labels, emulate])
     training = terminal.call(gnn.train, file, features, labels)
     if not launched_rank(Backend.TORCH):  # Under torchrun, rank 0 speaks.
         terminal.finish(training, output)

@@ -2,7 +2,8 @@
 
 import math
 import os
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from enum import StrEnum
 from typing import Any
 
@@ -12,6 +13,7 @@ from numpy.typing import NDArray
 from tightcut.gnn.opening import opened
 from tightcut.gnn.planning import parts_of, sampler_of, splitter_of
 from tightcut.gnn.stating import DEFAULT_CACHE, cache_rows
+from tightcut.instances.collective.loading import TopologySource, load_topology
 from tightcut.instances.errors import InputError, choose, option, quoted
 from tightcut.instances.exact import Number, exact, positive, whole
 from tightcut.instances.files import FilePath
@@ -20,7 +22,7 @@ from tightcut.instances.gnn.graph import integers
 from tightcut.instances.gnn.vertex_data import NO_LABEL, load_labels
 from tightcut.reports.gnn.execution import Training
 from tightcut.reports.gnn.result import Result
-from tightcut.runtimes import processes
+from tightcut.runtimes import emulation, processes
 from tightcut.runtimes.gnn.meter import STAGES
 from tightcut.runtimes.processes import Backend
 from tightcut.solvers.clock import Clock, Progress
@@ -28,6 +30,7 @@ from tightcut.solvers.gnn.sampling.presampling import presample
 from tightcut.solvers.gnn.sampling.sampler import Sampler
 from tightcut.solvers.kernel import Indices
 
+_USUAL_SCALE = "1e-4"  # 100 GB/s become 10 MB/s, which one core can carry.
 _MAX_WIDTH = 1 << 16
 _MAX_EPOCHS = 1_000_000
 
@@ -56,6 +59,8 @@ def train(
     weight_decay: Number = 0.0005,
     dropout: Number = 0.5,
     cache: Number = DEFAULT_CACHE,
+    emulate: TopologySource | None = None,
+    scale: Number | None = None,
     seed: int = 0,
     progress: Progress | None = None,
 ) -> Training:
@@ -71,6 +76,9 @@ def train(
         mode: "split", or for comparison "data-parallel" or "distributed-cache". These take only
             the number of parts from the partition. All draw the same samples, and learn the same.
         cache: The share of all vertices whose features each part keeps on its device.
+        emulate: A fabric with a rank for each part, to be built on this machine from rate-limited
+            links. Linux only. Without it the processes talk over loopback.
+        scale: The emulated rates over the real ones; by default 1e-4. Computing is not scaled.
     """
     processes.require(Backend.TORCH)
     request = {
@@ -83,7 +91,7 @@ def train(
         "dropout": _below_one(dropout, option("dropout")),
     }
     result = opened(partition)
-    sampler = sampler_of(result, seed)
+    sampler, links = sampler_of(result, seed), _links(result, emulate, scale)
     table, (classes, splits) = (
         load_features(sampler.graph, features),
         load_labels(sampler.graph, labels),
@@ -98,9 +106,9 @@ def train(
         raise InputError("no training vertex has a label")
     cached = _cached(result, sampler, sharing, cache)
     Clock(progress=progress).step(f"training in {result.part_count} processes")
-    found = in_processes(
-        result, sampler, request, table, {"labels": classes, "cached": cached, **named}
-    )
+    with links as network:
+        by_vertex = {"labels": classes, "cached": cached, **named}
+        found = in_processes(result, sampler, request, table, by_vertex, network)
     validation, test = (None if math.isnan(a) else a for a in found["accuracies"].tolist())
     prefix = "weights."
     return Training(
@@ -112,6 +120,7 @@ def train(
         difference=float(found[f"{chosen}_difference"]),
         weights={k.removeprefix(prefix): v for k, v in found.items() if k.startswith(prefix)},
         mode=str(sharing),
+        is_emulated=emulate is not None,
         batches=len(found["losses"]) * -(-len(named["train"]) // sampler.batch_size),
         seconds=dict(zip(STAGES, (found["seconds"] / result.part_count).tolist(), strict=True)),
         bytes_sent=dict(zip(STAGES, map(int, found["bytes_sent"]), strict=True)),
@@ -119,6 +128,30 @@ def train(
         host_rows=int(found["host_rows"]),
         edges=int(found["edges"]),
     )
+
+
+def _links(
+    result: Result, fabric: TopologySource | None, scale: Number | None
+) -> AbstractContextManager[processes.Network | None]:
+    """The emulated fabric, if any. Part p is its rank p, or runs where `place` has put it."""
+    if fabric is None:
+        if scale is not None:
+            raise InputError(f"{option('scale')} applies only with {option('emulate')}")
+        return nullcontext()
+    if processes.launched_rank(Backend.TORCH) is not None:
+        raise InputError(f"{option('emulate')} starts its own processes; use no launcher")
+    topology, ranks = load_topology(fabric), result.ranks or range(result.part_count)
+    if len(topology.ranks) <= max(ranks):
+        raise InputError(f"the parts need {max(ranks) + 1} ranks, not {len(topology.ranks)}")
+    factor = float(positive(_USUAL_SCALE if scale is None else scale, option("scale")))
+    emulation.check_possible(topology, factor)
+
+    @contextmanager
+    def built() -> Iterator[processes.Network]:
+        with emulation.emulated(topology, emulation.fixed_routes(topology, {}), factor) as network:
+            yield network._replace(namespaces=[network.namespaces[rank] for rank in ranks])
+
+    return built()
 
 
 def _cached(result: Result, sampler: Sampler, mode: Mode, cache: Number) -> Indices:
@@ -138,6 +171,7 @@ def in_processes(
     request: Mapping[str, object],
     features: NDArray[np.float32],
     by_vertex: Mapping[str, Indices],
+    network: processes.Network | None = None,
 ) -> dict[str, NDArray[Any]]:
     """Run `worker.work` for each part. In a split, it gets its own vertices' features only."""
     parts, is_split = parts_of(result), request["mode"] == Mode.SPLIT
@@ -154,7 +188,9 @@ def in_processes(
     rank = processes.launched_rank(Backend.TORCH)
     if rank is None:
         inputs = [arrays(part) for part in range(result.part_count)]
-        return processes.run_ranks(Backend.TORCH, "tightcut.gnn.worker", request, inputs)[0]
+        return processes.run_ranks(Backend.TORCH, "tightcut.gnn.worker", request, inputs, network)[
+            0
+        ]
     if os.environ["WORLD_SIZE"] != str(result.part_count):
         raise InputError(f"start one process for each of the {result.part_count} parts")
     from tightcut.gnn.worker import work

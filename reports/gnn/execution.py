@@ -71,6 +71,7 @@ class Training(Printable):
     difference: float
     weights: Mapping[str, Any] = field(repr=False)
     mode: str
+    is_emulated: bool
     batches: int
     seconds: Mapping[str, float]
     bytes_sent: Mapping[str, int]
@@ -97,6 +98,7 @@ class Training(Printable):
         size = f"{counted(len(self.losses), 'epoch')} in "
         size += counted(self.processes, "process", "processes")
         head = f"{'trained' if self.correct else 'WRONG'}: {self.model}, {size}, {self.mode}"
+        head += ", on emulated links" if self.is_emulated else ""
         return "\n".join([head, *labelled(rows), *self._measurements()])
 
     def _measurements(self) -> list[str]:
@@ -114,7 +116,14 @@ class Training(Printable):
         return [f"{head}and {edges} edges.", *table(("stage", "ms", "MB sent"), cells)]
 
     def to_dict(self) -> dict[str, Any]:
-        names = ("correct", "model", "processes", "validation_accuracy", "test_accuracy")
+        names = (
+            "correct",
+            "model",
+            "is_emulated",
+            "processes",
+            "validation_accuracy",
+            "test_accuracy",
+        )
         measured = ("mode", "batches", "seconds", "bytes_sent", "rows_loaded", "host_rows", "edges")
         keys = {name: getattr(self, name) for name in (*names, *measured)}
         return keys | {"difference": self.difference, "losses": list(self.losses)}

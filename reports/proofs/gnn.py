@@ -43,6 +43,8 @@ def add_proofs(bundle: Bundle, solution: Solution, verdict: Verdict) -> None:
     if certificate.sdp is not None:
         makers["sdp"] = partial(_togetherness, problem, parts, certificate.sdp)
     bundle.why_none = f"the result has no bound on the cut; partition again with {option('bound')}"
+    if certificate.spectral is not None:
+        bundle.why_none = f"eigenvalues give no linear proof; use {option('bound', 'flow')}"
     strongest = sorted(makers, key=lambda kind: -verdict.bounds.get(kind, 0))
     bundle.add_first("cut", [(f"the {kind} bound", makers[kind]) for kind in strongest])
     if solution.placement is not None:
@@ -98,13 +100,15 @@ def _separation(problem: Problem, parts: Sequence[int] | None, proof: FlowProof)
     """
     draft, known = Draft(), parts or [0] * len(problem.ids)
     cut = _cut_edges(draft, problem, known)
-    for k, (root, price, amounts) in enumerate(proof.flows):
+    for k, flow in enumerate(proof.flows):
+        root, price = flow.root, flow.price
         apart = [
             draft.variable(f"apart[{k},{v}]", int(part != known[root]), upper=int(v != root))
             for v, part in enumerate(known)
         ]
-        for e, (u, v, amount) in enumerate(zip(problem.tails, problem.heads, amounts, strict=True)):
+        for e, amount in zip(flow.edges, flow.amounts, strict=True):
             if amount:
+                u, v = problem.tails[e], problem.heads[e]
                 near, far = (u, v) if amount > 0 else (v, u)
                 terms = {cut[e]: 1, apart[near]: 1, apart[far]: -1}
                 draft.row(f"crossing[{k},{e}]", terms, abs(amount), lower=0)

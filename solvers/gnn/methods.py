@@ -44,8 +44,9 @@ _LEAST_PASSES, _MOST_PASSES = 20, 2000
 # A short annealing could not repair what a high temperature undoes, so it starts cooler.
 _HOTTEST, _PASSES_FOR_HOTTEST = 2.0, 200
 # A search for time has more stages, and gains less from more work, so it gets this share of it. Its
-# candidates are compared on so many pre-sampled mini-batches, or on as many as draw so many edges.
-_TIMED_SHARE, _JUDGING_BATCHES, _JUDGING_DRAWS = 0.1, 100, 2_000_000
+# candidates are compared on so many pre-sampled mini-batches for each start, within so many draws.
+_TIMED_SHARE, _JUDGING_BATCHES, _JUDGING_DRAWS = 0.1, 12, 2_000_000
+_VERTICES_PER_START = 250  # On fewer, the time is all latency, and further starts gain nothing.
 _LIBRARIES = {
     MethodName.AUTO: "metis",
     MethodName.KAHIP: "kahip",
@@ -74,6 +75,7 @@ def find_fastest(search: PartitionSearch, workload: Workload) -> None:
         return
     timing, found = TimeSearch(search.weighted, workload), []
     starts, schedule = _effort(problem, _TIMED_SHARE)
+    starts = min(starts, 1 + len(problem.ids) // _VERTICES_PER_START)
     own = PartitionSearch(search.weighted, clock, search.options, search.effort)
     if library is None:
         find_partition(own)
@@ -95,7 +97,9 @@ def find_fastest(search: PartitionSearch, workload: Workload) -> None:
         find_partition(search)
         return
     draws = int(workload.counts.drawn.sum()) // workload.counts.batches + 1
-    batches = min(max(_JUDGING_DRAWS // draws, 1), _JUDGING_BATCHES, workload.counts.batches)
+    batches = min(
+        max(_JUDGING_DRAWS // draws, 1), _JUDGING_BATCHES * starts, workload.counts.batches
+    )
     seconds = partial(workload.sampled_seconds, batches=batches)
     best = candidates[0] if len(candidates) == 1 else min(candidates, key=seconds)
     refined = timing.refined(best, search.options.seed, clock)

@@ -1,5 +1,7 @@
 """`train`: real training, measured by stage, with one process for each part."""
 
+from __future__ import annotations
+
 import math
 import os
 from collections.abc import Iterator, Mapping

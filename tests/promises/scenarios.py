@@ -9,7 +9,7 @@ import json
 EXAMPLES = (
     *("all_reduce.log", "cables.csv", "demands.csv", "fabric.json", "flows.json"),
     *("model.json", "offers.csv", "papers.csv", "papers.features.csv", "papers.labels.csv"),
-    *("topo.txt", "topology.conf"),
+    *("four_sizes.log", "topo.txt", "topology.conf"),
 )
 
 
@@ -151,6 +151,7 @@ COMMANDS = (
     "failures cables.csv",
     "upgrade cables.csv --budget 400 --candidates offers.csv",
     "efficiency dgx-h100 --log all_reduce.log",
+    "calibrate dgx-h100 --log four_sizes.log -o profile.json",
     "rails --gpus 16 --domain 4 --radix 8",
     "report allgather.json",
     "report study",

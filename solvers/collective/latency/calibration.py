@@ -130,7 +130,7 @@ def _distinguishable(effects: Mapping[Unknown, Floats]) -> tuple[list[Unknown], 
             )
         elif np.abs(left).max() < max(_NOTICEABLE, 0.2 * np.abs(own).max()):
             unseen[unknown] = (
-                "these rows cannot tell it from the rest; add a log of another collective"
+                "these rows cannot tell it from the rest; that needs other numbers of hops"
             )
         else:
             seen.append(unknown)

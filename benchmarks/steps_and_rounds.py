@@ -20,7 +20,6 @@ FRONTIERS = (
     ("dgx1", "alltoall"),
     ("torus:4x4", "allgather"),
     ("torus:8x8", "allgather"),
-    ("torus:8x8x8", "allgather"),
 )
 
 

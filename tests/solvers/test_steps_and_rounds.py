@@ -15,12 +15,15 @@ from tightcut.certificates.collective.latency import round_models, synchronous
 from tightcut.certificates.collective.latency.round_models import rounds_formula
 from tightcut.certificates.collective.latency.rounds import check_refutation
 from tightcut.certificates.collective.latency.synchronous import Synchronous
+from tightcut.certificates.collective.schedule import check_schedule
 from tightcut.certificates.collective.verdict import check
+from tightcut.collective.stating import state_problem
 from tightcut.schedules.collective.rounds import Budget, Refutation, RoundsClaim
 from tightcut.solvers.backends.proof_search import Attempt
 from tightcut.solvers.backends.sat import solve_clauses
 from tightcut.solvers.clock import Clock
 from tightcut.solvers.collective.rounds import deciding
+from tightcut.solvers.collective.rounds.at_size import breadth_first_schedule, suits_breadth_first
 
 from fabrics import fabric
 from harness import cases, command, saved, slow, written
@@ -153,6 +156,15 @@ def test_breadth_first_fills_every_link_of_a_torus(preset, collective, steps, de
     assert tightcut.run(point.result).correct
 
 
+@pytest.mark.parametrize("collective", ["allgather", "reduce-scatter", "allreduce"])
+def test_breadth_first_competes_at_a_size(collective):
+    problem = state_problem("mesh:3x2", collective)
+    assert suits_breadth_first(problem)
+    schedule = breadth_first_schedule(problem)
+    assert check_schedule(problem, schedule).height == (6 if collective == "allreduce" else 3)
+    assert not suits_breadth_first(state_problem("dgx-a100:1", collective))
+
+
 def test_clauses_refute_what_the_program_leaves_open(monkeypatch, tmp_path):
     monkeypatch.setattr(deciding, "prove", lambda *_: Attempt([], False))
     result = ask("ring:4", (2, 2, 2)).result
@@ -219,6 +231,7 @@ def test_what_is_left_open_says_why(monkeypatch, tmp_path):
     [
         ({"collective": "allreduce"}, "ask for reduce-scatter and allgather"),
         ({"shards": [1, 2, 1]}, "of one size"),
+        ({"shards": [1, 0, 1]}, "of one size"),
         ({"max_height": 2}, "no other limit"),
         ({"steps": 2}, "give all of"),
         ({"chunks": 0, "steps": 1, "rounds": 1}, "chunks"),

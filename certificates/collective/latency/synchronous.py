@@ -39,7 +39,9 @@ def obstacle(problem: Problem) -> str | None:
         return "they are for one collective on all ranks, with no other limit"
     if operation.collective is Collective.ALLREDUCE:
         return "an allreduce may sum in many places; ask for reduce-scatter and allgather"
-    if operation.demands or len(set(operation.shards_or_equal) - {0}) > 1:
+    if operation.demands or (
+        operation.collective.is_divided and len(set(operation.shards_or_equal)) > 1
+    ):
         return "they need shards and blocks of one size"
     return None
 

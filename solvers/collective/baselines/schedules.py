@@ -73,7 +73,9 @@ class Pipelined(Baseline):
         by_site = {s: [lane.loads(s.shards) for lane in own] for s, own in self._lanes.items()}
         for (group, phase), site in self._sites.items() if by_site else ():
             size, is_turned = self._problem.operations[group].size, phase is Phase.REDUCE
-            for (a, b), load in (item for lane in by_site[site] for item in lane.items() if item[1]):
+            for (a, b), load in (
+                item for lane in by_site[site] for item in lane.items() if item[1]
+            ):
                 loads[topology.link_index[(b, a) if is_turned else (a, b)]] += size * load
         return min((topology.links[k].bandwidth / load for k, load in loads.items()), default=None)
 

@@ -39,10 +39,12 @@ def summarise(result: Metrics, standing: Standing | None) -> str:
 
 def _times(result: Metrics) -> _Rows:
     simulation = result.simulation
-    yield from simulation.rows() if simulation else ()
+    rows = simulation.rows() if simulation else []
+    yield from (row for row in rows if row[0] != "gain")
     yield from rounds_rows(result.verdict.rounds) if result.verdict.rounds else ()
     if proof := result.solution.time_proof:
         yield from time_bound_rows(proof, *result.simulated_time)
+    yield from (row for row in rows if row[0] == "gain")
 
 
 def _rates(result: Metrics, standing: Standing | None) -> _Rows:

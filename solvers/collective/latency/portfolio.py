@@ -19,6 +19,7 @@ from tightcut.schedules.collective.schedule import Schedule
 from tightcut.schedules.collective.solution import Solution
 from tightcut.solvers.collective.latency.simulation import Simulator, Timing
 from tightcut.solvers.collective.limits.least_height import bound_height
+from tightcut.solvers.collective.rounds import at_size
 from tightcut.solvers.collective.search import Search
 from tightcut.solvers.collective.steps import merging, plans
 from tightcut.solvers.collective.steps.gossip import gossip
@@ -173,6 +174,9 @@ class Portfolio:
             yield Candidate(problem, model, partial(plans.build, plan, operation, routes), guess)
         if operation.collective is Collective.ALLTOALL:
             return
+        if at_size.suits_breadth_first(problem):
+            make = partial(at_size.breadth_first_schedule, problem)
+            yield Candidate(problem, model, make, partial(at_size.breadth_first_guess, problem))
         if operation.collective is Collective.ALLREDUCE:
             yield Candidate(
                 problem, model, partial(gossip, operation, routes, through_one_rank=True)

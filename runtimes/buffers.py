@@ -1,6 +1,7 @@
 """The few things that are done to a buffer, for NumPy arrays and PyTorch tensors alike."""
 
 from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from enum import StrEnum
 from typing import Any
 
@@ -63,6 +64,16 @@ def quickest_view(array: Flat) -> Flat:
     """
     is_plain = is_tensor(array) and array.device.type == "cpu"
     return array.numpy() if is_plain and "float16" not in type_name(array) else array
+
+
+def untracked(array: Flat) -> AbstractContextManager[object]:
+    """A context in which any tensor may be written, whatever mode its maker's thread was in."""
+    if not is_tensor(array):
+        return nullcontext()
+    import torch
+
+    mode: AbstractContextManager[object] = torch.inference_mode()
+    return mode
 
 
 def combiner(reduction: Reduction, like: Flat) -> Callable[..., Flat]:

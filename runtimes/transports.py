@@ -5,6 +5,7 @@ are two kinds. With a `TaggedTransport` (MPI, Gloo) each message goes by itself,
 posted. A `BatchTransport` (NCCL) has no tags, and runs one batch of messages after another.
 """
 
+import io
 import os
 import threading
 import time
@@ -15,17 +16,21 @@ from contextlib import contextmanager, suppress
 from datetime import timedelta
 from queue import Empty, SimpleQueue
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from tightcut.instances.errors import InputError, TightcutError, some
 from tightcut.runtimes.buffers import Flat, as_bytes, is_tensor
-from tightcut.runtimes.processes import Backend, require
+from tightcut.runtimes.processes import Arrays, Backend, require
 
 DEFAULT_TIMEOUT = 600.0  # Seconds without progress. PyTorch allows NCCL as long.
 
 # Tag 0 is for `exchange`, 1 for the names of calls, and 2 for notices of failure.
 NAME_TAG, _FAILURE_TAG, FIRST_DATA_TAG = 1, 2, 3
+
+_NOTICE_BYTES = 500  # A longer notice is cut short.
+_yield_core = getattr(os, "sched_yield", lambda: None)
 
 Messages = Sequence[tuple[int, Flat]]  # Each with its peer.
 
@@ -58,6 +63,12 @@ class Transport(ABC):
             data if rank == self.rank else bytes(parts.get(rank, b"")) for rank in range(self.ranks)
         ]
 
+    def gather_arrays(self, arrays: Arrays) -> list[dict[str, Flat]]:
+        """Every rank's named NumPy arrays, on every rank."""
+        np.savez(stream := io.BytesIO(), allow_pickle=False, **arrays)
+        shared = self.gather_all(stream.getvalue())
+        return [dict(np.load(io.BytesIO(data), allow_pickle=False)) for data in shared]
+
 
 class TaggedTransport(Transport):
     """Messages between two ranks with one tag, below `tags`, meet in the order of posting."""
@@ -82,12 +93,16 @@ class TaggedTransport(Transport):
         """Make the other ranks fail too, so that they need not wait for the timeout."""
 
     def batch(self, sends: Messages, receives: Messages) -> None:
-        for is_send, messages in ((False, receives), (True, sends)):
-            for peer, array in messages:
-                self.post(is_send, array, peer, 0, None if is_send else 0)
-        left = len(sends) + len(receives)
-        while left:
-            left -= len(self.completed())
+        try:
+            for is_send, messages in ((False, receives), (True, sends)):
+                for peer, array in messages:
+                    self.post(is_send, array, peer, 0, None if is_send else 0)
+            left = len(sends) + len(receives)
+            while left:
+                left -= len(self.completed())
+        except PeerError as error:
+            self.abort(str(error))
+            raise
 
     def _stalled(self, peers: Sequence[int]) -> PeerError:
         return PeerError(
@@ -149,7 +164,10 @@ class MpiTransport(TaggedTransport):
                 raise PeerError(notice.rstrip(b"\0").decode(errors="replace"))
             if (waited := time.monotonic() - start) > self.timeout:
                 raise self._stalled([peer for peer, _, _ in self._pending])
-            time.sleep(self._NAP_SECONDS) if waited > self._EAGER_SECONDS else _yield_core()
+            if waited > self._EAGER_SECONDS:
+                time.sleep(self._NAP_SECONDS)
+            else:
+                _yield_core()
         return tokens
 
     def _ended(self) -> list[int | None]:
@@ -166,10 +184,6 @@ class MpiTransport(TaggedTransport):
         notice = np.frombuffer(cause.encode()[:_NOTICE_BYTES], np.uint8)
         for peer in set(range(self.ranks)) - {self.rank}:
             self.post(True, notice, peer, _FAILURE_TAG, 0)
-
-
-_NOTICE_BYTES = 500
-_yield_core = getattr(os, "sched_yield", lambda: None)
 
 
 def _abort_at_exit() -> None:
@@ -355,7 +369,7 @@ def uses_nccl(backend_config: str) -> bool:
     return any(pair.endswith("nccl") for pair in backend_config.split(","))
 
 
-_transports_on: Counter[str] = Counter()  # By the name of a process group.
+_transports_on: WeakKeyDictionary[Any, int] = WeakKeyDictionary()  # By process group.
 
 
 def torch_transport(group: Any, on_gpus: bool, timeout: float) -> Transport:
@@ -364,8 +378,8 @@ def torch_transport(group: Any, on_gpus: bool, timeout: float) -> Transport:
     if on_gpus:
         device = group.bound_device_id or torch.device("cuda", torch.cuda.current_device())
         return NcclTransport(group, device)
-    _transports_on[group.group_name] += 1
-    return GlooTransport(group, timeout, _transports_on[group.group_name])
+    _transports_on[group] = _transports_on.get(group, 0) + 1
+    return GlooTransport(group, timeout, _transports_on[group])
 
 
 def open_transport(

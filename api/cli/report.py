@@ -18,7 +18,9 @@ _OUTPUT = "The page (.html), a figure (.svg, .png) or tables (.md, .tex). Withou
 @commands.add()
 def report(
     terminal: Terminal,
-    file: Annotated[str, Argument(metavar="FILE", help="A saved solution, or a study's folder.")],
+    file: Annotated[
+        str, Argument(metavar="FILE", help="A saved solution or bench, or a study's folder.")
+    ],
     output: Annotated[str | None, output_flag("FILE", _OUTPUT)] = None,
     figure: Annotated[str | None, flag("NAME", "Which figure; by default the first.")] = None,
     table: Annotated[str | None, flag("NAME", "Which table; by default all.")] = None,

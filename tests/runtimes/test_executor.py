@@ -22,12 +22,17 @@ KITE = fabric(
     "abcd", "s", [("a", "b", 7), ("b", "c", 3), ("c", "d", 4), *((g, "s", 2) for g in "abd")]
 )
 KINDS = pytest.mark.parametrize("kind", [Tagged, InOrder])
-COLLECTIVES = ("allgather", "reduce-scatter", "allreduce", "broadcast", "reduce", "alltoall")
+COLLECTIVES = ("allreduce", "allgather", "reduce-scatter", "broadcast", "reduce", "alltoall")
 
 
 @cache
 def solved(collective):
     return tightcut.solve(KITE, collective)
+
+
+@cache
+def solved_for_size(collective):
+    return tightcut.solve("torus:4", collective, size=48)
 
 
 def on_ranks(kind, body, collectives=COLLECTIVES, chunks=3):
@@ -117,6 +122,31 @@ def test_in_place_and_overlapping_buffers(kind):
         return all(map(np.array_equal, found, expected))
 
     assert on_ranks(kind, body) == [True] * 4
+
+
+@KINDS
+@pytest.mark.parametrize("collective", cases(COLLECTIVES, quick=1))
+def test_schedules_for_small_messages(kind, collective):
+    """These are step schedules, in which a rank may send and receive one span at once."""
+    result, data = solved_for_size(collective), np.arange(48).reshape(4, 12) ** 2 % 31
+
+    def body(transport):
+        ours, x = Communicator(Repertoire.load(result), transport, 2), data[transport.rank].copy()
+        reduces = "reduce" in collective
+        options = {"op": "min"} if reduces else {}
+        options |= {} if collective in ("allgather", "reduce-scatter") else {"out": x}
+        ours.prepare(collective, x, op=options.get("op", "sum"))
+        return getattr(ours, collective.replace("-", "_"))(x, **options)
+
+    expected = {
+        "allgather": [data.ravel()] * 4,
+        "reduce-scatter": data.min(0).reshape(4, 3),
+        "allreduce": [data.min(0)] * 4,
+        "broadcast": [data[0]] * 4,
+        "reduce": [data.min(0), None, None, None],
+        "alltoall": data.reshape(4, 4, 3).swapaxes(0, 1).reshape(4, 12),
+    }
+    assert all(map(np.array_equal, on_threads(kind, 4, body), expected[collective]))
 
 
 def plan_of(collective, in_place, length=1 << 22):

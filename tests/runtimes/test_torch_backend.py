@@ -127,5 +127,6 @@ def test_ddp_and_fsdp_get_the_same_losses(tmp_path, monkeypatch):
         assert set(found["always world"]) == set(Collective)
         assert ("allreduce" in found["always pair"].tolist()) == (rank < 2)
         assert ("reduce-scatter" in found["always shard"].tolist()) == (rank < 2)
+        np.testing.assert_allclose(found["halves"], 60_000, rtol=2e-3)
         assert found["races"] == 1
         assert found["batches"].tolist() == [i % 8 for i in range(50)]

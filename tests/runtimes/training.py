@@ -51,6 +51,10 @@ def collectives():
         distributed.broadcast(other := x.clone(), 2)
         distributed.reduce(reduced := x.clone(), 0)
         found += [*parts, part, exchanged, spread.reshape(-1), other, reduced * (rank == 0)]
+    with torch.inference_mode():
+        distributed.all_reduce(served := x.bfloat16())
+        distributed.all_gather(parts := [torch.empty_like(served) for _ in range(4)], served)
+    found += parts
     world = distributed.group.WORLD
     found.append(functional.all_reduce(x, "sum", world) + 0)
     found.append(functional.all_gather_tensor(x, 0, world) + 0)
@@ -99,6 +103,9 @@ def work(request, _):
     batches = NcclTransport(distributed.group.WORLD, torch.device("cpu"))
     ours = Communicator(Repertoire.load(request["folder"]).for_group(range(4), 4), batches, 3)
     found["batches"] = ours.allreduce(torch.arange(50.0).bfloat16() % 8, op="avg").float().numpy()
+    ours = tightcut.connect(f"{request['folder']}/allreduce.json", backend="torch")
+    handle = ours.allreduce(torch.full((9,), 60_000.0).half(), op="avg", wait=False)
+    found["halves"] = handle.wait().numpy()
     for use in ("always", "faster"):
         with instead(
             tightcut.torch_backend(request["folder"], use=use), f"{request['store']}{use}"

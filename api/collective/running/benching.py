@@ -1,7 +1,6 @@
 """`bench`: our schedules beside the library's own collectives, measured."""
 
 import hashlib
-import io
 import json
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -243,10 +242,7 @@ def _as_launched_rank(backend: Backend, request: Mapping[str, Any]) -> _Outputs:
     with torch_group() if backend is Backend.TORCH else nullcontext():
         transport = open_transport(backend, None, request["timeout"])
         agree(transport, hashlib.sha256(json.dumps(request).encode()).hexdigest())
-        stream = io.BytesIO()
-        np.savez(stream, allow_pickle=False, **stopwatch.measure(request, transport))
-        shared = transport.gather_all(stream.getvalue())
-    return [dict(np.load(io.BytesIO(data), allow_pickle=False)) for data in shared]
+        return transport.gather_arrays(stopwatch.measure(request, transport))
 
 
 def _median_seconds(outputs: _Outputs, *, has_one_clock: bool) -> NDArray[np.float64]:

@@ -211,7 +211,7 @@ def _check_reduction(reduction: Reduction, dtype: str) -> None:
 
 def _flat(array: Any) -> Flat:
     if is_tensor(array):
-        return array.detach().contiguous().reshape(-1)
+        return array.data.contiguous().reshape(-1)  # As the libraries do, we bypass autograd.
     flat = np.ascontiguousarray(array).reshape(-1)
     if flat.dtype.kind not in "biufc" and flat.dtype.name != "bfloat16":
         raise InputError(f"a collective takes numbers, not an array of {flat.dtype}")

@@ -23,6 +23,7 @@ from tightcut.collective.running.dispatching import Dispatcher, Use
 from tightcut.collective.running.repertoire import Key, Repertoire
 from tightcut.instances.collective.problem import Collective
 from tightcut.instances.errors import InputError
+from tightcut.runtimes.buffers import untracked
 from tightcut.runtimes.collective.execution.executor import Handle
 from tightcut.runtimes.transports import GlooTransport, NcclTransport, Transport
 
@@ -195,7 +196,7 @@ class ScheduledGroup(ProcessGroup):  # type: ignore[misc]
             return None
         self.scheduled[key[0]] += 1
         source = sources[0] if len(sources) == 1 else torch.cat([t.reshape(-1) for t in sources])
-        target, then = targets[0].detach(), None
+        target, then = targets[0].data, None
         if len(targets) > 1 or not target.is_contiguous():
             target = target.new_empty(sizes[1])
             if key[0] is not Collective.REDUCE or key[1] == self.rank():
@@ -284,5 +285,6 @@ class ScheduledGroup(ProcessGroup):  # type: ignore[misc]
 def _spread(joined: Tensor, targets: Sequence[Tensor]) -> None:
     if joined.is_cuda:
         joined.record_stream(torch.cuda.current_stream(joined.device))
-    for target, part in zip(targets, joined.chunk(len(targets)), strict=True):
-        target.detach().copy_(part.view(target.shape))
+    with untracked(joined):
+        for target, part in zip(targets, joined.chunk(len(targets)), strict=True):
+            target.data.copy_(part.view(target.shape))

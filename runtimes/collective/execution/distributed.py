@@ -1,6 +1,5 @@
 """Runs each rank's program in a process of its own, over a transport."""
 
-import io
 from collections.abc import Mapping
 from contextlib import nullcontext
 from itertools import accumulate
@@ -51,10 +50,7 @@ def _as_launched_rank(backend: Backend, packed: list[dict[str, Array]]) -> list[
     with torch_group() if backend is Backend.TORCH else nullcontext():
         transport = open_transport(backend)
         check_process_count(transport, len(packed))
-        stream = io.BytesIO()
-        np.savez(stream, allow_pickle=False, **_execute_packed(packed[transport.rank], transport))
-        shared = transport.gather_all(stream.getvalue())
-    return [dict(np.load(io.BytesIO(data), allow_pickle=False)) for data in shared]
+        return transport.gather_arrays(_execute_packed(packed[transport.rank], transport))
 
 
 def check_process_count(transport: Transport, ranks: int) -> None:

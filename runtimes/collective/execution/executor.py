@@ -116,7 +116,8 @@ class Executor:
         if self._failure:
             raise PeerError(f"an earlier call has failed: {self._failure}")
         try:
-            self._reduce_and_move(call, source, target)
+            with buffers.untracked(source):
+                self._reduce_and_move(call, source, target)
         except BaseException as error:
             self._failure = error
             if isinstance(self.transport, TaggedTransport):

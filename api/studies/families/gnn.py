@@ -49,6 +49,9 @@ _PROBLEM_KEYS = {
     "batch_size": integer,
     "epochs": integer,
     "load": one_of(Load, "load"),
+    "feature_width": integer,
+    "hidden": integer,
+    "cache": amount,
 }
 
 
@@ -79,7 +82,8 @@ def _stated(graph: Graph, run: Run) -> WeightedGraph:
 
 
 def _solve(graph: Graph, run: Run) -> Any:
-    return partition(graph, **_problem(run), **method_arguments(run))
+    how = {"objective": Objective.CUT, **method_arguments(run)}  # A study compares cuts.
+    return partition(graph, **_problem(run), **how)
 
 
 def _has_other_data(graph: Graph, run: Run, result: Result) -> bool:

@@ -71,7 +71,9 @@ def loopback(report: Report, collectives: list[str], backend: str) -> None:
         "On loopback, 4 ranks", "MiB", "Ours, ms", "Library, ms", "Ours over the library's"
     )
     results = [tightcut.solve("switch:4", collective) for collective in collectives]
-    for row in tightcut.bench(results, min_size="16MB", max_size="64MB", backend=backend).rows:
+    for row in tightcut.bench(
+        results, min_size="16MB", max_size="64MB", backend=backend, repeats=5
+    ).rows:
         ratio = row.seconds / row.library_seconds
         report.row(
             *(report.target(row.name, row.correct), row.size >> 20),

@@ -22,7 +22,7 @@ from tightcut.runtimes.transports import DEFAULT_TIMEOUT, BatchTransport, Transp
 from tightcut.schedules.collective.file import encode_solution
 from tightcut.schedules.collective.solution import MAX_CHUNKS
 
-_CHUNKS_PER_LAG = 8  # So a late message holds nothing up for an eighth of the call.
+_LAG = 2  # Steps from hop to hop. One to spare keeps a link busy; more delay the deepest hops.
 _CALLS_KEPT = 256  # Prepared calls. A training step has a few dozen sizes.
 
 log = logging.getLogger("tightcut")
@@ -154,7 +154,7 @@ class Communicator:
         assert solution.schedule is not None
         details = [f"root {key[1]}"] * key[0].is_rooted + [reduction] * (reduction != "sum")
         name = ", ".join([f"{key[0]} of {length:,} {dtype}", *details])
-        lag = 1 if isinstance(self._transport, BatchTransport) else -(-chunks // _CHUNKS_PER_LAG)
+        lag = 1 if isinstance(self._transport, BatchTransport) else _LAG
         program = rank_program(solution.problem, solution.schedule, length, chunks, self.rank, lag)
         return Call(name, program, reduction)
 

@@ -125,7 +125,7 @@ def test_pyg_layers_and_edge_features_work_unchanged(in_two_processes):
 @pytest.mark.slow
 def test_a_fabric_that_cannot_be_emulated_is_refused_first():
     pytest.importorskip("torch")
-    given = gnn.partition(nx.path_graph(6), 3, **QUICK), np.ones((6, 2)), [0] * 6
+    given = gnn.partition(nx.path_graph(6), 3, weights="unit", **QUICK), np.ones((6, 2)), [0] * 6
     with pytest.raises(InputError, match="need 3 ranks, not 2"):
         gnn.train(*given, emulate="mesh:2")
     with pytest.raises(InputError, match="applies only with emulate"):

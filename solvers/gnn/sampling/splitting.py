@@ -43,18 +43,16 @@ class Splitter:
         self.sampler, self.caches = sampler, caches
         self._owners = parts.astype(np.int16)  # Small, to stay in the processor's cache.
         self._places = np.full(len(parts), -1, dtype=np.int32)
-        self._bins = np.empty(len(parts), np.uint16)
-        self._free = np.empty(_BINS * len(caches), np.uint32)
         self._cache_slots = np.full(len(parts), NOT_CACHED)
         for cache in caches:
             self._cache_slots[cache] = np.arange(len(cache))
 
-    def split(self, vertices: Indices) -> tuple[Indices, Indices, Indices]:
-        """The online split: `vertices` grouped by owner, their order there, and the counts."""
-        grouped, order = np.empty_like(vertices), np.empty_like(vertices)
-        counts = np.zeros(len(self.caches), np.int64)
-        _group(vertices, self._owners, self._bins, self._free, grouped, order, counts)
-        return grouped, order, counts
+    def split(self, vertices: Indices) -> tuple[Indices, Indices]:
+        """The online split: the order that groups `vertices` by owner, and each owner's count."""
+        order, counts = np.empty_like(vertices), np.zeros(len(self.caches), np.int64)
+        scratch = np.empty(len(vertices), np.uint16), np.zeros(_BINS * len(counts), np.uint32)
+        _group(vertices, self._owners, *scratch, order, counts)
+        return order, counts
 
     def plans(
         self,
@@ -69,12 +67,12 @@ class Splitter:
         for hop in range(len(self.sampler.fanouts)):
             blocks = [self.sampler.block(frontier, batch, hop) for frontier in frontiers]
             splits = [self.split(block.mixed) for block in blocks]
-            requests = exchange([(grouped, counts) for grouped, _, counts in splits])
-            for i, (send, wanted_counts) in enumerate(requests):
-                distinct = np.empty_like(send)  # In `send`, each vertex becomes its position here.
+            pairs = zip(blocks, splits, strict=True)
+            requests = exchange([(block.mixed[order], counts) for block, (order, counts) in pairs])
+            for i, (wanted, wanted_counts) in enumerate(requests):
+                distinct, send = np.empty_like(wanted), wanted.copy()
                 frontiers[i] = distinct[: _deduplicate(send, distinct, self._places)]
-                index = ShuffleIndex(send, wanted_counts, *splits[i][1:])
-                layers[i].append(Layer(index, blocks[i]))
+                layers[i].append(Layer(ShuffleIndex(send, wanted_counts, *splits[i]), blocks[i]))
         return [
             Plan(inputs, self._cache_slots[inputs], tuple(reversed(own_layers)))
             for inputs, own_layers in zip(frontiers, layers, strict=True)
@@ -94,13 +92,10 @@ def _group(
     owners: NDArray[np.int16],
     bins: NDArray[np.uint16],
     free: NDArray[np.uint32],
-    grouped: Indices,
     order: Indices,
     counts: Indices,
 ) -> None:
     """A counting sort by owner. Unsigned indices spare the compiled code a test of their sign."""
-    for each in range(len(free)):
-        free[each] = 0
     for i in range(len(vertices)):
         chosen = np.uint16(_BINS * owners[np.uint64(vertices[i])] + i % _BINS)
         bins[i] = chosen
@@ -112,7 +107,7 @@ def _group(
     for i in range(len(vertices)):
         chosen = bins[i]
         place = free[chosen]
-        grouped[place], order[place], free[chosen] = vertices[i], i, place + 1
+        order[place], free[chosen] = i, place + 1
 
 
 @kernel(compile_seconds=0.1, steps=lambda wanted: 2 * len(wanted), indexes_only=True)

@@ -42,7 +42,7 @@ def partition(
         str | None, flag("FILE", "Judge this partition of your own instead of finding one.")
     ] = None,
     objective: Annotated[
-        str | None, flag("O", "time, cut or shuffle. With --weights, --load or --method: cut.")
+        str | None, flag("O", "time, cut or shuffle. With --weights or --method: cut.")
     ] = None,
     bound: Annotated[
         str, flag("B", "The proof: auto, flow, spectral, sdp, tree or none.")
@@ -56,7 +56,7 @@ def partition(
     ] = None,
     batch_size: Annotated[int | None, flag("N", "Targets in a mini-batch (1024).")] = None,
     epochs: Annotated[int | None, flag("N", "Epochs to pre-sample (usually 10).")] = None,
-    load: Annotated[str | None, flag("L", "Limit the edges (default), vertices or time.")] = None,
+    load: Annotated[str, flag("L", "Limit the sampled edges, vertices or time.")] = "edges",
     feature_width: Annotated[int | None, flag("N", "Numbers in a row of features (128).")] = None,
     hidden: Annotated[int | None, flag("N", "Numbers in a hidden row (256).")] = None,
     cache: Annotated[str | None, flag("SHARE", _CACHE)] = None,

@@ -60,7 +60,7 @@ def partition(
         method: "auto", "polynomial" (or "metis"), "kahip", "mtkahypar", "random" or "milp".
         assignment: A partition of your own to judge, by id, in order, or as its file.
         objective: The least modelled "time", the least "cut", or the fewest rows to "shuffle". By
-            default time, unless weights, a load, a method or an assignment are given.
+            default time, unless weights, a method or an assignment are given.
         bound: "auto", "flow", "spectral", "sdp", "tree" or "none".
         roots: The number of flows. More give a better bound and a larger file.
         solver: For "milp", any solver that Pyomo finds.
@@ -79,8 +79,8 @@ def partition(
         given = option("method", MethodName.GIVEN)
         raise InputError(f"{option('assignment')} goes with {given}, and with no other")
     if objective is None:
-        is_stated = options.get("weights") is not None or options.get("load") is not None
-        objective = Objective.CUT if is_stated or chosen is not MethodName.AUTO else Objective.TIME
+        is_stated = options.get("weights") is not None or chosen is not MethodName.AUTO
+        objective = Objective.CUT if is_stated else Objective.TIME
     aim = choose(Objective, objective, "objective")
     how = PartitionOptions(chosen, solver, write_model, seed, proof, roots, assignment)
     find_method(methods.METHODS, None, how)  # Reading a graph can take minutes, so refuse first.

@@ -233,7 +233,9 @@ def test_the_default_evens_out_the_rows_that_the_least_cut_leaves_uneven():
 def test_a_limit_on_time():
     """Each of 8 vertices is loaded, and computed with 2 edges, in the one mini-batch."""
     options = {"fanouts": [2], "epochs": 1, "cache": 0, "feature_width": 3000, "hidden": 10}
-    result = gnn.partition(nx.cycle_graph(8), 2, load="time", bound="none", **options)
+    result = gnn.partition(
+        nx.cycle_graph(8), 2, load="time", objective="cut", bound="none", **options
+    )
     nanoseconds = 12_000 / 12 + 3 * (2 * 12_000 / 800 + 4 * 30_000 / 10_000)
     assert result.loads == (4 * nanoseconds,) * 2
 

@@ -95,7 +95,7 @@ def instance_of(problem: Problem) -> Instance:
 def empty_outcome(instance: Instance) -> Outcome:
     """No simulation agrees with it, so the first one runs to the end."""
     jobs, pieces = len(instance.submits), instance.first_piece[-1]
-    return Outcome._make((np.full(size, -1, np.int64) for size in (jobs, pieces, pieces, jobs)))
+    return Outcome._make(np.full(size, -1, np.int64) for size in (jobs, pieces, pieces, jobs))
 
 
 def scratch_for(instance: Instance) -> Scratch:
@@ -270,7 +270,7 @@ def _book(instance: Instance, outcome: Outcome, scratch: Scratch, job: int, sign
 def _choose_nodes(
     instance: Instance, plan: Plan, outcome: Outcome, scratch: Scratch, job: int, now: int
 ) -> bool:
-    """Write the job's pieces, if it fits: each on the best node with room, or else the next empty node."""
+    """Write the pieces of a job that fits: each on the best node, or else the next empty one."""
     request, room, sizes = instance.requests[job], scratch.room, instance.sizes
     missing, spread = instance.gpus[request], instance.spreads[request]
     is_host, holders = instance.is_host[request], instance.holders[request]

@@ -26,8 +26,11 @@ class Metrics(NamedTuple):
     fragmentation: Fraction
 
 
-def check_schedule(problem: Problem, schedule: Schedule) -> None:
-    """Each job runs whole, not before its submission, on fitting GPUs that it has to itself."""
+def check_schedule(problem: Problem, schedule: Schedule) -> list[Stint]:
+    """Each job runs whole, not before its submission, on fitting GPUs that it has to itself.
+
+    Returns the stints in order of start.
+    """
     if not len(problem.jobs) == len(schedule.starts) == len(schedule.gpus):
         raise CheckError("the schedule does not run each job exactly once")
     _check_pauses(problem, schedule)
@@ -55,6 +58,7 @@ def check_schedule(problem: Problem, schedule: Schedule) -> None:
             last_on[gpu] = stint
     if problem.quotas:
         _check_quotas(problem, stints)
+    return stints
 
 
 def _fault(problem: Problem, job: int, text: str) -> CheckError:
@@ -100,7 +104,8 @@ def percentile(ordered: Sequence[Ticks], rank: int) -> Ticks:
 
 
 def measure(problem: Problem, schedule: Schedule) -> Metrics:
-    """The figures of a schedule that has passed `check_schedule`."""
+    """The figures of a schedule, or the `CheckError` of `check_schedule`."""
+    stints = check_schedule(problem, schedule)
     count, tick = len(problem.jobs), Fraction(1, problem.ticks_per_second)
     waits, span = sorted(schedule.waits(problem)), max(schedule.ends(problem))
     work = sum(g * duration for g, duration in zip(problem.sizes, problem.durations, strict=True))
@@ -117,16 +122,16 @@ def measure(problem: Problem, schedule: Schedule) -> Metrics:
         p99_wait=percentile(waits, 99) * tick,
         max_wait=waits[-1] * tick,
         wait_variance=(count * squares - total**2) * tick**2 / (count * (count - 1) or 1),
-        fragmentation=_stranded_node_time(problem, schedule) / span,
+        fragmentation=_stranded_node_time(problem, stints) / span,
     )
 
 
-def _stranded_node_time(problem: Problem, schedule: Schedule) -> Fraction:
+def _stranded_node_time(problem: Problem, stints: Sequence[Stint]) -> Fraction:
     """The free part of the nodes that run any job, summed over nodes and time."""
     sizes, node_of = problem.cluster.sizes, problem.cluster.node_of
     busy_until: list[Ticks] = [0] * len(sizes)
     idle = busy_until.copy()  # The GPU time of each node while it is in use, less that of its jobs.
-    for start, end, _, gpus in sorted(schedule.stints(problem), key=itemgetter(0)):
+    for start, end, _, gpus in stints:
         for gpu in gpus:
             node = node_of[gpu]
             idle[node] -= end - start

@@ -8,7 +8,7 @@ from tightcut.certificates.claims import check_claims
 from tightcut.certificates.jobs.conflicts import wait_bound_with_cuts
 from tightcut.certificates.jobs.prices import Market
 from tightcut.certificates.jobs.resources import makespan_bound
-from tightcut.certificates.jobs.schedule import Metrics, check_schedule, measure
+from tightcut.certificates.jobs.schedule import Metrics, measure
 from tightcut.certificates.jobs.states import check_proof
 from tightcut.instances.errors import CheckError
 from tightcut.instances.jobs.problem import Objective, Problem
@@ -69,7 +69,6 @@ def proved_bounds(problem: Problem, certificate: Certificate) -> Bounds:
 
 def judge(solution: Solution, bounds: Bounds) -> Verdict:
     """Verify a schedule against what `proved_bounds` gave for its problem and certificate."""
-    check_schedule(solution.problem, solution.schedule)
     metrics = measure(solution.problem, solution.schedule)
     if any(getattr(metrics, name) < bound for name, bound in bounds._asdict().items()):
         raise CheckError("the schedule beats a proved bound, so the checker has a fault")

@@ -63,7 +63,8 @@ class Problem:
 
     @cached_property
     def submits(self) -> Sequence[int]:
-        return [int(self.to_ticks(job.submit)) for job in self.jobs]
+        first, scale = self.jobs[0].submit, self.ticks_per_second
+        return [int((job.submit - first) * scale) for job in self.jobs]
 
     @cached_property
     def durations(self) -> Sequence[int]:

@@ -1,8 +1,9 @@
 """A schedule of jobs, and the evidence for its bounds. Times are the problem's ticks."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from fractions import Fraction
+from operator import add
 from types import MappingProxyType
 from typing import NamedTuple
 
@@ -45,13 +46,20 @@ class Schedule(NamedTuple):
         return waits
 
     def ends(self, problem: Problem) -> list[Ticks]:
+        if not self.pauses:
+            return list(map(add, self.starts, problem.durations))
         parts = zip(problem.submits, self.waits(problem), problem.durations, strict=True)
         return [submit + wait + duration for submit, wait, duration in parts]
 
     def stints(self, problem: Problem) -> Iterator[Stint]:
         """Job after job."""
-        for job, run in enumerate(zip(self.starts, self.ends(problem), self.gpus, strict=True)):
-            start, end, gpus = run
+        runs = zip(self.starts, self.ends(problem), range(len(self.gpus)), self.gpus, strict=True)
+        return self._with_pauses(runs) if self.pauses else map(Stint._make, runs)
+
+    def _with_pauses(
+        self, runs: Iterable[tuple[Ticks, Ticks, int, Sequence[int]]]
+    ) -> Iterator[Stint]:
+        for start, end, job, gpus in runs:
             for pause in self.pauses.get(job, ()):
                 yield Stint(start, pause.stop, job, gpus)
                 _, start, gpus = pause

@@ -18,6 +18,7 @@ from tightcut.reports.notebook import illustrators as _illustrators
 if TYPE_CHECKING:
     from tightcut import gnn, jobs, wafer
     from tightcut.collective.auditing import audit
+    from tightcut.collective.calibrating import calibrate
     from tightcut.collective.comparing import compare
     from tightcut.collective.describing import describe
     from tightcut.collective.designing import rails
@@ -30,6 +31,7 @@ if TYPE_CHECKING:
     from tightcut.collective.running.communicating import connect
     from tightcut.collective.running.registering import torch_backend
     from tightcut.collective.solving import bound, solve
+    from tightcut.collective.stepping import pareto
     from tightcut.collective.timing import simulate, sweep
     from tightcut.files import run, verify
     from tightcut.formulations.model import Model
@@ -63,6 +65,7 @@ __all__ = [
     "audit",
     "bench",
     "bound",
+    "calibrate",
     "check",
     "compare",
     "connect",
@@ -77,6 +80,7 @@ __all__ = [
     "jobs",
     "load_study",
     "load_topology",
+    "pareto",
     "rails",
     "report",
     "run",
@@ -95,9 +99,11 @@ _NAMES_BY_MODULE = {
     "collective.running.benching": ("bench",),
     "collective.running.communicating": ("connect",),
     "collective.running.registering": ("torch_backend",),
+    "collective.stepping": ("pareto",),
     "collective.timing": ("simulate", "sweep"),
     "collective.auditing": ("audit",),
     "collective.exporting": ("export",),
+    "collective.calibrating": ("calibrate",),
     "collective.comparing": ("compare",),
     "collective.describing": ("describe",),
     "collective.designing": ("rails",),

@@ -7,7 +7,7 @@ from typer import Option
 import tightcut
 from tightcut.cli.commands import Commands
 from tightcut.cli.fabric_options import ScheduleOptions
-from tightcut.cli.options import Latency, Output, Overhead, Solver, TimeLimit, flag
+from tightcut.cli.options import Latency, Output, Overhead, ProfileFile, Solver, TimeLimit, flag
 from tightcut.cli.terminal import Terminal, check_outputs
 
 commands = Commands()
@@ -26,9 +26,11 @@ def solve(
         bool | None,
         Option(help="Spend bounded time, or none, on the least height.", show_default=False),
     ] = None,
+    compact: Annotated[bool, Option("--compact", help="Store the trees by symmetry.")] = False,
     size: Annotated[str | None, flag("BYTES", "The least simulated time for, say, 64MB.")] = None,
     latency: Latency = None,
     overhead: Overhead = None,
+    profile: ProfileFile = None,
     solver: Solver = "highs",
     time_limit: TimeLimit = None,
     write_model: Annotated[

@@ -6,13 +6,15 @@ from fractions import Fraction
 from typing import NamedTuple
 
 from tightcut.certificates.claims import check_claims
+from tightcut.certificates.collective.compact import check_compact_or_listed
 from tightcut.certificates.collective.counting import counting_bound
 from tightcut.certificates.collective.cut import cut_bound
 from tightcut.certificates.collective.heights import height_bound
+from tightcut.certificates.collective.latency.rounds import RoundsVerdict, check_rounds
 from tightcut.certificates.collective.latency.time_bound import check_time_proof
 from tightcut.certificates.collective.peers import has_too_few_peers, peer_cut_bound, peers_by_rank
 from tightcut.certificates.collective.prices import price_bound
-from tightcut.certificates.collective.schedule import Usage, check_schedule
+from tightcut.certificates.collective.schedule import Usage
 from tightcut.instances.collective.problem import Problem
 from tightcut.instances.errors import CheckError, quoted
 from tightcut.schedules.collective.schedule import Schedule
@@ -46,6 +48,7 @@ class Verdict:
     algbw: Fraction | None = None
     usage: Usage | None = None
     height_bound: int | None = None
+    rounds: RoundsVerdict | None = None
 
     @property
     def figures(self) -> dict[str, object]:
@@ -72,7 +75,7 @@ def check(solution: Solution, claims: Claims | None = None) -> Verdict:
     bound = _least(bounds)
     verdict = Verdict(Status.INFEASIBLE if bound and not bound.value else Status.UNKNOWN, bound)
     if solution.schedule is not None:
-        usage = check_schedule(problem, solution.schedule)
+        usage = check_compact_or_listed(problem, solution.schedule)
         check_limits(problem, solution.schedule, usage)
         algbw = usage.algbw(problem.topology)
         if bound and algbw > bound.value:
@@ -83,6 +86,12 @@ def check(solution: Solution, claims: Claims | None = None) -> Verdict:
             raise CheckError(f"the height {usage.height} is below the bound {least_height}")
         status = Status.OPTIMAL if bound and algbw == bound.value else Status.FEASIBLE
         verdict = Verdict(status, bound, algbw, usage, least_height)
+    if solution.rounds:
+        rounds = check_rounds(problem, solution.schedule, solution.rounds, bound and bound.value)
+        verdict = replace(verdict, rounds=rounds)
+        if rounds.status is Status.INFEASIBLE:
+            none = ProvedBound(Fraction(0), f"schedules with {rounds.budget}", "refutation")
+            verdict = replace(verdict, status=rounds.status, bound=none)
     if solution.time_proof:
         check_time_proof(problem, solution.time_proof, certificate.moats)
     check_claims({key: (claims or {}).get(key) for key in verdict.figures}, verdict.figures)
@@ -127,7 +136,7 @@ def _bounds(
         covers = counted if count else "all schedules"
         yield ProvedBound(cut_bound(problem, certificate.cut), covers, "cut")
     if certificate.prices is not None:
-        value = price_bound(problem, certificate.prices, certificate.moats)
+        value = price_bound(problem, certificate.prices, certificate.moats, certificate.symmetry)
         covers = "tree schedules" if uses_trees else "all routings"
         ranks = len(problem.topology.ranks)
         if any(op.collective.phases and len(op.members) < ranks for op in problem.operations):

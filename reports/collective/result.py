@@ -14,9 +14,11 @@ from tightcut.instances.collective.topology import Name
 from tightcut.reports.answer import as_json
 from tightcut.reports.collective.fabric_text import bottleneck_keys
 from tightcut.reports.collective.metrics import Metrics
+from tightcut.reports.collective.rounds import rounds_keys
 from tightcut.reports.collective.summary import summarise
 from tightcut.reports.collective.time_bound import time_bound_keys
 from tightcut.schedules.collective import named
+from tightcut.schedules.collective.compact import stored_form
 
 if TYPE_CHECKING:
     from tightcut.solvers.collective.baselines.ring_figures import RingFigures
@@ -99,8 +101,10 @@ class Result(Metrics):
         }
         if self.simulation:
             figures["simulation"] = self.simulation.to_dict()
+        if self.verdict.rounds:
+            figures["rounds"] = rounds_keys(self.verdict.rounds)
         if proof := self.solution.time_proof:
-            figures |= time_bound_keys(proof, self.simulation.seconds if self.simulation else None)
+            figures |= time_bound_keys(proof, *self.simulated_time)
         if not problem.whole_fabric:
             figures["group_algbw"] = [
                 self.algbw and self.algbw * op.size for op in problem.operations
@@ -122,6 +126,8 @@ class Result(Metrics):
     @cached_property
     def _rings(self) -> RingFigures | None:
         if self.solution.schedule is None or not self._solution_is_fresh:
+            return None
+        if stored_form(self.solution.schedule)[1]:  # A ring would take longer than the schedule.
             return None
         from tightcut.solvers.collective.baselines.ring_figures import ring_figures
 

@@ -12,8 +12,10 @@ from tightcut.reports.collective import fabric_text as words
 from tightcut.reports.collective.bottleneck import Bottleneck
 from tightcut.reports.collective.gains import gain_text
 from tightcut.reports.collective.metrics import Metrics
+from tightcut.reports.collective.rounds import rounds_rows
 from tightcut.reports.collective.time_bound import time_bound_rows
 from tightcut.reports.text import counted, decimal, first_few, labelled, percent, plain, rate
+from tightcut.schedules.collective.compact import part_counts
 from tightcut.schedules.collective.solution import Solution
 from tightcut.schedules.status import Status, Stop
 
@@ -38,8 +40,9 @@ def summarise(result: Metrics, standing: Standing | None) -> str:
 def _times(result: Metrics) -> _Rows:
     simulation = result.simulation
     yield from simulation.rows() if simulation else ()
+    yield from rounds_rows(result.verdict.rounds) if result.verdict.rounds else ()
     if proof := result.solution.time_proof:
-        yield from time_bound_rows(proof, simulation.seconds if simulation else None)
+        yield from time_bound_rows(proof, *result.simulated_time)
 
 
 def _rates(result: Metrics, standing: Standing | None) -> _Rows:
@@ -114,8 +117,9 @@ def _gain(algbw: Fraction, best: Standing) -> _Rows:
 def _schedule(result: Metrics) -> _Rows:
     solution = result.solution
     if (schedule := solution.schedule) is not None:
-        parts = [counted(len(schedule.trees), "tree")] if schedule.trees else []
-        parts += [counted(len(schedule.transfers), "route")] if schedule.transfers else []
+        trees, transfers = part_counts(schedule)
+        parts = [counted(trees, "tree")] if trees else []
+        parts += [counted(transfers, "route")] if transfers else []
         if schedule.sends:
             parts = [
                 f"{counted(len(schedule.sends), 'message')} in {counted(schedule.steps, 'step')}"

@@ -6,7 +6,9 @@ from fractions import Fraction
 from typing import NamedTuple
 
 from tightcut.instances.collective.problem import Phase, Problem
+from tightcut.schedules.collective.rounds import RoundsClaim
 from tightcut.schedules.collective.schedule import Schedule
+from tightcut.schedules.collective.symmetry import Symmetry
 from tightcut.schedules.collective.time_proof import TimeProof
 from tightcut.schedules.proof_tree import ProofTree
 from tightcut.schedules.status import Stop
@@ -59,7 +61,7 @@ class Certificate:
 
     `cut` is the sending side of a cut. `prices` go by position in `Topology.links`, and need
     `moats` where trees may branch in switches. `heights` bound the algbw under a limit on
-    height, and the height that an algbw needs.
+    height, and the height that an algbw needs. A `symmetry` shortens the check of `prices`.
     """
 
     cut: frozenset[int] | None = None
@@ -67,6 +69,7 @@ class Certificate:
     moats: Sequence[Moat] = ()
     counting: CountingProof | None = None
     heights: Sequence[HeightProof] = ()
+    symmetry: Symmetry | None = None
 
 
 @dataclass(frozen=True)
@@ -75,7 +78,7 @@ class Solution:
 
     `chunks` is the depth of pipelining, where that was chosen for a message size. `pace` is an
     algbw that the schedule is held to, below what the links allow, because a changed model says so.
-    `time_proof` bounds the time of a message of one size.
+    `time_proof` bounds the time of a message of one size, and `rounds` is what `pareto` proves.
     """
 
     problem: Problem
@@ -86,3 +89,4 @@ class Solution:
     chunks: int | None = None
     pace: Fraction | None = None
     time_proof: TimeProof | None = None
+    rounds: RoundsClaim | None = None

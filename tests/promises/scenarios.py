@@ -9,7 +9,7 @@ import json
 EXAMPLES = (
     *("all_reduce.log", "cables.csv", "demands.csv", "fabric.json", "flows.json"),
     *("model.json", "offers.csv", "papers.csv", "papers.features.csv", "papers.labels.csv"),
-    *("topo.txt", "topology.conf"),
+    *("four_sizes.log", "topo.txt", "topology.conf"),
 )
 
 
@@ -67,6 +67,7 @@ SOLUTIONS = {
     "groups-at-once.json": "solve triangle.csv --groups groups.json",
     "whole-trees.json": "solve triangle.csv --collective allreduce --trees-per-root 2",
     "shallow.json": "solve fabric.json --collective allreduce --shallow",
+    "compact.json": "solve dgx-a100:2 --collective allreduce --compact",
     "too-shallow.json": "solve mesh:3 --max-height 1",
     "few-peers.json": "solve fabric.json --collective broadcast --max-peers 2",
     "sized.json": "solve mesh:3 --size 1MB",
@@ -136,6 +137,7 @@ COMMANDS = (
     *(f"run {name}.json" for name in ("allgather", "wafer-phases", "gnn-flow", "jobs-policy")),
     "run forged.json",
     "simulate allgather.json --size 1MB",
+    "pareto mesh:3",
     "sweep mesh:3 --min-size 1KB --max-size 1MB --factor 1024",
     *(
         f"export allgather.json --to {to} -o exported"
@@ -149,6 +151,7 @@ COMMANDS = (
     "failures cables.csv",
     "upgrade cables.csv --budget 400 --candidates offers.csv",
     "efficiency dgx-h100 --log all_reduce.log",
+    "calibrate dgx-h100 --log four_sizes.log -o profile.json",
     "rails --gpus 16 --domain 4 --radix 8",
     "report allgather.json",
     "report study",
@@ -208,6 +211,7 @@ CALLS = (
     "tightcut.compare('mesh:3', methods=['polynomial'])",
     *(f"tightcut.run('{name}.json')" for name in ("allgather", "wafer-phases", "gnn-flow")),
     "tightcut.run('jobs-policy.json')",
+    "tightcut.pareto('mesh:3')",
     "tightcut.sweep('mesh:3', min_size='1KB', max_size='1KB')",
     "tightcut.export('allgather.json', 'msccl', 'exported')",
     "tightcut.audit('msccl.xml', 'mesh:3')",

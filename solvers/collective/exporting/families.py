@@ -7,10 +7,10 @@ from functools import cache, partial
 
 from tightcut.certificates.collective.peers import peers_by_rank
 from tightcut.certificates.collective.schedule import check_schedule
-from tightcut.instances.collective.problem import Problem
+from tightcut.instances.collective.problem import Phase, Problem
 from tightcut.runtimes.collective.chunks import least_chunks
 from tightcut.runtimes.collective.drafts import Candidate, Settings
-from tightcut.runtimes.collective.msccl.program import PROTOCOLS
+from tightcut.runtimes.collective.msccl.program import DIALECTS, PROTOCOLS
 from tightcut.runtimes.collective.network import Fabric, Pair
 from tightcut.runtimes.collective.targets import Target
 from tightcut.schedules.collective.schedule import Schedule
@@ -18,6 +18,8 @@ from tightcut.solvers.clock import Clock
 from tightcut.solvers.collective.exporting.grids import Grid, grids, on_grid
 from tightcut.solvers.collective.exporting.timed_trees import timed_trees
 from tightcut.solvers.collective.limits.chunking import in_whole_chunks, made_shallow
+
+_MOST_RANKS_ORDERED = 256  # Beyond this, rings go first: their steps need no search for an order.
 
 Family = Callable[[int], Candidate | None]
 
@@ -34,6 +36,10 @@ def families(
         if sum(1 if is_ring else length - 1 for length, is_ring in grid.axes) <= most_peers
         and all(fabric.joins(*pair) for pair in grid.pairs())
     ]
+    if original.trees and settings.target in DIALECTS:
+        if len(settings.hosts) > _MOST_RANKS_ORDERED:
+            usable.sort(key=lambda grid: not grid.axes[-1].is_ring)
+        usable.sort(key=lambda grid: _blocks(problem, grid, settings) > settings.block_limit[1])
     from_grids = [partial(_on_grid, problem, fabric, grid) for grid in usable]
     yield from from_grids[:1]
     grow = partial(_timed, problem, settings, fabric, clock)
@@ -55,8 +61,22 @@ def families(
                 yield partial(grow, _chosen_pairs(problem, original, fabric, peers, clock))
 
 
+def _blocks(problem: Problem, grid: Grid, settings: Settings) -> int:
+    """About how many blocks of XML a grid takes with a chunk for each rank, without writing it."""
+    dialect, phases = DIALECTS[settings.target], problem.operations[0].collective.phases
+    steps = sum(1 if phase is Phase.BROADCAST or dialect.has_fused else 2 for phase in phases)
+    blocks = 0
+    for length, is_ring in reversed(grid.axes):
+        peers = 1 if is_ring else length - 1
+        blocks += 2 * peers * -(-steps * (length - 1) // peers // (dialect.steps - 1))
+        steps *= length
+    return blocks
+
+
 def _on_grid(problem: Problem, fabric: Fabric, grid: Grid, chunks: int) -> Candidate:
-    return Candidate(on_grid(problem, fabric, grid, chunks), chunks)
+    return Candidate(
+        on_grid(problem, fabric, grid, chunks), chunks, is_in_step=grid.axes[-1].is_ring
+    )
 
 
 def _solved(problem: Problem, start: Schedule, chunks: int, clock: Clock) -> Candidate:

@@ -45,7 +45,7 @@ def simulate(
     size: Number,
     *,
     chunks: int | None = None,
-    topology: "TopologySource | None" = None,
+    topology: TopologySource | None = None,
     latency: Number | None = None,
     overhead: Number | None = None,
 ) -> Simulation:

@@ -40,7 +40,7 @@ from tightcut.solvers.search import Method, find_method
 MAX_ROUTE_ENTRIES = 4096**2
 PEELING = "peeling"
 
-_MAX_RANKS_WITH_HEIGHT_BOUND = 512  # By symmetry. That proof alone looks at all pairs of ranks.
+_MAX_RANKS_WITH_HEIGHT_BOUND = 512  # Beyond, that proof takes longer than solving by symmetry.
 _MAX_CHOSEN_TREE_COUNT = 10_000  # With more trees per root, whole numbers say nothing new.
 _MAX_AUTOMATIC_MILP = 20_000  # Variables. Beyond, the MILP seldom ends within the default budget.
 _CUT_LP_SHARE = 0.75  # Of the time. The rest is for peeling, should the LP not finish.
@@ -76,11 +76,12 @@ def solve(search: Search, shallow: bool | None = None) -> None:
     if not (is_default and _is_settled_by_symmetry(search, shallow)):
         with from_limiting_cut(search):
             METHODS[search.options.method].run(search)
+    best, ranks = search.best, len(search.problem.topology.ranks)
+    if ranks**2 > MAX_ROUTE_ENTRIES:  # The search for a height, and its proof, take all pairs.
+        return
     with search.effort.timing("solve"):
-        if isinstance(best := search.best, CompactSchedule) and (
-            not shallow or best.is_stored_compactly
-        ):
-            if len(search.problem.topology.ranks) <= _MAX_RANKS_WITH_HEIGHT_BOUND:
+        if isinstance(best, CompactSchedule) and (not shallow or best.is_stored_compactly):
+            if ranks <= _MAX_RANKS_WITH_HEIGHT_BOUND:
                 bound_height(search)
         elif shallow or (shallow is None and is_default):
             lower_height(search, thorough=bool(shallow))
@@ -131,7 +132,14 @@ def tighten_bound(search: Search) -> None:
     """Add link prices wherever the limiting cut may not be the whole story."""
     if search.problem.has_limits:
         _tighten_within_limits(search)
-    elif not _cut_is_tight(search.problem):
+    elif _cut_is_tight(search.problem):
+        return
+    elif _route_entries(search.problem) > MAX_ROUTE_ENTRIES:
+        solve_on_orbits(
+            solved := search.related(search.problem), is_compact=True, lowers_height=False
+        )
+        search.add_bounds_of(solved)
+    else:
         from tightcut.solvers.collective.lp import generation
 
         if has_trees(search.problem):

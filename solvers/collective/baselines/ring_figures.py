@@ -10,6 +10,8 @@ from tightcut.solvers.clock import Clock
 from tightcut.solvers.collective.baselines.routing import NoRouteError, Router
 from tightcut.solvers.collective.packing.combinatorial import narrowest_cuts
 
+_MOST_RANKS = 4096  # Beyond, routing one ring takes longer than finding the schedule.
+
 
 class RingFigures(NamedTuple):
     """The algbw of one well-routed ring, and a bound for any number of rings side by side."""
@@ -19,9 +21,13 @@ class RingFigures(NamedTuple):
 
 
 def ring_figures(problem: Problem) -> RingFigures | None:
-    """None if the collective has no ring algorithm, or the fabric no ring."""
+    """None if the collective has no ring algorithm, or the fabric no ring or too many ranks."""
     operation, links = problem.operations[0], problem.topology.links
-    if len(problem.operations) > 1 or not operation.collective.phases:
+    if (
+        len(problem.operations) > 1
+        or not operation.collective.phases
+        or len(operation.members) > _MOST_RANKS
+    ):
         return None
     shard_of = dict(zip(operation.members, operation.shards_or_equal, strict=True))
     loads: dict[int, Fraction] = defaultdict(Fraction)

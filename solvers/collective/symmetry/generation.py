@@ -13,10 +13,13 @@ from tightcut.instances.collective.problem import Phase
 from tightcut.schedules.collective.schedule import Schedule
 from tightcut.solvers.backends.highs import WarmLp
 from tightcut.solvers.clock import Clock
+from tightcut.solvers.collective.symmetry.blending import Blend, blended
 from tightcut.solvers.collective.symmetry.growth import Grower, Grown
 from tightcut.solvers.kernel import Floats
 
 _TOLERANCE = 1e-9
+_ROUNDING = 1e-13  # Two optima that differ by less are the same.
+_BLENDED_TREES = (1, 2, 4, 8)  # For each root, tried in turn.
 _PRICE_STEPS = 2**40  # Prices are made whole, so that equal paths tie.
 _PRIMAL_SIMPLEX = 4  # In HiGHS's numbering. A new column leaves the last basis primal feasible.
 _MOST_DENSE_MEMBERS = 512  # Edmonds' algorithm takes a matrix of all pairs.
@@ -47,9 +50,15 @@ class Master:
         return self.algbw >= float(algbw) * (1 - _TOLERANCE)
 
     @property
+    def used(self) -> list[tuple[float, Column]]:
+        """The columns in use with their rates, heaviest first."""
+        values = self.lp.values().tolist()
+        used = ((values[j], column) for j, column in self.model.columns.items() if values[j] > 0)
+        return sorted(used, key=lambda pair: -pair[0])
+
+    @property
     def used_height(self) -> int:
-        values = self.lp.values()
-        return max(c.height for j, c in self.model.columns.items() if values[j] > 0)
+        return max(column.height for _, column in self.used)
 
     def thinned(self, clock: Clock) -> "Master":
         """One as fast with fewer columns in use, by trying to do without the thinnest in turn."""
@@ -63,7 +72,7 @@ class Master:
                 break
             self.lp.set_limits({thinnest: (0, 0)})
             self.solve(clock)
-            if self.algbw >= goal * (1 - _TOLERANCE**1.5):
+            if self.algbw >= goal * (1 - _ROUNDING):
                 dropped.add(thinnest)
             else:
                 needed.add(thinnest)
@@ -151,6 +160,30 @@ class Generation:
                 return  # The prices show that this height cannot reach the goal.
             master.solve(clock)
 
+    def with_few_trees(self, master: Master, clock: Clock) -> Master:
+        """One as fast, of the fewest blended trees that reach it, unless those are more."""
+        master, by_seat = master.thinned(clock), dict[Seat, list[tuple[float, Column]]]()
+        for rate, column in (used := master.used):
+            by_seat.setdefault(column.seat, []).append((rate, column))
+        has_one_tree = self.quotient.is_mirrored or all(
+            len(op.collective.phases) == 1 for op in self.problem.operations
+        )
+        if len(used) == len(by_seat) or not has_one_tree:
+            return master
+        blends = [Blend(self.quotient, own) for own in by_seat.values()]
+        columns: list[Column] = []
+        for count in _BLENDED_TREES:
+            if not clock.seconds_left:
+                break
+            trees = blended(self.quotient, blends, count)
+            columns += [self._column(b.seat, {b.phase: paths}, b.height) for b, paths in trees]
+            other = Master(self.quotient, columns, None)
+            other.solve(clock)
+            if other.algbw >= master.algbw * (1 - _ROUNDING):
+                other = other.thinned(clock)
+                return other if len(other.used) <= len(used) else master
+        return master
+
     def _polish_at(self, prices: Floats | None) -> None:
         self.polishers = {}
         if prices is not None:
@@ -169,6 +202,8 @@ class Generation:
         """Prices to grow by, and the price of a step deeper. None asks for Edmonds' algorithm."""
         prices = prices / prices.max()
         if is_exact:
+            if not height:  # Shortest paths first, since a free link invites long detours.
+                yield 1 + prices / _CUT_WEIGHT, 0
             yield prices, 0
             return
         # If the cut is tight, then only trees that cross it least are of any use.

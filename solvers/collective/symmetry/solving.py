@@ -63,11 +63,16 @@ def solve_on_orbits(search: Search, *, is_compact: bool, lowers_height: bool) ->
         return
     cut = min(_simple_cuts(quotient), key=lambda pair: pair[0])[1]
     search.add_cut(cut)
+    if len(ranks) == len(problem.topology.nodes) and not _has_one_phase(problem):
+        # On a torus equal prices are the best, and the program's own would take long to settle.
+        search.add_prices(
+            dict.fromkeys(range(len(quotient.row_of)), Fraction(1)), symmetry=symmetry
+        )
     generation = Generation(quotient, cut)
     reach = generation.start(clock)
     master = generation.master(None, clock)
     with search.until_out_of_time():
-        generation.improve(master, float(search.bound), clock)
+        generation.improve(master, float(search.bound), search.budget())
     _add_bound(search, master, symmetry)
     if not has_images:
         search.offer(_peeled(search, master), SYMMETRY)
@@ -75,8 +80,10 @@ def solve_on_orbits(search: Search, *, is_compact: bool, lowers_height: bool) ->
     if lowers_height or problem.max_height:
         master = _lowest(search, generation, master, reach)
 
+    clock.report("choosing few trees")
+    master = generation.with_few_trees(master, clock)
     clock.report("checking the orbits")
-    schedule = CompactSchedule(problem, master.thinned(clock).base(clock), symmetry)
+    schedule = CompactSchedule(problem, master.base(clock), symmetry)
     if is_compact:
         search.offer(schedule, SYMMETRY)
         return
@@ -86,6 +93,10 @@ def solve_on_orbits(search: Search, *, is_compact: bool, lowers_height: bool) ->
             search.offer(listable, SYMMETRY)
         if not search.has_gap:
             return
+
+
+def _has_one_phase(problem: Problem) -> bool:
+    return len(problem.operations) == 1 == len(problem.operations[0].collective.phases)
 
 
 def _quotient(problem: Problem, symmetry: Symmetry, is_compact: bool) -> Quotient | None:
@@ -132,7 +143,7 @@ def _add_bound(search: Search, master: Master, symmetry: Symmetry) -> None:
     problem, quotient = search.problem, master.model.quotient
     if master.reaches(search.bound):
         return
-    if len(problem.operations) == 1 == len(problem.operations[0].collective.phases):
+    if _has_one_phase(problem):
         search.clock.report("finding the limiting cut")
         search.add_cut(limiting_cut(problem, search.clock.unlimited()))
         return

@@ -13,6 +13,7 @@ from fractions import Fraction
 from functools import cached_property
 from itertools import pairwise
 from operator import itemgetter
+from typing import TypeGuard
 
 from tightcut.instances.collective.problem import Problem
 from tightcut.instances.errors import InputError
@@ -133,9 +134,13 @@ def part_counts(schedule: Schedule) -> tuple[int, int]:
     return len(schedule.trees), len(schedule.transfers)
 
 
+def is_stored_compactly(schedule: Schedule | None) -> TypeGuard[CompactSchedule]:
+    return isinstance(schedule, CompactSchedule) and schedule.is_stored_compactly
+
+
 def stored_form(schedule: Schedule) -> tuple[Schedule, Sequence[Permutation]]:
     """What a file lists of a schedule, and the shifts that make the rest."""
-    if isinstance(schedule, CompactSchedule) and schedule.is_stored_compactly:
+    if is_stored_compactly(schedule):
         return schedule.base, schedule.symmetry.shifts
     return schedule, []
 

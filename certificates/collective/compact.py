@@ -57,11 +57,12 @@ def check_compact_or_listed(problem: Problem, schedule: Schedule) -> Usage:
         if not operations[orbit[0]].collective.phases:
             heights.append(_walk_sender(walker, served.get(orbit, orbit), transfers[orbit], size))
 
-    totals = dict.fromkeys(orbits.links, Fraction(0))
-    for orbit_first, load in zip(orbits.links, walker.loads, strict=True):
-        if load:
-            totals[orbit_first] += load
-    means = {first: totals[first] / size for first, size in Counter(orbits.links).items()}
+    means = {first: Fraction(0) for first in set(orbits.links)}
+    link_counts = Counter(orbits.links)
+    # Few loads are different, and fractions are slow to add.
+    loads = Counter(zip(orbits.links, map(Fraction.as_integer_ratio, walker.loads), strict=True))
+    for (first, (numerator, denominator)), count in loads.items():
+        means[first] += Fraction(numerator * count, denominator * link_counts[first])
     return Usage([means[first] for first in orbits.links], max(heights))
 
 

@@ -41,6 +41,7 @@ MAX_ROUTE_ENTRIES = 4096**2
 PEELING = "peeling"
 
 _MAX_RANKS_WITH_HEIGHT_BOUND = 512  # Beyond, that proof takes longer than solving by symmetry.
+_MAX_PEELED_RANKS = 16_384  # Beyond, peeling takes minutes even for one root.
 _MAX_CHOSEN_TREE_COUNT = 10_000  # With more trees per root, whole numbers say nothing new.
 _MAX_AUTOMATIC_MILP = 20_000  # Variables. Beyond, the MILP seldom ends within the default budget.
 _CUT_LP_SHARE = 0.75  # Of the time. The rest is for peeling, should the LP not finish.
@@ -93,7 +94,8 @@ def _is_settled_by_symmetry(search: Search, shallow: bool | None) -> bool:
     """Solve on the orbits. Return whether that leaves nothing for the methods that list trees."""
     problem = search.problem
     is_too_large = _route_entries(problem) > MAX_ROUTE_ENTRIES
-    is_compact = is_too_large or (isinstance(search.options, Options) and search.options.compact)
+    is_asked = isinstance(search.options, Options) and search.options.compact
+    is_compact = is_asked or is_too_large or len(problem.topology.ranks) > _MAX_PEELED_RANKS
     if is_compact or not problem.has_limits:
         with search.effort.timing("solve"), search.until_out_of_time():
             solve_on_orbits(search, is_compact=is_compact, lowers_height=shallow is not False)

@@ -29,7 +29,7 @@ from tightcut.solvers.collective import methods
 from tightcut.solvers.collective.symmetry import solving
 from tightcut.solvers.collective.symmetry.finder import find_symmetry
 
-from harness import cases, command, slow
+from harness import command, slow
 
 DIVIDED = ["allgather", "reduce-scatter", "allreduce", "alltoall"]
 
@@ -103,8 +103,14 @@ def test_a_fault_leaves_the_other_boxes_alike():
     assert len(set(seats.values())) == 3
 
 
-@pytest.mark.parametrize("collective", DIVIDED)
-@pytest.mark.parametrize("fabric", cases(FABRICS, quick=3))
+@pytest.mark.parametrize(
+    ("fabric", "collective"),
+    [
+        ("slowed", "broadcast"),
+        ("thin spines", "reduce"),
+        *(slow(f, c) if n > 2 else (f, c) for n, f in enumerate(FABRICS) for c in DIVIDED),
+    ],
+)
 def test_a_compact_schedule_is_its_list_and_each_rank_runs_its_own_part(fabric, collective):
     topology = FABRICS[fabric]()
     result = tightcut.solve(topology, collective, compact=True)

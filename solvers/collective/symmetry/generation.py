@@ -20,6 +20,7 @@ from tightcut.solvers.kernel import Floats
 _TOLERANCE = 1e-9
 _ROUNDING = 1e-13  # Two optima that differ by less are the same.
 _BLENDED_TREES = (1, 2, 4, 8)  # For each root, tried in turn.
+_BLENDED_HOPS = 70_000  # The most in one such try, which then takes about half a second.
 _PRICE_STEPS = 2**40  # Prices are made whole, so that equal paths tie.
 _PRIMAL_SIMPLEX = 4  # In HiGHS's numbering. A new column leaves the last basis primal feasible.
 _MOST_DENSE_MEMBERS = 512  # Edmonds' algorithm takes a matrix of all pairs.
@@ -173,7 +174,10 @@ class Generation:
         blends = [Blend(self.quotient, own) for own in by_seat.values()]
         columns: list[Column] = []
         for count in _BLENDED_TREES:
-            if not clock.seconds_left:
+            if (
+                not clock.seconds_left
+                or count * sum(len(b.choices) for b in blends) > _BLENDED_HOPS
+            ):
                 break
             trees = blended(self.quotient, blends, count)
             columns += [self._column(b.seat, {b.phase: paths}, b.height) for b, paths in trees]

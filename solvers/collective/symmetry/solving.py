@@ -38,8 +38,9 @@ _MOST_IMAGES_PER_RANK = 4  # In a listed schedule, of each tree of the base.
 _FEW_RANKS = 128  # Up to here the cut LP settles an allreduce at once.
 _MOST_DENSE_RANKS = 1024  # Prices that differ by direction are checked on a matrix of all pairs.
 _RATES_TRIED = 4  # The commonest link rates, each of which marks the edge of a box or a rack.
-# For each height, pricing may pass over so many links, or else over all of them so many times.
-_HEIGHT_WORK, _HEIGHT_PASSES = 600_000, 24
+# For each height, pricing may pass over so many links, or else over all of them so many times:
+# more for the least height, which a torus attains.
+_HEIGHT_WORK, _HEIGHT_PASSES, _LATER_PASSES = 600_000, 24, 6
 
 
 def solve_on_orbits(search: Search, *, is_compact: bool, lowers_height: bool) -> None:
@@ -48,8 +49,10 @@ def solve_on_orbits(search: Search, *, is_compact: bool, lowers_height: bool) ->
     Unless `is_compact`, the schedule must also be small enough to list.
     """
     problem, clock = search.problem, search.clock
-    if OrbitLp.obstacle(problem) or all(op.collective.is_rooted for op in problem.operations):
-        return  # With one root, a list of the trees is compact already.
+    if OrbitLp.obstacle(problem):
+        return
+    if not is_compact and all(op.collective.is_rooted for op in problem.operations):
+        return  # With one root, peeling gives far fewer trees.
     symmetry = find_symmetry(problem, clock)
     ranks, operation = problem.topology.ranks, problem.whole_fabric
     # Around a fault, many elements fix the same ranks, and each would add its own image to a list.
@@ -165,13 +168,14 @@ def _add_bound(search: Search, master: Master, symmetry: Symmetry) -> None:
 def _lowest(search: Search, generation: Generation, best: Master, reach: int) -> Master:
     """A master as fast as `best` and as low as is found. The least height is tried first."""
     clock, algbw, limit = search.clock, best.algbw, search.problem.max_height
-    work = max(_HEIGHT_WORK, _HEIGHT_PASSES * len(generation.row_of) * len(generation.sources))
-    low, step = reach, 1
+    passing = len(generation.row_of) * len(generation.sources)
+    work = max(_HEIGHT_WORK, _HEIGHT_PASSES * passing)
+    low, step, most = reach, 1, max(_HEIGHT_WORK, _LATER_PASSES * passing)
     with suppress(OutOfTimeError):
         while low < best.used_height:
             height = min(low + step - 1, (low + best.used_height - 1) // 2)
             master = generation.master(height, clock)
-            generation.improve(master, algbw, clock, work)
+            generation.improve(master, algbw, clock, work if height == reach else most)
             if master.reaches(algbw):
                 best = master
             else:

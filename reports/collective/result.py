@@ -18,7 +18,7 @@ from tightcut.reports.collective.rounds import rounds_keys
 from tightcut.reports.collective.summary import summarise
 from tightcut.reports.collective.time_bound import time_bound_keys
 from tightcut.schedules.collective import named
-from tightcut.schedules.collective.compact import stored_form
+from tightcut.schedules.collective.compact import is_stored_compactly
 
 if TYPE_CHECKING:
     from tightcut.solvers.collective.baselines.ring_figures import RingFigures
@@ -115,9 +115,12 @@ class Result(Metrics):
     def baseline(self) -> Standing | None:
         """The `name` and `algbw` of the best baseline in steady state.
 
-        None for a file that was only verified, or on a fabric too large to lay baselines out on.
+        None for a file that was only verified, for a compact schedule, or on a fabric too large
+        to lay baselines out on.
         """
         if self.algbw is None or not self._solution_is_fresh:
+            return None
+        if is_stored_compactly(self.solution.schedule):
             return None
         from tightcut.solvers.collective.baselines.schedules import best_baseline
 
@@ -127,7 +130,7 @@ class Result(Metrics):
     def _rings(self) -> RingFigures | None:
         if self.solution.schedule is None or not self._solution_is_fresh:
             return None
-        if stored_form(self.solution.schedule)[1]:  # A ring would take longer than the schedule.
+        if is_stored_compactly(self.solution.schedule):  # A ring would take longer to find.
             return None
         from tightcut.solvers.collective.baselines.ring_figures import ring_figures
 

@@ -1,6 +1,7 @@
 """Routing on FRED switches: large phases, random flow sets, the remedies and the survey."""
 
 import json
+import os
 import statistics
 import tempfile
 import time
@@ -44,6 +45,35 @@ def large_phases(report: Report, folder: Path) -> None:
         alone = "routes" if wafer.route(flows, method="polynomial").rounds else "conflict"
         target = report.target("2 s", seconds <= 2)
         report.row(name, answer["status"], answer["method"], seconds, alone, target)
+
+
+def largest_cases(report: Report, folder: Path) -> None:
+    report.table("10,240 ports, whole command", "status", "method", "s", "CPU s", "target")
+    dp = wafer.strategy_flows((5, 64, 32))
+    cases = {
+        "2 inputs to 2 outputs, m = 3": random_flows(10_240, 3, 2, "separate", 0),
+        "all-reduces of 4, m = 3": random_flows(10_240, 3, 4, "allreduce", 0),
+        "permutation, m = 2": random_flows(10_240, 2, 1, "separate", 0),
+        "DP phase of 5,64,32, m = 3": dp | {"phases": dp["phases"][1:2]},
+    }
+    for name, flows in cases.items():
+        (folder / "flows.json").write_text(json.dumps(flows))
+        seconds, cpu, answer = timed("wafer", "route", folder / "flows.json")
+        target = report.target("15 s", seconds <= 15 and answer["status"] == "feasible")
+        report.row(name, answer["status"], answer["method"], seconds, cpu, target)
+    titles = ("phases", "unroutable", "undecided", "s", "CPU s", "target")
+    report.table("every strategy of 64 NPUs, 4 to a switch", *titles)
+    for middles in (3, 2):
+        seconds, cpu, answer = timed("wafer", "survey", "--npus", 64, "--middles", middles)
+        counts = [answer["totals"][0][key] for key in titles[:3]]
+        report.row(f"m = {middles}", *counts, seconds, cpu, report.target("60 s", seconds <= 60))
+
+
+def timed(*words: object) -> tuple[float, float, dict[str, Any]]:
+    """The seconds of a command by the clock and on the CPU, and its answer."""
+    before = sum(os.times()[2:4])
+    seconds, _, answer = command(*words, "--json")
+    return seconds, sum(os.times()[2:4]) - before, answer
 
 
 def random_sets(report: Report) -> None:
@@ -93,7 +123,7 @@ def remedies(report: Report) -> None:
 
 def studies(report: Report) -> None:
     report.table("command", "s")
-    for words in ("survey", "train", "train transformer-17b --search"):
+    for words in ("survey", "train", "train transformer-17b --search", "paper", "explore"):
         report.row(f"`wafer {words}`", command("wafer", *words.split()).seconds)
 
 
@@ -101,6 +131,7 @@ if __name__ == "__main__":
     report = Report()
     with tempfile.TemporaryDirectory() as scratch:
         large_phases(report, Path(scratch))
+        largest_cases(report, Path(scratch))
     random_sets(report)
     exact_methods(report)
     remedies(report)

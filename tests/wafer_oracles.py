@@ -122,3 +122,58 @@ def fewest_moves(ports, middles, phases, dead=()):
         if all(routable(ports, middles, flows, dead) for flows in placed):
             return moved(order)
     return None
+
+
+def routable_on_two_levels(npus, k, uplinks, middles, flows, dead=()):
+    """Try every uplink for every flow at every first-level switch, each way."""
+    leaves = range(-(-npus // k))
+    wires = [min(uplinks, npus - k * leaf) for leaf in leaves]
+
+    def under(ports, leaf):
+        return [port % k for port in ports if port // k == leaf]
+
+    def dead_in(name):
+        return [part.removeprefix(f"{name}/") for part in dead if part.startswith(f"{name}/")]
+
+    def ways(leaf):
+        """The choices of uplinks with which this switch can be routed."""
+        rising, falling = [], []
+        for number, flow in enumerate(flows):
+            ins, outs = under(flow["inputs"], leaf), under(flow["outputs"], leaf)
+            has_all = len(ins) == len(flow["inputs"])
+            rising += [number] * bool(ins and not (has_all and len(outs) == len(flow["outputs"])))
+            falling += [number] * bool(outs and not has_all)
+        orders = (permutations(range(wires[leaf]), len(own)) for own in (rising, falling))
+        for ups, downs in product(*orders):
+            up, down = dict(zip(rising, ups, strict=True)), dict(zip(falling, downs, strict=True))
+            own = []
+            for number, flow in enumerate(flows):
+                ins, outs = under(flow["inputs"], leaf), under(flow["outputs"], leaf)
+                if number in down:
+                    own.append({"inputs": [k + down[number]], "outputs": outs})
+                    outs = []
+                if ins:
+                    own.append(
+                        {
+                            "inputs": ins,
+                            "outputs": [*outs, k + up[number]] if number in up else outs,
+                        }
+                    )
+            if routable(k + uplinks, middles, own, dead_in(f"l1-{leaf}")):
+                yield up, down
+
+    for choice in product(*map(ways, leaves)):
+        top = [
+            {
+                key: [
+                    uplinks * leaf + one[i][number]
+                    for leaf, one in enumerate(choice)
+                    if number in one[i]
+                ]
+                for i, key in enumerate(("inputs", "outputs"))
+            }
+            for number in range(len(flows))
+        ]
+        if routable(sum(wires), middles, [flow for flow in top if flow["inputs"]], dead_in("l2")):
+            return True
+    return False

@@ -13,10 +13,11 @@ from tightcut.lazy import lazy_names
 if TYPE_CHECKING:
     from tightcut.reports.wafer.result import Result, WaferResult
     from tightcut.schedules.wafer.named import Certificate, Refutation, Route, Routing
+    from tightcut.wafer.exploring import explore
     from tightcut.wafer.judging import check
     from tightcut.wafer.modelling import formulate
     from tightcut.wafer.parallelism import route_strategy, strategy_flows, survey
-    from tightcut.wafer.predicting import bandwidth, train
+    from tightcut.wafer.predicting import bandwidth, paper, train
     from tightcut.wafer.routing import remedy, route, switch
 
 __all__ = [
@@ -28,7 +29,9 @@ __all__ = [
     "WaferResult",
     "bandwidth",
     "check",
+    "explore",
     "formulate",
+    "paper",
     "remedy",
     "route",
     "route_strategy",
@@ -45,7 +48,8 @@ __getattr__ = lazy_names(
         "schedules.wafer.named": ("Certificate", "Refutation", "Route", "Routing"),
         "wafer.modelling": ("formulate",),
         "wafer.judging": ("check",),
-        "wafer.predicting": ("bandwidth", "train"),
+        "wafer.predicting": ("bandwidth", "paper", "train"),
+        "wafer.exploring": ("explore",),
         "wafer.parallelism": ("route_strategy", "strategy_flows", "survey"),
         "wafer.routing": ("remedy", "route", "switch"),
     },

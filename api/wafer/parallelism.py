@@ -1,65 +1,90 @@
-"""3D-parallel strategies on one switch and on the two-level wafer."""
+"""Parallel strategies on one switch and on a whole wafer."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
-from typing import Any
+from typing import Any, Unpack
 
-from tightcut.certificates.wafer.verdict import check_wafer
-from tightcut.instances.errors import choose
+from tightcut.instances.errors import InputError, choose, option
 from tightcut.instances.exact import whole
-from tightcut.instances.wafer.flows import Problem
-from tightcut.instances.wafer.strategy import StrategySource, make_strategy, strategies
+from tightcut.instances.wafer.design import (
+    WaferOptions,
+    check_keywords,
+    dead_names,
+    is_wafer_given,
+    load_design,
+)
+from tightcut.instances.wafer.documents import Source
+from tightcut.instances.wafer.flows import Flow, Problem
+from tightcut.instances.wafer.strategy import StrategySource, every_phase, make_strategy, strategies
 from tightcut.instances.wafer.switch import make_switch
-from tightcut.instances.wafer.two_level import make_wafer
+from tightcut.instances.wafer.tree import Wafer
 from tightcut.reports.wafer.result import Result, WaferResult
 from tightcut.reports.wafer.survey import Case, Survey
 from tightcut.schedules.status import Status
-from tightcut.schedules.wafer.file import problem_to_json
-from tightcut.schedules.wafer.solution import WaferSolution
+from tightcut.schedules.wafer.file import problem_to_json, wafer_to_json
 from tightcut.solvers.backends.modellers import DEFAULT_SOLVER
-from tightcut.solvers.clock import Clock, Progress
-from tightcut.solvers.effort import Effort
-from tightcut.solvers.wafer import routing
+from tightcut.solvers.clock import Progress
 from tightcut.solvers.wafer.search import MethodName, RoutingOptions
 from tightcut.wafer.routing import solve, start_clock
 
 MAX_SURVEYED_PORTS = 1024
+MAX_NPUS_FOR_ALL = 128  # All the phases of all the strategies are held at once.
+MAX_EXPERTS = 10**6
 
 
 def strategy_flows(
-    strategy: StrategySource, *, ports: int | None = None, middles: int = 3
+    strategy: StrategySource, *, ports: int | None = None, **hardware: Unpack[WaferOptions]
 ) -> dict[str, Any]:
-    """The contents of a flows file for the degrees (MP, DP, PP), with the paper's placement."""
-    degrees = make_strategy(strategy)
-    switch = make_switch(degrees.workers if ports is None else ports, middles)
-    degrees.check_fits(switch.ports, "ports")
-    return problem_to_json(Problem(switch, degrees.phases()))
+    """The contents of a flows file for a strategy. The arguments are as for `route_strategy`."""
+    problem = _problem(strategy, ports, hardware)
+    return wafer_to_json(problem) if isinstance(problem, Wafer) else problem_to_json(problem)
 
 
 def route_strategy(
     strategy: StrategySource,
     *,
     ports: int | None = None,
-    per_switch: int | None = None,
-    middles: int = 3,
     method: str = "auto",
     solver: str = DEFAULT_SOLVER,
     time_limit: float | None = None,
     progress: Progress | None = None,
+    **hardware: Unpack[WaferOptions],
 ) -> Result | WaferResult:
-    """Route every phase of the degrees (MP, DP, PP).
+    """Route every phase of a strategy, with the paper's placement on the live NPUs.
 
     Args:
+        strategy: The degrees (MP, DP, PP) or (MP, DP, PP, EP), or "all" for every 3D strategy.
         ports: The ports of the switch or the NPUs of the wafer; by default one for each worker.
-        per_switch: Use a two-level wafer with this many NPUs under each first-level switch. The
-            other arguments are as for `route`.
+        hardware: As for `route`, with 3 `middles` by default. So are the other arguments.
     """
-    degrees = make_strategy(strategy)
-    switch = make_switch(degrees.workers if ports is None else ports, middles)
-    degrees.check_fits(switch.ports, "ports" if per_switch is None else "NPUs on the wafer")
-    problem, clock = Problem(switch, degrees.phases()), start_clock(time_limit, progress)
     options = RoutingOptions(choose(MethodName, method, "method"), solver)
-    return _route(problem, clock, options, per_switch)
+    return solve(_problem(strategy, ports, hardware), start_clock(time_limit, progress), options)
+
+
+def _problem(
+    strategy: StrategySource, ports: int | None, hardware: WaferOptions
+) -> Problem | Wafer:
+    check_keywords(hardware)
+    is_all = isinstance(strategy, str) and strategy.strip().lower() == "all"
+    degrees = None if is_all else make_strategy(strategy)
+    if ports is not None and hardware.get("npus") is not None:
+        raise InputError(f"give either {option('ports')} or {option('npus')}")
+    if ports is None and hardware.get("npus") is None and hardware.get("wafer") is None:
+        if degrees is None:
+            raise InputError(f"for all strategies, give {option('ports')} or a wafer")
+        ports = degrees.workers
+    if is_wafer_given(hardware):
+        tree = load_design(hardware if ports is None else {**hardware, "npus": ports}).switched()
+        seats, places = tree.live_npus, "NPUs on the wafer"
+    else:
+        middles = 3 if hardware.get("middles") is None else hardware["middles"]
+        switch = make_switch(ports, middles, dead_names(hardware.get("dead")))
+        seats, places = list(range(switch.ports)), "ports"
+    if degrees is None:
+        whole(len(seats), f"for all strategies, the {places}", 0, MAX_NPUS_FOR_ALL)
+    else:
+        degrees.check_fits(len(seats), places)
+    phases = degrees.phases(seats) if degrees else every_phase(seats)
+    return Wafer(tree, phases) if is_wafer_given(hardware) else Problem(switch, phases)
 
 
 def survey(
@@ -67,41 +92,53 @@ def survey(
     *,
     middles: Sequence[int] = (2, 3),
     per_switch: int | None = None,
+    wafer: Source | None = None,
+    npus: int | None = None,
+    uplinks: int | None = None,
+    dead: Sequence[str] | None = None,
+    experts: int = 1,
     time_limit: float | None = None,
     progress: Progress | None = None,
 ) -> Survey:
     """Decide and check each phase of each strategy of up to `ports` workers, for each m.
 
-    `time_limit` is for each phase.
+    With `wafer` or `npus`, all are routed on that wafer. Otherwise each gets a switch, or with
+    `per_switch` a wafer, of its own size. Each EP that divides `experts` is tried. `time_limit`
+    is for each phase.
     """
     ports = whole(ports, "ports", 2, MAX_SURVEYED_PORTS)
+    experts = whole(experts, "the experts", 1, MAX_EXPERTS)
+    hardware = WaferOptions(
+        wafer=wafer, npus=npus, per_switch=per_switch, uplinks=uplinks, dead=dead
+    )
+    fixed = None if wafer is None and npus is None else load_design(hardware).switched()
+    if fixed:
+        ports = min(ports, len(fixed.live_npus))
+    elif dead:
+        raise InputError(f"dead parts need one wafer; give {option('wafer')} or {option('npus')}")
     sizes = middles if isinstance(middles, Iterable) else [middles]
-    distinct = dict.fromkeys(make_switch(ports, m).middles for m in sizes)
     cases, options = [], RoutingOptions(wants_minimal=False)
-    for m in distinct:
+    for m in dict.fromkeys(make_switch(ports, m).middles for m in sizes):
+        tree, known = fixed and fixed.with_middles(m), dict[tuple[Flow, ...], tuple[Status, bool]]()
         for workers in range(2, ports + 1):
             if progress:
                 progress(f"routing with m = {m}", (workers / ports) ** 2)
-            for strategy in strategies(workers):
-                for phase in strategy.phases():
-                    problem = Problem(make_switch(workers, m), (phase,))
-                    result = _route(problem, start_clock(time_limit, None), options, per_switch)
-                    is_missed = result.status is Status.FEASIBLE and result.method != "polynomial"
-                    cases.append(Case(m, strategy, phase.name, result.status, is_missed))
-    return Survey(ports, per_switch, cases)
-
-
-def _route(
-    problem: Problem, clock: Clock, options: RoutingOptions, per_switch: int | None
-) -> Result | WaferResult:
-    """The problem's own switch, or with `per_switch` the same phases on a two-level wafer."""
-    if per_switch is None:
-        return solve(problem, clock, options)
-    switch, effort = problem.switch, Effort()
-    wafer = make_wafer(switch.ports, per_switch, switch.middles)
-    wafer = replace(wafer, phases=problem.phases)
-    with effort.timing("solve"):
-        switches = [routing.route(own, clock, options, effort) for own in wafer.problems()]
-    solution = WaferSolution(wafer, switches)
-    with effort.timing("check"):
-        return WaferResult(solution, check_wafer(solution), effort)
+            if not fixed:
+                known.clear()
+                if is_wafer_given(hardware):
+                    tree = load_design({**hardware, "npus": workers, "middles": m}).tree
+            for strategy in strategies([workers], experts):
+                for phase in strategy.phases(tree and tree.live_npus):
+                    if phase.flows not in known:
+                        problem = (
+                            Wafer(tree, (phase,))
+                            if tree
+                            else Problem(make_switch(workers, m), (phase,))
+                        )
+                        result = solve(problem, start_clock(time_limit, None), options)
+                        is_missed = (
+                            result.status is Status.FEASIBLE and result.method != "polynomial"
+                        )
+                        known[phase.flows] = result.status, is_missed
+                    cases.append(Case(m, strategy, phase.name, *known[phase.flows]))
+    return Survey(ports, per_switch, cases, fixed and fixed.npus)

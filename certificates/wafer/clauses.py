@@ -10,6 +10,7 @@ Proofs name variables by number, in the order of first use. That order is part o
 
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Sequence
+from functools import partial
 from itertools import combinations
 
 from tightcut.instances.errors import InputError
@@ -83,22 +84,32 @@ def formula_of(
         _add_placement(formula, problem, claim)
         return formula
     flows = problem.phases[claim.phase].flows
-    needs: dict[Hashable, Needs] = {}
+    needs: dict[Hashable, Needs] = {
+        number if hop is None else (number, hop): fixed_needs(flow, *excuses)
+        for number, hop, flow, excuses in alternatives(formula, goal, claim, flows)
+    }
+    add_words(formula, *resources(problem.switch, goal, claim), claim.levels, needs)
+    return formula
+
+
+def alternatives(
+    formula: Formula, goal: Goal, claim: Claim, flows: Sequence[Flow]
+) -> list[tuple[int, int | None, Flow, tuple[int, ...]]]:
+    """What may be carried: a number, a hop if it is of a fallback, the flow, and its excuses."""
+    carried: list[tuple[int, int | None, Flow, tuple[int, ...]]] = []
     costs = []
     for number in claim.flows:
         flow = flows[number]
         if goal is Goal.UNICAST and can_fall_back(flow):
             falls_back = formula.variable("unicast", number)
             costs.append((falls_back, extra_traffic(flow)))
-            needs[number] = fixed_needs(flow, falls_back)
-            for hop, unicast in enumerate(unicasts(flow)):
-                needs[number, hop] = fixed_needs(unicast, -falls_back)
+            carried.append((number, None, flow, (falls_back,)))
+            carried += [(number, *hop, (-falls_back,)) for hop in enumerate(unicasts(flow))]
         else:
-            needs[number] = fixed_needs(flow)
+            carried.append((number, None, flow, ()))
     if claim.limit is not None:
         formula.at_most("traffic", claim.limit, costs)
-    add_words(formula, *resources(problem.switch, goal, claim), claim.levels, needs)
-    return formula
+    return carried
 
 
 def fixed_needs(flow: Flow, *excuses: int) -> Needs:
@@ -106,9 +117,18 @@ def fixed_needs(flow: Flow, *excuses: int) -> Needs:
 
 
 def add_words(
-    formula: Formula, switch: Switch, rounds: int, levels: int, needs: dict[Hashable, Needs]
+    formula: Formula,
+    switch: Switch,
+    rounds: int,
+    levels: int,
+    needs: dict[Hashable, Needs],
+    *,
+    orders_rounds: bool = True,
 ) -> None:
-    """Each flow has a word; no link is used twice in a round; no dead link is used."""
+    """Each flow has a word; no link is used twice in a round; no dead link is used.
+
+    A switch that shares its rounds with others may not renumber them: see `orders_rounds`.
+    """
     radices = [rounds] + [switch.middles] * levels
 
     def digit(flow: Hashable, level: int, value: int) -> int:
@@ -152,7 +172,8 @@ def add_words(
                 formula.add(*(-digit(flow, k, c) for k, c in enumerate(within, 1)), *excuses)
         # Rounds, and the middles within each network of a sound switch, can be renumbered in the
         # order of first use. Then the first flow in a network takes middle 0.
-        first = list(needs)[:_ORDERED_FLOWS] if level == 0 or not switch.dead else []
+        is_symmetric = not switch.dead if level else orders_rounds
+        first = list(needs)[:_ORDERED_FLOWS] if is_symmetric else []
         for rank, flow in enumerate(first):
             for value in range(1, radix):
                 earlier = (digit(other, level, value - 1) for other in first[:rank])
@@ -163,12 +184,23 @@ def add_words(
                     formula.add(-digit(flow, level, value), *companions)
 
 
-def _add_placement(formula: Formula, problem: Problem, claim: Claim) -> None:
+def add_seats(formula: Formula, problem: Problem, claim: Claim) -> None:
     """Each worker has a port of its own, and at most `claim.limit` of them leave their first."""
     workers, ports = problem.workers, range(problem.switch.ports)
+    sits = partial(formula.variable, "sits")
+    for port in ports:
+        formula.at_most(port, 1, [(sits(worker, port), 1) for worker in workers])
+    for worker in workers:
+        formula.add(*(sits(worker, port) for port in ports))
+        for port in ports:  # Implied, but it lets a worker that stays rule out its other ports.
+            if port != worker:
+                formula.add(-sits(worker, worker), -sits(worker, port))
+    if claim.limit is not None:
+        formula.at_most("moves", claim.limit, [(-sits(worker, worker), 1) for worker in workers])
 
-    def sits(worker: int, port: int) -> int:
-        return formula.variable("sits", worker, port)
+
+def _add_placement(formula: Formula, problem: Problem, claim: Claim) -> None:
+    ports, sits = range(problem.switch.ports), partial(formula.variable, "sits")
 
     def moving_needs(key: Hashable, flow: Flow) -> Needs:
         def need(level: int) -> Iterable[tuple[Position, tuple[int, ...]]]:
@@ -183,15 +215,7 @@ def _add_placement(formula: Formula, problem: Problem, claim: Claim) -> None:
 
         return need
 
-    for port in ports:
-        formula.at_most(port, 1, [(sits(worker, port), 1) for worker in workers])
-    for worker in workers:
-        formula.add(*(sits(worker, port) for port in ports))
-        for port in ports:  # Implied, but it lets a worker that stays rule out its other ports.
-            if port != worker:
-                formula.add(-sits(worker, worker), -sits(worker, port))
-    if claim.limit is not None:
-        formula.at_most("moves", claim.limit, [(-sits(worker, worker), 1) for worker in workers])
+    add_seats(formula, problem, claim)
     for index, phase in enumerate(problem.phases):
         needs: dict[Hashable, Needs] = {
             (index, number): moving_needs((index, number), flow)

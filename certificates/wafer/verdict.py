@@ -4,14 +4,26 @@ from collections.abc import Sequence
 from functools import partial
 from typing import NamedTuple
 
-from tightcut.certificates.wafer.refutation import check_minimal, check_refutation
+from tightcut.certificates.wafer.refutation import (
+    check_minimal,
+    check_refutation,
+    check_tree_refutation,
+)
 from tightcut.certificates.wafer.wiring import Circuit, check_settings, check_sums, push_wafer, wire
 from tightcut.instances.errors import CheckError
 from tightcut.instances.wafer.fallback import can_fall_back, extra_traffic
 from tightcut.instances.wafer.flows import Flow, Problem
-from tightcut.instances.wafer.switch import Switch
 from tightcut.schedules.status import Status
-from tightcut.schedules.wafer.solution import Claim, Goal, Round, Routing, Solution, WaferSolution
+from tightcut.schedules.wafer.solution import (
+    Claim,
+    Goal,
+    Round,
+    Routing,
+    Solution,
+    WaferSolution,
+    carried_rounds,
+    switch_problems,
+)
 
 
 class Verdict(NamedTuple):
@@ -23,28 +35,66 @@ class Verdict(NamedTuple):
 
 
 class WaferVerdict(NamedTuple):
-    """The verdict on each switch of a two-level wafer."""
+    """The verdict on a whole wafer, and on each of its switches."""
 
+    whole: Verdict
     switches: Sequence[Verdict]
 
     @property
     def status(self) -> Status:
-        found = {verdict.status for verdict in self.switches}
-        if Status.INFEASIBLE in found:
-            return Status.INFEASIBLE
-        return Status.UNKNOWN if Status.UNKNOWN in found else Status.FEASIBLE
+        return self.whole.status
 
 
 def check(solution: Solution) -> Verdict:
     problem, goal, routing = solution.problem, solution.goal, solution.routing
     for refutation in solution.refutations:
         check_refutation(problem, goal, refutation)
-    claims = [refutation.claim for refutation in solution.refutations]
     if solution.without:
-        if goal is not Goal.ROUTE or not claims:
+        if goal is not Goal.ROUTE or not solution.refutations:
             raise CheckError("there is a proof of minimality, but no set of clashing flows")
-        check_minimal(problem, claims[0], solution.without)
-    value = None if routing is None else _check_routing(problem, goal, routing)
+        check_minimal(problem, solution.refutations[0].claim, solution.without)
+    if routing is None:
+        return _verdict(solution, None)
+    value, switch = (
+        remedy_used(problem, goal, routing),
+        problem.switch.with_middles(routing.middles),
+    )
+    for phase, rounds in zip(problem.phases, routing.phases, strict=True):
+        flows = [flow.placed(routing.moves) for flow in phase.flows]
+        for one in rounds:
+            check_settings(switch, one.carried(flows), one.settings)
+    return _verdict(solution, value)
+
+
+def check_wafer(solution: WaferSolution) -> WaferVerdict:
+    """Each switch is checked alone, and then the sums from NPU to NPU."""
+    wafer, switches, whole = solution.wafer, solution.switches, solution.outside
+    if whole.problem != wafer.from_outside or whole.without:
+        raise CheckError("the rounds and the proofs are not those of this wafer")
+    for refutation in whole.refutations:
+        check_tree_refutation(wafer, whole.goal, refutation)
+    value = None if whole.routing is None else remedy_used(whole.problem, whole.goal, whole.routing)
+    stated = [(switch.problem, switch.goal) for switch in switches]
+    if stated != [(problem, Goal.ROUTE) for problem in switch_problems(wafer, whole.routing)]:
+        raise CheckError("the switches do not route their shares of the wafer's flows")
+    verdicts = [check(switch) for switch in switches]
+    found = {verdict.status for verdict in verdicts}
+    if solution.whole is None and found != {Status.FEASIBLE}:
+        status = Status.INFEASIBLE if Status.INFEASIBLE in found else Status.UNKNOWN
+        return WaferVerdict(Verdict(status), verdicts)
+    if whole.routing is not None:
+        if found != {Status.FEASIBLE}:
+            raise CheckError("the wafer has a routing, but one of its switches has none")
+        for index, (phase, _) in enumerate(carried_rounds(wafer, whole.routing)):
+            circuits = wafer_circuits(solution, index)
+            check_sums(phase.flows, partial(push_wafer, wafer.tree, circuits))
+    return WaferVerdict(_verdict(whole, value), verdicts)
+
+
+def _verdict(solution: Solution, value: int | None) -> Verdict:
+    """Of a solution whose routing and proofs have been checked."""
+    problem, goal, routing = solution.problem, solution.goal, solution.routing
+    claims = [refutation.claim for refutation in solution.refutations]
     bound = _bound(problem, goal, claims)
     if any(claim.limit is None for claim in claims):
         if routing is not None:
@@ -59,22 +109,10 @@ def check(solution: Solution) -> Verdict:
     return Verdict(Status.OPTIMAL if value == bound else Status.FEASIBLE, value, bound)
 
 
-def check_wafer(solution: WaferSolution) -> WaferVerdict:
-    """If all the switches are routed, the sums are checked from NPU to NPU too."""
-    wafer, switches = solution
-    stated = [(switch.problem, switch.goal) for switch in switches]
-    if stated != [(problem, Goal.ROUTE) for problem in wafer.problems()]:
-        raise CheckError("the switches do not route their shares of the wafer's flows")
-    verdict = WaferVerdict([check(switch) for switch in switches])
-    if verdict.status is Status.FEASIBLE:
-        for index, phase in enumerate(wafer.phases):
-            check_sums(phase.flows, partial(push_wafer, wafer, wafer_circuits(solution, index)))
-    return verdict
-
-
-def wafer_circuits(solution: WaferSolution, phase: int) -> list[Circuit]:
+def wafer_circuits(solution: WaferSolution, turn: int) -> list[Circuit]:
+    """Those of each switch. `turn` counts the rounds of all the phases."""
     return [
-        wire(switch.problem.switch, switch.routing.phases[phase][0].settings)
+        wire(switch.problem.switch, switch.routing.phases[turn][0].settings)
         for switch in solution.switches
         if switch.routing
     ]
@@ -91,18 +129,18 @@ def _bound(problem: Problem, goal: Goal, claims: Sequence[Claim]) -> int | None:
     return sum(by_phase) if goal in (Goal.ROUNDS, Goal.UNICAST) else max(by_phase, default=least)
 
 
-def _check_routing(problem: Problem, goal: Goal, routing: Routing) -> int | None:
+def remedy_used(problem: Problem, goal: Goal, routing: Routing) -> int | None:
     """How much of its goal's remedy a routing uses. It may use no other."""
     if len(routing.phases) != len(problem.phases) or routing.middles < 1:
         raise CheckError("the routing needs an entry for each phase, and at least one middle")
-    switch, workers = problem.switch.with_middles(routing.middles), problem.workers
+    switch, workers = problem.switch, problem.workers
     ports = {routing.moves.get(worker, worker) for worker in workers}
     if not routing.moves.keys() <= set(workers):
         raise CheckError("the placement moves a worker that does not exist")
     if len(ports.intersection(range(switch.ports))) < len(workers):
         raise CheckError("the placement does not give each worker a port of its own")
     traffic = sum(
-        _check_phase(switch, [flow.placed(routing.moves) for flow in phase.flows], rounds)
+        _check_phase(phase.flows, rounds)
         for phase, rounds in zip(problem.phases, routing.phases, strict=True)
     )
     moved = sum(worker != port for worker, port in routing.moves.items())
@@ -123,12 +161,11 @@ def _check_routing(problem: Problem, goal: Goal, routing: Routing) -> int | None
     }.get(goal)
 
 
-def _check_phase(switch: Switch, flows: Sequence[Flow], rounds: Sequence[Round]) -> int:
+def _check_phase(flows: Sequence[Flow], rounds: Sequence[Round]) -> int:
     """The extra traffic of a phase whose rounds carry each flow once."""
     if not rounds or sorted(f for one in rounds for f in one.flows) != [*range(len(flows))]:
         raise CheckError("the rounds of a phase do not carry each of its flows once")
     for one in rounds:
         if not one.unicast <= {number for number in one.flows if can_fall_back(flows[number])}:
             raise CheckError("a flow that falls back is a unicast already, or is not in its round")
-        check_settings(switch, one.carried(flows), one.settings)
     return sum(extra_traffic(flows[number]) for one in rounds for number in one.unicast)

@@ -9,7 +9,7 @@ from typing import NamedTuple, TypeVar
 from tightcut.instances.errors import CheckError
 from tightcut.instances.wafer.flows import Flow, shared_ports
 from tightcut.instances.wafer.switch import SIDES, Part, Switch
-from tightcut.instances.wafer.two_level import Wafer
+from tightcut.instances.wafer.tree import Node, Tree
 from tightcut.schedules.wafer.solution import Settings
 
 Value = TypeVar("Value")
@@ -71,23 +71,26 @@ def push(circuit: Circuit, inputs: Mapping[int, Value], add: Add[Value]) -> dict
 
 
 def push_wafer(
-    wafer: Wafer, circuits: Sequence[Circuit], inputs: Mapping[int, Value], add: Add[Value]
+    tree: Tree, circuits: Sequence[Circuit], inputs: Mapping[int, Value], add: Add[Value]
 ) -> dict[int, Value]:
-    """What arrives at each NPU: up through the first level, across the second, and down again."""
-    k, (*leaves, top) = wafer.per_switch, circuits
-
-    def first_level(from_above: Mapping[int, Value]) -> tuple[dict[int, Value], dict[int, Value]]:
-        to_npus, to_above = dict[int, Value](), dict[int, Value]()
-        for leaf, circuit in enumerate(leaves):
-            own = range(k * leaf, k * leaf + k)
-            entering = {npu % k: inputs[npu] for npu in own if npu in inputs}
-            entering |= {k + npu % k: from_above[npu] for npu in own if npu in from_above}
-            for port, value in push(circuit, entering, add).items():
-                (to_npus if port < k else to_above)[k * leaf + port % k] = value
-        return to_npus, to_above
-
-    _, rising = first_level({})
-    return first_level(push(top, rising, add))[0]
+    """What arrives at each NPU: up through the levels, and down again."""
+    circuit_of = dict(zip(tree.children, circuits, strict=True))
+    rising = {(Node(0, npu), 0): value for npu, value in inputs.items()}
+    falling: dict[tuple[Node, int], Value] = {}
+    for switch in (*circuit_of, *reversed(circuit_of)):
+        ends = {
+            tree.port(switch, node, wire): (node, wire)
+            for node in (*tree.children[switch], switch)
+            for wire in range(tree.wires.get(node, 0))
+        }
+        heard = {
+            port: (falling if end[0] == switch else rising).get(end) for port, end in ends.items()
+        }
+        entering = {port: value for port, value in heard.items() if value is not None}
+        for port, value in push(circuit_of[switch], entering, add).items():
+            if end := ends.get(port):
+                (rising if end[0] == switch else falling)[end] = value
+    return {node.number: value for (node, _), value in falling.items() if node.level == 0}
 
 
 def check_sums(

@@ -24,7 +24,9 @@ def load_document(source: Source, parse: Callable[[object], Parsed]) -> Parsed:
 def keyed(entry: object, required: Sequence[str], optional: Sequence[str]) -> dict[str, Any]:
     """An object with only these keys. A key whose value is null counts as absent."""
     if not isinstance(entry, Mapping):
-        raise InputError(f"expected an object with {', '.join(required)}, not {quoted(entry)}")
+        raise InputError(
+            f"expected an object with {', '.join(required or optional)}, not {quoted(entry)}"
+        )
     known = [*required, *optional]
     for key in entry:
         if key not in known:

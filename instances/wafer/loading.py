@@ -1,4 +1,4 @@
-"""The flows file: a switch, and the flows or collectives of each phase."""
+"""The flows file: a switch or a wafer, and the flows or collectives of each phase."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -6,6 +6,13 @@ from typing import Any
 
 from tightcut.instances.errors import InputError, choose, located, option, spelt
 from tightcut.instances.exact import whole
+from tightcut.instances.wafer.design import (
+    WaferOptions,
+    check_keywords,
+    dead_names,
+    is_wafer_given,
+    load_design,
+)
 from tightcut.instances.wafer.documents import Source, keyed, listed, load_document
 from tightcut.instances.wafer.flows import (
     Collective,
@@ -16,33 +23,72 @@ from tightcut.instances.wafer.flows import (
     shared_ports,
 )
 from tightcut.instances.wafer.switch import make_switch
+from tightcut.instances.wafer.tree import Wafer
 
 MAX_FLOW_ENDS = 500_000
 MAX_SIZE = 10**12
 
 
 def load_problem(source: Source, middles: int | None = None, dead: Sequence[str] = ()) -> Problem:
-    """`middles` replaces the m of the file, and `dead` adds to its dead parts."""
-    more_dead = [dead] if isinstance(dead, str) else listed(dead, "dead")
-    return load_document(source, lambda document: problem_from_json(document, middles, more_dead))
+    """On one switch. `middles` replaces the m of the file, and `dead` adds to its dead parts."""
+    problem = load_flows(source, {"middles": middles, "dead": dead})
+    if isinstance(problem, Wafer):
+        raise InputError("these flows are on a whole wafer, and this is for one switch")
+    return problem
+
+
+def load_flows(source: Source, options: WaferOptions) -> Problem | Wafer:
+    """The flows on a wafer if the file or the options state one, and else on the file's switch."""
+
+    def parse(document: object) -> Problem | Wafer:
+        is_own = isinstance(document, Mapping) and "wafer" in document and "format" not in document
+        if is_own or is_wafer_given(options):
+            return _wafer_from_json(document, options)
+        check_keywords(options)
+        return problem_from_json(document, options.get("middles"), dead_names(options.get("dead")))
+
+    return load_document(source, parse)
+
+
+def _wafer_from_json(document: object, options: WaferOptions) -> Wafer:
+    """A wafer in the options replaces all that the file says of its hardware."""
+    _refuse_a_solution(document)
+    given = keyed(document, [], ["wafer", "ports", "middles", "flows", "phases", "dead"])
+    stated: Any = {key: value for key, value in options.items() if value is not None}
+    if "wafer" not in stated:
+        if isinstance(own := given.get("wafer"), str):
+            own = {"base": own, "name": own}
+        stated["dead"] = dead_names(given.get("dead")) + dead_names(stated.get("dead"))
+        in_file = {"wafer": own, "npus": given.get("ports"), "middles": given.get("middles")}
+        stated = in_file | stated
+    tree = load_design(stated).switched()
+    return Wafer(tree, _phases(given, tree.npus))
 
 
 def problem_from_json(
-    document: object, middles: int | None = None, more_dead: Sequence[str] = ()
+    document: object, middles: int | None = None, more_dead: Sequence[object] = ()
 ) -> Problem:
-    if isinstance(document, Mapping) and "format" in document:
-        verify = spelt("`tightcut verify`", "`tightcut.verify()`")
-        raise InputError(f"this is a solution file; give it to {verify}")
+    _refuse_a_solution(document)
     given = keyed(document, ["ports"], ["middles", "flows", "phases", "dead"])
     if middles is None and "middles" not in given:
         raise InputError(f'"middles" is missing; add it, or give {option("middles")}')
     dead = [*listed(given.get("dead", []), '"dead"'), *more_dead]
     switch = make_switch(given["ports"], given["middles"] if middles is None else middles, dead)
+    return Problem(switch, _phases(given, switch.ports))
+
+
+def _refuse_a_solution(document: object) -> None:
+    if isinstance(document, Mapping) and "format" in document:
+        verify = spelt("`tightcut verify`", "`tightcut.verify()`")
+        raise InputError(f"this is a solution file; give it to {verify}")
+
+
+def _phases(given: Mapping[str, Any], ports: int) -> tuple[Phase, ...]:
     if ("flows" in given) == ("phases" in given):
         raise InputError('give either "flows", for one phase, or "phases"')
     if "flows" in given:
-        return Problem(switch, tuple(_Reader(switch.ports).steps("", given["flows"])))
-    return Problem(switch, phases_from_json(given["phases"], switch.ports))
+        return tuple(_Reader(ports).steps("", given["flows"]))
+    return phases_from_json(given["phases"], ports)
 
 
 def phases_from_json(entries: object, ports: int) -> tuple[Phase, ...]:

@@ -1,4 +1,4 @@
-"""Models to train, and the machine that trains them. Weights and activations take two bytes."""
+"""Models to train, and the machine that trains them."""
 
 import os
 from collections.abc import Mapping
@@ -7,12 +7,14 @@ from enum import StrEnum
 from fractions import Fraction
 from pathlib import Path
 
-from tightcut.instances.errors import InputError, choose, quoted, suggestion
+from tightcut.instances.errors import InputError, choose, located, quoted, suggestion
 from tightcut.instances.exact import exact, whole
-from tightcut.instances.wafer.documents import Source, keyed, load_document
+from tightcut.instances.files import parse_json, read_text
+from tightcut.instances.training.model import Shape, transformer
+from tightcut.instances.wafer import astra
+from tightcut.instances.wafer.documents import MAX_DOCUMENT_BYTES, Source, keyed
 from tightcut.instances.wafer.strategy import Strategy, make_strategy
 
-BYTES_PER_NUMBER = 2
 _MAX_COUNT = 10**6
 
 
@@ -23,24 +25,19 @@ class Mode(StrEnum):
 
 @dataclass(frozen=True)
 class Workload:
-    """`flops` is the forward pass of one sample, and `activations` the numbers between two layers.
+    """A model, and how it is trained.
 
     `batch` is the samples of one replica in an iteration, or if `is_batch_global` of all of them.
-    `published` has the paper's speed-ups over the mesh, by fabric; no calculation reads it.
+    With `streams_at`, compute is taken to keep up with weights that arrive at so many GB/s.
     """
 
-    name: str
-    parameters: Fraction
-    layers: int
-    flops: Fraction
-    activations: Fraction
-    tensor_parallel: bool = True
+    model: Shape | astra.Profile
     mode: Mode = Mode.STATIONARY
     batch: int = 16
     microbatches: int | None = None
     strategy: Strategy | None = None
     is_batch_global: bool = False
-    published: tuple[tuple[str, str], ...] = ()
+    streams_at: Fraction | None = None
 
     def replica_batch(self, strategy: Strategy) -> int:
         return self.batch // strategy.dp if self.is_batch_global else self.batch
@@ -52,50 +49,38 @@ class Workload:
 
 @dataclass(frozen=True)
 class Machine:
-    """One NPU's TFLOP/s and GB, and the part of the DP or streaming time that may be hidden."""
+    """One NPU's TFLOP/s and GB, and the part of the DP time that may be hidden.
 
-    tflops: Fraction
-    memory: Fraction
-    overlap: Fraction
+    `compute_time` replaces the seconds for which an NPU computes in an iteration.
+    """
 
-
-def transformer(name: str, layers: int, hidden: int, sequence: int) -> Workload:
-    """12 h^2 weights a layer, two operations a weight and token, and attention's 4 s^2 h."""
-    parameters = Fraction(12 * layers * hidden**2)
-    flops = 2 * parameters * sequence + 4 * layers * sequence**2 * hidden
-    return Workload(name, parameters, layers, flops, Fraction(sequence * hidden))
-
-
-def _in_paper(
-    model: Workload, strategy: str, mode: Mode, microbatches: int | None, c: str, d: str
-) -> Workload:
-    published = (("fred-c", c), ("fred-d", d))
-    degrees = make_strategy(strategy)
-    return replace(
-        model, strategy=degrees, mode=mode, microbatches=microbatches, published=published
-    )
+    tflops: Fraction = Fraction(1000)
+    memory: Fraction = Fraction(80)
+    overlap: Fraction = Fraction(0)
+    compute_time: Fraction | None = None
 
 
 # The shapes are the commonly quoted ones for these models, not figures of the FRED paper.
-_RESNET = Workload(
+_RESNET = Shape(
     "resnet-152", Fraction(60 * 10**6), 50, Fraction(23 * 10**9), Fraction(14 * 14 * 1024), False
 )
 _17B = transformer("transformer-17b", 78, 4256, 1024)
 _GPT3 = transformer("gpt-3", 96, 12288, 2048)
 _1T = transformer("transformer-1t", 128, 25600, 2048)
+_PAPERS_IO = Fraction(18 * 128)  # The paper says that Transformer-1T is bound by this.
 WORKLOADS = {
-    workload.name: workload
+    workload.model.name: workload
     for workload in (
-        _in_paper(_RESNET, "1,20,1", Mode.STATIONARY, None, "1.41", "1.76"),
-        _in_paper(_17B, "3,3,2", Mode.STATIONARY, 8, "1.75", "1.87"),
-        _in_paper(_GPT3, "2,5,2", Mode.STREAMING, 2, "1.34", "1.34"),
-        _in_paper(_1T, "1,20,1", Mode.STREAMING, None, "1.4", "1.4"),
+        Workload(_RESNET, strategy=Strategy(1, 20, 1)),
+        Workload(_17B, strategy=Strategy(3, 3, 2), microbatches=8),
+        Workload(_GPT3, Mode.STREAMING, strategy=Strategy(2, 5, 2), microbatches=2),
+        Workload(_1T, Mode.STREAMING, strategy=Strategy(1, 20, 1), streams_at=_PAPERS_IO),
     )
 }
 
 
 def load_workload(source: Source) -> Workload:
-    """A model by name, from a JSON file, or from that file's contents."""
+    """A model by name, from a JSON file or its contents, or from a workload of ASTRA-sim."""
     if isinstance(source, str) and source.strip().lower() in WORKLOADS:
         return WORKLOADS[source.strip().lower()]
     if isinstance(source, str | os.PathLike) and source != "-" and not os.path.lexists(source):
@@ -103,7 +88,26 @@ def load_workload(source: Source) -> Workload:
             f"{quoted(str(source))} is neither a file nor a known model"
             f"{suggestion(Path(source).name, WORKLOADS)}; those are {', '.join(WORKLOADS)}"
         )
-    return load_document(source, _from_json)
+    if not isinstance(source, str | os.PathLike):
+        return _from_json(source)
+    with located(source):
+        path = Path(source)
+        if path.suffix.lower() == ".et":
+            return Workload(astra.read_chakra_trace(path.stem, _read_bytes(path)))
+        if astra.is_text_workload(text := read_text(source, MAX_DOCUMENT_BYTES)):
+            return Workload(astra.read_text_workload(path.stem, text))
+        return _from_json(parse_json(text))
+
+
+def _read_bytes(path: Path) -> bytes:
+    try:
+        with path.open("rb") as stream:
+            data = stream.read(MAX_DOCUMENT_BYTES + 1)
+    except OSError as error:
+        raise InputError(f"cannot be read: {error.strerror or error}") from None
+    if len(data) > MAX_DOCUMENT_BYTES:
+        raise InputError(f"the file is larger than the limit of {MAX_DOCUMENT_BYTES >> 20} MiB")
+    return data
 
 
 def _count(value: object, what: str) -> int:
@@ -120,17 +124,20 @@ def _from_json(document: object) -> Workload:
     is_transformer = isinstance(document, Mapping) and bool({"hidden", "sequence"} & {*document})
     sizes = ["hidden", "sequence"] if is_transformer else ["parameters", "flops", "activations"]
     options = ["mode", "batch", "global_batch", "microbatches", "strategy"]
+    options += ["experts", "active_experts"] if is_transformer else []
     given = keyed(document, ["layers", *sizes], ["name", "tensor_parallel", *options])
     name, layers = str(given.get("name", "model")), _count(given["layers"], '"layers"')
     if is_transformer:
         hidden, sequence = (whole(given[key], f'"{key}"', 1, 10**9) for key in sizes)
-        model = transformer(name, layers, hidden, sequence)
+        experts = _count(given.get("experts", 1), '"experts"')
+        active = whole(given.get("active_experts", 1), '"active_experts"', 1, experts)
+        model = transformer(name, layers, hidden, sequence, experts, active)
     else:
         parameters, flops, activations = (within(given[k], f'"{k}"', "1", "1e30") for k in sizes)
-        model = Workload(name, parameters, layers, flops, activations)
+        model = Shape(name, parameters, layers, flops, activations)
     if not isinstance(is_split := given.get("tensor_parallel", True), bool):
         raise InputError(f'"tensor_parallel" must be true or false, not {quoted(is_split)}')
-    return with_options(replace(model, tensor_parallel=is_split), given)
+    return with_options(Workload(replace(model, tensor_parallel=is_split)), given)
 
 
 def with_options(workload: Workload, options: Mapping[str, object]) -> Workload:

@@ -5,17 +5,16 @@ from dataclasses import dataclass
 from fractions import Fraction
 from typing import Any
 
-from tightcut.instances.collective.hardware.fred_presets import FRED_PRESETS, IO_RATE
 from tightcut.reports.answer import Printable, as_json
 from tightcut.reports.text import decimal, table
 from tightcut.schedules.wafer.bandwidth import Hotspot, Rate
-from tightcut.schedules.wafer.link_loads import CONTROLLERS
 
 
 @dataclass(frozen=True)
 class Bandwidths(Printable):
     rates: Sequence[Rate]
     hotspots: Sequence[Hotspot]
+    _controllers: str = ""
 
     def summary(self) -> str:
         spots = [
@@ -29,10 +28,9 @@ class Bandwidths(Printable):
             ),
             "what an NPU sends, in messages": self._table(lambda rate: rate.sent),
             "algbw of each group, GB/s": self._table(lambda rate: rate.algbw),
-            f"{len(CONTROLLERS)} I/O controllers, each broadcasting at {IO_RATE} GB/s": table(
-                titles, spots, labels=2
-            ),
         }
+        if spots:
+            sections[self._controllers] = table(titles, spots, labels=2)
         return "\n\n".join("\n".join([title, *lines]) for title, lines in sections.items())
 
     def to_dict(self) -> dict[str, Any]:
@@ -45,5 +43,5 @@ class Bandwidths(Printable):
         rows: dict[tuple[str, str], list[str]] = {}
         for rate in self.rates:
             rows.setdefault((str(rate.strategy), rate.phase), []).append(decimal(figure(rate)))
-        titles = ["MP,DP,PP", "phase", *FRED_PRESETS]
+        titles = ["MP,DP,PP", "phase", *dict.fromkeys(rate.fabric for rate in self.rates)]
         return table(titles, ([*key, *cells] for key, cells in rows.items()), labels=2)

@@ -2,9 +2,12 @@
 
 from collections.abc import Iterator, Sequence
 
+from tightcut.certificates.wafer.refutation import overloaded
 from tightcut.certificates.wafer.verdict import Verdict
 from tightcut.instances.errors import option, spelt
+from tightcut.instances.wafer.design import tree_to_json
 from tightcut.instances.wafer.flows import Flow, Problem
+from tightcut.instances.wafer.tree import Tree, Wafer
 from tightcut.reports.text import counted, first_few, labelled, plain
 from tightcut.schedules.status import Status, Stop
 from tightcut.schedules.wafer.solution import Goal, Refutation, Routing, Solution
@@ -24,10 +27,14 @@ _COVERS = {
     Goal.PLACEMENT: "every placement of the workers, the same in each phase",
 }
 
+EVERY_UPLINK = "every choice of one uplink each way for a flow at each switch"
+FIRST_UPLINKS = "only routings with each flow on the uplinks of its first NPU"
+
 Rows = Iterator[tuple[str, str]]
 
 
-def summarise(solution: Solution, verdict: Verdict) -> str:
+def summarise(solution: Solution, verdict: Verdict, wafer: Wafer | None = None) -> str:
+    """Of one switch, or of a `wafer` seen from outside."""
     problem, goal, routing = solution.problem, solution.goal, solution.routing
     flows = sum(len(phase.flows) for phase in problem.phases)
     phases = f" in {len(problem.phases):,} phases" if len(problem.phases) != 1 else ""
@@ -37,21 +44,31 @@ def summarise(solution: Solution, verdict: Verdict) -> str:
         if verdict.value is not None:
             outcome += f" with {counted(verdict.value, *_UNITS[goal])}"
     rows = []
-    if dead := sorted(problem.switch.dead):
+    dead = [*map(str, sorted(problem.switch.dead))]
+    if dead := tree_to_json(wafer.tree).get("dead") if wafer else dead:
         rows.append(("dead", _few(dead)))
     if routing:
+        rows += [] if wafer else [_settings_row(routing)]
         rows += _routing_rows(problem, routing)
     if verdict.bound is not None:
         rows.append(("bound", f"at least {counted(verdict.bound, *_UNITS[goal])}, proved"))
     if verdict.status is Status.INFEASIBLE and goal is Goal.ROUTE:
         rows += _clash_rows(solution)
     if solution.refutations:
-        rows.append(("proof", _few([*map(_proof, solution.refutations)], "; ")))
-        rows.append(("covers", _COVERS[goal]))
+        rows.append(
+            ("proof", _few([_proof(one, goal, wafer) for one in solution.refutations], "; "))
+        )
+        rows.append(("covers", _COVERS[goal] + (f", and {EVERY_UPLINK}" if wafer else "")))
     rows.append(("method", f"{plain(solution.method)}, {solution.stop}"))
     rows += _advice(solution, verdict)
-    title = f"{counted(flows, 'flow')}{phases} on {problem.switch}: {outcome} ({verdict.status})"
+    place = wafer_title(wafer.tree) if wafer else problem.switch
+    title = f"{counted(flows, 'flow')}{phases} on {place}: {outcome} ({verdict.status})"
     return "\n".join([title, *labelled(rows)])
+
+
+def wafer_title(tree: Tree) -> str:
+    levels = {1: "one", 2: "two", 3: "three"}.get(tree.top.level, tree.top.level)
+    return f"a {levels}-level wafer of {counted(tree.npus, 'NPU')}"
 
 
 def _few(items: Sequence[object], separator: str = ", ") -> str:
@@ -67,18 +84,27 @@ def _flow(flow: Flow) -> str:
     return f"{{{_few(flow.inputs)}}} -> {{{_few(flow.outputs)}}}"
 
 
-def _proof(refutation: Refutation) -> str:
+def _proof(refutation: Refutation, goal: Goal, wafer: Wafer | None) -> str:
     claim, lemmas = refutation
+    if lemmas is None and wafer and (found := overloaded(wafer, goal, claim)):
+        (node, way), flows, room = found
+        needed = counted(len(flows), "flow")
+        return (
+            f"{needed} for the uplinks of {wafer.tree.name(node)}, {way}wards, which carry {room}"
+        )
     if lemmas is None:
         return f"{len(claim.flows)} flows that clash pairwise"
     return f"unit propagation on {counted(claim.levels, 'level')}, {counted(len(lemmas), 'lemma')}"
 
 
-def _routing_rows(problem: Problem, routing: Routing) -> Rows:
+def _settings_row(routing: Routing) -> tuple[str, str]:
     settings = [s for rounds in routing.phases for one in rounds for s in one.settings.values()]
     adding = sum(len({b for _, b in pairs}) < len(pairs) for pairs in settings)
     copying = sum(len({a for a, _ in pairs}) < len(pairs) for pairs in settings)
-    yield "settings", f"{len(settings):,}, of which {adding:,} add and {copying:,} copy"
+    return "settings", f"{len(settings):,}, of which {adding:,} add and {copying:,} copy"
+
+
+def _routing_rows(problem: Problem, routing: Routing) -> Rows:
     remedied = [(i, own) for i, own in enumerate(routing.phases) if len(own) > 1 or own[0].unicast]
     for index, rounds in remedied[:_MOST_SHOWN]:
         if len(rounds) > 1:

@@ -25,6 +25,7 @@ class Survey(Printable):
     ports: int
     per_switch: int | None
     cases: Sequence[Case] = field(repr=False)
+    npus: int | None = None  # Of the one wafer on which all were routed, if it is fixed.
 
     @property
     def unroutable(self) -> list[Case]:
@@ -40,6 +41,7 @@ class Survey(Printable):
 
     def summary(self) -> str:
         where = f"two levels, {self.per_switch} NPUs a switch" if self.per_switch else "one switch"
+        where = f"a wafer of {self.npus} NPUs" if self.npus else where
         totals = self._totals()
         titles = ["m", "phases", "routed", "unroutable", "undecided", "missed by colouring"]
         lines = [
@@ -70,6 +72,7 @@ class Survey(Printable):
             for title, cases in self._lists().items()
         }
         figures = {"ports": self.ports, "per_switch": self.per_switch, "totals": self._totals()}
+        figures["npus"] = self.npus
         return {key: as_json(value) for key, value in (figures | lists).items()}
 
     def _lists(self) -> dict[str, list[Case]]:

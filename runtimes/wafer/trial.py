@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
-from itertools import pairwise
+from itertools import chain, count, pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,6 +19,7 @@ from tightcut.schedules.wafer.solution import Solution, WaferSolution
 
 Array = NDArray[Any]
 Arrays = dict[int, Array]
+Carry = Callable[[Arrays], Arrays]
 
 _USUAL_LENGTH = 1001
 _USUAL_BYTES = 1 << 27
@@ -42,10 +43,9 @@ def run_trial(
     on_step: Callable[[float], None] | None = None,
 ) -> Trial:
     """Each worker puts the same array into every phase."""
-    if isinstance(solution, Solution):
-        ports, phases = solution.problem.switch.ports, solution.problem.phases
-    else:
-        ports, phases = solution.wafer.npus, solution.wafer.phases
+    outside = solution if isinstance(solution, Solution) else solution.outside
+    ports, phases = outside.problem.switch.ports, outside.problem.phases
+    carriers = _carriers(solution)
     if inputs is None:
         # The inputs, the partial sums, and at most one new array for each flow that is kept.
         buffers = 2 * ports + sum(len(phase.flows) for phase in phases)
@@ -58,16 +58,27 @@ def run_trial(
     for index, phase in enumerate(phases):
         if on_step:
             on_step(index / len(phases))
-        if isinstance(solution, Solution):
-            received = dict(_run_phase(solution, index, arrays))
-        else:
-            received = push_wafer(solution.wafer, wafer_circuits(solution, index), arrays, np.add)
+        received = dict(_run_phase(outside, index, arrays, carriers))
         is_correct &= all(_matches_numpy(flow, arrays, received) for flow in phase.flows)
         outputs.append(received)
     return Trial(is_correct, len(arrays[0]), arrays[0].dtype.name, outputs)
 
 
-def _run_phase(solution: Solution, index: int, arrays: Arrays) -> Iterator[tuple[int, Array]]:
+def _carriers(solution: Solution | WaferSolution) -> Iterator[Carry]:
+    """For each round of each phase in turn, what the hardware makes of its inputs."""
+    if isinstance(solution, WaferSolution):
+        for turn in count():
+            circuits = wafer_circuits(solution, turn)
+            yield partial(push_wafer, solution.wafer.tree, circuits, add=np.add)
+    elif routing := solution.routing:
+        switch = solution.problem.switch.with_middles(routing.middles)
+        for one in chain.from_iterable(routing.phases):
+            yield partial(push, wire(switch, one.settings), add=np.add)
+
+
+def _run_phase(
+    solution: Solution, index: int, arrays: Arrays, carriers: Iterator[Carry]
+) -> Iterator[tuple[int, Array]]:
     routing, problem = solution.routing, solution.problem
     if routing is None:
         raise InputError("this result has no routing to run")
@@ -75,8 +86,7 @@ def _run_phase(solution: Solution, index: int, arrays: Arrays) -> Iterator[tuple
     worker_at = {routing.moves.get(worker, worker): worker for worker in problem.workers}
     own = {port: arrays[worker] for port, worker in worker_at.items()}
     for one in routing.phases[index]:
-        circuit = wire(problem.switch.with_middles(routing.middles), one.settings)
-        carry = partial(push, circuit, add=np.add)
+        carry = next(carriers)
         whole_flows = [flows[number] for number in one.flows if number not in one.unicast]
         received = carry({port: own[port] for flow in whole_flows for port in flow.inputs})
         for number in one.unicast:
@@ -84,7 +94,7 @@ def _run_phase(solution: Solution, index: int, arrays: Arrays) -> Iterator[tuple
         yield from ((worker_at[port], a) for port, a in received.items() if port in worker_at)
 
 
-def _relay(flow: Flow, own: Arrays, carry: Callable[[Arrays], Arrays]) -> Arrays:
+def _relay(flow: Flow, own: Arrays, carry: Carry) -> Arrays:
     """A flow that has fallen back: the workers add and pass on, one unicast at a time."""
     summing, spreading = passes(flow)
     total = own[summing[0]]

@@ -4,12 +4,9 @@ from collections.abc import Sequence
 from fractions import Fraction
 from typing import NamedTuple
 
-from tightcut.instances.collective.hardware.fred_presets import FRED_PRESETS, IO_RATE, NPUS
 from tightcut.instances.wafer.strategy import Strategy
-from tightcut.schedules.wafer.iteration import Traffic
-from tightcut.schedules.wafer.link_loads import CONTROLLERS
-
-_PHASES = {Traffic.MP: "mp", Traffic.DP: "dp", Traffic.FORWARD: "pp"}
+from tightcut.schedules.wafer.link_loads import Fabric
+from tightcut.schedules.wafer.traffic import STREAM, phases_of
 
 
 class Rate(NamedTuple):
@@ -33,31 +30,24 @@ class Hotspot(NamedTuple):
     io_share: Fraction
 
 
-def rates(strategies: Sequence[Strategy]) -> list[Rate]:
-    return [
-        _rate(strategy, traffic, fabric)
-        for strategy in strategies
-        for traffic in _PHASES
-        if traffic.flows(strategy)
-        for fabric in FRED_PRESETS
-    ]
+def rates(strategies: Sequence[Strategy], fabrics: Sequence[Fabric]) -> list[Rate]:
+    found = []
+    for strategy in strategies:
+        for phase, traffic in phases_of(strategy).items():
+            for fabric in fabrics:
+                loads = traffic.loads(strategy, fabric)
+                # In a multicast, each NPU that sends at all sends one message.
+                sent = Fraction(1) if phase == "pp" else loads.sent / strategy.workers
+                algbw = 1 / loads.cost.per_gigabyte
+                found.append(Rate(strategy, phase, fabric.design.name, sent * algbw, sent, algbw))
+    return found
 
 
-def hotspots() -> list[Hotspot]:
-    return [_hotspot(fabric) for fabric in FRED_PRESETS]
-
-
-def _rate(strategy: Strategy, traffic: Traffic, fabric: str) -> Rate:
-    loads, senders = traffic.loads(strategy, fabric), strategy.workers
-    # In a multicast, each NPU that sends at all sends one message.
-    sent = Fraction(1) if traffic is Traffic.FORWARD else loads.sent / senders
-    return Rate(strategy, _PHASES[traffic], fabric, sent / loads.time, sent, 1 / loads.time)
-
-
-def _hotspot(fabric: str) -> Hotspot:
-    loads = Traffic.STREAM.loads(Strategy(1, NPUS, 1), fabric)
-    line_rate, names = len(CONTROLLERS) * IO_RATE, loads.topology.names
-    inner = [link for link in loads.topology.links if link.source not in CONTROLLERS]
-    a, b, capacity, _ = max(inner, key=lambda e: loads.on_link[e.source, e.target] / e.bandwidth)
-    demand = loads.on_link[a, b] * line_rate
-    return Hotspot(fabric, f"{names[a]}>{names[b]}", demand, capacity, 1 / (loads.time * line_rate))
+def hotspot(fabric: Fabric) -> Hotspot:
+    loads = STREAM.loads(Strategy(1, len(fabric.seats), 1), fabric)
+    line_rate, rates = len(fabric.controllers) * fabric.design.io_rate, fabric.rates
+    inner = sorted(hop for hop in rates if hop[0] not in fabric.controllers)
+    a, b = max(inner, key=lambda hop: loads.on_link[hop] / rates[hop])
+    link, demand = f"{fabric.names[a]}>{fabric.names[b]}", loads.on_link[a, b] * line_rate
+    share = 1 / (loads.cost.per_gigabyte * line_rate)
+    return Hotspot(fabric.design.name, link, demand, rates[a, b], share)

@@ -1,21 +1,22 @@
 """The solution file of the wafer family. It holds the configuration table and the proofs."""
 
 from collections.abc import Mapping
-from dataclasses import replace
 from typing import Any
 
 import msgspec
 
-from tightcut.instances.errors import InputError, located
+from tightcut.instances.errors import CheckError, InputError, located
 from tightcut.instances.exact import whole
+from tightcut.instances.wafer.design import load_design, tree_to_json
 from tightcut.instances.wafer.documents import keyed
 from tightcut.instances.wafer.flows import Problem
 from tightcut.instances.wafer.loading import phases_from_json, phases_to_json, problem_from_json
 from tightcut.instances.wafer.switch import MAX_MIDDLES, parse_part
-from tightcut.instances.wafer.two_level import make_wafer
+from tightcut.instances.wafer.tree import Tree, Wafer
 from tightcut.schedules.document import encode_document
 from tightcut.schedules.envelope import decode
 from tightcut.schedules.status import Stop
+from tightcut.schedules.wafer.named import name_uplinks, number_uplinks
 from tightcut.schedules.wafer.solution import (
     Claim,
     Goal,
@@ -24,6 +25,8 @@ from tightcut.schedules.wafer.solution import (
     Routing,
     Solution,
     WaferSolution,
+    on_first_uplinks,
+    switch_problems,
 )
 
 KIND = "wafer"
@@ -33,6 +36,7 @@ class _Round(msgspec.Struct, omit_defaults=True):
     flows: tuple[int, ...]
     settings: dict[str, list[tuple[int, int]]]
     unicast: tuple[int, ...] = ()
+    uplinks: list[tuple[int, str, str, int]] = []
 
 
 class _Routing(msgspec.Struct, omit_defaults=True):
@@ -69,14 +73,16 @@ class _File(_Switch):
     instance: dict[str, Any] | None = None
     wafer: dict[str, Any] | None = None
     switches: list[_Switch] = []
+    whole: _Switch | None = None
 
 
 def encode_solution(solution: Solution | WaferSolution, figures: Mapping[str, object]) -> bytes:
     document = dict(figures)
     if isinstance(solution, WaferSolution):
-        wafer = solution.wafer
-        shape = {"npus": wafer.npus, "per_switch": wafer.per_switch, "middles": wafer.middles}
-        document["wafer"] = shape | {"phases": phases_to_json(wafer.phases)}
+        wafer, outside = solution.wafer, solution.whole
+        document["wafer"] = tree_to_json(wafer.tree) | {"phases": phases_to_json(wafer.phases)}
+        if outside:
+            document |= {"goal": outside.goal, "whole": _store(outside, wafer.tree)}
         document["switches"] = [_store(switch) for switch in solution.switches]
     else:
         document |= {"goal": solution.goal, "instance": problem_to_json(solution.problem)}
@@ -91,6 +97,11 @@ def problem_to_json(problem: Problem) -> dict[str, Any]:
     return {"ports": switch.ports, "middles": switch.middles, **dead, "phases": phases}
 
 
+def wafer_to_json(wafer: Wafer) -> dict[str, Any]:
+    """As a flows file."""
+    return {"wafer": tree_to_json(wafer.tree), "phases": phases_to_json(wafer.phases)}
+
+
 def decode_solution(text: str) -> tuple[Solution | WaferSolution, dict[str, object]]:
     """The solution, and the figures that the file claims for it."""
     file = decode(text, _File)
@@ -102,19 +113,36 @@ def decode_solution(text: str) -> tuple[Solution | WaferSolution, dict[str, obje
             problem = problem_from_json(file.instance)
         return _restore(file, problem, file.goal), figures
     with located("wafer"):
-        given = keyed(file.wafer, ["npus", "per_switch", "middles", "phases"], [])
-        wafer = make_wafer(given["npus"], given["per_switch"], given["middles"])
-        wafer = replace(wafer, phases=phases_from_json(given["phases"], wafer.npus))
-    if len(file.switches) != wafer.leaves + 1:
-        raise InputError(f'"switches" must have an entry for each of {wafer.leaves + 1} switches')
-    pairs = zip(file.switches, wafer.problems(), strict=True)
-    return WaferSolution(wafer, [_restore(*pair, file.goal) for pair in pairs]), figures
+        given = keyed(file.wafer, ["npus", "per_switch", "middles", "phases"], ["uplinks", "dead"])
+        phases = given.pop("phases")
+        tree = load_design({"wafer": given}).tree
+        wafer = Wafer(tree, phases_from_json(phases, tree.npus))
+    if len(file.switches) != (count := len(tree.switches)):
+        raise InputError(f'"switches" must have an entry for each of {count} switches')
+    outside = file.whole and _restore(file.whole, wafer.from_outside, file.goal, tree)
+    if routing := (outside or on_first_uplinks(wafer)).routing:
+        _check_shape(wafer, routing)
+    pairs = zip(file.switches, switch_problems(wafer, routing), strict=True)
+    goal = Goal.ROUTE if outside else file.goal
+    return WaferSolution(wafer, [_restore(*pair, goal) for pair in pairs], outside), figures
 
 
-def _store(solution: Solution) -> _Switch:
+def _check_shape(wafer: Wafer, routing: Routing) -> None:
+    """As much as it takes to split the flows among the switches. The checker judges the rest."""
+    if len(routing.phases) != len(wafer.phases):
+        raise CheckError("the routing needs an entry for each phase")
+    if not all(0 <= npu < wafer.npus for npu in routing.moves.values()):
+        raise CheckError("the placement moves a worker to an NPU that does not exist")
+    for (_, flows), rounds in zip(wafer.phases, routing.phases, strict=True):
+        if sorted(number for one in rounds for number in one.flows) != [*range(len(flows))]:
+            raise CheckError("the rounds of a phase do not carry each of its flows once")
+
+
+def _store(solution: Solution, tree: Tree | None = None) -> _Switch:
     def stored(one: Round) -> _Round:
         settings = {str(part): sorted(pairs) for part, pairs in sorted(one.settings.items())}
-        return _Round(one.flows, settings, tuple(sorted(one.unicast)))
+        uplinks = [*name_uplinks(tree, one.uplinks)] if tree else []
+        return _Round(one.flows, settings, tuple(sorted(one.unicast)), uplinks)
 
     proofs = [
         _Proof(*claim, None if lemmas is None else [*map(list, lemmas)])
@@ -128,12 +156,13 @@ def _store(solution: Solution) -> _Switch:
     return switch
 
 
-def _restore(stored: _Switch, problem: Problem, goal: Goal) -> Solution:
+def _restore(stored: _Switch, problem: Problem, goal: Goal, tree: Tree | None = None) -> Solution:
     def restored(one: _Round) -> Round:
         settings = {parse_part(name): pairs for name, pairs in one.settings.items()}
         if len(settings) < len(one.settings):
             raise InputError("a micro-switch has two settings in one round")
-        return Round(one.flows, settings, frozenset(one.unicast))
+        uplinks = number_uplinks(tree, one.uplinks) if tree else {}
+        return Round(one.flows, settings, frozenset(one.unicast), uplinks)
 
     routing = None
     if stored.routing:

@@ -1,47 +1,32 @@
-"""The time of one training iteration, in the steady-state bandwidth model."""
+"""The time of one training iteration: compute, and each transfer at its bandwidth and latency."""
 
-from collections.abc import Callable
-from enum import StrEnum
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from fractions import Fraction
 from typing import NamedTuple
 
-from tightcut.instances.collective.hardware.fred_presets import NPUS
 from tightcut.instances.errors import InputError, option
-from tightcut.instances.wafer.flows import Flow
+from tightcut.instances.training.layout import Among
+from tightcut.instances.training.model import Shape
+from tightcut.instances.training.step import BYTES_PER_NUMBER, Exchange, Sharding, Step, Transfer
+from tightcut.instances.wafer.astra import Call, Profile
 from tightcut.instances.wafer.strategy import Strategy
-from tightcut.instances.wafer.workloads import BYTES_PER_NUMBER, Machine, Mode, Workload
-from tightcut.schedules.wafer.link_loads import Loads, empty_loads
+from tightcut.instances.wafer.workloads import Machine, Mode, Workload
+from tightcut.schedules.wafer.traffic import STREAM, Costs, Traffic
 
-_PASSES = 3  # The backward pass computes twice as much as the forward one.
-_ALLREDUCES_PER_LAYER = 4  # Two in each pass.
 _STREAMS = 3  # The weights come in for each pass, and the gradients go out.
-_SHARDED_BYTES = 14  # A weight's gradient and Adam state, which ZeRO-2 divides among replicas.
+_GIGA = 10**9
+_TERMS = {Among.TP: "mp", Among.DP: "dp", Among.EXPERT_DP: "dp", Among.PP: "pp", Among.EP: "ep"}
 
 
-class Traffic(StrEnum):
-    """The kinds of communication in an iteration. All but streaming are phases of a strategy."""
+class Work(NamedTuple):
+    """An iteration on any fabric: seconds of compute, the bubble's part, and GB to stream."""
 
-    MP = "mp"
-    DP = "dp"
-    FORWARD = "pp-forward-multicast"
-    BACKWARD = "pp-backward-multicast"
-    STREAM = "stream"
-
-    def flows(self, strategy: Strategy) -> tuple[Flow, ...]:
-        return dict(strategy.phases()).get(self, ())
-
-    def loads(self, strategy: Strategy, fabric: str) -> Loads:
-        """Under the paper's algorithms."""
-        loads = empty_loads(fabric)
-        if self is Traffic.STREAM:
-            loads.add_stream(strategy.holders())
-        for flow in self.flows(strategy):
-            loads.add_flow(flow)
-        return loads
-
-
-# Seconds for each GB of one group's message, all groups running at once; or of a streamed model.
-Cost = Callable[[Traffic, Strategy], Fraction]
+    compute: Fraction
+    transfers: Sequence[Transfer]
+    bubble: Fraction
+    streamed: Fraction
 
 
 class Iteration(NamedTuple):
@@ -49,6 +34,7 @@ class Iteration(NamedTuple):
 
     compute: Fraction
     mp: Fraction
+    ep: Fraction
     dp: Fraction
     pp: Fraction
     bubble: Fraction
@@ -60,68 +46,102 @@ class Iteration(NamedTuple):
 
 
 class Estimate(NamedTuple):
+    """`network` has the seconds of each kind of traffic, before any of it is hidden."""
+
     workload: Workload
     fabric: str
     strategy: Strategy
-    times: Iteration
+    work: Work
+    network: Mapping[str, Fraction]
+    overlap: Fraction
 
     @property
     def samples(self) -> int:
         return self.workload.replica_batch(self.strategy) * self.strategy.dp
 
-    @property
-    def throughput(self) -> Fraction:
-        """Samples a second."""
-        return self.samples / self.times.seconds
+    def times(self, scale: Fraction = Fraction(1)) -> Iteration:
+        """With `scale` times the compute. Weights stream in while the layers before them run."""
+        compute = scale * self.work.compute
+        mp, ep, dp, pp, streaming = (
+            self.network[term] for term in ("mp", "ep", "dp", "pp", "streaming")
+        )
+        bubble = (compute + mp + ep + pp) * self.work.bubble
+        dp -= min(self.overlap * dp, compute)
+        return Iteration(compute, mp, ep, dp, pp, bubble, streaming - min(streaming, compute))
 
-    @property
-    def communication(self) -> Fraction:
-        """Seconds a sample on the network, with the network's part of the bubble."""
-        idle = Fraction(self.strategy.pp - 1, self.workload.pipeline_parts(self.strategy))
-        seconds = self.times.seconds - self.times.compute * (1 + idle)
-        return seconds / self.samples
+    def per_sample(self, scale: Fraction = Fraction(1)) -> Fraction:
+        return self.times(scale).seconds / self.samples
 
-
-def iteration(workload: Workload, strategy: Strategy, cost: Cost, machine: Machine) -> Iteration:
-    """The stage with the most layers sets the pace."""
-    layers, share = _largest_stage(workload, strategy)
-    batch = workload.replica_batch(strategy)
-    compute = _PASSES * batch * workload.flops * share / (machine.tflops * 10**12)
-    activations = batch * workload.activations * BYTES_PER_NUMBER / 10**9
-    weights = workload.parameters * BYTES_PER_NUMBER / 10**9
-    mp = _ALLREDUCES_PER_LAYER * layers * activations * cost(Traffic.MP, strategy)
-    pp = activations * (cost(Traffic.FORWARD, strategy) + cost(Traffic.BACKWARD, strategy))
-    bubble = (compute + mp + pp) * (strategy.pp - 1) / workload.pipeline_parts(strategy)
-
-    def exposed(seconds: Fraction) -> Fraction:
-        return seconds - min(machine.overlap * seconds, compute)
-
-    if workload.mode is Mode.STREAMING:  # Gradients are summed on their way out, so DP is in this.
-        streaming = exposed(_STREAMS * weights * cost(Traffic.STREAM, strategy))
-        return Iteration(compute, mp, Fraction(0), pp, bubble, streaming)
-    dp = exposed(weights * share * cost(Traffic.DP, strategy))
-    return Iteration(compute, mp, dp, pp, bubble, Fraction(0))
+    def exposed(self, scale: Fraction = Fraction(1)) -> Fraction:
+        """Seconds a sample of communication that compute does not hide, in the bubble too."""
+        times = self.times(scale)
+        return (times.seconds - times.compute * (1 + self.work.bubble)) / self.samples
 
 
-def check_strategy(workload: Workload, strategy: Strategy, machine: Machine) -> None:
-    strategy.check_fits(NPUS, "NPUs on the wafer")
-    if strategy.pp > workload.layers:
-        raise InputError(f"{workload.layers} layers cannot fill {strategy.pp} stages; lower PP")
-    if strategy.mp > 1 and not workload.tensor_parallel:
-        raise InputError("the layers of this model cannot be split; use MP = 1")
+def estimate(
+    workload: Workload, strategy: Strategy, fabric: str, costs: Costs, machine: Machine
+) -> Estimate:
+    work, network = work_of(workload, strategy, machine), defaultdict[str, Fraction](Fraction)
+    is_streaming = workload.mode is Mode.STREAMING
+    for among, exchange, size, times in work.transfers:
+        cost = costs(Traffic(among, exchange, is_streaming and among is Among.PP), strategy)
+        network[_TERMS[among]] += times * (size / _GIGA * cost.per_gigabyte + cost.latency)
+    if work.streamed:
+        network["streaming"] = work.streamed * costs(STREAM, strategy).per_gigabyte
+    return Estimate(workload, fabric, strategy, work, network, machine.overlap)
+
+
+def work_of(workload: Workload, strategy: Strategy, machine: Machine) -> Work:
+    """Streamed gradients are summed on their way out, so they need no transfer of their own."""
+    model, is_streaming = workload.model, workload.mode is Mode.STREAMING
+    if isinstance(model, Shape):
+        step = _step(workload, model, strategy)
+        compute, bubble = step.flops / (machine.tflops * 10**12), step.bubble
+        transfers = [t for t in step.transfers() if not is_streaming or _TERMS[t.among] != "dp"]
+        weights = model.parameters * BYTES_PER_NUMBER
+    else:
+        compute, bubble = model.compute, Fraction(0)
+        calls = [call for call in model.calls if not (is_streaming and call.is_of_weights)]
+        transfers = _transfers(calls, strategy)
+        weights = strategy.mp * Fraction(sum(c.size for c in model.calls if c.is_of_weights))
+    streamed = _STREAMS * weights / _GIGA if is_streaming else Fraction(0)
+    if workload.streams_at is not None:
+        compute = min(compute, streamed / workload.streams_at)
+    return Work(machine.compute_time or compute, transfers, bubble, streamed)
+
+
+def _step(workload: Workload, shape: Shape, strategy: Strategy) -> Step:
+    """Streamed layers are dealt out to the stages in turn, so that PP consecutive ones are held."""
+    batch, parts = workload.replica_batch(strategy), workload.pipeline_parts(strategy)
+    step = Step(shape, strategy.layout, batch, parts)
+    return replace(step, chunks=step.layers) if workload.mode is Mode.STREAMING else step
+
+
+def _transfers(calls: Sequence[Call], strategy: Strategy) -> list[Transfer]:
+    """Where there are no model-parallel groups, activations are exchanged among the replicas."""
+    transfers = []
+    for (exchange, size, is_of_weights), times in Counter(calls).items():
+        among = Among.DP if is_of_weights or strategy.mp == 1 else Among.TP
+        if (members := strategy.layout.size(among)) > 1:
+            whole = size * members if exchange is Exchange.ALLGATHER else size
+            transfers.append(Transfer(among, exchange, Fraction(whole), times))
+    return transfers
+
+
+def check_strategy(workload: Workload, strategy: Strategy, machine: Machine, npus: int) -> None:
+    strategy.check_fits(npus, "NPUs on the wafer")
     if workload.is_batch_global and workload.batch % strategy.dp:
         raise InputError(f"DP = {strategy.dp} does not divide the global batch of {workload.batch}")
-    held = workload.parameters * _largest_stage(workload, strategy)[1]
-    needed = held * (BYTES_PER_NUMBER + Fraction(_SHARDED_BYTES, strategy.dp)) / 10**9
-    if workload.mode is Mode.STATIONARY and needed > machine.memory:
+    if isinstance(model := workload.model, Profile):
+        if strategy.pp > 1 or strategy.ep > 1 or strategy.mp != (model.mp or strategy.mp):
+            mp = f"MP = {model.mp}, " if model.mp else ""
+            raise InputError(f"the file's times are for {mp}PP = 1 and no EP, not for {strategy}")
+        return
+    step = replace(_step(workload, model, strategy), sharding=Sharding.ZERO2)
+    step.check()
+    if workload.mode is Mode.STATIONARY and (needed := step.memory / _GIGA) > machine.memory:
         raise InputError(
             f"with the strategy {strategy} an NPU needs {float(needed):,.1f} GB and has "
             f"{float(machine.memory):g}; raise MP, PP or {option('memory')}, or use "
             f"{option('mode', Mode.STREAMING)}"
         )
-
-
-def _largest_stage(workload: Workload, strategy: Strategy) -> tuple[int, Fraction]:
-    """Its layers, and the part of the model that each of its NPUs holds."""
-    layers = -(-workload.layers // strategy.pp)
-    return layers, Fraction(layers, workload.layers * strategy.mp)

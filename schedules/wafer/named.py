@@ -1,7 +1,7 @@
 """Routings and refutations as users see and build them: a path of middles for each flow."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import msgspec
@@ -11,6 +11,7 @@ from tightcut.instances.exact import whole
 from tightcut.instances.wafer.fallback import can_fall_back, unicasts
 from tightcut.instances.wafer.flows import Flow, Problem
 from tightcut.instances.wafer.switch import MAX_MIDDLES, MAX_PORTS, Part, Path, Switch
+from tightcut.instances.wafer.tree import DOWN, UP, Crossing, Tree, Uplinks
 from tightcut.schedules.given import as_in_a_file, expect, faults_of, items_of, listed
 from tightcut.schedules.wafer import solution
 from tightcut.schedules.wafer.settings import settings_for
@@ -61,6 +62,45 @@ class Certificate(NamedTuple):
 
     refutations: Sequence[Refutation] = ()
     without: Mapping[int, Sequence[Path]] = {}
+
+
+class Uplink(NamedTuple):
+    """A flow takes this `wire` between a `switch` and its parent, on its `way` "up" or "down"."""
+
+    flow: int
+    switch: str
+    way: str
+    wire: int
+
+
+class WaferRouting(dict[str, Routing | None]):
+    """The routing of each switch by its name, and for each phase the `uplinks` of its flows.
+
+    After a remedy, `uplinks` has an entry for each round, with the flows that it carries.
+    """
+
+    uplinks: Sequence[Sequence[Uplink]] | None = None
+
+
+class WaferCertificate(dict[str, Certificate]):
+    """The certificate of each switch by its name, and that for the `whole` with any uplinks."""
+
+    whole: Certificate = Certificate()
+
+
+def name_uplinks(tree: Tree, uplinks: Uplinks) -> Iterator[Uplink]:
+    for (flow, (node, way)), wire in sorted(uplinks.items()):
+        yield Uplink(flow, tree.name(node), way, wire)
+
+
+def number_uplinks(tree: Tree, given: Iterable[tuple[int, str, str, int]]) -> Uplinks:
+    """A flow with no entry for a switch that it passes takes wire 0."""
+    nodes, uplinks = {tree.name(node): node for node in tree.children if node != tree.top}, {}
+    for flow, name, way, wire in given:
+        if name not in nodes or way not in (UP, DOWN) or wire not in range(tree.wires[nodes[name]]):
+            raise CheckError(f"there is no uplink {quoted(wire)} {quoted(way)} at {quoted(name)}")
+        uplinks[flow, Crossing(nodes[name], way)] = wire
+    return uplinks
 
 
 def name_routing(routing: solution.Routing, problem: Problem) -> Routing:

@@ -5,12 +5,14 @@ returns to an earlier choice, so its failure proves nothing.
 """
 
 import heapq
+import random
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 
 from tightcut.formulations.wafer.plan import Word
 from tightcut.instances.wafer.flows import Flow, Position
 from tightcut.instances.wafer.switch import Path, Switch
+from tightcut.solvers.wafer.tabu import complete
 
 Graph = Mapping[int, set[int]]
 
@@ -29,10 +31,14 @@ def conflict_graph(flows: Sequence[Flow], members: Collection[int], level: int) 
 
 
 def colour(
-    switch: Switch, flows: Sequence[Flow], begun: Sequence[Word] | None = None
+    switch: Switch,
+    flows: Sequence[Flow],
+    begun: Sequence[Word] | None = None,
+    chance: random.Random | None = None,
 ) -> dict[int, Word]:
     """The round and the middles of each flow that it can route, continuing the words `begun`.
 
+    With `chance`, tabu search completes each colouring that DSATUR leaves unfinished.
     Unless no flow has a way round the dead parts, at least one is routed. These two flows enter at
     one micro-switch, so they take different middles:
 
@@ -50,17 +56,27 @@ def colour(
         if len(word) > switch.depth:
             words |= dict.fromkeys(members, word)
             continue
+        if len(members) == 1 and not switch.dead:  # As in most of the inner networks.
+            words[members[0]] = word + (0,) * (switch.depth + 1 - len(word))
+            continue
         barred = {member: faults.barred(flows[member], word[1:]) for member in members}
         graph = conflict_graph(flows, members, len(word))
-        for member, middle in _dsatur(graph, switch.middles, barred).items():
+        chosen: Mapping[int, int] = _dsatur(graph, switch.middles, barred)
+        if chance and len(chosen) < len(members):
+            barred = {member: faults.barred(flows[member], word[1:]) for member in members}
+            chosen = complete(graph, switch.middles, barred, chosen, chance)
+        for member, middle in chosen.items():
             networks[*word, middle].append(member)
     return words
 
 
 def colour_all(
-    switch: Switch, flows: Sequence[Flow], begun: Sequence[Word] | None = None
+    switch: Switch,
+    flows: Sequence[Flow],
+    begun: Sequence[Word] | None = None,
+    chance: random.Random | None = None,
 ) -> list[Word] | None:
-    words = colour(switch, flows, begun)
+    words = colour(switch, flows, begun, chance)
     return [words[number] for number in range(len(flows))] if len(words) == len(flows) else None
 
 

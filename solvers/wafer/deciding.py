@@ -1,5 +1,6 @@
 """Decides one claim exactly: finds a routing that disproves it, or a proof that it holds."""
 
+import random
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
@@ -16,7 +17,7 @@ from tightcut.solvers.backends.modellers import model_size, solve_model
 from tightcut.solvers.clock import Clock, OutOfTimeError
 from tightcut.solvers.wafer.cliques import find_clique
 from tightcut.solvers.wafer.colouring import colour_all
-from tightcut.solvers.wafer.search import MethodName, PhaseSearch
+from tightcut.solvers.wafer.search import TABU, MethodName, PhaseSearch
 
 # None means that the claim was left open; the search's `stop` says why.
 Decision = RoutingPlan | Refutation | None
@@ -25,6 +26,8 @@ Decider = Callable[[PhaseSearch, Claim, Clock], Decision]
 _PROPAGATIONS_PER_SLICE = 500_000  # A fraction of a second, after which the clock is read.
 # About what the checker repeats in a second. A proof that it could not finish in time is dropped.
 _CHECKED_PER_SECOND = 300_000
+_LEAST_FOR_TABU = 256  # Flows. SAT decides fewer at once.
+_TABU_ATTEMPTS = 3
 
 
 def by_colouring(search: PhaseSearch, claim: Claim) -> RoutingPlan | None:
@@ -36,7 +39,30 @@ def by_colouring(search: PhaseSearch, claim: Claim) -> RoutingPlan | None:
 def by_colouring_or_sat(search: PhaseSearch, claim: Claim, clock: Clock) -> Decision:
     """Colouring neither moves workers nor makes unicasts, so those goals go straight to SAT."""
     found = None if search.goal in (Goal.UNICAST, Goal.PLACEMENT) else by_colouring(search, claim)
-    return found or by_sat(search, claim, clock)
+    return found or _by_tabu_search(search, claim, clock) or by_sat(search, claim, clock)
+
+
+def _by_tabu_search(search: PhaseSearch, claim: Claim, clock: Clock) -> RoutingPlan | None:
+    """Each attempt takes the flows in another order, in case an inner network was to blame."""
+    switch, rounds = resources(search.problem.switch, search.goal, claim)
+    is_plain = rounds == 1 and search.goal not in (Goal.UNICAST, Goal.PLACEMENT)
+    # With two middles DSATUR is exact, and a clique leaves nothing to search for.
+    if not is_plain or switch.middles < 3 or len(claim.flows) < _LEAST_FOR_TABU:
+        return None
+    if len(find_clique(search.flows, claim.flows, 1)) > switch.middles:
+        return None
+    chance, numbers, clock = random.Random(search.options.seed), list(claim.flows), clock.share(0.5)
+    for _ in range(_TABU_ATTEMPTS):
+        if not clock.seconds_left:
+            break
+        clock.report("colouring by tabu search")
+        flows = [search.flows[number] for number in numbers]
+        if (words := colour_all(switch, flows, chance=chance)) is not None:
+            if search.hardest_method == MethodName.POLYNOMIAL:
+                search.hardest_method = TABU
+            return RoutingPlan([PhasePlan(tuple(numbers), flows, words)])
+        chance.shuffle(numbers)
+    return None
 
 
 def by_sat(search: PhaseSearch, claim: Claim, clock: Clock) -> Decision:
@@ -44,7 +70,7 @@ def by_sat(search: PhaseSearch, claim: Claim, clock: Clock) -> Decision:
 
     The formula grows with each level, and the hard choices are nearly always in the outer ones.
     """
-    if search.hardest_method is MethodName.POLYNOMIAL:
+    if search.hardest_method is not MethodName.MILP:
         search.hardest_method = MethodName.SAT
     switch, rounds = resources(search.problem.switch, search.goal, claim)
     with search.until_out_of_time():
@@ -68,7 +94,7 @@ def by_sat(search: PhaseSearch, claim: Claim, clock: Clock) -> Decision:
             if search.hardest_method is MethodName.SAT:
                 search.effort.variables = len(formula.variables)
                 search.effort.constraints = len(formula.clauses)
-            true, lemmas = _solve(formula, clock, search.clock)
+            true, lemmas = solve_formula(formula, clock, search.clock)
             if true is None:
                 return Refutation(claim, lemmas)
             found = decode_assignment(search.problem, search.goal, claim, formula, true)
@@ -97,7 +123,7 @@ def is_satisfiable(solver: Any, clock: Clock, assumptions: Sequence[int] = ()) -
     return bool(answer)
 
 
-def _solve(
+def solve_formula(
     formula: Formula, searching: Clock, checking: Clock
 ) -> tuple[set[int] | None, list[list[int]]]:
     """The true variables of a solution, or else lemmas that show that there is none."""

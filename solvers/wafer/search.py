@@ -20,6 +20,9 @@ class MethodName(StrEnum):
     MILP = "milp"
 
 
+TABU = "tabu"  # A step of `auto`, which a result may name as its method.
+
+
 @dataclass(frozen=True)
 class RoutingOptions(Options):
     """With `wants_minimal` off, a set of clashing flows is returned as it is first found."""
@@ -48,7 +51,7 @@ class PhaseSearch(Search[Problem, RoutingPlan]):
     ) -> None:
         super().__init__(problem, clock, options, effort)
         self.goal, self.phase, self._enough = options.goal, phase, enough
-        self.hardest_method = MethodName.POLYNOMIAL
+        self.hardest_method: str = MethodName.POLYNOMIAL
         self._refutation: Refutation | None = None
         self._has_decided = False
 

@@ -5,10 +5,12 @@ from functools import partial
 from typing import Any
 
 from tightcut.instances.errors import InputError
+from tightcut.instances.wafer.design import PRESETS
 from tightcut.instances.wafer.generator import Pattern, random_flows
-from tightcut.instances.wafer.loading import load_problem
+from tightcut.instances.wafer.loading import load_flows
+from tightcut.instances.wafer.tree import Wafer
 from tightcut.reports.studies.run import Run
-from tightcut.schedules.wafer.file import problem_to_json
+from tightcut.schedules.wafer.file import problem_to_json, wafer_to_json
 from tightcut.schedules.wafer.named import Certificate
 from tightcut.schedules.wafer.solution import Goal
 from tightcut.solvers.wafer.search import MethodName
@@ -29,6 +31,7 @@ from tightcut.wafer.routing import remedy, route
 
 # The ways to state the flows, and the further keys that each takes.
 _SOURCES = {"flows": (), "strategy": ("ports",), "pattern": ("ports", "group")}
+_WAFER_KEYS = ("wafer", "npus", "per_switch", "uplinks")
 
 
 def _flows(parameters: Parameters, seed: int) -> Any:
@@ -39,7 +42,9 @@ def _flows(parameters: Parameters, seed: int) -> Any:
         if key not in _SOURCES[source]:
             raise InputError(f"the key {key!r} does not go with {source}")
     if source == "strategy":
-        return strategy_flows(parameters["strategy"], ports=parameters.get("ports"))
+        dead = ["dead"] if only(parameters, _WAFER_KEYS) else []  # Workers avoid dead NPUs.
+        keys = ["ports", "middles", *_WAFER_KEYS, *dead]
+        return strategy_flows(parameters["strategy"], **only(parameters, keys))
     if source == "pattern":
         require(parameters, "ports", "group", "middles")
         return random_flows(parameters["ports"], parameters["group"], parameters["pattern"], seed)
@@ -47,8 +52,11 @@ def _flows(parameters: Parameters, seed: int) -> Any:
 
 
 def _load(parameters: Parameters, seed: int) -> Loaded:
-    problem = load_problem(_flows(parameters, seed), **only(parameters, ("middles", "dead")))
+    hardware: Any = only(parameters, ("middles", "dead", *_WAFER_KEYS))
+    problem = load_flows(_flows(parameters, seed), hardware)
     goal = parameters.get("goal", Goal.ROUTE)
+    if isinstance(problem, Wafer):
+        return Loaded(wafer_to_json(problem), problem.npus, goal * (goal != Goal.ROUTE))
     return Loaded(problem_to_json(problem), problem.switch.ports, goal * (goal != Goal.ROUTE))
 
 
@@ -65,8 +73,10 @@ def _solve(flows: Any, run: Run) -> Any:
 
 def _formulate(flows: Any, run: Run, **method: Any) -> Any:
     """For the fewest rounds, the model may take as many as colouring does."""
-    if len(flows["phases"]) != 1 or _remedy(run) not in (None, Goal.ROUNDS):
-        raise InputError("a formulation is of one phase, with the goal route or rounds")
+    if "wafer" in flows or len(flows["phases"]) != 1 or _remedy(run) not in (None, Goal.ROUNDS):
+        raise InputError(
+            "a formulation is of one phase on one switch, with the goal route or rounds"
+        )
     if _remedy(run) is None:
         return formulate(flows, **method)
     most = remedy(flows, Goal.ROUNDS, method=MethodName.POLYNOMIAL).value or 0
@@ -84,12 +94,15 @@ FAMILY = Family(
         "flows": text,
         "strategy": text,
         "pattern": one_of(Pattern, "pattern"),
-        **dict.fromkeys(("ports", "group", "middles"), integer),
+        **dict.fromkeys(("ports", "group", "middles", "npus", "per_switch", "uplinks"), integer),
+        "wafer": text,
         "dead": several,
         "goal": one_of(Goal, "goal"),
     },
     method_keys={"method": one_of(MethodName, "method")},
-    file_in=lambda key, value: value if key == "flows" else None,
+    file_in=lambda key, value: (
+        value if key == "flows" or (key == "wafer" and value not in PRESETS) else None
+    ),
     load=_load,
     solve=_solve,
     check=lambda run: None,
@@ -98,7 +111,9 @@ FAMILY = Family(
     size_unit="ports",
     contents=lambda flows: flows,
     formulate=_formulate,
-    has_other_data=lambda flows, run, result: problem_to_json(result.solution.problem) != flows,
+    has_other_data=lambda flows, run, result: (
+        "wafer" not in flows and problem_to_json(result.solution.problem) != flows
+    ),
     pose=_pose,
     posed_keys=("goal",),
     solution_name="routing",

@@ -1,4 +1,4 @@
-"""The page of a wafer switch, or of a two-level wafer."""
+"""The page of a wafer switch, or of a whole wafer."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
@@ -18,6 +18,7 @@ from tightcut.reports.pages.kit.content import MOST_ROWS, Fact, Page, Picture, T
 from tightcut.reports.pages.wafer.switch import MOST_PORTS, Floorplan, switch_figure
 from tightcut.reports.text import counted, first_few
 from tightcut.reports.wafer.result import Result, WaferResult
+from tightcut.reports.wafer.summary import wafer_title
 from tightcut.schedules.wafer.solution import Goal, Round
 
 MOST_VIEWS = 36  # Drawings of a switch, each of one setting.
@@ -38,14 +39,14 @@ def page(result: Result | WaferResult) -> Page:
     if isinstance(result, WaferResult):
         wafer = result.solution.wafer
         switches, phases, ports = result.switches, wafer.phases, wafer.npus
-        title = f"A two-level wafer of {counted(ports, 'NPU')}"
-        facts = [Fact("switches", f"{len(switches):,}"), Fact("middles", f"{wafer.middles:,}")]
+        title = f"A{wafer_title(wafer.tree)[1:]}"
+        facts = [Fact("switches", f"{len(switches):,}"), Fact("middles", f"{result.middles:,}")]
     else:
         problem = result.solution.problem
         switches, phases, ports = {"": result}, problem.phases, problem.switch.ports
         title = f"Flows on {problem.switch}"
         facts = [Fact("ports", f"{ports:,}"), Fact("middles", f"{result.middles:,}")]
-        facts += _remedy_facts(result)
+    facts += _remedy_facts(result)
     facts[2:2] = [
         Fact("phases", f"{len(phases):,}"),
         Fact("flows", f"{sum(len(phase.flows) for phase in phases):,}"),
@@ -74,7 +75,7 @@ def page(result: Result | WaferResult) -> Page:
     return Page("wafer", title, status, facts, result.summary, figures, tables, None, warnings)
 
 
-def _remedy_facts(result: Result) -> list[Fact]:
+def _remedy_facts(result: Result | WaferResult) -> list[Fact]:
     if result.clash:
         return [Fact("flows that clash", f"{len(result.clash['flows']):,}")]
     if result.goal == Goal.ROUTE:
@@ -121,6 +122,8 @@ def _switch(view: _View, note: str) -> Picture:
         " Dead micro-switches are red, and dead links dotted.": bool(switch.dead),
         " Inner networks are drawn as closed boxes.": plan.depth < switch.depth,
         " Idle middles are left out.": len(plan.middles) < switch.middles,
+        " A name is the middles that lead to a micro-switch, and then its own.": plan.is_named,
+        " Only the outer micro-switches have room for names.": not plan.is_named,
         " Colours repeat.": len(dict(numbered)) > len(drawing.COLOURS),
     }
     caption += "".join(remark for remark, applies in remarks.items() if applies)

@@ -1,8 +1,10 @@
 """A wafer switch as its micro-switches and links, with each flow in a colour."""
 
+import math
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -22,6 +24,8 @@ MOST_ROWS = 100  # Of links down the figure. Beyond it, inner levels become clos
 MOST_PORTS = 1024  # A larger switch is not drawn.
 
 _HALF_WIDTH = 0.17  # Of a box, in stages.
+_MOST_INCHES = 11
+_NAME_INCHES = 0.3  # The height that a box and its name need.
 _MOST_IDLE_MIDDLES = 8  # With more middles, only those in use are drawn.
 
 
@@ -61,6 +65,27 @@ class Floorplan:
         return max(
             self.switch.ports, int(len(self.middles) ** self.depth) * self.switch.widths[self.depth]
         )
+
+    @property
+    def height(self) -> float:
+        """Of the drawing, in inches."""
+        return float(np.clip(0.25 * self.rows + 0.6, 2.6, _MOST_INCHES))
+
+    @property
+    def is_named(self) -> bool:
+        return len(self.named) == len(self.boxes)
+
+    @cached_property
+    def named(self) -> list[Part]:
+        """The boxes with room for a name above them. Of crowded outer ones, every few."""
+        columns = defaultdict(list)
+        for part, (x, _, _) in self.boxes.items():
+            columns[x].append(part)
+        named = []
+        for parts in columns.values():
+            every = math.ceil(len(parts) * _NAME_INCHES / self.height)
+            named += parts[::every] if every == 1 or not parts[0].within else []
+        return named
 
     def _place(self, within: Path, top: float, bottom: float) -> None:
         level, width = len(within), self.switch.widths[len(within)]
@@ -110,9 +135,9 @@ def switch_figure(plan: Floorplan, flows: Sequence[tuple[int, Flow]], circuit: C
     """`flows` come with their numbers. Without a circuit, only their ports are coloured."""
     named = dict(flows)
     key_rows = -(-min(len(named), len(drawing.COLOURS)) // 3)
-    height = float(np.clip(0.2 * plan.rows + 0.6, 2.6, 9.5))
+    height = plan.height
     figure, (axes,) = drawing.canvas(height + 0.22 * key_rows)
-    axes.set(xlim=(-0.8, 2 * plan.depth + 0.8), ylim=(1.01, -0.01))
+    axes.set(xlim=(-0.8, 2 * plan.depth + 0.8), ylim=(1.01, -0.1 / height))
     axes.set_axis_off()
     carried = flows_on_links(flows, circuit)
     shades = {number: drawing.colour(i) for i, number in enumerate(named)}
@@ -198,6 +223,12 @@ def _label(axes: Axes, plan: Floorplan, height: float) -> None:
         (left, y), (right, _) = plan.starts[Part((), "in", port)], plan.ends[Part((), "out", port)]
         axes.text(left - 0.05, y, str(port), ha="right", **look)
         axes.text(right + 0.05, y, str(port), ha="left", **look)
+    for part in plan.named:
+        column, y, reach = plan.boxes[part]
+        name = "/".join(map(str, part.within)) + "/" if part.kind == "network" else str(part)
+        axes.text(
+            column, y - reach, name, ha="center", zorder=4, **look | {"size": 6.5, "va": "bottom"}
+        )
     for x in range(2 * plan.depth + 1):
         stage = "R: adds" if x < plan.depth else "D: copies"
         if x == plan.depth:

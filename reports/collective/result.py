@@ -15,10 +15,12 @@ from tightcut.reports.answer import as_json
 from tightcut.reports.collective.fabric_text import bottleneck_keys
 from tightcut.reports.collective.metrics import Metrics
 from tightcut.reports.collective.summary import summarise
+from tightcut.reports.collective.time_bound import time_bound_keys
 from tightcut.schedules.collective import named
 
 if TYPE_CHECKING:
     from tightcut.solvers.collective.baselines.ring_figures import RingFigures
+    from tightcut.solvers.collective.baselines.schedules import Standing
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -30,8 +32,8 @@ class Result(Metrics):
     """
 
     @cached_property
-    def schedule(self) -> tuple[named.Tree | named.Route, ...] | None:
-        """The trees, and the routes of an all-to-all, in the names of the nodes."""
+    def schedule(self) -> tuple[named.Tree | named.Route | named.Send, ...] | None:
+        """The trees, an all-to-all's routes, or a step schedule's sends, in the nodes' names."""
         schedule = self.solution.schedule
         return None if schedule is None else named.name_schedule(schedule, self.topology)
 
@@ -79,13 +81,13 @@ class Result(Metrics):
         return encode_solution(self.solution, as_json(self.verdict.figures))
 
     def _own_summary(self) -> str:
-        return summarise(self, self._rings)
+        return summarise(self, None if self.simulation else self.baseline)
 
     def to_dict(self) -> dict[str, Any]:
         """What `tightcut solve --json` prints. Exact numbers are strings."""
         problem, limit, rings = self.solution.problem, self.bottleneck, self._rings
         names = ("algbw", "height", "trees", "ranks", "collective", "busbw")
-        names_too = ("covers", "traffic_saved", "height_bound", "peers")
+        names_too = ("covers", "traffic_saved", "height_bound", "peers", "steps")
         figures = {name: getattr(self, name) for name in names + names_too} | {
             "trees_per_root": problem.trees_per_root,
             "max_height": problem.max_height,
@@ -93,14 +95,29 @@ class Result(Metrics):
             "bottleneck": limit and bottleneck_keys(limit),
             "ring_algbw": rings and rings.single,
             "ring_bound": rings and rings.bound,
+            "baseline": self.baseline and self.baseline._asdict(),
         }
         if self.simulation:
             figures["simulation"] = self.simulation.to_dict()
+        if proof := self.solution.time_proof:
+            figures |= time_bound_keys(proof, self.simulation.seconds if self.simulation else None)
         if not problem.whole_fabric:
             figures["group_algbw"] = [
                 self.algbw and self.algbw * op.size for op in problem.operations
             ]
         return self._with_shared_keys(figures)
+
+    @cached_property
+    def baseline(self) -> Standing | None:
+        """The `name` and `algbw` of the best baseline in steady state.
+
+        None for a file that was only verified, or on a fabric too large to lay baselines out on.
+        """
+        if self.algbw is None or not self._solution_is_fresh:
+            return None
+        from tightcut.solvers.collective.baselines.schedules import best_baseline
+
+        return best_baseline(self.solution.problem, self.bound or self.algbw)
 
     @cached_property
     def _rings(self) -> RingFigures | None:

@@ -10,34 +10,39 @@ from tightcut.instances.collective.topology import Topology
 from tightcut.instances.errors import option
 from tightcut.reports.collective import fabric_text as words
 from tightcut.reports.collective.bottleneck import Bottleneck
+from tightcut.reports.collective.gains import gain_text
 from tightcut.reports.collective.metrics import Metrics
+from tightcut.reports.collective.time_bound import time_bound_rows
 from tightcut.reports.text import counted, decimal, first_few, labelled, percent, plain, rate
 from tightcut.schedules.collective.solution import Solution
 from tightcut.schedules.status import Status, Stop
 
 if TYPE_CHECKING:
-    from tightcut.solvers.collective.baselines.ring_figures import RingFigures
+    from tightcut.solvers.collective.baselines.schedules import Standing
 
 _Rows = Iterator[tuple[str, str]]
 
 
-def summarise(result: Metrics, rings: RingFigures | None) -> str:
+def summarise(result: Metrics, standing: Standing | None) -> str:
     solution = result.solution
     title = words.title(solution.problem)
     if result.status is not Status.UNKNOWN or solution.stop is not Stop.FINISHED:
         title += f": {result.status}"
-    rows = [*_rates(result)]
+    rows = [*_times(result), *_rates(result, standing)]
     if result.bottleneck:
         rows += _limit(result.bottleneck, solution.problem.topology)
-    if rings and result.algbw:
-        rows += _against_rings(result.algbw, rings)
     rows += _schedule(result)
-    if result.simulation:
-        rows += result.simulation.rows()
     return "\n".join([title, *labelled(rows)])
 
 
-def _rates(result: Metrics) -> _Rows:
+def _times(result: Metrics) -> _Rows:
+    simulation = result.simulation
+    yield from simulation.rows() if simulation else ()
+    if proof := result.solution.time_proof:
+        yield from time_bound_rows(proof, simulation.seconds if simulation else None)
+
+
+def _rates(result: Metrics, standing: Standing | None) -> _Rows:
     solution, verdict, effort = result.solution, result.verdict, result.effort
     if result.algbw:
         busbw = f", busbw {decimal(result.busbw)} GB/s" if result.busbw else ""
@@ -49,6 +54,8 @@ def _rates(result: Metrics) -> _Rows:
         ]
         alike = [f"{groups.count(text)} x {text}" for text in dict.fromkeys(groups)]
         yield from (("", text) for text in first_few(alike, 6))
+        if standing and not result.simulation:
+            yield from _gain(result.algbw, standing)
     if verdict.bound is None:
         yield "bound", "none: there is no certificate"
     else:
@@ -95,16 +102,13 @@ def _limit(limit: Bottleneck, topology: Topology) -> _Rows:
     yield from (("", text) for text in words.link_lines(limit.links, 8))
 
 
-def _against_rings(algbw: Fraction, rings: RingFigures) -> _Rows:
-    def times(other: Fraction) -> str:
-        return f"{float(algbw / other):.2f}x"
-
-    yield "vs rings", f"{times(rings.single)} one ring ({decimal(rings.single)} GB/s)"
-    if rings.bound and rings.single < algbw <= rings.bound:
-        yield "", "several rings side by side might match it"
-    elif rings.bound and rings.single < rings.bound < algbw:
-        bound = f"at most {decimal(rings.bound)} GB/s"
-        yield "", f"{times(rings.bound)} or more any set of parallel rings ({bound})"
+def _gain(algbw: Fraction, best: Standing) -> _Rows:
+    yield "gain", gain_text(algbw / best.algbw, best.name, f"{decimal(best.algbw)} GB/s")
+    if best.untried_rings:
+        yield (
+            "",
+            f"rings were not packed at this size, and may reach {decimal(best.untried_rings)} GB/s",
+        )
 
 
 def _schedule(result: Metrics) -> _Rows:
@@ -112,14 +116,23 @@ def _schedule(result: Metrics) -> _Rows:
     if (schedule := solution.schedule) is not None:
         parts = [counted(len(schedule.trees), "tree")] if schedule.trees else []
         parts += [counted(len(schedule.transfers), "route")] if schedule.transfers else []
+        if schedule.sends:
+            parts = [
+                f"{counted(len(schedule.sends), 'message')} in {counted(schedule.steps, 'step')}"
+            ]
         method = f", by {plain(result.method)}" if result.method else ""
         peers = counted(result.peers or 0, "peer")
         yield "schedule", f"{' and '.join(parts)}, up to {peers} a rank{method}"
         proved = f"; this algbw is proved to need at least {result.height_bound}"
-        if result.height == result.height_bound:
+        if schedule.sends:
+            proved = ""
+        elif result.height == result.height_bound:
             proved = ", proved the least at this algbw"
         elif result.height_bound == 1:
             proved = ""
+        problem = solution.problem
+        if proved and problem.trees_per_root and problem.operations[0].shards is None:
+            proved += ", if all ranks have equal shards"  # Without K trees, an allreduce is free.
         yield "height", f"{result.height}{proved}"
     if result.traffic_saved:
         yield (

@@ -128,7 +128,7 @@ def survey(
                 if is_wafer_given(hardware):
                     tree = load_design({**hardware, "npus": workers, "middles": m}).tree
             for strategy in strategies([workers], experts):
-                for phase in strategy.phases(tree and tree.live_npus):
+                for phase in strategy.phases(tree.live_npus if tree else None):
                     if phase.flows not in known:
                         problem = (
                             Wafer(tree, (phase,))
@@ -141,4 +141,4 @@ def survey(
                         )
                         known[phase.flows] = result.status, is_missed
                     cases.append(Case(m, strategy, phase.name, *known[phase.flows]))
-    return Survey(ports, per_switch, cases, fixed and fixed.npus)
+    return Survey(ports, per_switch, cases, fixed.npus if fixed else None)

@@ -91,8 +91,8 @@ def _add_switches(
         needs: dict[Hashable, Needs] = {
             share: partial(_needs, formula, share, ports) for share, ports in own_shares.items()
         }
-        switch = tree.switches[node]
-        add_words(formula, switch, rounds, min(levels, switch.depth), needs, orders_rounds=False)
+        outer = min(levels, tree.switches[node].depth)
+        add_words(formula, tree.switches[node], rounds, outer, needs, orders_rounds=False)
 
 
 def _needs(

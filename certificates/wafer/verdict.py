@@ -1,7 +1,7 @@
 """The checker's verdict on a solution: its status, its value and its proved bound."""
 
 from collections.abc import Sequence
-from functools import partial
+from functools import lru_cache, partial
 from typing import NamedTuple
 
 from tightcut.certificates.wafer.refutation import (
@@ -13,17 +13,21 @@ from tightcut.certificates.wafer.wiring import Circuit, check_settings, check_su
 from tightcut.instances.errors import CheckError
 from tightcut.instances.wafer.fallback import can_fall_back, extra_traffic
 from tightcut.instances.wafer.flows import Flow, Problem
+from tightcut.instances.wafer.switch import Part, Switch
 from tightcut.schedules.status import Status
 from tightcut.schedules.wafer.solution import (
     Claim,
     Goal,
     Round,
     Routing,
+    Settings,
     Solution,
     WaferSolution,
     carried_rounds,
     switch_problems,
 )
+
+_MOST_REMEMBERED_PORTS = 32
 
 
 class Verdict(NamedTuple):
@@ -46,6 +50,11 @@ class WaferVerdict(NamedTuple):
 
 
 def check(solution: Solution) -> Verdict:
+    return _check(solution)[0]
+
+
+def _check(solution: Solution) -> tuple[Verdict, list[Circuit]]:
+    """With the circuit of each round of each phase."""
     problem, goal, routing = solution.problem, solution.goal, solution.routing
     for refutation in solution.refutations:
         check_refutation(problem, goal, refutation)
@@ -54,16 +63,33 @@ def check(solution: Solution) -> Verdict:
             raise CheckError("there is a proof of minimality, but no set of clashing flows")
         check_minimal(problem, solution.refutations[0].claim, solution.without)
     if routing is None:
-        return _verdict(solution, None)
+        return _verdict(solution, None), []
     value, switch = (
         remedy_used(problem, goal, routing),
         problem.switch.with_middles(routing.middles),
     )
+    circuits = []
     for phase, rounds in zip(problem.phases, routing.phases, strict=True):
         flows = [flow.placed(routing.moves) for flow in phase.flows]
-        for one in rounds:
-            check_settings(switch, one.carried(flows), one.settings)
-    return _verdict(solution, value)
+        circuits += [_circuit(switch, one.carried(flows), one.settings) for one in rounds]
+    return _verdict(solution, value), circuits
+
+
+def _circuit(switch: Switch, flows: Sequence[Flow], settings: Settings) -> Circuit:
+    """The small switches of a wafer are mostly set alike, so each setting is checked once."""
+    if switch.ports > _MOST_REMEMBERED_PORTS:
+        return check_settings(switch, flows, settings)
+    frozen = tuple((part, tuple(pairs)) for part, pairs in settings.items())
+    return _small_circuit(switch, tuple(flows), frozen)
+
+
+@lru_cache(maxsize=1024)
+def _small_circuit(
+    switch: Switch,
+    flows: tuple[Flow, ...],
+    settings: tuple[tuple[Part, Sequence[tuple[int, int]]], ...],
+) -> Circuit:
+    return check_settings(switch, flows, dict(settings))
 
 
 def check_wafer(solution: WaferSolution) -> WaferVerdict:
@@ -77,7 +103,7 @@ def check_wafer(solution: WaferSolution) -> WaferVerdict:
     stated = [(switch.problem, switch.goal) for switch in switches]
     if stated != [(problem, Goal.ROUTE) for problem in switch_problems(wafer, whole.routing)]:
         raise CheckError("the switches do not route their shares of the wafer's flows")
-    verdicts = [check(switch) for switch in switches]
+    verdicts, circuits = zip(*map(_check, switches), strict=True)
     found = {verdict.status for verdict in verdicts}
     if solution.whole is None and found != {Status.FEASIBLE}:
         status = Status.INFEASIBLE if Status.INFEASIBLE in found else Status.UNKNOWN
@@ -86,8 +112,8 @@ def check_wafer(solution: WaferSolution) -> WaferVerdict:
         if found != {Status.FEASIBLE}:
             raise CheckError("the wafer has a routing, but one of its switches has none")
         for index, (phase, _) in enumerate(carried_rounds(wafer, whole.routing)):
-            circuits = wafer_circuits(solution, index)
-            check_sums(phase.flows, partial(push_wafer, wafer.tree, circuits))
+            together = [own[index] for own in circuits]
+            check_sums(phase.flows, partial(push_wafer, wafer.tree, together))
     return WaferVerdict(_verdict(whole, value), verdicts)
 
 

@@ -77,12 +77,8 @@ def push_wafer(
     circuit_of = dict(zip(tree.children, circuits, strict=True))
     rising = {(Node(0, npu), 0): value for npu, value in inputs.items()}
     falling: dict[tuple[Node, int], Value] = {}
-    for switch in (*circuit_of, *reversed(circuit_of)):
-        ends = {
-            tree.port(switch, node, wire): (node, wire)
-            for node in (*tree.children[switch], switch)
-            for wire in range(tree.wires.get(node, 0))
-        }
+    for switch in (*circuit_of, *[*reversed(circuit_of)][1:]):
+        ends = tree.ends[switch]
         heard = {
             port: (falling if end[0] == switch else rising).get(end) for port, end in ends.items()
         }
@@ -111,7 +107,8 @@ def check_sums(
             raise CheckError(f"output {port} does not get the sum of flow {expected[port].flow}")
 
 
-def check_settings(switch: Switch, flows: Sequence[Flow], settings: Settings) -> None:
+def check_settings(switch: Switch, flows: Sequence[Flow], settings: Settings) -> Circuit:
+    """The circuit, if it carries these flows and nothing else."""
     circuit = wire(switch, settings)
     check_sums(flows, lambda inputs, add: push(circuit, inputs, add))
     # An idle port may hold anything, so nothing may listen to one. Nor may data go nowhere.
@@ -121,3 +118,4 @@ def check_settings(switch: Switch, flows: Sequence[Flow], settings: Settings) ->
     read.update(before for before, _ in circuit)
     if loose := fed ^ read:
         raise CheckError(f"the link {min(loose)} is connected at one end only")
+    return circuit

@@ -34,6 +34,8 @@ class Flow(NamedTuple):
 
     def placed(self, port_of: Mapping[int, int]) -> Flow:
         """The flow after its workers have moved. Those not in `port_of` stay."""
+        if not port_of:
+            return self
         inputs, outputs = (tuple(port_of.get(p, p) for p in self.ports(side)) for side in SIDES)
         return Flow(inputs, outputs, self.size)
 

@@ -29,7 +29,7 @@ class Strategy(tuple[int, ...]):
     def __new__(cls, mp: int, dp: int, pp: int, ep: int = 1) -> Self:
         return super().__new__(cls, (mp, dp, pp) if ep == 1 else (mp, dp, pp, ep))
 
-    def __getnewargs__(self) -> tuple[int, ...]:  # type: ignore[override]
+    def __getnewargs__(self) -> tuple[int, ...]:
         return tuple(self)
 
     def __str__(self) -> str:
@@ -110,8 +110,8 @@ def make_strategy(source: object) -> Strategy:
             f"write a strategy as MP,DP,PP or MP,DP,PP,EP, such as 2,5,2, not {quoted(source)}"
         )
     named = zip(given, ("MP", "DP", "PP", "EP"), strict=False)
-    degrees = [whole(degree, name, 1, MAX_PORTS) for degree, name in named]
-    layout = make_layout(degrees[0], degrees[1], degrees[2], *degrees[3:4] or [1], order=_ORDER)
+    mp, dp, pp, *ep = (whole(degree, name, 1, MAX_PORTS) for degree, name in named)
+    layout = make_layout(mp, dp, pp, ep[0] if ep else 1)
     return Strategy(layout.tp, layout.dp, layout.pp, layout.ep)
 
 

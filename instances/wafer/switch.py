@@ -129,6 +129,8 @@ class Switch:
 
     def with_middles(self, middles: int) -> Switch:
         """The same switch with another m. Dead parts of middles that it lacks go with them."""
+        if middles == self.middles:
+            return self
         resized = Switch(self.ports, middles)
         return replace(resized, dead=frozenset(filter(resized.has, self.dead)))
 

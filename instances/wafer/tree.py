@@ -64,7 +64,7 @@ class Tree:
     middles: int
     dead: frozenset[tuple[Node, Part]] = frozenset()
 
-    @property
+    @cached_property
     def top(self) -> Node:
         return Node(len(self.per_switch) + 1, 0)
 
@@ -99,8 +99,8 @@ class Tree:
             ports = sum(self.wires[one] for one in below)
             if node != self.top:
                 ports = self.port(node, node, self.uplinks[node.level - 1])
-            switch = Switch(ports, self.middles, frozenset(dead[node]))
-            switches[node] = switch.with_middles(self.middles)
+            sound = Switch(ports, self.middles)
+            switches[node] = replace(sound, dead=frozenset(filter(sound.has, dead[node])))
         return switches
 
     @cached_property
@@ -158,7 +158,28 @@ class Tree:
     def with_middles(self, middles: int) -> Tree:
         return self if middles == self.middles else replace(self, middles=middles)
 
-    def shares(self, flow: Flow) -> Iterator[Share]:
+    def shares(self, flow: Flow) -> tuple[Share, ...]:
+        if flow not in self._known_shares:
+            self._known_shares[flow] = tuple(self._shares(flow))
+        return self._known_shares[flow]
+
+    @cached_property
+    def _known_shares(self) -> dict[Flow, tuple[Share, ...]]:
+        return {}
+
+    @cached_property
+    def ends(self) -> dict[Node, dict[int, tuple[Node, int]]]:
+        """For each port of each switch, its wire: the lower of the two nodes, and a number."""
+        return {
+            switch: {
+                self.port(switch, node, wire): (node, wire)
+                for node in (*children, switch)
+                for wire in range(self.wires.get(node, 0))
+            }
+            for switch, children in self.children.items()
+        }
+
+    def _shares(self, flow: Flow) -> Iterator[Share]:
         """Level after level, until one switch has all the inputs and all the outputs below it."""
         rising, falling = (
             [Crossing(Node(0, npu), way) for npu in sorted(npus)]

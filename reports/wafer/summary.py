@@ -44,8 +44,7 @@ def summarise(solution: Solution, verdict: Verdict, wafer: Wafer | None = None) 
         if verdict.value is not None:
             outcome += f" with {counted(verdict.value, *_UNITS[goal])}"
     rows = []
-    dead = [*map(str, sorted(problem.switch.dead))]
-    if dead := tree_to_json(wafer.tree).get("dead") if wafer else dead:
+    if dead := tree_to_json(wafer.tree).get("dead") if wafer else sorted(problem.switch.dead):
         rows.append(("dead", _few(dead)))
     if routing:
         rows += [] if wafer else [_settings_row(routing)]

@@ -36,7 +36,7 @@ class _Round(msgspec.Struct, omit_defaults=True):
     flows: tuple[int, ...]
     settings: dict[str, list[tuple[int, int]]]
     unicast: tuple[int, ...] = ()
-    uplinks: list[tuple[int, str, str, int]] = []
+    uplinks: tuple[tuple[int, str, str, int], ...] = ()
 
 
 class _Routing(msgspec.Struct, omit_defaults=True):
@@ -119,7 +119,7 @@ def decode_solution(text: str) -> tuple[Solution | WaferSolution, dict[str, obje
         wafer = Wafer(tree, phases_from_json(phases, tree.npus))
     if len(file.switches) != (count := len(tree.switches)):
         raise InputError(f'"switches" must have an entry for each of {count} switches')
-    outside = file.whole and _restore(file.whole, wafer.from_outside, file.goal, tree)
+    outside = _restore(file.whole, wafer.from_outside, file.goal, tree) if file.whole else None
     if routing := (outside or on_first_uplinks(wafer)).routing:
         _check_shape(wafer, routing)
     pairs = zip(file.switches, switch_problems(wafer, routing), strict=True)
@@ -141,7 +141,7 @@ def _check_shape(wafer: Wafer, routing: Routing) -> None:
 def _store(solution: Solution, tree: Tree | None = None) -> _Switch:
     def stored(one: Round) -> _Round:
         settings = {str(part): sorted(pairs) for part, pairs in sorted(one.settings.items())}
-        uplinks = [*name_uplinks(tree, one.uplinks)] if tree else []
+        uplinks = tuple(name_uplinks(tree, one.uplinks)) if tree else ()
         return _Round(one.flows, settings, tuple(sorted(one.unicast)), uplinks)
 
     proofs = [

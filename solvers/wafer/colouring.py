@@ -38,7 +38,9 @@ def colour(
 ) -> dict[int, Word]:
     """The round and the middles of each flow that it can route, continuing the words `begun`.
 
-    With `chance`, tabu search completes each colouring that DSATUR leaves unfinished.
+    With `chance`, flows are spread over the middles, which keeps the inner networks sparse, and
+    tabu search completes each colouring that DSATUR leaves unfinished.
+
     Unless no flow has a way round the dead parts, at least one is routed. These two flows enter at
     one micro-switch, so they take different middles:
 
@@ -61,7 +63,7 @@ def colour(
             continue
         barred = {member: faults.barred(flows[member], word[1:]) for member in members}
         graph = conflict_graph(flows, members, len(word))
-        chosen: Mapping[int, int] = _dsatur(graph, switch.middles, barred)
+        chosen: Mapping[int, int] = _dsatur(graph, switch.middles, barred, spreads=bool(chance))
         if chance and len(chosen) < len(members):
             barred = {member: faults.barred(flows[member], word[1:]) for member in members}
             chosen = complete(graph, switch.middles, barred, chosen, chance)
@@ -80,19 +82,26 @@ def colour_all(
     return [words[number] for number in range(len(flows))] if len(words) == len(flows) else None
 
 
-def _dsatur(graph: Graph, colours: int, barred: Mapping[int, set[int]]) -> dict[int, int]:
-    """The vertex with the fewest colours left takes the lowest; one with none is passed over."""
+def _dsatur(
+    graph: Graph, colours: int, barred: Mapping[int, set[int]], *, spreads: bool
+) -> dict[int, int]:
+    """The vertex with the fewest colours left takes the lowest; one with none is passed over.
+
+    If it `spreads`, the colours are tried from the one after that which was given last.
+    """
     queue = [(-len(barred[v]), -len(graph[v]), v) for v in graph]
     heapq.heapify(queue)
-    chosen, done = {}, set()
+    chosen, done, order = {}, set(), list(range(colours))
     while queue:
         if (vertex := heapq.heappop(queue)[2]) in done:
             continue
         done.add(vertex)
-        lowest = next((c for c in range(colours) if c not in barred[vertex]), None)
+        lowest = next((c for c in order if c not in barred[vertex]), None)
         if lowest is None:
             continue
         chosen[vertex] = lowest
+        if spreads:
+            order = [(lowest + 1 + step) % colours for step in range(colours)]
         for other in graph[vertex] - done:
             if lowest not in barred[other]:
                 barred[other].add(lowest)

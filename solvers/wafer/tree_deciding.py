@@ -1,8 +1,8 @@
 """Decides one claim about a whole wafer, over every choice of uplinks."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
-from functools import partial
+from dataclasses import dataclass
+from functools import lru_cache, partial
 
 from tightcut.certificates.wafer.clauses import TooLargeError
 from tightcut.certificates.wafer.refutation import overloaded
@@ -23,6 +23,7 @@ from tightcut.solvers.wafer.routing import route
 from tightcut.solvers.wafer.search import MethodName, RoutingOptions
 
 _SWITCH_SHARE = 0.25  # Of the time left, for one switch on the first choice of uplinks.
+_SMALL_SWITCH = 128  # Ports. Where colouring fails on one, the whole wafer is searched at once.
 
 
 @dataclass
@@ -34,8 +35,6 @@ class TreeDecider:
     effort: Effort
     method: str = MethodName.POLYNOMIAL
     stop: Stop = Stop.FINISHED
-    # The switches of a level mostly have the same flows.
-    _known: dict[tuple[Switch, tuple[Flow, ...]], Settings | None] = field(default_factory=dict)
 
     def on_first_uplinks(
         self, tree: Tree, phase: int, numbers: Sequence[int], clock: Clock, method: str
@@ -44,19 +43,26 @@ class TreeDecider:
         flows = [self.wafer.phases[phase].flows[number] for number in numbers]
         if (uplinks := tree.first_uplinks(flows)) is None:
             return None
-        solver = self.options.solver if method == MethodName.MILP else DEFAULT_SOLVER
-        options = RoutingOptions(method, solver, wants_minimal=False)
         settings = {}
         for node, own in tree.split(flows, uplinks).items():
-            if (found := self._known.get(key := (tree.switches[node], own))) is None:
-                problem = Problem(key[0], (Phase("", own),))
-                solution = route(problem, clock.share(_SWITCH_SHARE), options, self.effort)
-                if solution.routing is None:
-                    return None
-                self._needed(solution.method)
-                found = self._known[key] = solution.routing.phases[0][0].settings
+            if (found := self._route_switch(tree.switches[node], own, clock, method)) is None:
+                return None
             settings[node] = found
         return SetRound(Round(tuple(numbers), {}, uplinks=uplinks), settings)
+
+    def _route_switch(
+        self, switch: Switch, flows: tuple[Flow, ...], clock: Clock, method: str
+    ) -> Settings | None:
+        if method in (MethodName.AUTO, MethodName.POLYNOMIAL) and switch.ports <= _SMALL_SWITCH:
+            return _by_colouring(switch, flows)
+        solver = self.options.solver if method == MethodName.MILP else DEFAULT_SOLVER
+        options, problem = (
+            RoutingOptions(method, solver, wants_minimal=False),
+            Problem(switch, (Phase("", flows),)),
+        )
+        solution = route(problem, clock.share(_SWITCH_SHARE), options, self.effort)
+        self._needed(solution.method)
+        return solution.routing and solution.routing.phases[0][0].settings
 
     def by_counting(self, goal: Goal, claim: Claim) -> Refutation | None:
         """One flow more than the uplinks of some switch can carry."""
@@ -78,8 +84,10 @@ class TreeDecider:
         if counted := self.by_counting(goal, claim):
             return counted
         tree = tree_resources(self.wafer.tree, goal, claim)[0]
+        depth = max(switch.depth for switch in tree.switches.values())
         try:
-            for levels in range(max(switch.depth for switch in tree.switches.values()) + 1):
+            # Level 0 has just the ports, which counting has settled unless some are dead.
+            for levels in range(min(depth, 0 if tree.dead else 1), depth + 1):
                 claim = claim._replace(levels=levels)
                 step = partial(clock.step, f"choosing the uplinks, with {levels} levels")
                 step()
@@ -101,6 +109,13 @@ class TreeDecider:
     def _needed(self, method: str) -> None:
         if self.method == MethodName.POLYNOMIAL:
             self.method = method
+
+
+@lru_cache(maxsize=1024)
+def _by_colouring(switch: Switch, flows: tuple[Flow, ...]) -> Settings | None:
+    """Kept, as the switches of a level mostly have the same flows."""
+    words = colour_all(switch, flows)
+    return None if words is None else settings_for(switch, flows, [word[1:] for word in words])
 
 
 def _completed(assignment: TreeAssignment) -> TreePlan | None:

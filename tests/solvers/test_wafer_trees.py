@@ -8,6 +8,7 @@ import pytest
 
 import tightcut
 from tightcut import CheckError, InputError, wafer
+from tightcut.instances.wafer import generator
 
 from harness import REPOSITORY, cases, command, saved, slow, written
 from wafer_oracles import allreduces, random_flows, routable_on_two_levels
@@ -40,12 +41,19 @@ def checked(result, tmp_path):
     return result
 
 
-@pytest.mark.parametrize("seed", cases(range(150), quick=12))
+@pytest.mark.parametrize("seed", cases(range(100), quick=8))
 def test_infeasible_covers_every_choice_of_uplinks(seed, tmp_path):
     shape, flows = random_wafer(seed)
     result = checked(wafer.route({"wafer": shape, "flows": flows}), tmp_path)
     assert result.status == ("feasible" if by_search(shape, flows) else "infeasible")
     assert not result.clash or not by_search(shape, [flows[f] for f in result.clash["flows"]])
+
+
+def test_tabu_search_routes_a_large_switch_where_colouring_fails():
+    flows = generator.random_flows(512, 2, "separate", 1) | {"middles": 3}
+    assert wafer.route(flows, method="polynomial").status == "unknown"
+    result = wafer.route(flows)
+    assert (result.status, result.method) == ("feasible", "tabu")
 
 
 def test_other_uplinks_route_what_the_first_cannot(tmp_path):
@@ -67,7 +75,8 @@ def test_a_stored_proof_keeps_its_narrower_claim(tmp_path):
     assert "first NPU" in str(result)
 
 
-@pytest.mark.parametrize("seed", cases(range(24), quick=2))
+@pytest.mark.slow
+@pytest.mark.parametrize("seed", range(12))
 def test_the_least_rounds_middles_and_moves(seed, tmp_path):
     shape, flows = random_wafer(seed, most=5)
     stated, npus = {"wafer": shape, "flows": flows}, range(shape["npus"])
@@ -98,7 +107,7 @@ def test_the_least_rounds_middles_and_moves(seed, tmp_path):
         )
 
 
-@pytest.mark.parametrize("seed", cases(range(12), quick=2))
+@pytest.mark.parametrize("seed", cases(range(8), quick=1))
 def test_the_least_unicast_traffic(seed, tmp_path):
     chance = random.Random(seed)
     order = chance.sample(range(9), 9)

@@ -227,7 +227,14 @@ def _label(axes: Axes, plan: Floorplan, height: float) -> None:
         column, y, reach = plan.boxes[part]
         name = "/".join(map(str, part.within)) + "/" if part.kind == "network" else str(part)
         axes.text(
-            column, y - reach, name, ha="center", zorder=4, **look | {"size": 6.5, "va": "bottom"}
+            column,
+            y - reach,
+            name,
+            ha="center",
+            va="bottom",
+            size=6.5,
+            color=drawing.MUTED,
+            zorder=4,
         )
     for x in range(2 * plan.depth + 1):
         stage = "R: adds" if x < plan.depth else "D: copies"

@@ -50,7 +50,7 @@ def test_infeasible_covers_every_choice_of_uplinks(seed, tmp_path):
 
 
 def test_tabu_search_routes_a_large_switch_where_colouring_fails():
-    flows = generator.random_flows(512, 2, "separate", 1) | {"middles": 3}
+    flows = generator.random_flows(512, 2, "separate", 0) | {"middles": 3}
     assert wafer.route(flows, method="polynomial").status == "unknown"
     result = wafer.route(flows)
     assert (result.status, result.method) == ("feasible", "tabu")

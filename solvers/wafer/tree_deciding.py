@@ -15,10 +15,10 @@ from tightcut.schedules.status import Stop
 from tightcut.schedules.wafer.settings import settings_for
 from tightcut.schedules.wafer.solution import Claim, Goal, Refutation, Round, Settings
 from tightcut.solvers.backends.modellers import DEFAULT_SOLVER
+from tightcut.solvers.backends.sat import solve_clauses
 from tightcut.solvers.clock import Clock, OutOfTimeError
 from tightcut.solvers.effort import Effort
 from tightcut.solvers.wafer.colouring import colour_all
-from tightcut.solvers.wafer.deciding import solve_formula
 from tightcut.solvers.wafer.routing import route
 from tightcut.solvers.wafer.search import MethodName, RoutingOptions
 
@@ -95,7 +95,7 @@ class TreeDecider:
                     formula = tree_formula(self.wafer, goal, claim, step)
                 self.effort.variables = len(formula.variables)
                 self.effort.constraints = len(formula.clauses)
-                true, lemmas = solve_formula(formula, clock, checking)
+                true, lemmas = solve_clauses(formula.clauses, clock, checking)
                 if true is None:
                     return Refutation(claim, lemmas)
                 if plan := _completed(TreeAssignment(self.wafer, goal, claim, formula, true)):

@@ -283,12 +283,12 @@ class GlooTransport(TaggedTransport):
                 raise self._stalled([peer]) if is_stall else self._lost(peer, error) from error
             return [None]
         try:
-            peer, token, error = self._ended.get(timeout=self.timeout)
+            peer, token, failure = self._ended.get(timeout=self.timeout)
         except Empty:
             raise self._stalled(list(+self._awaited)) from None
         self._awaited[peer] -= 1
-        if error:
-            raise self._lost(peer, error) from error
+        if failure:
+            raise self._lost(peer, failure) from failure
         return [token]
 
     def _lost(self, peer: int, error: Exception) -> PeerError:

@@ -5,15 +5,19 @@ principle, whose resolution proofs are exponential; a clique that is too hard is
 """
 
 from collections.abc import Sequence
+from functools import partial
 from itertools import product
 
-from tightcut.certificates.wafer.clauses import TooLargeError, formula_of, resources
+from tightcut.certificates.wafer.clauses import Formula, TooLargeError, formula_of, resources
+from tightcut.certificates.wafer.refutation import overloaded
+from tightcut.certificates.wafer.tree_clauses import tree_formula
 from tightcut.instances.wafer.flows import Problem
+from tightcut.instances.wafer.tree import Wafer
 from tightcut.reports.proofs.clausal import as_clausal
 from tightcut.reports.proofs.files import Bundle, Proof
 from tightcut.reports.proofs.statement import Draft, Statement
 from tightcut.reports.text import counted
-from tightcut.schedules.wafer.solution import Claim, Goal, Solution, WaferSolution
+from tightcut.schedules.wafer.solution import Claim, Goal, Refutation, Solution, WaferSolution
 
 MAX_CLIQUE_PROPAGATIONS = 500_000  # Python repeats them for the hints, in a few seconds.
 
@@ -33,7 +37,12 @@ def add_proofs(bundle: Bundle, solution: Solution | WaferSolution, _verdict: obj
             if lemmas is None:
                 _add_clique(bundle, name, problem, goal, claim)
             else:
-                _add_clauses(bundle, name, problem, goal, claim, lemmas)
+                _add_clauses(bundle, name, formula_of(problem, goal, claim), goal, claim, lemmas)
+    if isinstance(solution, WaferSolution) and solution.whole:
+        for number, refutation in enumerate(solution.whole.refutations):
+            _add_of_wafer(
+                bundle, f"refutation{number}", solution.wafer, solution.whole.goal, refutation
+            )
     bundle.why_none = (
         "the result refutes nothing; a routing is checked by running values through it"
     )
@@ -43,15 +52,28 @@ def _by_prefix(solution: WaferSolution) -> dict[str, Solution]:
     return {f"switch{number}-": switch for number, switch in enumerate(solution.switches)}
 
 
+def _add_of_wafer(
+    bundle: Bundle, name: str, wafer: Wafer, goal: Goal, refutation: Refutation
+) -> None:
+    claim, lemmas = refutation
+    if lemmas is not None:
+        _add_clauses(bundle, name, tree_formula(wafer, goal, claim), goal, claim, lemmas)
+    elif found := overloaded(wafer, goal, claim):
+        crossing, flows, room = found
+        given = f"they all need the uplinks of {wafer.tree.name(crossing.node)}"
+        statement = partial(_pigeonhole, goal, claim._replace(flows=tuple(flows)), room, given)
+        bundle.add_first(name, [(f"the uplinks of phase {claim.phase}", statement)])
+
+
 def _add_clauses(
     bundle: Bundle,
     name: str,
-    problem: Problem,
+    formula: Formula,
     goal: Goal,
     claim: Claim,
     lemmas: Sequence[Sequence[int]],
 ) -> None:
-    formula, model = formula_of(problem, goal, claim), _in_words(goal, claim)
+    model = _in_words(goal, claim)
     meanings = [
         f"{number} {' '.join(map(str, key))}"  # type: ignore[call-overload]
         for key, number in formula.variables.items()
@@ -66,10 +88,12 @@ def _add_clique(bundle: Bundle, name: str, problem: Problem, goal: Goal, claim: 
     networks = rounds * switch.middles**claim.levels
     claim = claim._replace(flows=claim.flows[: networks + 1])  # One too many is enough.
     if (lemmas := _lemmas(problem, goal, claim)) is not None:
-        _add_clauses(bundle, name, problem, goal, claim, lemmas)
+        _add_clauses(bundle, name, formula_of(problem, goal, claim), goal, claim, lemmas)
     else:
         what = f"the clique of phase {claim.phase}"
-        bundle.add_first(name, [(what, lambda: _pigeonhole(goal, claim, networks))])
+        bundle.add_first(
+            name, [(what, lambda: _pigeonhole(goal, claim, networks, "they clash pairwise"))]
+        )
 
 
 def _lemmas(problem: Problem, goal: Goal, claim: Claim) -> list[list[int]] | None:
@@ -87,8 +111,8 @@ def _lemmas(problem: Problem, goal: Goal, claim: Claim) -> list[list[int]] | Non
     return [[*map(int, words[:-1])] for words in lines if words[0] not in ("d", "0")]
 
 
-def _pigeonhole(goal: Goal, claim: Claim, networks: int) -> Statement:
-    """Each flow takes one of the networks of its level, in some round, and no two the same."""
+def _pigeonhole(goal: Goal, claim: Claim, networks: int, given: str) -> Statement:
+    """Each flow takes one of so many networks or wires, and no two the same."""
     draft = Draft()
     takes = {
         (flow, network): draft.variable(f"takes[{flow},{network}]", 0, upper=1, integer=True)
@@ -98,7 +122,7 @@ def _pigeonhole(goal: Goal, claim: Claim, networks: int) -> Statement:
         draft.row(f"routed[{flow}]", {takes[flow, n]: 1 for n in range(networks)}, 1, lower=1)
     for n in range(networks):
         draft.row(f"alone[{n}]", {takes[flow, n]: 1 for flow in claim.flows}, -1, upper=1)
-    model = f"{_in_words(goal, claim)}, given that they clash pairwise"
+    model = f"{_in_words(goal, claim)}, given that {given}"
     return draft.finish_infeasible(model)
 
 

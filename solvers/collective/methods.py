@@ -40,7 +40,8 @@ from tightcut.solvers.search import Method, find_method
 MAX_ROUTE_ENTRIES = 4096**2
 PEELING = "peeling"
 
-_MAX_RANKS_WITH_HEIGHT_BOUND = 512  # By symmetry. That proof alone looks at all pairs of ranks.
+_MAX_RANKS_WITH_HEIGHT_BOUND = 512  # Beyond, that proof takes longer than solving by symmetry.
+_MAX_PEELED_RANKS = 16_384  # Beyond, peeling takes minutes even for one root.
 _MAX_CHOSEN_TREE_COUNT = 10_000  # With more trees per root, whole numbers say nothing new.
 _MAX_AUTOMATIC_MILP = 20_000  # Variables. Beyond, the MILP seldom ends within the default budget.
 _CUT_LP_SHARE = 0.75  # Of the time. The rest is for peeling, should the LP not finish.
@@ -76,11 +77,12 @@ def solve(search: Search, shallow: bool | None = None) -> None:
     if not (is_default and _is_settled_by_symmetry(search, shallow)):
         with from_limiting_cut(search):
             METHODS[search.options.method].run(search)
+    best, ranks = search.best, len(search.problem.topology.ranks)
+    if ranks**2 > MAX_ROUTE_ENTRIES:  # The search for a height, and its proof, take all pairs.
+        return
     with search.effort.timing("solve"):
-        if isinstance(best := search.best, CompactSchedule) and (
-            not shallow or best.is_stored_compactly
-        ):
-            if len(search.problem.topology.ranks) <= _MAX_RANKS_WITH_HEIGHT_BOUND:
+        if isinstance(best, CompactSchedule) and (not shallow or best.is_stored_compactly):
+            if ranks <= _MAX_RANKS_WITH_HEIGHT_BOUND:
                 bound_height(search)
         elif shallow or (shallow is None and is_default):
             lower_height(search, thorough=bool(shallow))
@@ -92,7 +94,8 @@ def _is_settled_by_symmetry(search: Search, shallow: bool | None) -> bool:
     """Solve on the orbits. Return whether that leaves nothing for the methods that list trees."""
     problem = search.problem
     is_too_large = _route_entries(problem) > MAX_ROUTE_ENTRIES
-    is_compact = is_too_large or (isinstance(search.options, Options) and search.options.compact)
+    is_asked = isinstance(search.options, Options) and search.options.compact
+    is_compact = is_asked or is_too_large or len(problem.topology.ranks) > _MAX_PEELED_RANKS
     if is_compact or not problem.has_limits:
         with search.effort.timing("solve"), search.until_out_of_time():
             solve_on_orbits(search, is_compact=is_compact, lowers_height=shallow is not False)
@@ -131,7 +134,14 @@ def tighten_bound(search: Search) -> None:
     """Add link prices wherever the limiting cut may not be the whole story."""
     if search.problem.has_limits:
         _tighten_within_limits(search)
-    elif not _cut_is_tight(search.problem):
+    elif _cut_is_tight(search.problem):
+        return
+    elif _route_entries(search.problem) > MAX_ROUTE_ENTRIES:
+        solve_on_orbits(
+            solved := search.related(search.problem), is_compact=True, lowers_height=False
+        )
+        search.add_bounds_of(solved)
+    else:
         from tightcut.solvers.collective.lp import generation
 
         if has_trees(search.problem):

@@ -45,7 +45,7 @@ from tightcut.solvers.collective.export_fitting import (
 from tightcut.solvers.collective.exporting.communicators import communicators
 
 _MAX_INSTANCES = 32
-_DEFAULT_TRACE_SIZE, _DEFAULT_TRACE_CHUNKS = 64 << 20, 8
+_DEFAULT_TRACE_SIZE, _DEFAULT_TRACE_CHUNKS = 64 << 20, 32
 _USUAL_SIZES = 256 << 20, 1 << 30  # What a program is tuned for, if nothing says otherwise.
 
 _GPU_TARGETS = (*DIALECTS, Target.MSCCLPP)

@@ -63,7 +63,8 @@ def parameter_breaches(old, new, path=""):
         was, now = old[name], accepted[name]
         if "default" in was and "default" in now and UNSTATED in (was["default"], now["default"]):
             now["default"] = was["default"]
-        if (name, was.get("default"), now.get("default")) == ("objective", "'cut'", "None"):
+        change = name.lstrip("-"), was.get("default"), now.get("default")
+        if change == ("objective", "'cut'", "None"):
             now["default"] = was["default"]  # Changed on purpose: `gnn partition` now seeks time.
         if now.get("kind") == "positional or keyword" and "only" in was["kind"]:
             now["kind"] = was["kind"]

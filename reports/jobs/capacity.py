@@ -72,7 +72,7 @@ class Capacity(Printable):
             "a job does not fit" if self.proof is None else "a checked bound rules the target out"
         )
         notes = [
-            ("any schedule", f"needs at least {self.least_nodes:,}: on fewer, {reason}"),
+            ("least", f"{self.least_nodes:,} for any schedule: on fewer, {reason}"),
             ("that covers", f"{covered_schedules(problem)}, even clairvoyant"),
         ]
         if any(need.nodes and not need.is_fewest for need in self.needs.values()):

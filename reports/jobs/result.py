@@ -173,7 +173,7 @@ class Result(Checked[Solution, Verdict]):
         if self.starved_bound:
             yield "must starve", f"at least {self.starved_bound:,} jobs, in any schedule"
         if self.solution.problem.restart_cost is not None:
-            yield "pre-emptions", f"{self.preemptions:,}; pauses and restarts count as waiting"
+            yield "pre-empted", f"{self.preemptions:,} times; pauses and restarts count as waiting"
         if self.fairness is not None:
             yield "fairness", f"{self.fairness:.3f}, Jain's index of the tenants' slowdowns"
         if logged := self.recorded:

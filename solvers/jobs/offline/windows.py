@@ -48,7 +48,7 @@ def solve_windows(problem: Problem, schedule: Schedule, clock: Clock) -> Schedul
     with suppress(OutOfTimeError):
         for done, job in enumerate(waiting):
             clock.step("solving windows", done / len(waiting))
-            windows.solve(windows.around(job))
+            windows.solve(windows.around(job), clock)
     starts = windows.starts.tolist()
     order = sorted(range(len(starts)), key=starts.__getitem__)
     return schedule_in_order(problem, (Step(j, windows.taken[j], starts[j]) for j in order))
@@ -68,7 +68,7 @@ class _Windows:
         rivals.sort(key=lambda j: -self._problem.sizes[j] * self._problem.durations[j])
         return [job, *rivals[: WINDOW_JOBS - 1]]
 
-    def solve(self, jobs: list[int]) -> None:
+    def solve(self, jobs: list[int], clock: Clock) -> None:
         submits, durations = self._problem.submits, self._problem.durations
         least = sum(int(self.starts[j]) - submits[j] for j in jobs)
         resources = list(dict.fromkeys(name for j in jobs for name in self._needs(j)))
@@ -76,6 +76,8 @@ class _Windows:
 
         def branch(profile: _Profile, placed: dict[int, int], waited: int) -> None:
             nonlocal least
+            if not clock.seconds_left:
+                raise OutOfTimeError
             left = [j for j in jobs if j not in placed]
             firsts = {j: profile.first_fit(submits[j], durations[j], needs[j]) for j in left}
             bound = waited + sum(start - submits[j] for j, start in firsts.items())

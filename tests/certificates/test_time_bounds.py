@@ -10,6 +10,7 @@ import networkx as nx
 import pytest
 
 import tightcut
+from tightcut.certificates.collective.latency import spreading
 from tightcut.certificates.collective.latency.delays import Delays
 from tightcut.certificates.collective.latency.time_bound import least_time
 from tightcut.certificates.collective.latency.windows import gossip_cost
@@ -305,3 +306,19 @@ def test_a_sweep_has_the_bound_at_each_size():
     runs, bounds = swept.simulations["tightcut"], swept.to_dict()["time_bounds"]
     assert all(b <= run.seconds * ROUNDING <= 2 * b for b, run in zip(bounds, runs, strict=True))
     assert "time bound" in swept.summary()
+
+
+@pytest.mark.parametrize("seed", cases(range(12), quick=2))
+def test_ranks_outside_the_box_are_counted_soundly(seed, monkeypatch):
+    """With so few nearest ranks known, the link to the box's switch alone has a known reach."""
+    monkeypatch.setattr(spreading, "_NEAREST", 2)
+    rng = random.Random(seed)
+    edges = [
+        (g, s, rng.choice([1, 9]))
+        for g, own in zip("abcd", "xxyy", strict=True)
+        for s in (own, "z")
+    ]
+    problem = state_problem(fabric(list("abcd"), list("xyz"), edges, False), "broadcast")
+    model, size = TimeModel(US, rng.choice([US / 2, 2 * US, 5 * US])), rng.choice([1, 3000])
+    least = TimeBounds(problem, model, Certificate()).at(size).seconds
+    assert least <= fastest_broadcast(problem, model, size) * ROUNDING

@@ -7,7 +7,7 @@ every g_j. This is the postal model's recurrence (Bar-Noy and Kipnis), with a fa
 """
 
 import heapq
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from fractions import Fraction
 from functools import cache
 from itertools import islice, zip_longest
@@ -22,6 +22,7 @@ _NEAREST = 24
 
 # For one of a rank's links: the ticks to the nearest ranks, and whether a switch could copy.
 _Port = tuple[tuple[int, ...], bool]
+_Reach = set[int] | None  # All the ranks that the link leads to, if they are few.
 
 
 def spreading_time(problem: Problem, delays: Delays, source: int) -> Callable[[int], Fraction]:
@@ -32,16 +33,25 @@ def spreading_time(problem: Problem, delays: Delays, source: int) -> Callable[[i
     rate = 10**9 * sum(link.bandwidth for link in topology.links if link.source == source)
     if not needs or not rate:
         raise CheckError("no rank can need the data of the source, so its spreading bounds nothing")
-    ports = _ports(delays)
+    ports, reach = _ports(delays)
 
     @cache
     def children(ports: tuple[_Port, ...]) -> list[int]:
         arrivals = heapq.merge(*(_arrivals(*port, delays.overhead, len(ranks)) for port in ports))
         return list(islice(arrivals, len(ranks)))
 
-    kinds = zip_longest(*map(children, set(ports.values())))
-    of_any = [min(ticks for ticks in column if ticks is not None) for column in kinds]
-    of_source = children(ports[source])
+    def earliest(kinds: Iterable[tuple[_Port, ...]]) -> list[int]:
+        columns = zip_longest(*map(children, set(kinds)))
+        return [min(ticks for ticks in column if ticks is not None) for column in columns]
+
+    def outward(rank: int) -> tuple[_Port, ...]:
+        pairs = zip(ports[rank], reach[rank], strict=True)
+        return tuple(port for port, reached in pairs if reached is None or not reached <= box)
+
+    of_any, of_source = earliest(ports.values()), children(ports[source])
+    # The ranks outside the source's box are counted again, without the links that stay inside it.
+    box = {source}.union(*(own for own in reach[source] if own))
+    leaving_source, leaving_box = children(outward(source)), earliest(map(outward, box - {source}))
 
     def seconds(size: int) -> Fraction:
         latest = Fraction(0)
@@ -50,7 +60,13 @@ def spreading_time(problem: Problem, delays: Delays, source: int) -> Callable[[i
             first = of_source[0] + size * part / rate * delays.per_second
             scale = first.denominator
             own = [max(ticks * scale, first.numerator) for ticks in of_source]
-            heard = _time_to_reach(count, own, [ticks * scale for ticks in of_any])
+            later = [ticks * scale for ticks in of_any]
+            heard = _time_to_reach(count, own, later)
+            inside = [min(ticks, own[0] + later[0]) for ticks in own[: len(box) - 1]]
+            out = [max(ticks * scale, first.numerator) for ticks in leaving_source]
+            out += [then + ticks * scale for then in inside for ticks in leaving_box[:count]]
+            if out and count >= len(box):
+                heard = max(heard, _time_to_reach(count - len(box) + 1, sorted(out), later))
             latest = max(latest, Fraction(heard, scale * delays.per_second))
         return latest
 
@@ -71,7 +87,7 @@ def _needed(operation: Operation, rank: int) -> tuple[set[int], Fraction]:
     return others if operation.shards[rank] else set(), operation.size * operation.shards[rank]
 
 
-def _ports(delays: Delays) -> dict[int, tuple[_Port, ...]]:
+def _ports(delays: Delays) -> tuple[dict[int, tuple[_Port, ...]], dict[int, list[_Reach]]]:
     nodes, ranks = delays.topology.nodes, set(delays.topology.ranks)
     smart = [
         i for i, node in enumerate(nodes) if i not in ranks and (node.multicast or node.reduce)
@@ -87,7 +103,12 @@ def _ports(delays: Delays) -> dict[int, tuple[_Port, ...]]:
         others = [delay + ticks for ticks, node in nearest(first) if node != rank]
         return tuple(others[:_NEAREST]), first in forking
 
-    return {rank: tuple(sorted(port(rank, *hop) for hop in delays.onward[rank])) for rank in ranks}
+    @cache
+    def reach(first: int) -> _Reach:
+        return {node for _, node in nearest(first)} if len(nearest(first)) <= _NEAREST else None
+
+    ports = {rank: tuple(port(rank, *hop) for hop in delays.onward[rank]) for rank in ranks}
+    return ports, {rank: [reach(first) for first, _ in delays.onward[rank]] for rank in ranks}
 
 
 def _arrivals(nearest: Sequence[int], forks: bool, overhead: int, ranks: int) -> Iterator[int]:

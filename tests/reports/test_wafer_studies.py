@@ -114,7 +114,10 @@ def test_the_papers_models():
     assert largest["fabrics"]["fred-d"]["network_speedup"] == Fraction(1152, 750)
     # A corner takes in two mesh links and two controllers.
     assert largest["network_speedup_over_optimal_mesh"] == Fraction(18 * 128, 2 * 750 + 2 * 128)
-    assert all(0 <= model["lead_remaining"] < 1 for model in models)
+    # Better schedules speed up only GPT-3's streaming, which its compute hides.
+    left = {model["name"]: model["lead_remaining"] for model in models}
+    assert left.pop("gpt-3") == 1
+    assert all(0 < part < 1 for part in left.values())
     assert wafer.train("gpt-3", batch=4).models[0]["fabrics"]["fred-d"]["published"] is None
 
 

@@ -127,7 +127,7 @@ def suggestion(word: object, known: Iterable[object], question: str = "did you m
     return f" ({question} {quoted(spellings[nearest[0]])}?)" if nearest else ""
 
 
-def choose(options: type[Choice], word: object, what: str) -> Choice:
+def choose(options: Iterable[Choice], word: object, what: str) -> Choice:
     """The member that `word` names, whatever its letter case, hyphens and underscores."""
 
     def plain(text: object) -> str:

@@ -122,11 +122,15 @@ class CollectiveOptions(FabricOptions):
 
     collective: Annotated[
         str | None,
-        flag("C", "allgather (default), reduce-scatter, allreduce, broadcast, reduce, alltoall."),
+        flag(
+            "C",
+            "allgather (default), reduce-scatter, allreduce, broadcast, reduce, alltoall, "
+            "gather, scatter, send-receive.",
+        ),
     ] = None
-    root: Annotated[int | None, flag("RANK", "The root of a broadcast or reduce (default 0).")] = (
-        None
-    )
+    root: Annotated[
+        int | None, flag("RANK", "The root, if the collective has one (default 0).")
+    ] = None
     shards: Annotated[str | None, flag("A,B,...", "Each rank's relative share of the data.")] = None
     demands: Annotated[str | None, flag("FILE", "An uneven all-to-all, as CSV or JSON.")] = None
     groups: Annotated[str | None, flag("FILE", "Collectives that run at once, as JSON.")] = None
@@ -149,6 +153,7 @@ class CollectiveOptions(FabricOptions):
 class ScheduleOptions(CollectiveOptions):
     """The same, with limits on the shape of the schedule."""
 
+    relay: Annotated[bool, Option(help="Let ranks outside a group pass on its data.")] = True
     trees_per_root: Annotated[int | None, flag("K", "Use K equal trees at each root.")] = None
     max_height: Annotated[int | None, flag("H", "Reach every rank within H hops.")] = None
     max_peers: Annotated[int | None, flag("P", "Let no rank talk to more than P others.")] = None

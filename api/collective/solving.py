@@ -49,11 +49,12 @@ def solve(
     Args:
         topology: A `Topology`, or anything that `load_topology` takes.
         collective: "allgather" (the default), "reduce-scatter", "allreduce", "broadcast",
-            "reduce" or "alltoall".
-        root: The rank at the root of a broadcast or reduce; 0 by default.
-        shards: Each rank's relative share of an allgather or reduce-scatter.
+            "reduce", "alltoall", "gather", "scatter" or "send-receive".
+        root: The rank at the root of a broadcast, reduce, gather or scatter; 0 by default.
+        shards: Each rank's relative share of an allgather, reduce-scatter, gather or scatter.
         demands: The relative amounts of an all-to-all, a row for each sender, or their file.
         groups: Collectives that run at once on groups of ranks, as `Group`s or their file.
+        relay: False keeps each group's data off the ranks outside that group.
         trees_per_root: Find the best schedule with this many equal trees at each root.
         max_height: The most hops in a row from one rank to another.
         max_peers: The most other ranks that any one may send to or receive from.

@@ -20,7 +20,7 @@ def cut_bound(problem: Problem, side: Set[int]) -> Fraction:
     if not must_leave:
         raise CheckError("no data has to cross the certificate's cut, so it bounds nothing")
     links = problem.topology.links
-    bandwidths = [links[link].bandwidth for link in leaving_links(problem.topology, side)]
+    bandwidths = [links[link].bandwidth for link in usable_links(problem, side)]
     if problem.trees_per_root is None or not bandwidths:
         return sum(bandwidths, Fraction(0)) / must_leave
     unit = tree_unit(problem.operations[0], problem.trees_per_root)
@@ -30,6 +30,19 @@ def cut_bound(problem: Problem, side: Set[int]) -> Fraction:
 def leaving_links(topology: Topology, side: Set[int]) -> list[int]:
     links = enumerate(topology.links)
     return [index for index, link in links if link.source in side and link.target not in side]
+
+
+def usable_links(problem: Problem, side: Set[int]) -> list[int]:
+    """The leaving links that can carry what must leave.
+
+    Without relays, those of a rank are of no use unless one of its own groups has to cross.
+    """
+    leaving, links = leaving_links(problem.topology, side), problem.topology.links
+    if problem.relay:
+        return leaving
+    idle = set(problem.topology.ranks)
+    idle.difference_update(*(op.members for op in problem.operations if _crossing_share(op, side)))
+    return [link for link in leaving if idle.isdisjoint(links[link][:2])]
 
 
 def crossing(problem: Problem, side: Set[int]) -> Fraction:

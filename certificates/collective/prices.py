@@ -34,13 +34,14 @@ def price_bound(
     """
     if any(moat.toll < 0 for moat in moats):
         raise CheckError("a toll is negative")
-    onward, worth, scale = priced_links(problem, prices)
+    everywhere, worth, scale = priced_links(problem, prices)
     groups, senders = _representatives(problem, prices, symmetry)
-    both_ways = zip(onward[Phase.BROADCAST], onward[Phase.REDUCE], strict=True)
+    both_ways = zip(everywhere[Phase.BROADCAST], everywhere[Phase.REDUCE], strict=True)
     is_undirected = all(sorted(out) == sorted(back) for out, back in both_ways)
     least_cost = Fraction(0)
     for group, copies in groups.items():
         operation, by_phase = problem.operations[group], []
+        onward = everywhere if problem.relay else _without_relays(problem, operation, everywhere)
         for phase in operation.collective.phases:
             if branching := problem.branching_switches(phase):
                 own = [
@@ -63,6 +64,17 @@ def price_bound(
     if not least_cost:
         raise CheckError("the collective costs nothing at these prices, so they bound nothing")
     return worth / least_cost
+
+
+def _without_relays(
+    problem: Problem, operation: Operation, onward: dict[Phase, Onward]
+) -> dict[Phase, Onward]:
+    """The priced graphs in which no link leads to a rank outside the operation."""
+    closed = set(problem.topology.ranks).difference(operation.members)
+    return {
+        phase: [[step for step in steps if step[0] not in closed] for steps in onward[phase]]
+        for phase in operation.collective.phases or [Phase.BROADCAST]
+    }
 
 
 def _representatives(

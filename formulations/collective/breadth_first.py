@@ -32,7 +32,7 @@ class BreadthFirstLp:
 
     @staticmethod
     def obstacle(problem: Problem) -> str | None:
-        if problem.name == Collective.ALLTOALL:
+        if problem.whole_fabric and problem.whole_fabric.collective is Collective.ALLTOALL:
             return "it copies shards, and an all-to-all has none to copy"
         return synchronous.obstacle(problem)
 

@@ -46,7 +46,8 @@ class ConcurrentFlow(ThroughputModel):
     def obstacle(problem: Problem) -> str | None:
         if len(problem.operations) > 1 or obstacles.has_trees(problem):
             return "it handles one all-to-all"
-        return obstacles.needs_no_limits(problem) or obstacles.needs_any_trees(problem)
+        reason = obstacles.needs_no_limits(problem) or obstacles.needs_any_trees(problem)
+        return reason or obstacles.needs_relays(problem)
 
     def __init__(self, problem: Problem) -> None:
         remedy = "use column-generation, or fewer ranks"

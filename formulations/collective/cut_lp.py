@@ -58,7 +58,7 @@ class CutLp:
         streams = tree_streams(problem, branching)
         self.streams = [s for s in streams if not self.is_mirrored or s.phase is Phase.BROADCAST]
         self.algbw = self.program.add_variable(cost=-1)
-        self.use = [self._link_variables() for _ in self.streams]
+        self.use = [self._link_variables(stream) for stream in self.streams]
         self.root_rate = {
             group: self._add_root_rates(group)
             for group in dict.fromkeys(stream.group for stream in self.streams)
@@ -114,8 +114,9 @@ class CutLp:
         ]
         return allocation
 
-    def _link_variables(self) -> list[int]:
-        return [self.program.add_variable() for _ in self.problem.topology.links]
+    def _link_variables(self, stream: Stream) -> list[int]:
+        most = (0 if arc in stream.closed else None for arc in range(len(stream.arcs)))
+        return [self.program.add_variable(0, upper) for upper in most]
 
     def _opposites(self) -> list[int]:
         topology = self.problem.topology
@@ -133,7 +134,7 @@ class CutLp:
         return rates
 
     def _add_exchange(self, stream: Stream, sender: int) -> list[int]:
-        flow, supplies = self._link_variables(), exchange_supplies(stream.operation, sender)
+        flow, supplies = self._link_variables(stream), exchange_supplies(stream.operation, sender)
         for node in range(stream.size):
             terms = _net_outflow(stream, node, flow) | {self.algbw: -supplies.get(node, 0)}
             self.program.add_row(terms, lower=0, upper=0)
@@ -152,7 +153,8 @@ class CutLp:
                 rows.append(rows[opposites[index]])
             else:
                 terms = {block[e]: 1 for block in blocks for e in (index, opposites[index])}
-                rows.append(self.program.add_row(terms, lower=limit, upper=limit))
+                is_open = any(index not in stream.closed for stream in self.streams)
+                rows.append(self.program.add_row(terms, lower=limit * is_open, upper=limit))
         return rows
 
 

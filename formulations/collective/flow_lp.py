@@ -56,7 +56,8 @@ class FlowLp(ThroughputModel):
 
     @staticmethod
     def obstacle(problem: Problem) -> str | None:
-        return obstacles.needs_no_limits(problem) or obstacles.needs_any_trees(problem)
+        reason = obstacles.needs_no_limits(problem) or obstacles.needs_any_trees(problem)
+        return reason or obstacles.needs_relays(problem)
 
     @staticmethod
     def gives_way(problem: Problem) -> bool:

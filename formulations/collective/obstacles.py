@@ -20,5 +20,9 @@ def needs_no_limits(problem: Problem) -> str | None:
     return "it knows nothing of height or peers" if problem.has_limits else None
 
 
+def needs_relays(problem: Problem) -> str | None:
+    return "it lets every rank relay" if problem.bars_relays else None
+
+
 def needs_any_trees(problem: Problem) -> str | None:
     return "a linear program cannot count trees" if problem.trees_per_root else None

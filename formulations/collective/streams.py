@@ -35,7 +35,8 @@ class Stream:
     """The trees of one phase of one operation.
 
     Arc e is link e, reversed in the reduce phase, so that trees always grow along their arcs.
-    Every tree reaches all the `sinks`, and the `forwarders` send on just what they receive.
+    Every tree reaches all the `sinks`, and the `forwarders` send on just what they receive. None
+    uses the `closed` arcs.
     """
 
     group: int
@@ -45,6 +46,7 @@ class Stream:
     sinks: Sequence[int]
     forwarders: Sequence[int]
     size: int
+    closed: frozenset[int] = frozenset()
 
     @cached_property
     def arcs_out(self) -> list[list[int]]:
@@ -70,7 +72,8 @@ def stream(
     switches = set() if branching is Branching.UNUSED else problem.branching_switches(phase)
     sinks = [*operation.members, *sorted(switches if branching is Branching.IN_EVERY_TREE else ())]
     forwarders = sorted(set(range(size)) - set(operation.members) - switches)
-    return Stream(group, phase, operation, [(a, b) for a, b in arcs], sinks, forwarders, size)
+    ends, closed = [(a, b) for a, b in arcs], problem.closed_links(group)
+    return Stream(group, phase, operation, ends, sinks, forwarders, size, closed)
 
 
 def tree_streams(problem: Problem, branching: Branching = Branching.FREE) -> list[Stream]:

@@ -43,7 +43,8 @@ class TreeMilp(ThroughputModel):
 
     @staticmethod
     def obstacle(problem: Problem) -> str | None:
-        return obstacles.needs_one_tree_collective(problem) or obstacles.needs_no_limits(problem)
+        reason = obstacles.needs_one_tree_collective(problem) or obstacles.needs_no_limits(problem)
+        return reason or obstacles.needs_relays(problem)
 
     def __init__(self, problem: Problem) -> None:
         check_model_size("milp", flow_variable_count(problem), MAX_VARIABLES, "use auto")

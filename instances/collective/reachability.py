@@ -37,13 +37,43 @@ def components(
 def check_reachable(problem: Problem) -> None:
     """Raise an error that names a compute node which cannot be served."""
     paths = _Paths(problem.topology)
-    for operation in problem.operations:
-        if missing := _missing_pair(paths, operation):
+    for group in _doubtful_groups(problem):
+        own = _Paths(problem.open_fabric(group)) if problem.bars_relays else paths
+        if missing := _missing_pair(own, problem.operations[group]):
             sender, receiver = (_describe(problem.topology, node) for node in missing)
+            if not _missing_pair(paths, problem.operations[group]):
+                raise InputError(
+                    f"{receiver} is unreachable from {sender} unless a rank outside their group "
+                    "relays; allow relays, or put such a rank in the group"
+                )
             raise InputError(
                 f"{receiver} is unreachable from {sender}; "
                 f"add a link, or leave one of them out with {option('ranks')}"
             )
+
+
+def _doubtful_groups(problem: Problem) -> Iterator[int]:
+    """All but those that two-way links join through switches and their own ranks.
+
+    That takes one pass over the fabric, where a search takes one for each group.
+    """
+    topology = problem.topology
+    if len(problem.operations) == 1:
+        yield 0
+        return
+    is_rank, index = [node.is_compute for node in topology.nodes], topology.link_index
+    cables = [(a, b) for a, b in index if (b, a) in index]
+    switches = (node for node, is_one in enumerate(is_rank) if not is_one)
+    islands = components(switches, ((a, b) for a, b in cables if not (is_rank[a] or is_rank[b])))
+    first = {switch: island[0] for island in islands for switch in island}
+    touched = defaultdict(set)
+    for a, b in cables:
+        touched[a].add(first.get(b, b))
+    for group, operation in enumerate(problem.operations):
+        members = set(operation.members)
+        pairs = ((a, b) for a in members for b in touched[a] if b in members or not is_rank[b])
+        if len(components(members, pairs)) > 1:
+            yield group
 
 
 def closed_sets(problem: Problem) -> Iterator[frozenset[int]]:

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from fractions import Fraction
 from typing import NamedTuple
 
-from tightcut.certificates.collective.cut import leaving_links
+from tightcut.certificates.collective.cut import usable_links
 from tightcut.certificates.collective.verdict import Verdict
 from tightcut.instances.collective.topology import Name, Topology
 from tightcut.schedules.collective.solution import Solution
@@ -46,7 +46,9 @@ def find_bottleneck(solution: Solution, verdict: Verdict) -> Bottleneck | None:
         inward = 2 * len(certificate.cut) > len(topology.nodes)
         side = (name for i, name in enumerate(topology.names) if (i in certificate.cut) != inward)
         return Bottleneck(
-            named_links(topology, leaving_links(topology, certificate.cut)), tuple(side), inward
+            named_links(topology, usable_links(solution.problem, certificate.cut)),
+            tuple(side),
+            inward,
         )
     if verdict.bound.prices:
         return Bottleneck(

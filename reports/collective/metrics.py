@@ -60,7 +60,7 @@ class Metrics(Checked[Solution, Verdict]):
         operation = self.solution.problem.whole_fabric
         if operation is None or self.algbw is None:
             return None
-        return self.algbw * operation.collective.bus_factor(self.ranks)
+        return self.algbw * operation.bus_factor
 
     @property
     def bound(self) -> Fraction | None:

@@ -8,7 +8,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from tightcut.certificates.changed_model import Readings
-from tightcut.certificates.collective.cut import crossing, leaving_links
+from tightcut.certificates.collective.cut import crossing, usable_links
 from tightcut.certificates.collective.readings import readings
 from tightcut.instances.collective.topology import Name
 from tightcut.reports.answer import as_json
@@ -67,7 +67,7 @@ class Result(Metrics):
             prices = {link: y * scale for link, y in sorted(proved.prices.items()) if y}
         elif cut is not None:
             price = 1 / crossing(self.solution.problem, cut)
-            prices = dict.fromkeys(leaving_links(self.topology, cut), price)
+            prices = dict.fromkeys(usable_links(self.solution.problem, cut), price)
         else:
             return None
         if sum(links[i].bandwidth * y for i, y in prices.items()) != proved.value:

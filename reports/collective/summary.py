@@ -54,7 +54,7 @@ def _rates(result: Metrics, standing: Standing | None) -> _Rows:
         yield "algbw", rate(result.algbw) + busbw
         operations = [] if solution.problem.whole_fabric else solution.problem.operations
         groups = [
-            f"{op.collective} on {len(op.members)} ranks at {decimal(result.algbw * op.size)} GB/s"
+            f"{op.name} on {len(op.members)} ranks at {decimal(result.algbw * op.size)} GB/s"
             for op in operations
         ]
         alike = [f"{groups.count(text)} x {text}" for text in dict.fromkeys(groups)]

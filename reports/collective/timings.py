@@ -51,7 +51,7 @@ class Simulation(Printable):
         (size, seconds, chunks), operation = timing, problem.whole_fabric
         seconds += model.launch
         algbw = size / seconds / 1e9
-        factor = operation and operation.collective.bus_factor(len(operation.members))
+        factor = operation and operation.bus_factor
         busbw = algbw * float(factor) if isinstance(factor, Fraction) else None
         return cls(
             size,

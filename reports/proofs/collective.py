@@ -51,6 +51,9 @@ def add_bound(
         solution.certificate,
         verdict or check(solution),
     )
+    if problem.bars_relays:
+        bundle.why_none = "no program is stated for schedules without relays"
+        return
     running = (solution.schedule, verdict.algbw) if solution.schedule and verdict.algbw else None
     if running and running[0].sends:  # The programs' points are read from trees and routes.
         running = None

@@ -5,6 +5,7 @@ from dataclasses import fields
 from fractions import Fraction
 from typing import Any
 
+from tightcut.instances.collective.point_to_point import Pattern, root_and_shards
 from tightcut.instances.collective.problem import Group, Operation
 from tightcut.instances.collective.topology import Topology
 from tightcut.instances.errors import InputError, located, quoted, suggestion
@@ -49,7 +50,13 @@ def operation_to_json(topology: Topology, operation: Operation) -> dict[str, Any
 
     rank_of = {node: rank for rank, node in enumerate(topology.ranks)}
     ranks = [rank_of[node] for node in operation.members]
-    stated = {"collective": operation.collective, "ranks": ranks, "size": str(operation.size)}
+    stated = {"collective": operation.name, "ranks": ranks, "size": str(operation.size)}
+    if operation.pattern is Pattern.SEND_RECEIVE:
+        return stated
+    if operation.pattern and operation.demands:
+        root, shards = root_and_shards(operation.pattern, operation.demands)
+        uneven = {"shards": texts(shards)} if len(set(shards)) > 1 else {}
+        return stated | {"root": ranks[root]} | uneven
     if operation.demands:
         return stated | {"demands": [texts(row) for row in operation.demands]}
     shards = operation.shards_or_equal

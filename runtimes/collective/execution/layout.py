@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 from fractions import Fraction
 from itertools import accumulate, pairwise
 
+from tightcut.instances.collective.point_to_point import Pattern
 from tightcut.instances.collective.problem import Collective, Operation, Problem
 from tightcut.instances.errors import InputError
 from tightcut.instances.exact import common_scale
@@ -50,7 +51,8 @@ def input_spans(operation: Operation, length: int) -> list[Span]:
 
 def length_of_inputs(operation: Operation, sizes: Sequence[int]) -> int:
     """The length of the message of which the members hold these numbers of elements."""
-    length = sum(sizes) if operation.collective is Collective.ALLGATHER else max(sizes)
+    is_joined = operation.collective is Collective.ALLGATHER or operation.pattern is Pattern.GATHER
+    length = sum(sizes) if is_joined else max(sizes)
     for rank, (size, span) in enumerate(zip(sizes, input_spans(operation, length), strict=True)):
         # As in MPI, all ranks pass a buffer to a broadcast, and only the root's is read.
         is_read = span.length or operation.collective is not Collective.BROADCAST

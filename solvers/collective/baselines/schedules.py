@@ -163,8 +163,9 @@ def _ring_bound(problem: Problem) -> Fraction | None:
 
 def _sites(problem: Problem) -> _Streams:
     """On a duplex fabric a reduction mirrors the broadcast, so the two share a site."""
-    topology, sites = problem.topology, _Streams()
+    sites = _Streams()
     for group, operation in enumerate(problem.operations):
+        topology = problem.open_fabric(group)
         shards = dict(zip(operation.members, operation.shards_or_equal, strict=True))
         for phase in operation.collective.phases:
             seen, branching = topology, problem.branching_switches(phase)
@@ -185,9 +186,7 @@ def _of_trees(
         for root, share, routes in trees(problem.operations[group], site):
             builder.add_tree(root, phase, share, routes, group)
     for group, operation in enumerate(problem.operations):
-        for route, share in (
-            () if operation.collective.phases else _shortest_paths(problem, operation)
-        ):
+        for route, share in () if operation.collective.phases else _shortest_paths(problem, group):
             builder.add_transfer(route, share, group)
     return builder.build()
 
@@ -210,9 +209,13 @@ def _routes(problem: Problem) -> "Routes":
     return Routes(problem.topology, TimeModel.of(problem.topology, None, None))
 
 
-def _shortest_paths(problem: Problem, operation: Operation) -> Iterator[tuple[Route, Fraction]]:
+def _shortest_paths(problem: Problem, group: int) -> Iterator[tuple[Route, Fraction]]:
     """Each pair's demand on the least used of its quickest paths, in rotated order."""
-    routes, members = _routes(problem), operation.members
+    operation, own = (
+        problem.operations[group],
+        replace(problem, topology=problem.open_fabric(group)),
+    )
+    routes, members = _routes(own), operation.members
     for shift in range(1, len(members)):
         for i, sender in enumerate(members):
             if demand := operation.demand(i, j := (i + shift) % len(members)):

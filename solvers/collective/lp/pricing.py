@@ -20,7 +20,9 @@ class CheapestPaths:
     def __init__(
         self, stream: Stream, prices: Floats, ends: Sequence[int], *, through: bool
     ) -> None:
-        tails, heads = np.array(stream.arcs).T
+        is_open = np.ones(len(prices), dtype=np.bool_)
+        is_open[list(stream.closed)] = False
+        (tails, heads), prices = np.array(stream.arcs)[is_open].T, prices[is_open]
         # Paths start from a copy of each end, which has the end's arcs out.
         copy_of = np.arange(stream.size)
         if not through:

@@ -26,6 +26,7 @@ from tightcut.solvers.collective.packing.forest import (
     best_packing,
     counted_packing,
     node_weights,
+    open_bandwidths,
     pack_shares,
     stream_problem,
     with_balanced_switches,
@@ -63,7 +64,7 @@ def narrowest_cuts(problem: Problem, group: int, clock: Clock) -> list[frozenset
     sides = []
     for phase in Phase:
         graph = Graph.of(topology, members, phase)
-        rates = RateProblem(graph, [link.bandwidth for link in topology.links], weights)
+        rates = RateProblem(graph, open_bandwidths(problem, group), weights)
         sides.append(_sending_side(graph, least_cut(rates, clock), phase))
     return sides
 

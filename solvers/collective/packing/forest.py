@@ -52,7 +52,13 @@ def stream_problem(problem: Problem, group: int, phase: Phase) -> RateProblem:
     topology, operation = problem.topology, problem.operations[group]
     graph = Graph.of(topology, operation.members, phase)
     weights = node_weights(graph.size, operation.members, operation.shards_or_equal)
-    return RateProblem(graph, [link.bandwidth for link in topology.links], weights)
+    return RateProblem(graph, open_bandwidths(problem, group), weights)
+
+
+def open_bandwidths(problem: Problem, group: int) -> list[Fraction]:
+    """Each link's bandwidth, or zero if it is closed to the group."""
+    closed, links = problem.closed_links(group), enumerate(problem.topology.links)
+    return [Fraction(0) if index in closed else link.bandwidth for index, link in links]
 
 
 def with_balanced_switches(rates: RateProblem) -> RateProblem:

@@ -34,9 +34,11 @@ class Grower:
         self.members = set(quotient.problem.operations[group].members)
         self.onward: list[list[tuple[int, int, int, bool]]] = [[] for _ in topology.nodes]
         self.tails, is_compute = [], [node.is_compute for node in topology.nodes]
+        closed = quotient.problem.closed_links(group)
         for link, (a, b, _, _) in enumerate(topology.links):
             tail, head = (b, a) if phase is Phase.REDUCE else (a, b)
-            self.onward[tail].append((head, link, quotient.row_of[link], is_compute[head]))
+            if link not in closed:
+                self.onward[tail].append((head, link, quotient.row_of[link], is_compute[head]))
             self.tails.append(tail)
         self._free = [0] * len(quotient.row_sizes)
 

@@ -21,6 +21,7 @@ class ProblemOptions(TypedDict, total=False):
     shards: Sequence[Number] | None
     demands: Sequence[Sequence[Number]] | FilePath | None
     groups: Sequence[Group] | FilePath | None
+    relay: bool
     trees_per_root: int | None
     max_height: int | None
     max_peers: int | None
@@ -50,5 +51,7 @@ def state_problem(
     stated = [group if isinstance(group, Group) else group_from_json(group) for group in groups]
     limits = options.get("trees_per_root"), options.get("max_height"), options.get("max_peers")
     problem = make_problem(topology, stated, *limits)
+    if options.get("relay") is False:
+        problem = problem.without_relays()
     check_reachable(problem)
     return problem

@@ -14,12 +14,15 @@ from tightcut.certificates.collective.latency.rounds import RoundsVerdict, check
 from tightcut.certificates.collective.latency.time_bound import check_time_proof
 from tightcut.certificates.collective.peers import has_too_few_peers, peer_cut_bound, peers_by_rank
 from tightcut.certificates.collective.prices import price_bound
+from tightcut.certificates.collective.relays import check_no_relays
 from tightcut.certificates.collective.schedule import Usage
 from tightcut.instances.collective.problem import Problem
 from tightcut.instances.errors import CheckError, quoted
 from tightcut.schedules.collective.schedule import Schedule
 from tightcut.schedules.collective.solution import Certificate, Claims, HeightProof, Solution
 from tightcut.schedules.status import Status
+
+_WITHOUT_RELAYS = " that relay through no rank outside their group"
 
 
 class ProvedBound(NamedTuple):
@@ -107,6 +110,8 @@ def best_bound(problem: Problem, certificate: Certificate) -> ProvedBound | None
 
 
 def check_limits(problem: Problem, schedule: Schedule, usage: Usage) -> None:
+    if problem.bars_relays:
+        check_no_relays(problem, schedule)
     if problem.max_height is not None and usage.height > problem.max_height:
         raise CheckError(f"the height {usage.height} is over the limit of {problem.max_height}")
     if problem.max_peers is not None:
@@ -134,12 +139,15 @@ def _bounds(
     counted = f"schedules with {count} tree{'' if count == 1 else 's'} per root"
     if certificate.cut is not None:
         covers = counted if count else "all schedules"
+        covers += _WITHOUT_RELAYS * problem.bars_relays
         yield ProvedBound(cut_bound(problem, certificate.cut), covers, "cut")
     if certificate.prices is not None:
         value = price_bound(problem, certificate.prices, certificate.moats, certificate.symmetry)
         covers = "tree schedules" if uses_trees else "all routings"
         ranks = len(problem.topology.ranks)
-        if any(op.collective.phases and len(op.members) < ranks for op in problem.operations):
+        if problem.bars_relays:
+            covers += _WITHOUT_RELAYS
+        elif any(op.collective.phases and len(op.members) < ranks for op in problem.operations):
             covers += " that branch at no rank outside their group"
         yield ProvedBound(value, covers, "link prices", certificate.prices)
     if certificate.counting is not None:

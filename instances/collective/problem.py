@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from fractions import Fraction
 
+from tightcut.instances.collective.point_to_point import Pattern, chain_demands, rooted_demands
 from tightcut.instances.collective.topology import MAX_NODES, Topology
 from tightcut.instances.errors import InputError, choose, located, option, quoted
 from tightcut.instances.exact import Number, exact, positive, whole
 
 MAX_TREES_PER_ROOT = 10**9  # Equal trees are stored once, so K may be large.
+MAX_DEMAND_RANKS = 4096  # A gather, a scatter or a chain is held as a matrix of all pairs.
 CONCURRENT = "concurrent"  # The name of a problem that is not one collective on all ranks.
 
 
@@ -59,6 +61,9 @@ class Collective(StrEnum):
         return Fraction(ranks - 1, ranks) * (2 if self is Collective.ALLREDUCE else 1)
 
 
+_NAMES: tuple[Collective | Pattern, ...] = (*Collective, *Pattern)
+
+
 @dataclass(frozen=True)
 class Group:
     """One collective as a user states it, on `ranks` (all of them by default).
@@ -83,7 +88,8 @@ class Operation:
 
     `members` are node positions. `shards[i]` is the part of the message rooted at member i; an
     allreduce has none, since its schedule chooses them. `demands` is scaled so that the largest
-    row adds up to 1, and is absent when all pairs exchange the same.
+    row adds up to 1, and is absent when all pairs exchange the same. A `pattern` is the collective
+    that the user named, where that is carried out as an all-to-all or a broadcast.
     """
 
     collective: Collective
@@ -91,6 +97,16 @@ class Operation:
     size: Fraction
     shards: tuple[Fraction, ...] | None = None
     demands: tuple[tuple[Fraction, ...], ...] | None = None
+    pattern: Pattern | None = None
+
+    @property
+    def name(self) -> str:
+        return str(self.pattern or self.collective)
+
+    @property
+    def bus_factor(self) -> Fraction:
+        is_chain = self.pattern is Pattern.SEND_RECEIVE
+        return Fraction(1) if is_chain else self.collective.bus_factor(len(self.members))
 
     def demand(self, sender: int, receiver: int) -> Fraction:
         """The part of an all-to-all message that goes between two members, by their positions."""
@@ -117,6 +133,8 @@ class Problem:
 
     topology: Topology
     operations: tuple[Operation, ...]
+    # If false, a group's data keeps off the ranks outside that group.
+    relay: bool = field(default=True, kw_only=True)
     trees_per_root: int | None = None
     max_height: int | None = None
     max_peers: int | None = None
@@ -147,7 +165,34 @@ class Problem:
 
     @property
     def name(self) -> str:
-        return str(self.whole_fabric.collective) if self.whole_fabric else CONCURRENT
+        return self.whole_fabric.name if self.whole_fabric else CONCURRENT
+
+    @property
+    def bars_relays(self) -> bool:
+        """Whether some rank is closed to some group."""
+        ranks = len(self.topology.ranks)
+        return not self.relay and any(len(op.members) < ranks for op in self.operations)
+
+    def closed_links(self, group: int) -> frozenset[int]:
+        """The links that a group may not use, by position: those of the ranks closed to it."""
+        if self.relay:
+            return frozenset()
+        closed = set(self.topology.ranks).difference(self.operations[group].members)
+        links = enumerate(self.topology.links)
+        return frozenset(e for e, link in links if link.source in closed or link.target in closed)
+
+    def open_fabric(self, group: int) -> Topology:
+        """The fabric without those links. Its nodes keep their positions."""
+        if not (closed := self.closed_links(group)):
+            return self.topology
+        links = tuple(link for e, link in enumerate(self.topology.links) if e not in closed)
+        return replace(self.topology, links=links)
+
+    def without_relays(self) -> Problem:
+        problem = replace(self, relay=False)
+        if problem.bars_relays and problem.trees_per_root:
+            raise InputError(f"{option('trees_per_root')} needs every rank to relay")
+        return problem
 
     def branching_switches(self, phase: Phase) -> set[int]:
         """The switches at which a tree of this phase may branch."""
@@ -202,10 +247,12 @@ def make_problem(
 
 
 def _operation(topology: Topology, group: Group) -> Operation:
-    collective = choose(Collective, group.collective, "collective")
+    collective = choose(_NAMES, group.collective, "collective")
     members = topology.ranks if group.ranks is None else topology.rank_nodes(group.ranks)
     if len(members) < 2:
         raise InputError(f"a collective needs at least 2 compute nodes, not {len(members)}")
+    if isinstance(collective, Pattern):
+        return _point_to_point(topology, group, collective, members)
     takes_shards = collective in (Collective.ALLGATHER, Collective.REDUCE_SCATTER)
     if group.root is not None and not collective.is_rooted:
         raise InputError(f"{option('root')} applies to broadcast and reduce, not to {collective}")
@@ -233,6 +280,28 @@ def _operation(topology: Topology, group: Group) -> Operation:
     if group.demands is not None:
         return replace(operation, demands=_demands(group.demands, len(members)))
     return operation
+
+
+def _point_to_point(
+    topology: Topology, group: Group, pattern: Pattern, members: tuple[int, ...]
+) -> Operation:
+    is_chain = pattern is Pattern.SEND_RECEIVE
+    for keyword in ("demands", "root", "shards") if is_chain else ("demands",):
+        if getattr(group, keyword) is not None:
+            raise InputError(f"{option(keyword)} does not apply to {pattern}")
+    rooted = _operation(topology, replace(group, collective=Collective.BROADCAST, shards=None))
+    if is_chain and len(members) == 2:  # As a broadcast, it can be solved by cuts and by symmetry.
+        return replace(rooted, pattern=pattern)
+    if len(members) > MAX_DEMAND_RANKS:
+        raise InputError(f"{pattern} takes up to {MAX_DEMAND_RANKS:,} ranks, not {len(members):,}")
+    if is_chain:
+        demands = chain_demands(len(members))
+    else:
+        divided = _operation(topology, replace(group, collective=Collective.ALLGATHER, root=None))
+        if divided.shards_or_equal[rooted.root] == 1:
+            raise InputError("only the root has a shard, so nothing moves between ranks")
+        demands = rooted_demands(pattern, rooted.root, divided.shards_or_equal)
+    return Operation(Collective.ALLTOALL, members, rooted.size, demands=demands, pattern=pattern)
 
 
 def _sized(values: object, count: int, what: str) -> list[object]:

@@ -73,6 +73,7 @@ class _File(msgspec.Struct):
     shards: msgspec.Raw = _NULL
     demands: msgspec.Raw = _NULL
     groups: list[msgspec.Raw] = []
+    relay: bool = True
     trees_per_root: int | None = None
     max_height: int | None = None
     max_peers: int | None = None
@@ -100,6 +101,7 @@ def encode_solution(solution: Solution, claims: Claims) -> bytes:
 
     document = {
         **_problem_to_json(problem),
+        **({} if problem.relay else {"relay": False}),
         **claims,
         "method": solution.method,
         "stop": solution.stop,
@@ -167,6 +169,7 @@ def decode_solution(text: str) -> tuple[Solution, Claims]:
     certificate = restore_certificate(file.certificate, topology, index)
     has_none = file.status in (Status.INFEASIBLE, Status.UNKNOWN) and not file.routes
     problem = _problem(file, topology)
+    problem = problem if file.relay else problem.without_relays()
     held = None if has_none else compact_or_listed(problem, schedule, file.shifts)
     pace = None if file.pace is None else positive(file.pace, "pace")
     solution = Solution(problem, held, certificate, file.method, file.stop, file.chunks, pace)

@@ -124,6 +124,13 @@ INDEX = (
         "certificates.wafer.clauses:formula_of",
         "formulations.wafer.plan:decode_assignment",
     ),
+    Entry(
+        Kind.WAFER,
+        "Clauses",
+        "The same on a whole wafer, with the choice of uplinks",
+        "certificates.wafer.tree_clauses:tree_formula",
+        "formulations.wafer.tree_plan:TreeAssignment",
+    ),
     _class(
         Kind.GNN,
         "MILP, Pyomo",

@@ -71,6 +71,7 @@ def resolve(name):
     return reduce(getattr, name.removeprefix("tightcut.").split("."), tightcut)
 
 
+@pytest.mark.slow
 def test_no_message_spells_out_a_flag_or_a_command():
     words = {name.split()[1] for name in commands() if " " in name} - {"report"}  # Also a noun.
     spelt_out = re.compile(rf"{FLAG}|--X|\btightcut ({'|'.join(words)})\b|`tightcut |(?<!\S)-o\b")
@@ -88,6 +89,7 @@ def test_no_message_spells_out_a_flag_or_a_command():
     assert not found
 
 
+@pytest.mark.slow
 def test_every_option_in_a_message_is_a_flag_and_a_keyword():
     flags, known = set().union(*commands().values()), public_keywords()
     named = {text_of(c.args[0]) for tree in modules().values() for c in calls(tree, "option")}
@@ -104,6 +106,7 @@ def test_every_option_in_a_message_is_a_flag_and_a_keyword():
             assert callable(resolve(function if "." in function else f"Result.{function}"))
 
 
+@pytest.mark.slow
 def test_every_command_in_a_message_exists_in_both_spellings():
     flags = commands()
     pairs = [map(text_of, c.args) for tree in modules().values() for c in calls(tree, "spelt")]

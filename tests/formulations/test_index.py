@@ -20,7 +20,7 @@ def test_each_entry_exists_and_is_in_the_manual(entry):
 
 
 def test_every_module_that_builds_a_model_is_listed():
-    paths = [*ROOT.glob("formulations/*/*.py"), *ROOT.glob("certificates/*/*.py")]
+    paths = [*ROOT.glob("formulations/*/**/*.py"), *ROOT.glob("certificates/*/**/*.py")]
     building = {
         ".".join(path.relative_to(ROOT).with_suffix("").parts)
         for path in paths

@@ -132,6 +132,7 @@ def test_stepping_through_trees(browse, awkward, names):
     assert {tree["root"] for tree in found[0]} & set(names)
 
 
+@pytest.mark.slow
 def test_stepping_through_phases(browse, awkward):
     found, complaints = browse(
         [report(awkward["wafer"]).html()],

@@ -270,7 +270,11 @@ def plan_of(operations):
 
 
 ENDLESS = {"type": "i", "index": 0, "size": 10**30}
-IDLING = {"name": "pipeline", "iter_context": {"num_chunks": 256}, "ops": [{"name": "nop"}]}
+IDLING = {
+    "name": "pipeline",
+    "iter_context": {"num_chunks": 256, "unit_size": 1024},
+    "ops": [{"name": "nop"}],
+}
 
 
 @pytest.mark.parametrize(

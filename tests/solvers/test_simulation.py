@@ -71,6 +71,7 @@ def test_large_messages_approach_the_certified_algbw(preset, collective):
     assert 0.995 < parts[-1] <= 1
 
 
+@pytest.mark.slow
 def test_the_size_picks_the_schedule(tmp_path):
     small, large = (tightcut.solve("dgx-a100:2", size=size) for size in ("1KB", "4GB"))
     assert (small.trees, small.status, large.height, large.status) == (0, "feasible", 2, "optimal")

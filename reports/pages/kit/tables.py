@@ -49,7 +49,7 @@ def as_latex(table: Table) -> str:
             for c in shown
         )
         head, *body = ([row[c] for c in shown] for row in [table.columns, *table.rows])
-        height = max(math.ceil(lengths[c] / (widths[c] or 1)) for c in shown) or 1
+        height = max([1, *(math.ceil(lengths[c] / (widths[c] or 1)) for c in shown)])
         each = max(1, _PAGE_LINES // height)
         for start in range(0, len(body) or 1, each):
             caption = f"{table.title}, continued." if floats else f"{table.title}. {table.caption}"

@@ -33,6 +33,7 @@ def solve(
     profile: ProfileFile = None,
     solver: Solver = "highs",
     time_limit: TimeLimit = None,
+    gap: Annotated[str, flag("G", "Stop an all-to-all within, say, 1% of its bound.")] = "0",
     write_model: Annotated[
         str | None, flag("FILE", "Write the method's model, as .lp or .mps.")
     ] = None,

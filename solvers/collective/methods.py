@@ -44,6 +44,7 @@ _MAX_RANKS_WITH_HEIGHT_BOUND = 512  # Beyond, that proof takes longer than solvi
 _MAX_PEELED_RANKS = 16_384  # Beyond, peeling takes minutes even for one root.
 _MAX_CHOSEN_TREE_COUNT = 10_000  # With more trees per root, whole numbers say nothing new.
 _MAX_AUTOMATIC_MILP = 20_000  # Variables. Beyond, the MILP seldom ends within the default budget.
+_MAX_GENERATED_ROUTES = 32**2  # Up to here, column generation ends before a kernel has loaded.
 _CUT_LP_SHARE = 0.75  # Of the time. The rest is for peeling, should the LP not finish.
 
 log = logging.getLogger("tightcut")
@@ -147,8 +148,8 @@ def tighten_bound(search: Search) -> None:
         if has_trees(search.problem):
             with suppress(ModelTooLargeError):
                 generation.add_cut_lp_bound(search, search.clock)
-        else:  # Column generation proves the bound only by finding routes, which are not wanted.
-            generation.by_column_generation(routed := search.related(search.problem))
+        else:  # The bound is proved only by finding routes, which are not wanted.
+            _by_routing(routed := search.related(search.problem))
             search.add_bounds_of(routed)
             search.stop = routed.stop
 
@@ -205,6 +206,17 @@ def _by_default(search: Search) -> None:
         _by_best_split(search)
     elif has_trees(problem):
         _by_cut_lp(search)
+    else:
+        _by_routing(search)
+
+
+def _by_routing(search: Search) -> None:
+    from tightcut.solvers.collective.exchange import solving
+
+    gap = search.options.gap if isinstance(search.options, Options) else 0.0
+    is_large = _route_entries(search.problem) > _MAX_GENERATED_ROUTES
+    if (gap or is_large) and solving.applies_to(search.problem) and search.bound:
+        solving.solve(search, gap)
     else:
         _by_column_generation(search)
 

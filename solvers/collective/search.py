@@ -12,7 +12,8 @@ from tightcut.certificates.collective.prices import price_bound
 from tightcut.certificates.collective.schedule import Usage
 from tightcut.certificates.collective.verdict import best_bound, check_limits
 from tightcut.instances.collective.problem import Problem
-from tightcut.instances.errors import CheckError
+from tightcut.instances.errors import CheckError, InputError, option, quoted
+from tightcut.instances.exact import Number, exact
 from tightcut.schedules.collective.schedule import Schedule
 from tightcut.schedules.collective.solution import (
     Certificate,
@@ -40,10 +41,28 @@ class Options(search.Options):
     """`search_seconds` rations the stages that may never end, where a search is one of many.
 
     `compact` asks for a schedule that is stored by its symmetry, even if it could be listed.
+    An all-to-all may stop once its algbw is within the part `gap` of its bound.
     """
 
     search_seconds: float | None = None
     compact: bool = False
+    gap: float = 0.0
+
+
+def parse_gap(gap: Number) -> float:
+    """A part of the bound, which may be written as a percentage.
+
+    >>> parse_gap("1%"), parse_gap(0.05)
+    (0.01, 0.05)
+    """
+    is_percentage = isinstance(gap, str) and gap.strip().endswith("%")
+    part = exact(str(gap).strip()[:-1] if is_percentage else gap, option("gap"))
+    part /= 100 if is_percentage else 1
+    if not 0 <= part < 1:
+        raise InputError(
+            f"{option('gap')} must be at least 0 and below 1, such as 0.01 or 1%, not {quoted(gap)}"
+        )
+    return float(part)
 
 
 class Search(search.Search[Problem, Schedule]):
@@ -102,8 +121,12 @@ class Search(search.Search[Problem, Schedule]):
             if known is schedule:
                 return usage
         usage = check_compact_or_listed(self.problem, schedule)
-        self._walked = [*(w for w in self._walked if w[0] is self.best), (schedule, usage)]
+        self.note_usage(schedule, usage)
         return usage
+
+    def note_usage(self, schedule: Schedule, usage: Usage) -> None:
+        """Spare the search a walk. The checker still makes its own at the end."""
+        self._walked = [*(w for w in self._walked if w[0] is self.best), (schedule, usage)]
 
     def add_cut(self, cut: frozenset[int] | None) -> None:
         """Keep the cut unless the one that is known proves a lower bound."""

@@ -1,0 +1,1 @@
+"""All-to-all on any fabric: a first-order method over routes, and an exact finish."""

@@ -58,9 +58,10 @@ def main() -> None:
             write_topology(at_own_rates(name), file)
             words = f"--collective alltoall {flags} --json".split()
             seconds, megabytes, answer = command("solve", file, *words)
-            is_met = seconds <= most_seconds and answer["gap"] <= most_gap
+            left = float(Fraction(answer["gap"]))
+            is_met = seconds <= most_seconds and left <= most_gap
             target = report.target(str(most_seconds), is_met)
-            gap = "optimal" if answer["status"] == "optimal" else f"{answer['gap']:.2%}"
+            gap = "optimal" if answer["status"] == "optimal" else f"{left:.2%}"
             report.row(f"`{name} {flags}`", seconds, round(megabytes), gap, target)
     uneven_demands(report)
     report.finish()

@@ -71,7 +71,8 @@ def test_groups_share_the_links(relay):
     options = {"topology": own_rates("mesh:2x3"), "groups": groups, "relay": relay}
     result = tightcut.solve(**options)
     assert (result.status, result.method) == ("optimal", "gradient-projection")
-    assert result.algbw == tightcut.solve(**options, method="flow-lp").algbw
+    other = tightcut.solve(**options, method="flow-lp" if relay else "column-generation")
+    assert result.algbw == other.algbw
 
 
 @pytest.mark.parametrize("draw", [lambda rng: rng.randint(0, 9), lambda rng: rng.random()])
@@ -99,7 +100,7 @@ def test_the_command_takes_a_gap():
     words = ("solve", "mesh:2x3", "--collective", "alltoall", "--gap", "5%", "--json")
     answer = json.loads(command(*words).stdout)
     assert answer["method"] == "gradient-projection"
-    assert answer["gap"] <= 0.05
+    assert Fraction(answer["gap"]) <= Fraction(1, 20)
 
 
 @pytest.mark.parametrize("gap", [-0.1, 1, "100%", "some", "%", float("nan"), None])

@@ -62,9 +62,14 @@ class Routing:
         firsts = np.searchsorted(groups, np.arange(len(self._share_units) + 1)).tolist()
         transfers: list[Transfer] = []
         for group, (first, last) in enumerate(pairwise(firsts)):
-            amounts, (top, bottom) = self.amount[first:last].tolist(), self._share_units[group].as_integer_ratio()
+            amounts, (top, bottom) = (
+                self.amount[first:last].tolist(),
+                self._share_units[group].as_integer_ratio(),
+            )
             share = {amount: Fraction(amount * top, bottom) for amount in set(amounts)}
-            transfers += map(Transfer, range(first, last), map(share.__getitem__, amounts), repeat(group))
+            transfers += map(
+                Transfer, range(first, last), map(share.__getitem__, amounts), repeat(group)
+            )
         return Schedule(list(self._routes()), [], transfers)
 
     def schedule_after(self, moves: Sequence[Move]) -> Schedule:

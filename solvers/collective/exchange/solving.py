@@ -21,8 +21,11 @@ _ROUTE_SECONDS, _PRICE_SECONDS = 3e-6, 1e-6
 
 
 def applies_to(problem: Problem) -> bool:
+    """Whether it is made of all-to-alls, with no rule on their routes but that on relays."""
     is_exchange = all(op.collective is Collective.ALLTOALL for op in problem.operations)
-    return is_exchange and not problem.has_limits
+    return is_exchange and problem == Problem(
+        problem.topology, problem.operations, relay=problem.relay
+    )
 
 
 def solve(search: Search, gap: float = 0.0) -> None:

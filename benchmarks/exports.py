@@ -60,10 +60,21 @@ def large(report: Report, folder: Path) -> None:
         report.row(f"`{preset}` {collective}", *cells, report.target("60", seconds <= 60))
 
 
+def tuning(report: Report, folder: Path) -> None:
+    """The three usual collectives, at 21 sizes each."""
+    report.table("`tune --to rccl`", "CPU seconds", "Files", "Greatest gain", "Target")
+    start = time.process_time()
+    tuned = tightcut.tune("dgx-a100:8", "rccl", folder / "tuned")
+    seconds = time.process_time() - start
+    gain = max(timing.gain for own in tuned.ranges for timing in own.timings)
+    cells = seconds, len(tuned.paths), f"{gain:.2f}x"
+    report.row("`dgx-a100:8`", *cells, report.target("60", seconds <= 60))
+
+
 def main() -> None:
     report = Report()
     with tempfile.TemporaryDirectory() as folder:
-        for part in (times, rates, large):
+        for part in (times, rates, large, tuning):
             part(report, Path(folder))
     report.finish()
 

@@ -17,6 +17,15 @@ commands = Commands()
 
 _TARGETS = "msccl, msccl-azure, rccl, mscclpp, chakra or forestcoll."
 
+InPlace = Annotated[
+    bool | None,
+    Option("--in-place/--out-of-place", help="By default as PyTorch calls it.", show_default=False),
+]
+Instances = Annotated[int | None, flag("N", "Copies of each connection.")]
+Protocol = Annotated[str | None, flag("P", "XML: Simple, LL or LL128.")]
+RanksPerHost = Annotated[int | None, flag("N", "Who shares memory.")]
+MaxBlocks = Annotated[int | None, flag("N", "Thread blocks on a GPU, at most.")]
+
 
 @commands.add()
 def export(
@@ -25,23 +34,18 @@ def export(
     to: Annotated[str, flag("TARGET", _TARGETS)],
     output: Annotated[str, output_flag("PATH", "The file; for chakra, a prefix.")],
     *,
-    in_place: Annotated[
-        bool | None,
-        Option(
-            "--in-place/--out-of-place", help="By default as PyTorch calls it.", show_default=False
-        ),
-    ] = None,
+    in_place: InPlace = None,
     keep_schedule: Annotated[
         bool, Option("--keep-schedule", help="Write these very trees.")
     ] = False,
-    instances: Annotated[int | None, flag("N", "Copies of each connection.")] = None,
-    protocol: Annotated[str | None, flag("P", "XML: Simple, LL or LL128.")] = None,
+    instances: Instances = None,
+    protocol: Protocol = None,
     min_size: Annotated[str | None, flag("BYTES", "Use it from this size.")] = None,
     max_size: Annotated[str | None, flag("BYTES", "And up to this.")] = None,
-    ranks_per_host: Annotated[int | None, flag("N", "Who shares memory.")] = None,
+    ranks_per_host: RanksPerHost = None,
     size: Annotated[str | None, flag("BYTES", "The message to tune it for.")] = None,
     chunks: Annotated[int | None, flag("N", "chakra: pipeline in N.")] = None,
-    max_blocks: Annotated[int | None, flag("N", "Thread blocks on a GPU, at most.")] = None,
+    max_blocks: MaxBlocks = None,
     latency: Latency = None,
     overhead: Overhead = None,
     profile: ProfileFile = None,
@@ -50,6 +54,34 @@ def export(
     if to.strip().lower() != "chakra" and not Path(output).is_dir():  # Groups take a folder.
         check_outputs([output], [file])
     terminal.show(terminal.call(tightcut.export, file, to, output))
+
+
+@commands.add()
+def tune(
+    terminal: Terminal,
+    fabric: FabricOptions,
+    to: Annotated[str, flag("TARGET", "msccl, msccl-azure, rccl, mscclpp or torch.")],
+    output: Annotated[str, output_flag("FOLDER", "For the files, a script and a table.")],
+    *,
+    collective: Annotated[
+        list[str] | None, flag("C,...", "By default allgather, reduce-scatter and allreduce.")
+    ] = None,
+    root: Annotated[int | None, flag("RANK", "Of a broadcast or reduce (default 0).")] = None,
+    min_size: Annotated[str, flag("BYTES", "The first message size.")] = "1KB",
+    max_size: Annotated[str, flag("BYTES", "The last.")] = "1GB",
+    factor: Annotated[int, flag("N", "From one size to the next.")] = 2,
+    in_place: InPlace = None,
+    max_blocks: MaxBlocks = None,
+    instances: Instances = None,
+    protocol: Protocol = None,
+    ranks_per_host: RanksPerHost = None,
+    latency: Latency = None,
+    overhead: Overhead = None,
+    profile: ProfileFile = None,
+    time_limit: Annotated[float | None, flag("S", "Seconds for each collective's trees.")] = None,
+) -> None:
+    """Write a runtime's programs for all the sizes at which they beat the best baseline."""
+    terminal.show(terminal.call(tightcut.tune, fabric.load(terminal), to, output))
 
 
 @commands.add(correct=False)

@@ -121,21 +121,11 @@ def export(
         if target is Target.FORESTCOLL:
             return _tree_file(result, original, path, clock, keep=keep_schedule)
         least, most = _size_range(min_size, max_size)
-        settings = Settings(
-            target,
-            in_place=bool(in_place),
-            sizes=_sizes_served(target, size, least, most),
-            hosts=_hosts(problem.topology, ranks_per_host),
-            instances=1
-            if instances is None
-            else whole(instances, option("instances"), 1, _MAX_INSTANCES),
-            protocols=() if protocol is None else (_protocol(protocol),),
-            min_size=least,
-            max_size=most,
-            max_blocks=None
-            if max_blocks is None
-            else whole(max_blocks, option("max_blocks"), 1, 10 * MAX_RESIDENT_BLOCKS),
+        sizes = _sizes_served(target, size, least, most)
+        settings = runtime_settings(
+            target, problem.topology, in_place, max_blocks, instances, protocol, ranks_per_host
         )
+        settings = replace(settings, sizes=sizes, min_size=least, max_size=most)
         problem, model = in_time(problem, latency, overhead, profile)
         job = _Programs(
             result, problem, model, clock, keep=keep_schedule, chooses_place=in_place is None
@@ -231,13 +221,11 @@ class _Programs:
     ) -> tuple[Fitted, str, Export]:
         """The program of one communicator, its checked text, and what is to be said of it."""
         collective, target = problem.operations[0].collective, settings.target
-        if self.chooses_place:
-            settings = replace(settings, in_place=not collective.is_divided)
-        settings, reasons = _made_safe(settings, collective)
+        settings, reasons = made_safe(settings, collective, chooses_place=self.chooses_place)
         fitted = fitted_program(problem, schedule, settings, fabric, self.clock, keep=self.keep)
         self.clock.step("checking the program")
         text, inspection = fitted.draft.checked(problem, target)
-        environment, notes = activation(target, path.resolve(), collective)
+        environment, notes = activation(target, [path.resolve()], collective)
         exported = Export(
             target=str(target),
             paths=[str(path)],
@@ -257,8 +245,37 @@ class _Programs:
         return fitted, text, exported
 
 
-def _made_safe(settings: Settings, collective: Collective) -> tuple[Settings, list[str]]:
+def runtime_settings(
+    target: Target,
+    topology: Topology,
+    in_place: bool | None,
+    max_blocks: int | None,
+    instances: int | None,
+    protocol: str | None,
+    ranks_per_host: int | None,
+) -> Settings:
+    """The user's options, checked. They have no sizes yet."""
+    if instances is not None:
+        instances = whole(instances, option("instances"), 1, _MAX_INSTANCES)
+    if max_blocks is not None:
+        max_blocks = whole(max_blocks, option("max_blocks"), 1, 10 * MAX_RESIDENT_BLOCKS)
+    return Settings(
+        target,
+        in_place=bool(in_place),
+        sizes=(),
+        hosts=_hosts(topology, ranks_per_host),
+        instances=instances or 1,
+        protocols=() if protocol is None else (_protocol(protocol),),
+        max_blocks=max_blocks,
+    )
+
+
+def made_safe(
+    settings: Settings, collective: Collective, *, chooses_place: bool
+) -> tuple[Settings, list[str]]:
     """Refuse or avoid what would hang or be wrong in the runtime, and say what was avoided."""
+    if chooses_place:
+        settings = replace(settings, in_place=not collective.is_divided)
     if settings.target is Target.MSCCL and collective is Collective.ALLTOALL and settings.in_place:
         raise LimitError(f"placement: {IN_PLACE_ALLTOALL}")
     if not collective.is_rooted or len(set(settings.hosts)) == 1:
@@ -392,7 +409,7 @@ def _traces(
     for own, trace in zip(paths, traces, strict=True):
         write_whole(own, trace)
     collective = problem.whole_fabric.collective if problem.whole_fabric else None
-    environment, notes = activation(Target.CHAKRA, prefix.resolve(), collective)
+    environment, notes = activation(Target.CHAKRA, [prefix.resolve()], collective)
     assert result.height
     return Export(
         target=str(Target.CHAKRA),

@@ -94,15 +94,7 @@ def sweep(
     save each size's schedule, with an index. The times in an nccl-tests `log`, or else those in the
     `profile`, are shown beside ours. The other arguments are as for `solve`.
     """
-    sizes, largest = (
-        [parse_size(min_size, option("min_size"))],
-        parse_size(max_size, option("max_size")),
-    )
-    if sizes[0] > largest:
-        raise InputError(f"{option('min_size')} is above {option('max_size')}")
-    factor = whole(factor, option("factor"), 2, 1 << 20)
-    while sizes[-1] * factor <= largest:
-        sizes.append(sizes[-1] * factor)
+    sizes = size_ladder(min_size, max_size, factor)
     if output is not None:
         check_folder(output)
     clock = Clock.start(time_limit, progress)
@@ -142,6 +134,19 @@ def sweep(
         if run.size in logged
     }
     return Sweep(simulations, points, model.assumptions, contest.cut_short, files, least, measured)
+
+
+def size_ladder(min_size: Number, max_size: Number, factor: int) -> list[int]:
+    sizes, largest = (
+        [parse_size(min_size, option("min_size"))],
+        parse_size(max_size, option("max_size")),
+    )
+    if sizes[0] > largest:
+        raise InputError(f"{option('min_size')} is above {option('max_size')}")
+    factor = whole(factor, option("factor"), 2, 1 << 20)
+    while sizes[-1] * factor <= largest:
+        sizes.append(sizes[-1] * factor)
+    return sizes
 
 
 def _logged_rows(

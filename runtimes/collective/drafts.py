@@ -8,7 +8,7 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from tightcut.instances.collective.problem import Collective, Problem
-from tightcut.instances.collective.timing import size_text
+from tightcut.instances.collective.timing import MAX_BYTES, size_text
 from tightcut.instances.errors import CheckError, option
 from tightcut.runtimes.collective.chunks import (
     ChunkProgram,
@@ -38,6 +38,7 @@ from tightcut.schedules.collective.schedule import Schedule
 # Blocks spin while they wait, so all must be resident at once. An A100 has this many SMs.
 MAX_RESIDENT_BLOCKS = 108
 PLAN_ALIGNMENT = 16  # Bytes; the executor's default.
+_ELEMENT_BYTES = 4  # Of float32. What divides into those divides into shorter ones too.
 MSCCL_MAX_BYTES = 1 << 30  # By default, since MSCCL sets scratch aside for the largest size.
 _PLAN_OFFSET_BYTES = 1 << 32  # MSCCL++ keeps offsets in 32 bits.
 _PLAN_BLOCKS = 16  # By default. The model lets one block fill any link, but no real block can.
@@ -60,6 +61,11 @@ class Settings:
     min_size: int = 0
     max_size: int | None = None
     max_blocks: int | None = None
+
+    @property
+    def unit(self) -> int:
+        """A chunk's bytes are a multiple of this."""
+        return PLAN_ALIGNMENT if self.target is Target.MSCCLPP else _ELEMENT_BYTES
 
     @property
     def block_limit(self) -> tuple[str, int]:
@@ -103,6 +109,7 @@ class Draft:
     """A program. `figures` are its chunks, and the most blocks, steps and so on of any GPU.
 
     `sizes` say in words which calls it is used for. `checked` reads it back and interprets it.
+    `serving` gives the same program for another least and most size, up to its `capacity`.
     """
 
     protocol: str
@@ -110,6 +117,8 @@ class Draft:
     sizes: list[str]
     passes: Callable[[Fabric], Passes]
     inspected: Callable[[int | None], tuple[str, Inspection]]
+    serving: Callable[[int, int], "Draft"]
+    capacity: int = MAX_BYTES
 
     def checked(self, problem: Problem, target: Target) -> tuple[str, Inspection]:
         """Its text and what that does. A fault here is one of tightcut's own."""
@@ -211,9 +220,13 @@ def _xml(
             return text, inspect_algorithm(algorithm, root, {})
         return text, inspect_program(text, shape.collective, root)
 
-    return Draft(
-        style.protocol, figures, sizes, partial(xml_timing.passes_of, algorithm), inspected
-    )
+    def serving(least: int, most: int) -> Draft:
+        return _xml(
+            program, dialect, wiring, style, replace(settings, min_size=least, max_size=most)
+        )
+
+    passes = partial(xml_timing.passes_of, algorithm)
+    return Draft(style.protocol, figures, sizes, passes, inspected, serving)
 
 
 def _pipelined_plan(program: ChunkProgram, style: Style, settings: Settings) -> Draft:
@@ -268,7 +281,11 @@ def _plan(gpus: list[Json], shape: Shape, layout: Layout, settings: Settings) ->
         text = json.dumps(plan | {"name": f"tightcut_{plan['collective']}_{digest}"}) + "\n"
         return text, inspect_program(text, shape.collective, root)
 
-    return Draft("Simple", figures, [sizes], partial(plan_timing.passes_of, plan), inspected)
+    def serving(least: int, most: int) -> Draft:
+        return _plan(gpus, shape, layout, replace(settings, min_size=least, max_size=most))
+
+    passes = partial(plan_timing.passes_of, plan)
+    return Draft("Simple", figures, [sizes], passes, inspected, serving, capacity=most)
 
 
 def _sizes(shape: Shape, least: int, most: int, multiple: str) -> str:

@@ -1,6 +1,7 @@
 """The runtimes that a schedule can be exported to: their files, and how to put them to use."""
 
 import json
+from collections.abc import Sequence
 from enum import StrEnum
 from pathlib import Path
 
@@ -60,14 +61,19 @@ def check_supported(problem: Problem, schedule: Schedule, target: Target) -> Non
 
 
 def activation(
-    target: Target, path: Path, collective: Collective | None
+    target: Target, paths: Sequence[Path], collective: Collective | None
 ) -> tuple[dict[str, str], list[str]]:
-    """The environment variables that make the runtime use the file, and what else to know."""
+    """The environment variables that make the runtime use the files, and what else to know.
+
+    The files lie in one folder.
+    """
     variables: dict[str, str] = {}
-    notes = []
+    notes, path = [], paths[0]
     if target is Target.MSCCL:
-        variables = {"MSCCL_XML_FILES": str(path), "NCCL_ALGO": "MSCCL,RING,TREE"}
+        variables = {"MSCCL_XML_FILES": ":".join(map(str, paths)), "NCCL_ALGO": "MSCCL,RING,TREE"}
         notes.append("put MSCCL's libnccl first on LD_LIBRARY_PATH")
+        if ":" in str(path):
+            notes.append("MSCCL splits that variable at colons, so move this to a path without one")
     elif target in (Target.AZURE, Target.RCCL):
         switch = "RCCL_MSCCL_FORCE_ENABLE" if target is Target.RCCL else "NCCL_MSCCL_ENABLE"
         variables = {"MSCCL_ALGO_DIR": str(path.parent), switch: "1"}

@@ -48,13 +48,14 @@ def fitted_program(
     clock: Clock,
     *,
     keep: bool,
+    effort: float = 1,
 ) -> Fitted:
     """The fastest program that is found to fit a GPU runtime; of this very schedule, if `keep`."""
     if switch := branching_switch(problem, original):
         return _with_switches(problem, switch, settings, fabric, clock, keep=keep)
     problem = problem.without_branching
     goal = check_schedule(problem.with_any_trees, original).algbw(problem.topology)
-    search = ProgramSearch(problem, float(goal), settings, fabric, clock)
+    search = ProgramSearch(problem, float(goal), settings, fabric, clock, effort)
     least = least_chunks(problem, original)
     if keep:
         search.offer(Candidate(original, least * settings.instances))
@@ -68,14 +69,27 @@ def fitted_program(
             if search.is_close or search.is_spent:
                 break
     search.restyle()
+    return _best_of(search, original, keep=keep)
+
+
+def as_it_is(
+    problem: Problem, candidate: Candidate, fabric: Fabric, clock: Clock, settings: Settings
+) -> Fitted:
+    """The plainest program of a schedule, with no search."""
+    search = ProgramSearch(problem.without_branching, 0, settings, fabric, clock)
+    search.offer(candidate)
+    return _best_of(search, candidate.schedule, keep=True)
+
+
+def _best_of(search: ProgramSearch, original: Schedule, *, keep: bool) -> Fitted:
     if (best := search.best) is None:
         raise _refusal(search.refusals, keep=keep)
     return Fitted(
         best.draft,
-        best.usage.algbw(problem.topology),
+        best.usage.algbw(search.problem.topology),
         best.usage.height,
         best.candidate.schedule is not original,
-        dict(zip(settings.sizes, best.seconds, strict=True)),
+        dict(zip(search.settings.sizes, best.seconds, strict=True)),
     )
 
 

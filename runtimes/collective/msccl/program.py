@@ -21,6 +21,8 @@ MAX_ELEMENTS = 4095  # Of the XML, as one rank keeps them.
 MAX_CHILDREN = 1024  # Of one element, and so also the most GPUs.
 MAX_FUSED_REDUCTIONS = 16  # In a row, into one place.
 
+MSCCL_MAX_FILES = 4  # That the original loads for a communicator.
+
 # The types of step by what they do. r is receive, s send, c copy, and a second r reduce.
 SENDING = ("s", "rcs", "rrs", "rrcs")
 RECEIVING = ("r", "rcs", "rrs", "rrc", "rrcs")

@@ -17,7 +17,6 @@ from tightcut.instances.errors import CheckError
 from tightcut.runtimes.collective.chunks import LimitError, parts_of
 from tightcut.runtimes.collective.drafts import (
     MAX_RESIDENT_BLOCKS,
-    PLAN_ALIGNMENT,
     Candidate,
     Draft,
     Settings,
@@ -32,7 +31,6 @@ from tightcut.solvers.collective.exporting.families import Family
 
 # So many chunks still divide every power-of-two message of 2 KiB or more in 4-byte elements.
 _USUAL_CHUNKS = 512
-_ELEMENT_BYTES = 4
 _FIRST_CHUNK_BYTES = 1 << 19  # Smaller ones cost more in latency than they gain by pipelining.
 _FIRST_CHUNKS_PER_RANK = 16  # With so many, a pass's start and end are a small part of it.
 _FIRST_MOVES = 40_000  # At most, where fewer chunks will do.
@@ -60,13 +58,22 @@ class Trial(NamedTuple):
 
 
 class ProgramSearch:
-    """`goal` is the best algbw known in steady state. `refusals` say why programs did not fit."""
+    """`goal` is the best algbw known in steady state. `refusals` say why programs did not fit.
+
+    `effort` scales the work that it may do.
+    """
 
     def __init__(
-        self, problem: Problem, goal: float, settings: Settings, fabric: Fabric, clock: Clock
+        self,
+        problem: Problem,
+        goal: float,
+        settings: Settings,
+        fabric: Fabric,
+        clock: Clock,
+        effort: float = 1,
     ) -> None:
         self.problem, self.goal, self.settings = problem, goal, settings
-        self.fabric, self.clock = fabric, clock
+        self.fabric, self.clock, self._most_moves = fabric, clock, effort * _MOST_MOVES
         self.best: Trial | None = None
         self.refusals: list[LimitError] = []
         self._is_plan, self._moves = settings.target is Target.MSCCLPP, 0
@@ -77,20 +84,19 @@ class ProgramSearch:
         if self.best is None:
             return False
         goal = self.goal * 1e9 / PROTOCOLS[self.settings.protocols[0]].inflation
-        enough = _CLOSE_ENOUGH if self._moves < _MOST_MOVES / 4 else _LATER_CLOSE_ENOUGH
+        enough = _CLOSE_ENOUGH if self._moves < self._most_moves / 4 else _LATER_CLOSE_ENOUGH
         return self._size / geometric_mean(self.best.seconds) >= enough * goal
 
     @property
     def is_spent(self) -> bool:
         is_fair = self.best is not None and self.best.ceiling >= _FAIR * self.goal
-        return self._moves > _MOST_MOVES * (1 if is_fair else 5 if self.best else 20)
+        return self._moves > self._most_moves * (1 if is_fair else 5 if self.best else 20)
 
     def counts(self) -> list[int]:
         """Powers of two, for each rank where the message has a part for each, that divide it."""
         settings, ranks = self.settings, len(self.problem.topology.ranks)
         counts, most = [parts := parts_of(self.problem)], max(_USUAL_CHUNKS, 4 * ranks)
-        unit = PLAN_ALIGNMENT if self._is_plan else _ELEMENT_BYTES
-        least = settings.sizes[0]
+        unit, least = settings.unit, settings.sizes[0]
         # A size that no count divides will be rounded by its caller.
         must_divide = not least % (parts * unit)
         while (count := 2 * counts[-1]) <= min(most, least // unit):

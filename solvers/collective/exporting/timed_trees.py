@@ -98,8 +98,10 @@ class _Growth:
             pair: max(self.held[link] for link in route) + sum(fabric.delay[link] for link in route)
             for pair, route in links.items()
         }
-        graph = csr_array(([*self.takes.values()], tuple(zip(*links, strict=True))), (ranks, ranks))
-        distance = shortest_path(graph)
+        hop_times = np.zeros((ranks, ranks))
+        for pair, seconds in self.takes.items():
+            hop_times[pair] = seconds
+        distance = shortest_path(csr_array(hop_times))
         np.fill_diagonal(distance, np.inf)
         self.nearness = (distance.min() / distance) ** _NEARNESS_POWER
         self.feeders: list[list[tuple[int, ...]]] = [[] for _ in range(ranks)]

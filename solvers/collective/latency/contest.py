@@ -11,7 +11,7 @@ from tightcut.solvers.collective.latency.portfolio import Choice, Portfolio
 from tightcut.solvers.collective.latency.simulation import Simulator, fastest_among
 from tightcut.solvers.collective.search import Search
 
-_MOST_RANKS_WITH_BASELINES = 256  # Beyond this a ring has millions of messages.
+MOST_RANKS_WITH_BASELINES = 256  # Beyond this a ring has millions of messages.
 
 
 class Contest:
@@ -27,7 +27,7 @@ class Contest:
         self.frontier = Frontier(search, seconds)
         self._launch = model.launch
         self.rivals: dict[str, list[tuple[Schedule, Simulator]]] = {}
-        self._has_rivals = len(problem.topology.ranks) <= _MOST_RANKS_WITH_BASELINES
+        self._has_rivals = len(problem.topology.ranks) <= MOST_RANKS_WITH_BASELINES
         with search.effort.timing("solve"):
             search.clock.report("planning steps")
             self._portfolio = portfolio = Portfolio(problem, model, sizes)
@@ -57,5 +57,5 @@ class Contest:
         if self.frontier.is_cut_short:
             notes.append(f"the search for trees ran out of time ({option('time_limit')})")
         if not self._has_rivals:
-            notes.append(f"baselines are simulated on up to {_MOST_RANKS_WITH_BASELINES} ranks")
+            notes.append(f"baselines are simulated on up to {MOST_RANKS_WITH_BASELINES} ranks")
         return tuple(notes)

@@ -1,0 +1,1 @@
+"""What `tune` deploys: a program or a schedule for each range of message sizes."""

@@ -1,0 +1,158 @@
+"""`tune`: its files, their ranges, and the gains that it claims."""
+
+import json
+import math
+import random
+import shlex
+from itertools import groupby, pairwise, product
+from pathlib import Path
+
+import pytest
+
+import tightcut
+from tightcut.collective.running.repertoire import Repertoire
+from tightcut.instances.collective.problem import Collective
+from tightcut.runtimes.collective.inspection import inspect_program
+from tightcut.solvers.collective.tuning.ranges import FILE_COST, LEAST_GAIN, divide
+
+from harness import command, slow, written
+
+ONE_SIZE = {"collective": "allreduce", "min_size": "64MB", "max_size": "64MB"}
+
+
+@pytest.fixture(scope="module")
+def tuned(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("tuned") / "it's here"
+    return tightcut.tune("mesh:3", "rccl", folder, collective="allgather,allreduce", factor=32)
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_the_division_is_the_best_by_brute_force(seed):
+    rng = random.Random(seed)
+    seconds = [[rng.uniform(0.93, 1.01) for _ in range(5)] for _ in range(2)]
+
+    def cost(owners):
+        times = [seconds[owner][at] for at, owner in enumerate(owners) if owner is not None]
+        if any(time * LEAST_GAIN > 1 for time in times):
+            return math.inf
+        files = sum(owner is not None for owner, _ in groupby(owners))
+        return sum(map(math.log, times)) + FILE_COST * files
+
+    found = [owner for owner, positions in divide(seconds, [1] * 5) for _ in positions]
+    assert cost(found) == pytest.approx(min(map(cost, product([None, 0, 1], repeat=5))))
+
+
+def test_no_file_begins_where_the_loader_cannot_say_so():
+    assert [own.owner for own in divide([[1, 1], [1.5, 0.1]], [2, 2], starts=1)] == [1]
+
+
+def test_ranges_meet_and_only_gains_get_a_file(tuned):
+    for ranges in (tuned.ranges, tuned.torch_ranges):
+        assert {own.path is None for own in ranges} == {True, False}
+        for _, group in groupby(ranges, lambda own: own.collective):
+            own = list(group)
+            assert (own[0].min_size, own[-1].max_size) == (1 << 10, 1 << 30)
+            assert all(low.max_size + 1 == high.min_size for low, high in pairwise(own))
+        for own in ranges:
+            assert all((timing.gain >= LEAST_GAIN) == bool(own.path) for timing in own.timings)
+
+
+def test_each_file_is_right_has_its_range_and_takes_the_time_claimed(tuned):
+    assert sorted(tuned.paths) == sorted(map(str, Path(tuned.folder, "programs").iterdir()))
+    for own in (own for own in tuned.ranges if own.path):
+        inspection = inspect_program(Path(own.path).read_text())
+        assert (inspection.fault, inspection.refusals["rccl"]) == (None, None)
+        assert (inspection.sizes, inspection.blocks) == ((own.min_size, own.max_size), own.blocks)
+        first = own.timings[0]
+        again = tightcut.simulate(own.path, first.size, topology="mesh:3")
+        assert again.seconds == pytest.approx(first.seconds, rel=0.01)
+
+
+def test_the_script_and_the_table(tuned):
+    words = shlex.split(Path(tuned.script).read_text(), comments=True)
+    assert f"MSCCL_ALGO_DIR={Path(tuned.folder, 'programs').resolve()}" in words
+    assert set(words[::2]) == {"export"}
+    assert Path(tuned.folder, "gains.txt").read_text() == f"{tuned}\n"
+    assert json.loads(json.dumps(tuned.to_dict()))["paths"] == tuned.paths
+
+
+def test_the_back_end_follows_the_table(tuned):
+    repertoire = Repertoire.load(tuned.torch_folder)
+    for own in tuned.torch_ranges:
+        key = Collective(own.collective), None
+        assert not any(repertoire.serves(key, size) for size in (1023, (1 << 30) + 1))
+        for size in (own.min_size, own.max_size):
+            assert repertoire.serves(key, size) == bool(own.path)
+        if own.path:
+            chosen = repertoire.choice(key, own.min_size).result
+            seconds = tightcut.simulate(chosen, own.timings[0].size).seconds
+            assert seconds == pytest.approx(own.timings[0].seconds)
+
+
+def test_one_cable_leaves_all_to_the_library_and_replaces_an_earlier_run(tmp_path):
+    assert tightcut.tune("mesh:3", "msccl", tmp_path, **ONE_SIZE).paths
+    sizes = "--min-size", "1KB", "--max-size", "1MB", "--factor", 1024
+    words = "tune", "mesh:2", "--to", "msccl", "-o", tmp_path, "--collective", "allgather", *sizes
+    ran = command(*words, "--latency", "2us", "--overhead", "0", "--json")
+    (only,) = json.loads(ran.stdout)["ranges"]
+    assert only["path"] is None
+    # Each rank sends its half once: by LL if it is short, and else with a flag behind it.
+    rate = float(tightcut.load_topology("mesh:2").links[0].bandwidth) * 1e9
+    expected = [2e-6 + 1024 / rate, 4e-6 + (1 << 19) / rate]
+    assert [timing["baseline_seconds"] for timing in only["timings"]] == pytest.approx(expected)
+    assert not any((tmp_path / "programs").iterdir())
+    assert "export" not in (tmp_path / "env.sh").read_text()
+    assert not Repertoire.load(tmp_path / "torch").serves((Collective.ALLGATHER, None), 4096)
+
+
+def test_a_profile_charges_both_sides(tmp_path):
+    from tightcut.instances.collective.profile import Profile
+
+    plain = tightcut.tune("mesh:3", "torch", tmp_path, **ONE_SIZE)
+    later = tightcut.tune("mesh:3", "torch", tmp_path, profile=Profile(launch=1e-5), **ONE_SIZE)
+    (before,), (after,) = plain.ranges[0].timings, later.ranges[0].timings
+    assert after.seconds - before.seconds == pytest.approx(1e-5)
+    assert after.baseline_seconds - before.baseline_seconds == pytest.approx(1e-5)
+
+
+@pytest.mark.parametrize("target", ["mscclpp", slow("msccl-azure")])
+def test_the_budget_of_blocks(target, tmp_path):
+    (own,) = tightcut.tune("mesh:3", target, tmp_path, max_blocks=4, **ONE_SIZE).ranges
+    judged = tightcut.audit(own.path)
+    assert (judged.correct, judged.runtimes[target]) == (True, None)
+    assert judged.blocks <= 4
+    assert all(text in (tmp_path / "env.sh").read_text() for text in judged.conditions)
+
+
+@pytest.mark.slow
+def test_msccl_gets_no_more_files_than_it_loads(tmp_path):
+    tuned = tightcut.tune("mesh:3", "msccl", tmp_path, factor=32)
+    assert 1 < len(tuned.paths) <= 4
+    assert any("loads 4 files" in note for note in tuned.notes)
+    assert tuned.environment["MSCCL_XML_FILES"].split(":") == tuned.paths
+
+
+def test_other_files_are_neither_loaded_nor_lost(tmp_path):
+    (tmp_path / "programs").mkdir()
+    mine = written(tmp_path / "programs", "mine", "notes.xml")
+    with pytest.raises(tightcut.InputError, match=r"notes\.xml: would be loaded"):
+        tightcut.tune("mesh:2", "rccl", tmp_path)
+    assert mine.read_text() == "mine"
+
+
+@pytest.mark.parametrize(
+    ("fabric", "target", "options", "cause"),
+    [
+        ("mesh:2", "chakra", {}, "unknown target"),
+        ("mesh:2", "torch", {"max_blocks": 4}, "does not apply to torch"),
+        ("mesh:2", "mscclpp", {"protocol": "LL"}, "does not apply to mscclpp"),
+        ("mesh:2", "mscclpp", {"collective": "reduce"}, "plans have no reduce"),
+        ("mesh:2", "msccl", {"collective": "alltoall", "in_place": True}, "never runs"),
+        ("mesh:2", "rccl", {"root": 1}, "only to a broadcast"),
+        ("mesh:257", "rccl", {}, "up to 256 ranks"),
+    ],
+)
+def test_refusals_write_nothing(fabric, target, options, cause, tmp_path):
+    with pytest.raises(tightcut.InputError, match=cause):
+        tightcut.tune(fabric, target, tmp_path / "out", **options)
+    assert not any(tmp_path.iterdir())

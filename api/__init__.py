@@ -33,6 +33,7 @@ if TYPE_CHECKING:
     from tightcut.collective.solving import bound, solve
     from tightcut.collective.stepping import pareto
     from tightcut.collective.timing import simulate, sweep
+    from tightcut.collective.tuning import tune
     from tightcut.files import run, verify
     from tightcut.formulations.model import Model
     from tightcut.instances.collective.loading import load_topology
@@ -89,6 +90,7 @@ __all__ = [
     "study",
     "sweep",
     "torch_backend",
+    "tune",
     "upgrade",
     "verify",
     "wafer",
@@ -101,6 +103,7 @@ _NAMES_BY_MODULE = {
     "collective.running.registering": ("torch_backend",),
     "collective.stepping": ("pareto",),
     "collective.timing": ("simulate", "sweep"),
+    "collective.tuning": ("tune",),
     "collective.auditing": ("audit",),
     "collective.exporting": ("export",),
     "collective.calibrating": ("calibrate",),

@@ -143,6 +143,7 @@ COMMANDS = (
         f"export allgather.json --to {to} -o exported"
         for to in ("msccl", "msccl-azure", "rccl", "mscclpp", "chakra", "forestcoll")
     ),
+    "tune mesh:3 --to rccl -o tuned --collective allgather --min-size 1MB --max-size 1MB",
     "audit msccl.xml",
     "audit forged.xml",
     "topology",
@@ -212,6 +213,7 @@ CALLS = (
     *(f"tightcut.run('{name}.json')" for name in ("allgather", "wafer-phases", "gnn-flow")),
     "tightcut.run('jobs-policy.json')",
     "tightcut.pareto('mesh:3')",
+    "tightcut.tune('mesh:3', 'torch', 'tuned', collective='allgather', max_size='1KB')",
     "tightcut.sweep('mesh:3', min_size='1KB', max_size='1KB')",
     "tightcut.export('allgather.json', 'msccl', 'exported')",
     "tightcut.audit('msccl.xml', 'mesh:3')",

@@ -21,7 +21,7 @@ from tightcut.solvers.backends.modellers import DEFAULT_SOLVER
 from tightcut.solvers.backends.solver_options import solver_spelling
 from tightcut.solvers.clock import Clock, Progress
 from tightcut.solvers.collective import methods
-from tightcut.solvers.collective.search import MethodName, Options, Search
+from tightcut.solvers.collective.search import MethodName, Options, Search, parse_gap
 from tightcut.solvers.collective.time_bounds import TimeBounds
 
 _FRONTIER_SECONDS = 40  # For trees of lower heights, where the user sets no time limit.
@@ -40,6 +40,7 @@ def solve(
     profile: ProfileSource | None = None,
     solver: str = DEFAULT_SOLVER,
     time_limit: float | None = None,
+    gap: Number = 0,
     write_model: FilePath | None = None,
     progress: Progress | None = None,
     **options: Unpack[ProblemOptions],
@@ -71,6 +72,8 @@ def solve(
         method: "auto", "polynomial", "flow-lp", "cut-lp", "column-generation" or "milp".
         solver: For "flow-lp" and "milp", any solver that Pyomo or CVXPY finds.
         time_limit: Seconds, after which the best that has been found is returned.
+        gap: Lets an all-to-all by the method "auto" stop once it is proved to be within this
+            part of its bound, such as 0.01 or "1%". Other searches go on to the optimum.
         write_model: A .lp or .mps file to write the method's model to.
         progress: Called now and then with the stage and the part of it done, or None.
     """
@@ -79,7 +82,7 @@ def solve(
         check_model_path(write_model)
     problem = state_problem(topology, collective, **options)
     chosen = Options(choose(MethodName, method, "method"), solver_spelling(solver), write_model)
-    chosen = replace(chosen, compact=compact)
+    chosen = replace(chosen, compact=compact, gap=parse_gap(gap))
     if size is None:
         if (latency, overhead, profile) != (None, None, None):
             raise InputError(

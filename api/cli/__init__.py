@@ -9,9 +9,10 @@ from typing import Annotated
 import typer
 
 from tightcut.cli.commands import Commands
+from tightcut.cli.tasks import GroupedByTask
 from tightcut.cli.terminal import EXIT_BAD_INPUT, fail, guarding_output
 
-# The modules that have `commands`, in the order of the help.
+# The modules that have `commands`.
 _MODULES = (
     "collective",
     "files",
@@ -31,7 +32,7 @@ def application(first_word: str = "") -> typer.Typer:
     """All the commands, or just what `first_word` names, which is much quicker to set up."""
     # Plain help text: Rich's takes longer to import than everything else here.
     app = typer.Typer(add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
-    app.callback()(_top_level)
+    app.callback(cls=GroupedByTask)(_top_level)
     if first_word in _GROUPS:
         app.add_typer(_commands(first_word).as_typer(), name=first_word)
     elif owner := next((own for own in map(_commands, _MODULES) if first_word in own.bodies), None):

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from fractions import Fraction
 
 from tightcut.instances.errors import CheckError, quoted
-from tightcut.instances.exact import exact
+from tightcut.instances.exact import from_exact_text
 
 
 def check_claims(claims: Mapping[str, object], figures: Mapping[str, object]) -> None:
@@ -13,6 +13,6 @@ def check_claims(claims: Mapping[str, object], figures: Mapping[str, object]) ->
         if claimed is None:
             continue
         found = figures[name]
-        if found != (exact(claimed, name) if isinstance(found, int | Fraction) else claimed):
+        if found != (from_exact_text(claimed, name) if isinstance(found, int | Fraction) else claimed):
             shown = "none" if found is None else str(found)[:60]
             raise CheckError(f"the file claims {name} {quoted(claimed)}, but it is {shown}")

@@ -14,8 +14,11 @@ Number = int | float | str | Decimal | Fraction
 # Python refuses to convert integers of more than 4,300 digits to or from text.
 MAX_DIGITS = 4000
 _BITS_PER_DIGIT = 3.32
+# A share or a price may be as long as many rates together. This many digits take seconds to read.
+MAX_STORED_DIGITS = 100 * MAX_DIGITS
 
 _NUMBER = re.compile(r"[+-]?(\d+/0*[1-9]\d*|(\d+\.?\d*|\.\d+)([eE][+-]?0*\d{1,3})?)", re.ASCII)
+_RATIO = re.compile(r"(-?\d+)(?:/(0*[1-9]\d*))?", re.ASCII)
 
 
 def exact(value: object, what: str) -> Fraction:
@@ -31,13 +34,36 @@ def exact(value: object, what: str) -> Fraction:
             raise InputError(f"{what} has more than {MAX_DIGITS} digits")
         return number
     text = str(value).strip()
-    if len(text) > MAX_DIGITS:
+    if max(map(len, text.split("/", 1))) > MAX_DIGITS:
         raise InputError(f"{what} has more than {MAX_DIGITS} digits")
     if not _NUMBER.fullmatch(text):
         raise InputError(
             f"{what} must be a finite number such as 25, 31.5 or 63/2, not {quoted(text)}"
         )
     return Fraction(text)
+
+
+def exact_text(number: Fraction | int) -> str:
+    """As `str`, but of any length that `from_exact_text` reads back.
+
+    >>> exact_text(Fraction(-3, 6)), len(exact_text(10**5000))
+    ('-1/2', 5001)
+    """
+    top, bottom = number.numerator, number.denominator
+    if max(abs(top), bottom).bit_length() > _BITS_PER_DIGIT * MAX_STORED_DIGITS:
+        raise InputError(f"a result has more than {MAX_STORED_DIGITS:,} digits; round the rates")
+    return f"{Decimal(top)}" if bottom == 1 else f"{Decimal(top)}/{Decimal(bottom)}"
+
+
+def from_exact_text(value: object, what: str) -> Fraction:
+    """As `exact`, for a number that was worked out, and may be longer than any that users give."""
+    if isinstance(value, Fraction):
+        return value
+    if isinstance(value, str) and len(value) > MAX_DIGITS and (ratio := _RATIO.fullmatch(value)):
+        if max(map(len, parts := ratio.groups("1"))) > MAX_STORED_DIGITS + 1:
+            raise InputError(f"{what} has more than {MAX_STORED_DIGITS:,} digits")
+        return Fraction(int(Decimal(parts[0])), int(Decimal(parts[1])))
+    return exact(value, what)
 
 
 def positive(value: object, what: str) -> Fraction:

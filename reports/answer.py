@@ -6,6 +6,7 @@ from enum import Enum
 from fractions import Fraction
 from typing import Any, ClassVar
 
+from tightcut.instances.exact import exact_text
 from tightcut.instances.files import FilePath
 from tightcut.reports.notebook import illustrators
 from tightcut.schedules.status import Status, Stop
@@ -83,7 +84,9 @@ def relative_gap(value: Fraction | int | None, bound: Fraction | int | None) -> 
 
 def as_json(value: object) -> Any:
     """The same value with its fractions and enumerations as strings, and its tuples as lists."""
-    if isinstance(value, Fraction | Enum):
+    if isinstance(value, Fraction):
+        return exact_text(value)
+    if isinstance(value, Enum):
         return str(value)
     if isinstance(value, Mapping):
         return {key: as_json(item) for key, item in value.items()}

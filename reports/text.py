@@ -3,6 +3,8 @@
 from collections.abc import Iterable, Sequence
 from fractions import Fraction
 
+from tightcut.instances.exact import exact_text
+
 
 def plain(name: object) -> str:
     """A user's text with its control characters escaped, so that a terminal only shows it."""
@@ -15,7 +17,7 @@ def decimal(number: Fraction | float) -> str:
 
 def rate(number: Fraction) -> str:
     """A rate in GB/s, with its exact value where the decimal is rounded and that is short."""
-    is_worth_showing = Fraction(decimal(number)) != number and len(str(number)) <= 24
+    is_worth_showing = Fraction(decimal(number)) != number and len(exact_text(number)) <= 24
     return f"{decimal(number)} GB/s" + (f" ({number})" if is_worth_showing else "")
 
 

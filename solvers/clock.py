@@ -17,6 +17,9 @@ from tightcut.instances.exact import Number, positive
 # The most that a search which may never close its gap gets, if the user sets no time limit.
 DEFAULT_BUDGET_SECONDS = 60
 
+# Past a deadline, for work without which an answer is worth much less, such as its first bound.
+OVERTIME_SECONDS = 1
+
 # Called with the stage's name and the part of it that is done, if that is known.
 Progress = Callable[[str, float | None], None]
 
@@ -77,6 +80,10 @@ class Clock:
     def budget(self, part: float = 1) -> Clock:
         """For a search that may never end: the time limit, or else a part of the default budget."""
         return self if self.is_limited else self.within(part * DEFAULT_BUDGET_SECONDS)
+
+    def overtime(self) -> Clock:
+        """For work that may go on for a moment after the time is up."""
+        return Clock(self.deadline + OVERTIME_SECONDS, self.progress)
 
     def unlimited(self) -> Clock:
         """For work that has to be finished even though the time is up."""

@@ -1,5 +1,6 @@
 """What a solve cost, and what the solver that it called has said of itself."""
 
+import math
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
@@ -82,12 +83,14 @@ class Effort:
     """Where a search notes its statistics. The stage "solve" includes the solver's time.
 
     `decoded` is the solver's own solution as a candidate, whether or not the search has kept it.
+    `spare_seconds` is what a time limit has left for figures that a result works out when asked.
     """
 
     variables: int | None = None
     constraints: int | None = None
     solver: SolverStatistics | None = None
     decoded: Any = None
+    spare_seconds: float = math.inf
     seconds: dict[str, float] = field(default_factory=lambda: {"build": 0, "solve": 0, "check": 0})
 
     @property

@@ -48,7 +48,7 @@ def sweep(
     overhead: Overhead = None,
     profile: ProfileFile = None,
     log: Annotated[str | None, flag("FILE", "Show these nccl-tests times beside ours.")] = None,
-    time_limit: Annotated[float | None, flag("S", "Seconds for finding trees.")] = None,
+    time_limit: Annotated[float | None, flag("S", "Stop after this many seconds.")] = None,
     output: Annotated[str | None, output_flag("FOLDER", "Save each size's schedule here.")] = None,
 ) -> None:
     """Simulate our schedules and the baselines over message sizes."""

@@ -106,6 +106,8 @@ def _frontier(
     if not (reason := BreadthFirstLp.obstacle(problem)):
         budget, schedule = breadth_first(problem, range(1, max_chunks + 1), clock.unlimited())
         start = replace(start, schedule=schedule, rounds=RoundsClaim(budget), method=BREADTH_FIRST)
+    elif method is _Method.AUTO:
+        is_exact = True
     elif not is_exact:
         instead = option("method", EXACT)
         raise InputError(f"the breadth-first LP does not apply: {reason}; use {instead}")

@@ -9,7 +9,7 @@ import msgspec
 from tightcut.instances.collective.problem import Phase
 from tightcut.instances.collective.topology import Name, Topology
 from tightcut.instances.errors import CheckError, quoted
-from tightcut.instances.exact import exact
+from tightcut.instances.exact import exact_text, from_exact_text
 from tightcut.schedules.collective.solution import (
     Certificate,
     CountingProof,
@@ -67,7 +67,7 @@ class NodeIndex(dict[Name, int]):
 
 
 def stored_fraction(value: StoredExact) -> Fraction:
-    return exact(value, "a share, price or rate")
+    return from_exact_text(value, "a share, price or rate")
 
 
 def store_certificate(certificate: Certificate, topology: Topology) -> dict[str, Any]:
@@ -75,14 +75,14 @@ def store_certificate(certificate: Certificate, topology: Topology) -> dict[str,
 
     def store_prices(prices: Mapping[int, Fraction]) -> _Prices:
         return [
-            (names[links[link].source], names[links[link].target], str(price))
+            (names[links[link].source], names[links[link].target], exact_text(price))
             for link, price in sorted(prices.items())
         ]
 
     def store_moat(moat: HopMoat) -> dict[str, Any]:
         deadlines = [(names[node], hops) for node, hops in sorted(moat.deadlines.items())]
         root = {} if moat.root is None else {"root": names[moat.root]}
-        return {"deadlines": deadlines, "toll": str(moat.toll), "phase": moat.phase, **root}
+        return {"deadlines": deadlines, "toll": exact_text(moat.toll), "phase": moat.phase, **root}
 
     stored: dict[str, Any] = {}
     if certificate.cut is not None:
@@ -91,13 +91,13 @@ def store_certificate(certificate: Certificate, topology: Topology) -> dict[str,
         stored["prices"] = store_prices(certificate.prices)
     if certificate.moats:
         stored["moats"] = [
-            {"nodes": [names[node] for node in sorted(nodes)], "toll": str(toll)}
+            {"nodes": [names[node] for node in sorted(nodes)], "toll": exact_text(toll)}
             | {"phase": phase, "group": group}
             for nodes, toll, phase, group in certificate.moats
         ]
     if certificate.counting is not None:
         cutoff, tree = certificate.counting
-        stored["counting"] = {"ceiling": str(cutoff), "tree": store_proof(tree)}
+        stored["counting"] = {"ceiling": exact_text(cutoff), "tree": store_proof(tree)}
     if certificate.heights:
         stored["heights"] = [
             {"height": height, "prices": store_prices(prices), "moats": [*map(store_moat, moats)]}

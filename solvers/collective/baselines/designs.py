@@ -13,6 +13,7 @@ from tightcut.instances.collective.problem import Phase
 from tightcut.instances.collective.reachability import components
 from tightcut.instances.collective.topology import Link, Node, Topology
 from tightcut.schedules.collective.schedule import Route
+from tightcut.solvers.clock import Clock
 from tightcut.solvers.collective.baselines.relays import Channels, Lane, Ring, Stage, Star
 from tightcut.solvers.collective.baselines.ring_packing import best_shares, pack_rings
 from tightcut.solvers.collective.baselines.routing import NoRouteError, Router
@@ -25,9 +26,14 @@ class Site:
     """Where one phase is to run: its members with their shards, and the switches that may copy."""
 
     def __init__(
-        self, topology: Topology, shards: Mapping[int, Fraction], branching: Collection[int]
+        self,
+        topology: Topology,
+        shards: Mapping[int, Fraction],
+        branching: Collection[int],
+        clock: Clock | None = None,
     ) -> None:
         self.topology, self.shards, self.branching = topology, shards, branching
+        self.clock = clock or Clock()
 
     @cached_property
     def leaving(self) -> list[list[Link]]:
@@ -72,6 +78,7 @@ class Site:
 
     def rings_within(self, nodes: Sequence[int]) -> Channels:
         """Rings through the members among these nodes, on the links between these nodes alone."""
+        self.clock.step("packing rings")
         place = {node: position for position, node in enumerate(nodes)}
         links = (link for node in nodes for link in self.leaving[node] if link.target in place)
         own = tuple(Link(place[k.source], place[k.target], k.bandwidth) for k in links)
@@ -84,11 +91,11 @@ def _rings_on(is_member: tuple[bool, ...], links: tuple[Link, ...]) -> Channels:
     """Islands are mostly alike, so each kind is packed once."""
     topology = Topology(tuple(Node(*node) for node in enumerate(is_member)), links)
     shards = dict.fromkeys(topology.ranks, Fraction(1, len(topology.ranks)))
-    return pack_rings(topology, shards, Site(topology, shards, ()).width)
+    return pack_rings(topology, shards, Site(topology, shards, ()).width, Clock())
 
 
 def rings(site: Site) -> list[Lane]:
-    return [Lane(_WHOLE, [[pack_rings(site.topology, site.shards, site.width)]])]
+    return [Lane(_WHOLE, [[pack_rings(site.topology, site.shards, site.width, site.clock)]])]
 
 
 def hierarchical_rings(site: Site) -> list[Lane]:

@@ -26,23 +26,27 @@ from tightcut.solvers.kernel import Floats
 MAX_CHANNELS = 24  # Of the rings that are routed greedily.
 _MOST_PRICED_RANKS = 32  # Beyond, the tours gain little on greedy rings, and take seconds.
 _ROUNDS_A_LINK, _MOST_ROUNDS = 3, 400
+_STAGE = "packing rings"
 _NO_WAY = 1e9  # Far above any price.
 _EAGERNESS = 0.15  # How fast a link's price rises, for each ring that is routed over it.
 
 
-def pack_rings(topology: Topology, shards: Mapping[int, Fraction], width: Fraction) -> Channels:
+def pack_rings(
+    topology: Topology, shards: Mapping[int, Fraction], width: Fraction, clock: Clock
+) -> Channels:
     """Rings through the members, the keys of `shards`. All together are at most `width` wide."""
     members, router = list(shards), Router(topology, Phase.BROADCAST)
     is_rooted = 1 in shards.values()  # Then no data takes the route that closes a ring.
     rings, speeds = list[Ring](), list[float]()
     while len(rings) < MAX_CHANNELS and max(speeds, default=0) < float(width) * (1 - 1e-9):
+        clock.step(_STAGE)
         first = list(shards.values()).index(Fraction(1)) if is_rooted else len(rings)
         rings.append(Ring(router.ring(members, first, is_closed=not is_rooted)))
         speeds.append(round(len(rings) / router.congestion(), 9))
     count = speeds.index(max(speeds)) + 1
     if max(speeds) >= float(width) * (1 - 1e-9) or len(members) > _MOST_PRICED_RANKS:
         return [(Fraction(1, count), ring) for ring in rings[:count]]
-    return _generated(topology, shards, rings, width)
+    return _generated(topology, shards, rings, width, clock)
 
 
 def best_shares(topology: Topology, loads: Sequence[Mapping[int, Exact]]) -> list[Fraction]:
@@ -65,7 +69,11 @@ def _capacities(topology: Topology) -> LinearProgram:
 
 
 def _generated(
-    topology: Topology, shards: Mapping[int, Fraction], first: Sequence[Ring], width: Fraction
+    topology: Topology,
+    shards: Mapping[int, Fraction],
+    first: Sequence[Ring],
+    width: Fraction,
+    clock: Clock,
 ) -> Channels:
     from tightcut.solvers.backends.highs import WarmLp
 
@@ -86,6 +94,7 @@ def _generated(
     # The duals leave most links free, so prices that rise with use take turns with them.
     rising, rng = np.ones(len(rates)), np.random.default_rng(0)
     for turn in range(min(_MOST_ROUNDS, _ROUNDS_A_LINK * len(rates))):
+        clock.step(_STAGE)
         prices = rising / rising.max() / rates
         if turn % 2:
             lp.solve(Clock())

@@ -19,6 +19,9 @@ from tightcut.solvers.kernel import Amounts, Flags, Floats, Indices, helper, ker
 _NONE = -1
 _DEAD_END = 1 << 62  # Later than any attempt.
 _EXACT_IN_FLOATS = 1 << 53
+# Amounts beyond 64 bits are counted in units that leave the copies so many bits. No tree uses an
+# arc often enough to tell an amount of _PLENTY units from a greater one.
+_COPY_BITS, _PLENTY = 24, 1 << 52
 
 
 class GrownTree(NamedTuple):
@@ -86,16 +89,38 @@ class Grower:
         noise: Floats | None = None,
     ) -> GrownTree:
         """A tree that can be taken `copies` times, or else as often as halving that allows."""
-        graph, known = self._graph, (cuts.slack, cuts.members, cuts.entered_by, cuts.entered_count)
         share_left = (capacity / self._full).astype(np.float64, copy=False)
         if noise is not None:
             share_left *= noise
         # The order only breaks ties, so 16 bits will do, and those sort in linear time.
         by_share = np.argsort((share_left * 65535).astype(np.uint16), kind="stable")
+        if capacity.dtype != object:
+            return self._grown(root, copies, capacity, cuts.slack, cuts, share_left, by_share)
+        while True:  # Rounding down is exact here: n units fit in x if and only if n <= x // unit.
+            unit = max(1, copies >> _COPY_BITS)
+            left, slack = (
+                np.minimum(own // unit, _PLENTY).astype(np.int64) for own in (capacity, cuts.slack)
+            )
+            tree = self._grown(root, copies // unit, left, slack, cuts, share_left, by_share)
+            if tree.copies or unit == 1:
+                return tree._replace(copies=tree.copies * unit)
+            copies = unit // 2
+
+    def _grown(
+        self,
+        root: int,
+        copies: int,
+        capacity: Amounts,
+        slack: Amounts,
+        cuts: KnownCuts,
+        share_left: Floats,
+        by_share: Indices,
+    ) -> GrownTree:
+        graph, known = self._graph, (slack, cuts.members, cuts.entered_by, cuts.entered_count)
         room = 8 * len(graph.terminals) + graph.size
         while True:
             free_entry = np.where(cuts.members[: len(cuts.slack), root], 0, _NONE)
-            spent = np.zeros_like(capacity), np.zeros_like(cuts.slack)
+            spent = np.zeros_like(capacity), np.zeros_like(slack)
             budget = _Budget(capacity, *known, *spent, free_entry)
             by_node, by_arc = np.full((7, graph.size), _NONE), np.zeros((4, len(capacity)), int)
             turn = _Turn(share_left, by_share, *by_node, *by_arc)

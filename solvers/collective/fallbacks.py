@@ -1,0 +1,53 @@
+"""What a search falls back on when its time is up, or its model would be too large."""
+
+from itertools import islice
+
+from tightcut.certificates.collective.cut import crossing
+from tightcut.schedules.collective.schedule import ScheduleBuilder
+from tightcut.schedules.status import Stop
+from tightcut.solvers.collective.graphs.limiting_cut import STAGE
+from tightcut.solvers.collective.packing.combinatorial import limiting_cut
+from tightcut.solvers.collective.packing.forest import (
+    add_forest,
+    best_packing,
+    pack_shares,
+    stream_problem,
+)
+from tightcut.solvers.collective.packing.peeling import pack_by_peeling
+from tightcut.solvers.collective.search import Search
+
+SEPARATELY = "each group alone"
+
+_QUICK_CUTS = 4  # Each is added up over all the links.
+
+
+def add_limiting_cut(search: Search) -> None:
+    """If even the overtime runs out, a cut around one rank gives a weaker bound."""
+    problem, clock = search.problem, search.clock.overtime()
+    with search.until_out_of_time():
+        clock.step(STAGE)
+        search.add_cut(limiting_cut(problem, clock))
+    if search.certificate.cut is None:
+        nodes = frozenset(range(len(problem.topology.nodes)))
+        alone = (frozenset([node]) for op in problem.operations for node in op.members)
+        sides = (side for own in alone for side in (own, nodes - own) if crossing(problem, side))
+        for side in islice(sides, _QUICK_CUTS):
+            search.add_cut(side)
+
+
+def solve_separately(search: Search) -> None:
+    """Without a model: each operation as if it had the fabric to itself, by trees or by paths."""
+    from tightcut.solvers.collective.baselines.schedules import shortest_paths
+
+    problem, clock, builder = search.problem, search.clock, ScheduleBuilder()
+    for group, operation in enumerate(problem.operations):
+        for phase in operation.collective.phases:
+            rates = stream_problem(problem, group, phase)
+            trees = pack_shares(best_packing(rates, clock), rates.weight, pack_by_peeling, clock)
+            add_forest(builder, problem, {(group, phase): trees})
+        for route, share in () if operation.collective.phases else shortest_paths(problem, group):
+            clock.step("routing by shortest paths")
+            builder.add_transfer(route, share, group)
+    search.offer(builder.build(), SEPARATELY)
+    if search.has_gap:
+        search.stop = Stop.GAVE_UP

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from fractions import Fraction
 
 from tightcut.instances.errors import CheckError, quoted
-from tightcut.instances.exact import from_exact_text
+from tightcut.instances.exact import exact_text, from_exact_text
 
 
 def check_claims(claims: Mapping[str, object], figures: Mapping[str, object]) -> None:
@@ -14,5 +14,6 @@ def check_claims(claims: Mapping[str, object], figures: Mapping[str, object]) ->
             continue
         found = figures[name]
         if found != (from_exact_text(claimed, name) if isinstance(found, int | Fraction) else claimed):
-            shown = "none" if found is None else str(found)[:60]
+            text = exact_text(found) if isinstance(found, Fraction) else str(found)
+            shown = "none" if found is None else text[:60]
             raise CheckError(f"the file claims {name} {quoted(claimed)}, but it is {shown}")

@@ -29,6 +29,7 @@ MANY_SWITCHES = 32  # Splitting off more takes longer than trying fitter first.
 MAX_BATCH = 64  # Trees between two tests. A failed test may undo them all.
 MIN_PATIENCE = 20  # Failures in a row before peeling gives up, beside one for each tree left.
 STEPS_PER_ARC = 500  # Never reached in practice; it keeps the running time polynomial.
+_TESTED_BITS = 56  # Of the trees that are left, so that a test runs in compiled code.
 
 log = logging.getLogger("tightcut")
 
@@ -92,7 +93,7 @@ class _Peeler:
                 batch, failures = max(1, batch // 2), failures + 1
             else:
                 batch = min(2 * batch, MAX_BATCH)
-        while self.test():
+        while self.test(exactly=True):
             pass
 
     def learn_nearly_tight_cuts(self) -> None:
@@ -120,19 +121,26 @@ class _Peeler:
         self.taken.append(tree._replace(copies=int(min(limits))))
         self.account(tree.root, uses, paid, self.taken[-1].copies)
 
-    def test(self, stuck: GrownTree | None = None) -> bool:
+    def test(self, stuck: GrownTree | None = None, *, exactly: bool = False) -> bool:
         """Test what remains, or would remain beside a stuck tree. Return whether cuts were learnt.
 
-        Trees are then put back until no known cut is violated.
+        Trees are then put back until no known cut is violated. Amounts beyond 64 bits are rounded in
+        the remainder's favour, unless `exactly`. A cut that this hides shows once less is left.
         """
         capacity, supply, reached = self.capacity, self.supply, None
         if stuck is not None:
             capacity, supply = capacity - self.cost_of(stuck)[0], supply.copy()
             supply[stuck.root] -= 1
             reached = np.append(self.graph.head[stuck.arcs[stuck.ends - 1]], stuck.root)
-        violated = self.min_cuts.cuts_below(
-            capacity, supply, self.supply.sum(), partial_tree=reached
-        )
+        need = int(self.supply.sum())
+        if capacity.dtype == object:
+            unit = 1 if exactly or stuck is not None else 1 + (need >> _TESTED_BITS)
+            need //= unit
+            capacity, supply = (
+                amounts(np.minimum(-(-own // unit), need).tolist(), 2 * need)
+                for own in (capacity, supply)
+            )
+        violated = self.min_cuts.cuts_below(capacity, supply, need, partial_tree=reached)
         for cut in violated:
             self.cuts.add(self.graph.flags(cut.nodes), self.capacity, self.supply)
         if not violated:
@@ -140,6 +148,7 @@ class _Peeler:
         while self.cuts.slack.min() < 0:
             tree = self.taken.pop()
             self.account(tree.root, *self.cost_of(tree), -tree.copies)
+        self.tested = min(self.tested, len(self.taken))
         return bool(violated)
 
     def cost_of(self, tree: GrownTree) -> tuple[Amounts, Amounts]:

@@ -13,7 +13,9 @@ def check_claims(claims: Mapping[str, object], figures: Mapping[str, object]) ->
         if claimed is None:
             continue
         found = figures[name]
-        if found != (from_exact_text(claimed, name) if isinstance(found, int | Fraction) else claimed):
+        if found != (
+            from_exact_text(claimed, name) if isinstance(found, int | Fraction) else claimed
+        ):
             text = exact_text(found) if isinstance(found, Fraction) else str(found)
             shown = "none" if found is None else text[:60]
             raise CheckError(f"the file claims {name} {quoted(claimed)}, but it is {shown}")

@@ -124,8 +124,8 @@ class _Peeler:
     def test(self, stuck: GrownTree | None = None, *, exactly: bool = False) -> bool:
         """Test what remains, or would remain beside a stuck tree. Return whether cuts were learnt.
 
-        Trees are then put back until no known cut is violated. Amounts beyond 64 bits are rounded in
-        the remainder's favour, unless `exactly`. A cut that this hides shows once less is left.
+        Trees are then put back until no known cut is violated. Unless `exactly`, amounts beyond 64
+        bits are rounded in the remainder's favour. A cut that this hides shows once less is left.
         """
         capacity, supply, reached = self.capacity, self.supply, None
         if stuck is not None:

@@ -110,7 +110,10 @@ def located(place: object) -> Iterator[None]:
 
 def quoted(value: object) -> str:
     """A user's value as it appears in a message: escaped, and cut short if long."""
-    text = repr(value) if isinstance(value, str) else str(value)
+    try:
+        text = repr(value) if isinstance(value, str) else str(value)
+    except ValueError:  # Python refuses to write out thousands of digits.
+        return "a very long number"
     return text if len(text) <= 60 else text[:57] + "..."
 
 

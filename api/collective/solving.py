@@ -1,11 +1,13 @@
 """`solve` and `bound`."""
 
 import logging
+from contextlib import suppress
 from dataclasses import replace
 from typing import Unpack
 
 from tightcut.certificates.collective.verdict import check
 from tightcut.collective.stating import ProblemOptions, state_problem
+from tightcut.formulations.collective.streams import ModelTooLargeError
 from tightcut.instances.collective.loading import TopologySource
 from tightcut.instances.collective.problem import Problem
 from tightcut.instances.collective.profile import ProfileSource, load_profile
@@ -92,17 +94,18 @@ def solve(
         methods.solve(search := methods.start(problem, clock, chosen), shallow)
         return checked(search)
     size, (problem, model) = parse_size(size), in_time(problem, latency, overhead, profile)
-    search = methods.start(problem, clock, chosen)
     # Imported here, since the search at a size loads SciPy.
-    from tightcut.solvers.collective.latency.contest import Contest
+    from tightcut.solvers.collective.latency.contest import TREE_SHARE, Contest
     from tightcut.solvers.collective.latency.portfolio import solution_of
 
+    search = methods.start(problem, clock.share(TREE_SHARE), chosen)
     seconds = clock.seconds_left if clock.is_limited else _FRONTIER_SECONDS
-    contest = Contest(search, model, [size], seconds)
+    contest = Contest(search, model, [size], seconds, clock)
     if (choice := contest.fastest(size)) is None:
         return checked(search)
     simulation = Simulation.of(problem, model, choice.timing, choice.height, choice.schedule)
     simulation = simulation.beside(contest.rival_seconds(size))
+    clock.report("bounding the time")
     proof = TimeBounds(problem, model, search.certificate).at(size)
     solution = replace(solution_of(search, choice), time_proof=proof)
     return replace(checked(search, solution), simulation=simulation)
@@ -123,7 +126,7 @@ def bound(
 
 def bound_of(problem: Problem, clock: Clock) -> Result:
     search = Search(problem, clock, Options(method=""))
-    with methods.from_limiting_cut(search):
+    with methods.from_limiting_cut(search), suppress(ModelTooLargeError):
         methods.tighten_bound(search)
     return checked(search)
 
@@ -150,4 +153,6 @@ def checked(search: Search, solution: Solution | None = None) -> Result:
     search.clock.report("checking")
     with search.effort.timing("check"):
         solution = solution or search.solution
-        return Result(solution, check(solution), search.effort)
+        verdict = check(solution)
+    search.effort.spare_seconds = search.clock.overtime().seconds_left
+    return Result(solution, verdict, search.effort)

@@ -34,7 +34,7 @@ from tightcut.schedules.document import encode_document, line_by_line
 from tightcut.schedules.status import Status
 from tightcut.solvers.clock import Clock, Progress
 from tightcut.solvers.collective import methods
-from tightcut.solvers.collective.latency.contest import Contest
+from tightcut.solvers.collective.latency.contest import TREE_SHARE, Contest
 from tightcut.solvers.collective.latency.portfolio import Choice, solution_of, takes_steps
 from tightcut.solvers.collective.latency.simulation import Simulator, fastest_among
 from tightcut.solvers.collective.search import Options, Search
@@ -90,7 +90,7 @@ def sweep(
 ) -> Sweep:
     """Simulated times of our best schedule and of the baselines, and the frontier of heights.
 
-    The sizes grow by `factor`. `time_limit` is for finding trees. `output` is a folder in which to
+    The sizes grow by `factor`. `time_limit` may drop the last. `output` is a folder in which to
     save each size's schedule, with an index. The times in an nccl-tests `log`, or else those in the
     `profile`, are shown beside ours. The other arguments are as for `solve`.
     """
@@ -103,16 +103,25 @@ def sweep(
     logged = _logged_rows(problem, log, fitted)
     problem, model = in_time(problem, latency, overhead, fitted)
     seconds = clock.seconds_left if clock.is_limited else _FRONTIER_SECONDS
+    for_trees = clock.share(TREE_SHARE)
     if not clock.is_limited and takes_steps(problem) and not problem.has_limits:
-        clock = clock.within(_TREE_SECONDS)  # Step schedules are there however this ends.
-    search = methods.start(problem, clock, Options())
-    contest = Contest(search, model, sizes, seconds)
-    choices: list[Choice] = []
+        for_trees = clock.within(_TREE_SECONDS)  # Step schedules are there however this ends.
+    search = methods.start(problem, for_trees, Options())
+    contest = Contest(search, model, sizes, seconds, clock)
+    choices, proofs, late = list[Choice](), list[TimeProof](), list[str]()
+    clock.report("bounding the time")
+    bounds = TimeBounds(problem, model, search.certificate)
     for size in sizes:
+        if choices and not clock.seconds_left:
+            sizes = sizes[: len(choices)]
+            late.append(f"there was no time beyond {sizes[-1]:,} bytes ({option('time_limit')})")
+            break
         clock.report("simulating", len(choices) / len(sizes))
         if (choice := contest.fastest(size)) is None:
             raise InputError(f"there is no schedule to simulate: {_why_none(checked(search))}")
         choices.append(choice)
+        proofs.append(bounds.at(size))
+        contest.rival_seconds(size)  # The runs are remembered, and so count against the clock.
     simulations: dict[str, Sequence[Simulation]] = {
         OURS: [Simulation.of(problem, model, c.timing, c.height, c.schedule) for c in choices]
     }
@@ -124,8 +133,6 @@ def sweep(
     ]
     simulations[OURS] = [*map(Simulation.beside, simulations[OURS], rivals)]
     points = [_point(checked(own)) for own in contest.frontier.by_height]
-    bounds = TimeBounds(problem, model, search.certificate)
-    proofs = [bounds.at(size) for size in sizes]
     files = () if output is None else _save(search, choices, proofs, Path(output))
     least = [rounded_down(proof.seconds) + model.launch for proof in proofs]
     measured = {
@@ -133,7 +140,8 @@ def sweep(
         for run in simulations[OURS]
         if run.size in logged
     }
-    return Sweep(simulations, points, model.assumptions, contest.cut_short, files, least, measured)
+    cut_short = (*contest.cut_short, *late)
+    return Sweep(simulations, points, model.assumptions, cut_short, files, least, measured)
 
 
 def size_ladder(min_size: Number, max_size: Number, factor: int) -> list[int]:

@@ -19,6 +19,7 @@ from tightcut.reports.collective.summary import summarise
 from tightcut.reports.collective.time_bound import time_bound_keys
 from tightcut.schedules.collective import named
 from tightcut.schedules.collective.compact import is_stored_compactly
+from tightcut.solvers.clock import Clock, OutOfTimeError
 
 if TYPE_CHECKING:
     from tightcut.solvers.collective.baselines.ring_figures import RingFigures
@@ -116,7 +117,7 @@ class Result(Metrics):
         """The `name` and `algbw` of the best baseline in steady state.
 
         None for a file that was only verified, for a compact schedule, or on a fabric too large
-        to lay baselines out on.
+        to lay baselines out on within the time limit.
         """
         if self.algbw is None or not self._solution_is_fresh:
             return None
@@ -124,13 +125,20 @@ class Result(Metrics):
             return None
         from tightcut.solvers.collective.baselines.schedules import best_baseline
 
-        return best_baseline(self.solution.problem, self.bound or self.algbw)
+        clock = Clock().within(self.effort.spare_seconds)
+        try:
+            clock.step("laying out the baselines")
+            return best_baseline(self.solution.problem, self.bound or self.algbw, clock)
+        except OutOfTimeError:  # A gain over only some of the baselines would mislead.
+            return None
 
     @cached_property
     def _rings(self) -> RingFigures | None:
         if self.solution.schedule is None or not self._solution_is_fresh:
             return None
         if is_stored_compactly(self.solution.schedule):  # A ring would take longer to find.
+            return None
+        if not self.effort.spare_seconds:
             return None
         from tightcut.solvers.collective.baselines.ring_figures import ring_figures
 

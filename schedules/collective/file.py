@@ -11,7 +11,7 @@ from tightcut.instances.collective.readers.graphs.node_link import from_node_lin
 from tightcut.instances.collective.readers.groups import group_from_json, operation_to_json
 from tightcut.instances.collective.topology import Name, Topology
 from tightcut.instances.errors import located
-from tightcut.instances.exact import positive
+from tightcut.instances.exact import exact_text, positive
 from tightcut.instances.files import parse_json
 from tightcut.schedules.collective.certificate_file import (
     NodeIndex,
@@ -113,14 +113,14 @@ def encode_solution(solution: Solution, claims: Claims) -> bytes:
         "topology": to_node_link(problem.topology, in_order=bool(solution.certificate.counting)),
         "routes": [tuple([names[node] for node in route]) for route in schedule.routes],
         "trees": [
-            {"root": names[root], "phase": phase, "share": str(share), "routes": routes}
+            {"root": names[root], "phase": phase, "share": exact_text(share), "routes": routes}
             | tagged(group)
             for root, phase, share, routes, group in schedule.trees
         ],
     }
     if schedule.transfers:
         document["transfers"] = [
-            {"route": route, "share": str(share)} | tagged(group)
+            {"route": route, "share": exact_text(share)} | tagged(group)
             for route, share, group in schedule.transfers
         ]
     if schedule.sends:

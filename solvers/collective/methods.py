@@ -24,6 +24,7 @@ from tightcut.instances.errors import InputError, option
 from tightcut.schedules.collective.compact import CompactSchedule
 from tightcut.schedules.status import Stop
 from tightcut.solvers.clock import Clock
+from tightcut.solvers.collective.fallbacks import add_limiting_cut, solve_separately
 from tightcut.solvers.collective.graphs.limiting_cut import least_cut, small_tree_count
 from tightcut.solvers.collective.limits import within_limits
 from tightcut.solvers.collective.limits.least_height import (
@@ -81,6 +82,9 @@ def solve(search: Search, shallow: bool | None = None) -> None:
     best, ranks = search.best, len(search.problem.topology.ranks)
     if ranks**2 > MAX_ROUTE_ENTRIES:  # The search for a height, and its proof, take all pairs.
         return
+    if not search.clock.overtime().seconds_left:
+        return
+    search.clock.report("bounding the height")
     with search.effort.timing("solve"):
         if isinstance(best, CompactSchedule) and (not shallow or best.is_stored_compactly):
             if ranks <= _MAX_RANKS_WITH_HEIGHT_BOUND:
@@ -126,8 +130,7 @@ def _check_listable(problem: Problem, remark: str) -> None:
 def from_limiting_cut(search: Search) -> Iterator[None]:
     """Find the limiting cut first, so that there is a proved bound however the block ends."""
     with search.effort.timing("solve"), search.until_out_of_time():
-        search.clock.report("finding the limiting cut")
-        search.add_cut(combinatorial.limiting_cut(search.problem, search.clock.unlimited()))
+        add_limiting_cut(search)
         yield
 
 
@@ -195,6 +198,13 @@ def _chosen_tree_count(problem: Problem, clock: Clock) -> int:
 
 
 def _by_default(search: Search) -> None:
+    try:
+        _by_best_method(search)
+    except ModelTooLargeError:
+        solve_separately(search)
+
+
+def _by_best_method(search: Search) -> None:
     problem = search.problem
     if problem.has_limits:
         within_limits.solve(search, _by_default)

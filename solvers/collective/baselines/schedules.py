@@ -15,6 +15,7 @@ from tightcut.certificates.collective.schedule import check_schedule
 from tightcut.instances.collective.problem import Collective, Operation, Phase, Problem
 from tightcut.instances.collective.timing import TimeModel
 from tightcut.schedules.collective.schedule import Route, Schedule, ScheduleBuilder
+from tightcut.solvers.clock import Clock
 from tightcut.solvers.collective.baselines.binary_trees import double_binary_trees
 from tightcut.solvers.collective.baselines.designs import DESIGNS, RING, Site
 from tightcut.solvers.collective.baselines.relays import Lane
@@ -93,10 +94,10 @@ class Pipelined(Baseline):
         return _of_trees(self._problem, self._sites, one) if self._lanes else None
 
 
-def baselines(problem: Problem) -> Iterator[Baseline]:
+def baselines(problem: Problem, clock: Clock | None = None) -> Iterator[Baseline]:
     """Those that could apply, the quickest to work out first. Limits on trees do not bind them."""
     problem = problem.without_limits.with_any_trees
-    sites = _sites(problem)
+    sites = _sites(problem, clock)
     if all(operation.collective.phases for operation in problem.operations):
         names = [name for name in DESIGNS if name != "NVLS" or problem.has_branching_switches]
         yield from (Pipelined(name, problem, sites) for name in names)
@@ -122,7 +123,7 @@ class Standing(NamedTuple):
     untried_rings: Fraction | None = None
 
 
-def best_baseline(problem: Problem, bound: Fraction) -> Standing | None:
+def best_baseline(problem: Problem, bound: Fraction, clock: Clock | None = None) -> Standing | None:
     """In steady state. The search ends at one that reaches `bound`. None if it would take too long.
 
     The other algorithms are made for short messages, so only the pipelined ones are tried where
@@ -133,7 +134,7 @@ def best_baseline(problem: Problem, bound: Fraction) -> Standing | None:
     if ranks > (_MOST_RANKS_UNASKED if is_exchange else _MOST_RANKS):
         return None
     best, rivals = None, list[Baseline]()
-    for baseline in baselines(problem):
+    for baseline in baselines(problem, clock):
         if not (is_exchange or isinstance(baseline, Pipelined)):
             break
         rivals.append(baseline)
@@ -161,7 +162,7 @@ def _ring_bound(problem: Problem) -> Fraction | None:
     return next(iter(_sites(problem).values())).width / least_load
 
 
-def _sites(problem: Problem) -> _Streams:
+def _sites(problem: Problem, clock: Clock | None = None) -> _Streams:
     """On a duplex fabric a reduction mirrors the broadcast, so the two share a site."""
     sites = _Streams()
     for group, operation in enumerate(problem.operations):
@@ -174,7 +175,9 @@ def _sites(problem: Problem) -> _Streams:
                 seen = replace(topology, links=tuple(turned))
             mirror = sites.get((group, Phase.REDUCE))
             is_alike = mirror and mirror.topology is seen and mirror.branching == branching
-            sites[group, phase] = mirror if mirror and is_alike else Site(seen, shards, branching)
+            sites[group, phase] = (
+                mirror if mirror and is_alike else Site(seen, shards, branching, clock)
+            )
     return sites
 
 
@@ -186,7 +189,7 @@ def _of_trees(
         for root, share, routes in trees(problem.operations[group], site):
             builder.add_tree(root, phase, share, routes, group)
     for group, operation in enumerate(problem.operations):
-        for route, share in () if operation.collective.phases else _shortest_paths(problem, group):
+        for route, share in () if operation.collective.phases else shortest_paths(problem, group):
             builder.add_transfer(route, share, group)
     return builder.build()
 
@@ -209,7 +212,7 @@ def _routes(problem: Problem) -> "Routes":
     return Routes(problem.topology, TimeModel.of(problem.topology, None, None))
 
 
-def _shortest_paths(problem: Problem, group: int) -> Iterator[tuple[Route, Fraction]]:
+def shortest_paths(problem: Problem, group: int) -> Iterator[tuple[Route, Fraction]]:
     """Each pair's demand on the least used of its quickest paths, in rotated order."""
     operation, own = (
         problem.operations[group],

@@ -17,6 +17,7 @@ from tightcut.instances.collective.timing import TimeModel
 from tightcut.instances.errors import CheckError
 from tightcut.schedules.collective.schedule import Schedule
 from tightcut.schedules.collective.solution import Solution
+from tightcut.solvers.clock import Clock
 from tightcut.solvers.collective.latency.simulation import Simulator, Timing
 from tightcut.solvers.collective.limits.least_height import bound_height
 from tightcut.solvers.collective.rounds import at_size
@@ -134,8 +135,10 @@ class Portfolio:
             self._rivals.append(self._candidate(as_steps, rival.simulator.least))
         return rival.simulator
 
-    def fastest(self, size: int) -> Choice | None:
-        winner, best = None, math.inf
+    def fastest(self, size: int, clock: Clock | None = None) -> Choice | None:
+        """Once the clock has run out, the first schedule that has been simulated is enough."""
+        winner, best, clock = None, math.inf, clock or Clock()
+        clock.report("simulating")
         for candidates, margin in (
             (self._candidates, _WORTH_A_RUN),
             (self._outsized, _WORTH_A_LONG_RUN),
@@ -144,6 +147,8 @@ class Portfolio:
                 if own.guess(size) * margin >= best:
                     if own in self._outsized and own.guess(size) < best:
                         self.cut_short += [_OUTSIZED] * (_OUTSIZED not in self.cut_short)
+                elif winner and not clock.seconds_left:
+                    self.cut_short += [_LATE] * (_LATE not in self.cut_short)
                 elif own.schedule is not None and own.simulator.least(size) * _WORTH_A_RUN < best:
                     seconds = own.simulator.fastest(size).seconds
                     if seconds < best and not (self._problem.has_limits and own.usage is None):
@@ -189,6 +194,7 @@ def _as_it_is(schedule: Schedule) -> Schedule:
     return schedule
 
 
+_LATE = "the time ran out before every schedule was simulated"
 _OUTSIZED = (
     f"schedules of over {MOST_MESSAGES:,} messages were not simulated where they could gain at "
     f"most {_WORTH_A_LONG_RUN - 1:.0%}"

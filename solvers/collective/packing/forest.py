@@ -23,7 +23,9 @@ from tightcut.solvers.kernel import MAX_COMPILED_AMOUNT
 
 Packer = Callable[[Packing, Clock], list[PackedTree]]
 
-# Beyond this many terminals times arcs, packing without the compiled kernels takes too long.
+# Longer amounts are rounded, unless the terminals times the arcs are few. Each further bit may cost
+# more trees, and rates that were written as floats stay well within this.
+MAX_EXACT_AMOUNT = 1 << 256
 MAX_INTERPRETED_WORK = 100_000
 _BALANCING_STEPS = 720_720  # Divisible by everything up to 16, so that trimming seldom rounds.
 
@@ -76,9 +78,9 @@ def best_packing(rates: RateProblem, clock: Clock) -> Packing:
     count = small_tree_count(rates, rate, clock)
     packing = rates.in_trees(rate / count, count)
     work = len(rates.graph.terminals) * len(rates.capacity)
-    if largest_amount(packing) < MAX_COMPILED_AMOUNT or work <= MAX_INTERPRETED_WORK:
+    if largest_amount(packing) < MAX_EXACT_AMOUNT or work <= MAX_INTERPRETED_WORK:
         return packing
-    log.info("the exact optimum needs numbers beyond 64 bits; rounding leaves a very small gap")
+    log.info("the exact optimum needs numbers beyond 256 bits; rounding leaves a very small gap")
     finest = MAX_COMPILED_AMOUNT // (16 * len(rates.capacity) * rates.graph.size)
     weights = [-(-weight * finest // rates.total_weight) for weight in rates.weight]
     capacity = [Fraction(amount, rates.scale) for amount in rates.capacity]

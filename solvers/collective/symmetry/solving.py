@@ -15,12 +15,12 @@ from tightcut.schedules.collective.compact import MAX_LISTED_ROUTES, CompactSche
 from tightcut.schedules.collective.schedule import Schedule
 from tightcut.schedules.collective.symmetry import Symmetry
 from tightcut.solvers.clock import OutOfTimeError
+from tightcut.solvers.collective.fallbacks import add_limiting_cut
 from tightcut.solvers.collective.limits.mirroring import mirrored
 from tightcut.solvers.collective.packing.allocations import realise
 from tightcut.solvers.collective.packing.combinatorial import (
     algbw_in_turn,
     has_overdrawn_switches,
-    limiting_cut,
     schedule_by_peeling,
 )
 from tightcut.solvers.collective.search import Search
@@ -147,8 +147,7 @@ def _add_bound(search: Search, master: Master, symmetry: Symmetry) -> None:
     if master.reaches(search.bound):
         return
     if _has_one_phase(problem):
-        search.clock.report("finding the limiting cut")
-        search.add_cut(limiting_cut(problem, search.clock.unlimited()))
+        add_limiting_cut(search)
         return
     search.clock.report("proving the bound")
     prices, rows = master.prices(), quotient.row_of

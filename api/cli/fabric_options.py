@@ -21,6 +21,15 @@ _TOPOLOGY = Argument(
     "or a file, which is recognised by its content. - is standard input.",
 )
 
+Remove = Annotated[
+    list[str] | None, flag("NAMES", "Remove GPUs, hosts or switches, such as 'gpu3,leaf[1-2]'.")
+]
+SetLink = Annotated[
+    list[str] | None,
+    flag("A,B=RATE", "Set links to GB/s or 50%. A and B may be 'gpu*'; 'A>B' is one direction."),
+]
+RemoveLink = Annotated[list[str] | None, flag("A,B", "Remove links.")]
+
 
 @dataclass(frozen=True)
 class FabricOptions:
@@ -34,11 +43,9 @@ class FabricOptions:
         None
     )
     ranks: Annotated[str | None, flag("LIST", "Keep only these ranks, such as 0-3,6.")] = None
-    set_link: Annotated[
-        list[str] | None,
-        flag("A,B=RATE", "Slow down or speed up a link, to GB/s or 50%. 'A>B' is one direction."),
-    ] = None
-    remove_link: Annotated[list[str] | None, flag("A,B", "Remove a link.")] = None
+    remove: Remove = None
+    set_link: SetLink = None
+    remove_link: RemoveLink = None
     in_network: Annotated[
         bool, Option("--in-network", help="Let switches copy and add where the hardware can.")
     ] = False
@@ -88,25 +95,14 @@ class FabricOptions:
         return load
 
     def _loaded(self) -> "tightcut.Topology":
-        own = ("topology", "ranks", "set_link", "remove_link", "smart_switch")
+        own = ("topology", "ranks", "remove", "set_link", "remove_link", "smart_switch")
         keywords = {f.name: vars(self)[f.name] for f in fields(FabricOptions) if f.name not in own}
         return tightcut.load_topology(self.topology, ranks=parse_ranks(self.ranks), **keywords)
 
     def _changed(self, topology: "tightcut.Topology") -> "tightcut.Topology":
-        from tightcut.instances.collective.units import parse_rate
+        from tightcut.instances.collective.faults import with_faults
 
-        for text in self.set_link or ():
-            with located(f"--set-link {quoted(text)}"):
-                ends, equals, rate = text.rpartition("=")
-                if not equals:
-                    raise InputError("write the two nodes and the rate, as in gpu0,nvswitch0=150")
-                a, b, one_way = _link_ends(topology, ends)
-                speed = rate if rate.strip().endswith("%") else parse_rate(rate)
-                topology = topology.with_bandwidth(a, b, speed, one_way=one_way)
-        for text in self.remove_link or ():
-            with located(f"--remove-link {quoted(text)}"):
-                a, b, one_way = _link_ends(topology, text)
-                topology = topology.without_link(a, b, one_way=one_way)
+        topology = with_faults(topology, self.remove, self.set_link, self.remove_link)
         with located("--smart-switch"):
             return topology.with_smart_switches(self.smart_switch or ())
 
@@ -175,14 +171,3 @@ def parse_ranks(text: str | None) -> list[int] | None:
             raise InputError(f"--ranks: {quoted(part)} is no rank or range; write them as 0-3,6")
         ranks += listed
     return ranks
-
-
-def _link_ends(topology: "tightcut.Topology", text: str) -> tuple[str, str, bool]:
-    """Names may hold commas themselves, so prefer a split that gives two known nodes."""
-    splits = [
-        (text[: mark.start()].strip(), text[mark.end() :].strip(), mark[0] != ",")
-        for mark in re.finditer(",|-?>", text)
-    ]
-    if not splits:
-        raise InputError("write the two nodes with a comma between them, as in gpu0,gpu1")
-    return max(splits, key=lambda split: sum(name in topology.node_index for name in split[:2]))

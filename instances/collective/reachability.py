@@ -34,8 +34,8 @@ def components(
     return list(groups.values())
 
 
-def check_reachable(problem: Problem) -> None:
-    """Raise an error that names a compute node which cannot be served."""
+def check_reachable(problem: Problem, remedy: str = "ranks") -> None:
+    """Raise an error that names a compute node which cannot be served, and an option to drop it."""
     paths = _Paths(problem.topology)
     for group in _doubtful_groups(problem):
         own = _Paths(problem.open_fabric(group)) if problem.bars_relays else paths
@@ -48,7 +48,7 @@ def check_reachable(problem: Problem) -> None:
                 )
             raise InputError(
                 f"{receiver} is unreachable from {sender}; "
-                f"add a link, or leave one of them out with {option('ranks')}"
+                f"add a link, or leave one of them out with {option(remedy)}"
             )
 
 

@@ -122,7 +122,7 @@ class Topology:
     def with_bandwidth(self, a: Name, b: Name, rate: Number, *, one_way: bool = False) -> Topology:
         """The link between `a` and `b` at `rate`: GB/s, or a share of its rate such as "50%"."""
         links = list(self.links)
-        for index in self._links_between(a, b, one_way):
+        for index in self.links_between(a, b, one_way):
             new_rate = rate
             if isinstance(rate, str) and rate.strip().endswith("%"):
                 percent = positive(rate.strip()[:-1], "the percentage")
@@ -132,7 +132,7 @@ class Topology:
 
     def without_link(self, a: Name, b: Name, *, one_way: bool = False) -> Topology:
         """The fabric without the link between `a` and `b`, or only its direction from `a`."""
-        gone = self._links_between(a, b, one_way)
+        gone = self.links_between(a, b, one_way)
         kept = (link for index, link in enumerate(self.links) if index not in gone)
         return replace(self, links=tuple(kept))
 
@@ -150,7 +150,8 @@ class Topology:
                 nodes[switches[name]] = nodes[switches[name]]._replace(multicast=True, reduce=True)
         return replace(self, nodes=tuple(nodes))
 
-    def _links_between(self, a: Name, b: Name, one_way: bool) -> list[int]:
+    def links_between(self, a: Name, b: Name, one_way: bool) -> list[int]:
+        """The positions in `links` of the link from `a` to `b`, and of its opposite."""
         start, end = self.find(a), self.find(b)
         directions = [(start, end)] if one_way else [(start, end), (end, start)]
         found = [self.link_index[pair] for pair in directions if pair in self.link_index]

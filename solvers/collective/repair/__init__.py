@@ -1,0 +1,1 @@
+"""Mends a schedule after a fault, and changes little else."""

@@ -1,0 +1,149 @@
+"""A schedule after a fault: first the bound, then the old schedule mended to meet it."""
+
+from dataclasses import replace
+from fractions import Fraction
+from typing import NamedTuple
+
+from tightcut.certificates.collective.peers import peers_by_rank
+from tightcut.instances.collective.faults import Remains
+from tightcut.instances.collective.problem import Collective, Problem
+from tightcut.schedules.collective.compact import CompactSchedule, is_stored_compactly
+from tightcut.schedules.collective.schedule import Schedule
+from tightcut.solvers.collective import methods
+from tightcut.solvers.collective.limits.least_height import bound_height
+from tightcut.solvers.collective.repair.detours import Detours
+from tightcut.solvers.collective.repair.patchwork import Patchwork
+from tightcut.solvers.collective.search import MethodName, Options, Search
+from tightcut.solvers.collective.symmetry.solving import solve_on_orbits
+
+REPAIR = "repair"
+
+_NEAR = Fraction(991, 1000)  # Of the bound. Within 1%, the old routes are worth more than the rest.
+# The parts of the bound that are aimed at in turn. At the last, whatever results is taken.
+_GOALS = (Fraction(1), _NEAR, Fraction(19, 20), Fraction(17, 20), Fraction(2, 3), Fraction(1, 2))
+_SCANS, _SCANS_PER_ROUTE = 1_000_000, 8  # Arcs that the detours for one goal may look at.
+_RESHARINGS = 3  # Turns of an allreduce's shares and its routes.
+_FEW_RANKS = 64  # Up to here a search within the limits, from nothing, takes seconds.
+_SEARCH_SECONDS = 5  # For each stage of that search that may never end.
+_MOST_ROUTES = 5_000_000  # In a schedule that is mended, for the sake of memory.
+
+
+class Limits(NamedTuple):
+    height: int
+    peers: int
+
+
+class Mended(NamedTuple):
+    """The part of the traffic that is `kept`, or the reason why the schedule is a new one."""
+
+    kept: Fraction | None
+    why_new: str | None = None
+
+
+def mend(search: Search, remains: Remains, old: Schedule, limits: Limits) -> Mended:
+    """Leave in `search` a schedule within the limits or, if none is found, one beyond them."""
+    is_compact = is_stored_compactly(old)
+    if reason := _obstacle(search.problem, old):
+        _solve_anew(search, search.problem, is_compact)
+        return Mended(None, reason)
+    kept = None
+    with search.effort.timing("solve"):
+        _prove_bound(search)
+        with search.until_out_of_time():
+            kept = _patch(search, remains, old, limits)
+    patched, problem = search.best, search.problem
+    if search.algbw < search.bound * _NEAR and len(problem.topology.ranks) <= _FEW_RANKS:
+        if problem.whole_fabric:
+            problem = replace(problem, max_height=limits.height, max_peers=limits.peers)
+        _solve_anew(search, problem, is_compact=False, limits=limits)
+    if search.best is None:
+        _solve_anew(search, search.problem, is_compact)
+        return Mended(None, "none was found within the limits on height and peers")
+    if search.best is not patched:
+        return Mended(None, "the old one could not be mended to run as fast")
+    if len(problem.topology.ranks) <= _FEW_RANKS:
+        bound_height(search)
+    return Mended(kept)
+
+
+def _obstacle(problem: Problem, old: Schedule) -> str | None:
+    copies, base = (old.image_count, old.base) if isinstance(old, CompactSchedule) else (1, old)
+    routes = copies * base.route_uses
+    if routes > _MOST_ROUTES:
+        return f"the old one has over {_MOST_ROUTES:,} routes"
+    if old.sends:
+        return "the old one goes in steps"
+    if problem.trees_per_root:
+        return "mending would split its equal trees"
+    return "its trees branch in switches" if problem.has_branching_switches else None
+
+
+def _prove_bound(search: Search) -> None:
+    """One fault leaves most of a symmetry, on which the linear programs are small."""
+    problem = search.problem
+    is_cut = len(problem.operations) == 1 == len(problem.operations[0].collective.phases)
+    if not (is_cut or problem.has_limits):
+        solve_on_orbits(solved := search.related(problem), is_compact=True, lowers_height=False)
+        if solved.best is not None and not solved.has_gap:
+            search.add_bounds_of(solved)
+            return
+    with methods.from_limiting_cut(search):
+        methods.tighten_bound(search)
+
+
+def _patch(search: Search, remains: Remains, old: Schedule, limits: Limits) -> Fraction | None:
+    """Offer the old schedule, mended for the highest goal that it meets. Return what it keeps."""
+    bound, clock, operations = search.bound, search.clock, search.problem.operations
+    has_shares = any(operation.collective is Collective.ALLREDUCE for operation in operations)
+    is_large = len(search.problem.topology.ranks) > _FEW_RANKS
+    most_scans, kept = _SCANS + _SCANS_PER_ROUTE * old.route_uses, None
+    if not bound:
+        return None
+    # A large allreduce meets its bound only with shares that are right to the last digit.
+    for goal in _GOALS[has_shares and is_large :]:
+        work = Patchwork(remains, old, bound)
+        detours = Detours(work, *limits, goal * bound)
+        if not detours.complete(clock):
+            break
+        if has_shares and goal < 1:
+            fits = _fit_with_new_shares(search, detours, float(1 - goal), most_scans)
+        else:
+            fits = detours.fit(clock, detours.scans + most_scans)
+        if fits or goal < 1:
+            schedule = work.schedule()
+            kept = work.kept if search.offer(schedule, REPAIR) else kept
+        if fits or search.algbw >= bound * min(goal, _NEAR):
+            break
+    return kept
+
+
+def _fit_with_new_shares(search: Search, detours: Detours, margin: float, scans: int) -> bool:
+    from tightcut.solvers.collective.repair.resharing import reshare  # It loads SciPy.
+
+    work = detours.work
+    for _ in range(_RESHARINGS):
+        if work.algbw < search.bound:
+            reshare(work, detours.rooms, margin)
+            detours.reprice(range(len(work.loads)))
+        if detours.fit(search.clock, detours.scans + scans / _RESHARINGS):
+            return True
+    return False
+
+
+def _solve_anew(
+    search: Search, problem: Problem, is_compact: bool, limits: Limits | None = None
+) -> None:
+    options = Options(MethodName.AUTO, search_seconds=_SEARCH_SECONDS, compact=is_compact)
+    methods.solve(fresh := Search(problem, search.clock, options, search.effort))
+    if problem is search.problem:
+        search.add_bounds_of(fresh)
+    if (found := fresh.best) is None:
+        search.stop = fresh.stop
+        return
+    if limits:
+        peers = max(map(len, peers_by_rank(problem.topology, found).values()))
+        if peers > limits.peers or fresh.usage_of(found).height > limits.height:
+            return
+        if fresh.algbw * _NEAR <= search.algbw and fresh.algbw < search.bound * _NEAR:
+            return
+    search.offer(found, fresh.method)

@@ -1,0 +1,276 @@
+"""What is left of a schedule after a fault, in a form that is cheap to edit one hop at a time.
+
+Amounts are whole numbers, of which the message is `scale`, so a fit into the links is exact. A
+route of an all-to-all is held as a tree that has to reach only one rank.
+"""
+
+import math
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass, replace
+from fractions import Fraction
+from functools import cache
+from itertools import pairwise
+from typing import NamedTuple
+
+from tightcut.instances.collective.faults import Remains
+from tightcut.instances.collective.problem import Phase
+from tightcut.instances.exact import common_scale
+from tightcut.schedules.collective.schedule import Route, Schedule, Transfer, Tree
+
+_FINENESS = (
+    16 * 720_720
+)  # Units in the least amount. Divisible by all up to 16, so splits are even.
+
+
+class Way(NamedTuple):
+    """A route, its links in the direction of the data, and the pairs of ranks that it joins."""
+
+    route: Route
+    links: list[int]
+    hops: list[tuple[int, int]]
+
+
+@dataclass(slots=True, eq=False)
+class Part:
+    """A tree. `into` has the way to each rank but the root; those to `moved` ranks are new."""
+
+    group: int
+    phase: Phase | None
+    root: int
+    members: Collection[int]
+    into: dict[int, int]
+    weight: int = 0
+    moved: frozenset[int] = frozenset()
+
+
+# What some parts carry between them: a root's shard in one phase, or one pair's demand.
+_Duty = tuple[int, Phase | None, int, int | None]
+_Shares = dict[_Duty, list[tuple[Fraction, Part]]]
+
+
+class Patchwork:
+    """The parts, with the load of each link and the peers of each rank.
+
+    `broken` lists the hops, as a part and two ranks, that have lost only their route.
+    """
+
+    def __init__(self, remains: Remains, old: Schedule, bound: Fraction) -> None:
+        self.problem, topology = remains.problem, remains.problem.topology
+        self.is_rank = [node.is_compute for node in topology.nodes]
+        self.ways: list[Way] = []
+        self.loads = [0] * len(topology.links)
+        self.peers = [defaultdict[int, int](int) for _ in topology.nodes]
+        self.broken: list[tuple[Part, int, int]] = []
+        self._members = [frozenset(op.members) for op in self.problem.operations]
+        self._numbers: dict[tuple[Route, bool], int] = {}
+        self._ways_on: list[list[int]] = [[] for _ in topology.links]
+        self._users: list[list[Part]] = []  # Of each way. Some may have left it since.
+        self._uses: list[int] = []
+
+        shared = list(self._with_new_shares(self._surviving(remains, old)))
+        sizes = (operation.size for operation in self.problem.operations)
+        rooms = (rate / bound for rate in {link.bandwidth for link in topology.links})
+        denominators = {amount.denominator for amount in (*sizes, *rooms)}
+        denominators |= {amount.denominator for amount, _ in shared}
+        self.scale = math.lcm(*denominators) * _FINENESS
+        self.parts = [part for _, part in shared]
+        for amount, part in shared:
+            part.weight = amount.numerator * (self.scale // amount.denominator)
+        self.recount()
+
+    def recount(self) -> None:
+        """Work out the loads and the peers anew, without the parts that carry nothing."""
+        self.parts = [part for part in self.parts if part.weight]
+        users: list[list[Part]] = [[] for _ in self.ways]
+        for part in self.parts:
+            for way in part.into.values():
+                users[way].append(part)
+        self._users, self._uses = users, [*map(len, users)]
+        self.loads[:] = [0] * len(self.loads)
+        for peers in self.peers:
+            peers.clear()
+        for (_, links, hops), own in zip(self.ways, users, strict=True):
+            if own:
+                carried = sum([part.weight for part in own])
+                for link in links:
+                    self.loads[link] += carried
+                self._join(hops, 1)
+
+    def way(self, route: Route, phase: Phase | None) -> int | None:
+        """The number of the way along a route, unless one of its links is missing."""
+        is_backwards = phase is Phase.REDUCE
+        if (number := self._numbers.get((route, is_backwards))) is None:
+            index = self.problem.topology.link_index
+            try:
+                links = [index[step] for step in pairwise(route[::-1] if is_backwards else route)]
+            except KeyError:
+                return None
+            self._numbers[route, is_backwards] = number = len(self.ways)
+            hops = list(pairwise(filter(self.is_rank.__getitem__, route)))
+            self.ways.append(Way(route, links, hops))
+            self._users.append([])
+            self._uses.append(0)
+            for link in links:
+                self._ways_on[link].append(number)
+        return number
+
+    def users(self, link: int) -> list[tuple[Part, int]]:
+        """Each part that uses a link, with the rank that it reaches that way."""
+        ends = ((way, self.ways[way].route[-1]) for way in self._ways_on[link])
+        return [(p, end) for way, end in ends for p in self._users[way] if p.into.get(end) == way]
+
+    def split(self, part: Part, weight: int) -> Part:
+        """A copy that takes over this much of a part's weight, or the part if that is all."""
+        if weight == part.weight:
+            return part
+        part.weight -= weight
+        self.parts.append(copy := replace(part, into=dict(part.into), weight=weight))
+        for way in copy.into.values():
+            self._users[way].append(copy)
+            self._uses[way] += 1
+        return copy
+
+    def reroute(self, part: Part, end: int, way: int | None) -> list[int]:
+        """Reach a rank by another way, or by none. Return the links whose loads have changed."""
+        changed = []
+        for own, sign in ((part.into.pop(end, None), -1), (way, 1)):
+            if own is not None:
+                _, links, hops = self.ways[own]
+                for link in links:
+                    self.loads[link] += sign * part.weight
+                changed += links
+                self._uses[own] += sign
+                if self._uses[own] == (sign > 0):  # Its first user has come, or its last has gone.
+                    self._join(hops, sign)
+        if way is not None:
+            part.into[end], part.moved = way, part.moved | {end}
+            self._users[way].append(part)
+        return changed
+
+    def children(self, part: Part) -> dict[int, list[tuple[int, int]]]:
+        """The ranks that each one serves, each with the hops that this takes."""
+        children = defaultdict(list)
+        for end, way in part.into.items():
+            route, _, hops = self.ways[way]
+            children[route[0]].append((end, len(hops)))
+        return children
+
+    @property
+    def algbw(self) -> Fraction:
+        pairs = zip(self.problem.topology.links, self.loads, strict=True)
+        return self.scale * min(link.bandwidth / load for link, load in pairs if load)
+
+    @property
+    def kept(self) -> Fraction:
+        """The part of the traffic that goes by the same route in the same tree as before."""
+        moved = sum(part.weight * len(part.moved) for part in self.parts)
+        return 1 - Fraction(moved, sum(part.weight * len(part.into) for part in self.parts))
+
+    def schedule(self) -> Schedule:
+        table: dict[Route, int] = {}
+        listed = [
+            table.setdefault(way.route, len(table)) if uses else -1
+            for way, uses in zip(self.ways, self._uses, strict=True)
+        ]
+
+        @cache
+        def share(group: int, weight: int) -> Fraction:
+            return Fraction(weight, self.scale) / self.problem.operations[group].size
+
+        trees, transfers = list[Tree](), list[Transfer]()
+        for part in self.parts:
+            ways: Collection[int] = part.into.values()
+            if part.phase is None:
+                (way,) = ways
+                transfers.append(Transfer(listed[way], share(part.group, part.weight), part.group))
+                continue
+            if part.moved:  # Parents must come first.
+                ways = [part.into[end] for end in depths(self.children(part), part.root)[1]]
+            routes, own = [listed[way] for way in ways], share(part.group, part.weight)
+            trees.append(Tree(part.root, part.phase, own, routes, part.group))
+        trees.sort(key=lambda tree: (tree.group, tree.phase is Phase.BROADCAST, tree.root))
+        return Schedule(list(table), trees, transfers)
+
+    def _join(self, hops: Sequence[tuple[int, int]], sign: int) -> None:
+        for a, b in hops:
+            self.peers[a][b] = self.peers[b][a] = ways = self.peers[a][b] + sign
+            if not ways:
+                del self.peers[a][b], self.peers[b][a]
+
+    def _surviving(self, remains: Remains, old: Schedule) -> _Shares:
+        """The old trees and transfers whose roots are left, with the routes that are whole."""
+        _, nodes, groups = remains
+        position = defaultdict(lambda: -1, nodes)
+        routes = [tuple(map(position.__getitem__, route)) for route in old.routes]
+        ends = [route[-1] for route in routes]
+        found: _Shares = defaultdict(list)
+
+        @cache
+        def ways_in(phase: Phase | None) -> list[int | None]:
+            return [self.way(route, phase) for route in routes]
+
+        def fill(part: Part, indices: Sequence[int]) -> Part:
+            ways = ways_in(part.phase)
+            part.into = {ends[i]: way for i in indices if (way := ways[i]) is not None}
+            if len(part.into) < len(indices):
+                lost = (routes[i] for i in indices if ways[i] is None)
+                self.broken += [(part, r[0], r[-1]) for r in lost if min(r[0], r[-1]) >= 0]
+            return part
+
+        for root, phase, share, indices, group in old.trees:
+            if root in nodes and group in groups:
+                part = Part(groups[group], phase, nodes[root], self._members[groups[group]], {})
+                found[part.group, phase, part.root, None].append((share, fill(part, indices)))
+        for index, share, group in old.transfers:
+            sender, receiver = routes[index][0], ends[index]
+            if sender >= 0 and receiver >= 0 and group in groups:
+                part = Part(groups[group], None, sender, (sender, receiver), {})
+                found[part.group, None, sender, receiver].append((share, fill(part, [index])))
+        return found
+
+    def _with_new_shares(self, found: _Shares) -> Iterator[tuple[Fraction, Part]]:
+        """Each duty divided among its old parts as before. One with none gets a bare root."""
+        for duty, amount in self._duties(found):
+            group, phase, root, receiver = duty
+            if (own := found.get(duty)) is None:
+                members = self._members[group] if receiver is None else (root, receiver)
+                yield amount, Part(group, phase, root, members, {})
+            elif len(own) == 1:
+                yield amount, own[0][1]
+            else:
+                weights, _ = common_scale(share for share, _ in own)
+                unit = amount / sum(weights)
+                yield from ((unit * w, part) for w, (_, part) in zip(weights, own, strict=True))
+
+    def _duties(self, found: _Shares) -> Iterator[tuple[_Duty, Fraction]]:
+        for group, operation in enumerate(self.problem.operations):
+            members, phases, size = operation.members, operation.collective.phases, operation.size
+            if not phases:
+                even = None if operation.demands else size / len(members)
+                for i, sender in enumerate(members):
+                    for j, receiver in enumerate(members):
+                        if i != j and (amount := even or size * operation.demand(i, j)):
+                            yield (group, None, sender, receiver), amount
+                continue
+            shards = Counter(dict(zip(members, operation.shards or (), strict=False)))
+            if not shards:  # An allreduce keeps the roots that it has left.
+                for root in members:
+                    shards[root] = sum(s for s, _ in found.get((group, phases[0], root, None), ()))
+            shards = +shards or Counter(members[:1])
+            unit = size / shards.total()
+            for phase in phases:
+                yield from (((group, phase, r, None), unit * own) for r, own in shards.items())
+
+
+def depths(
+    children: dict[int, list[tuple[int, int]]], top: int, without: int | None = None
+) -> tuple[dict[int, int], list[int]]:
+    """The depth of each rank from `top` down, leaving out one branch; and those below the top."""
+    depth, order = {top: 0}, [top]
+    for node in order:  # The list grows as it is read.
+        for child, hops in children.get(node, ()):
+            if child != without:
+                depth[child] = depth[node] + hops
+                order.append(child)
+    return depth, order[1:]

@@ -35,8 +35,8 @@ def repair(
         remove: GPUs, hosts and switches, such as "gpu3", "dgx-[01-04]" or "spine*".
         set_link: Links and their rates, such as "gpu9,network=50%" or "leaf0,spine*=25".
         remove_link: Links, such as "leaf0,spine1". In both, "A>B" is one direction.
-        max_height: The most hops in a row; by default two more than before.
-        max_peers: The most peers of a rank; by default a quarter more than before.
+        max_height: The most hops in a row; by default two more than before, and never fewer.
+        max_peers: The most peers of a rank; by default a quarter more, and never fewer.
         time_limit: Seconds, after which the best that has been found is returned.
     """
     clock = Clock.start(time_limit, progress)
@@ -48,17 +48,23 @@ def repair(
     before = collective_result(schedule)
     problem, old = before.solution.problem, before.solution.schedule
     assert old is not None
-    height = (before.height or 0) + _MORE_HOPS if max_height is None else max_height
-    peers = (before.peers or 0) * 5 // 4 if max_peers is None else max_peers
+    height, peers = before.height or 1, before.peers or 1
+    max_height = height + _MORE_HOPS if max_height is None else max_height
+    max_peers = peers + peers // 4 if max_peers is None else max_peers
     limits = Limits(
-        min(whole(height, option("max_height"), 1, MAX_NODES), problem.max_height or MAX_NODES),
-        min(whole(peers, option("max_peers"), 1, MAX_NODES), problem.max_peers or MAX_NODES),
+        min(
+            whole(max_height, option("max_height"), height, MAX_NODES),
+            problem.max_height or MAX_NODES,
+        ),
+        min(
+            whole(max_peers, option("max_peers"), peers, MAX_NODES), problem.max_peers or MAX_NODES
+        ),
     )
     remains = remains_of(problem, with_faults(before.topology, remove, set_link, remove_link))
     check_reachable(remains.problem, "remove")
     search = Search(remains.problem, clock, Options(MethodName.AUTO))
-    kept, why_new = mend(search, remains, old, limits)
-    after = checked(search)
+    solution, kept, why_new = mend(search, remains, old, limits)
+    after = checked(search, solution)
     return Repair(
         after.solution,
         after.verdict,

@@ -100,6 +100,8 @@ class Detours:
     def fit(self, clock: Clock, most_scans: float) -> bool:
         """Move branches until no link is overloaded, or that stalls. Return whether all fit."""
         least, stalled, loads = math.inf, 0, self.work.loads
+        self._labels = [0] * len(loads)
+        self.reprice(range(len(loads)))
         while overload := self.overload:
             stalled = 0 if overload < least * _PROGRESS else stalled + 1
             least = least if stalled else overload

@@ -1,5 +1,6 @@
 """A schedule after a fault: first the bound, then the old schedule mended to meet it."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 from fractions import Fraction
 from typing import NamedTuple
@@ -9,6 +10,7 @@ from tightcut.instances.collective.faults import Remains
 from tightcut.instances.collective.problem import Collective, Problem
 from tightcut.schedules.collective.compact import CompactSchedule, is_stored_compactly
 from tightcut.schedules.collective.schedule import Schedule
+from tightcut.schedules.collective.solution import Solution
 from tightcut.solvers.collective import methods
 from tightcut.solvers.collective.limits.least_height import bound_height
 from tightcut.solvers.collective.repair.detours import Detours
@@ -22,7 +24,7 @@ _NEAR = Fraction(991, 1000)  # Of the bound. Within 1%, the old routes are worth
 # The parts of the bound that are aimed at in turn. At the last, whatever results is taken.
 _GOALS = (Fraction(1), _NEAR, Fraction(19, 20), Fraction(17, 20), Fraction(2, 3), Fraction(1, 2))
 _SCANS, _SCANS_PER_ROUTE = 1_000_000, 8  # Arcs that the detours for one goal may look at.
-_RESHARINGS = 3  # Turns of an allreduce's shares and its routes.
+_RESHARINGS = 8  # Turns of an allreduce's shares and its routes.
 _FEW_RANKS = 64  # Up to here a search within the limits, from nothing, takes seconds.
 _SEARCH_SECONDS = 5  # For each stage of that search that may never end.
 _MOST_ROUTES = 5_000_000  # In a schedule that is mended, for the sake of memory.
@@ -34,36 +36,40 @@ class Limits(NamedTuple):
 
 
 class Mended(NamedTuple):
-    """The part of the traffic that is `kept`, or the reason why the schedule is a new one."""
+    """A solution, with the part of the traffic that is `kept` or the reason why it is a new one."""
 
-    kept: Fraction | None
+    solution: Solution
+    kept: Fraction | None = None
     why_new: str | None = None
 
 
 def mend(search: Search, remains: Remains, old: Schedule, limits: Limits) -> Mended:
-    """Leave in `search` a schedule within the limits or, if none is found, one beyond them."""
-    is_compact = is_stored_compactly(old)
-    if reason := _obstacle(search.problem, old):
-        _solve_anew(search, search.problem, is_compact)
-        return Mended(None, reason)
-    kept = None
+    """A schedule within the limits or, if none is found, one beyond them."""
+    problem, is_compact, work = search.problem, is_stored_compactly(old), None
+    if reason := _obstacle(problem, old):
+        _solve_anew(search, problem, is_compact)
+        return Mended(search.solution, why_new=reason)
     with search.effort.timing("solve"):
         _prove_bound(search)
         with search.until_out_of_time():
-            kept = _patch(search, remains, old, limits)
-    patched, problem = search.best, search.problem
-    if search.algbw < search.bound * _NEAR and len(problem.topology.ranks) <= _FEW_RANKS:
-        if problem.whole_fabric:
-            problem = replace(problem, max_height=limits.height, max_peers=limits.peers)
-        _solve_anew(search, problem, is_compact=False, limits=limits)
-    if search.best is None:
-        _solve_anew(search, search.problem, is_compact)
-        return Mended(None, "none was found within the limits on height and peers")
-    if search.best is not patched:
-        return Mended(None, "the old one could not be mended to run as fast")
+            for patched in _patches(search, remains, old, limits):
+                work = patched
+    schedule = work.schedule() if work else None
     if len(problem.topology.ranks) <= _FEW_RANKS:
+        if schedule:
+            search.offer(schedule, REPAIR)
+        if search.algbw < search.bound * _NEAR:
+            within = replace(problem, max_height=limits.height, max_peers=limits.peers)
+            _solve_anew(search, within if problem.whole_fabric else problem, False, limits)
         bound_height(search)
-    return Mended(kept)
+    elif work:  # It is not offered, which would walk every tree once more.
+        return Mended(replace(search.solution, schedule=schedule, method=REPAIR), work.kept)
+    if search.best is None:
+        _solve_anew(search, problem, is_compact)
+        return Mended(search.solution, why_new="none was found within the limits on its shape")
+    if work and search.best is schedule:
+        return Mended(search.solution, work.kept)
+    return Mended(search.solution, why_new="the old one could not be mended to run as fast")
 
 
 def _obstacle(problem: Problem, old: Schedule) -> str | None:
@@ -91,43 +97,41 @@ def _prove_bound(search: Search) -> None:
         methods.tighten_bound(search)
 
 
-def _patch(search: Search, remains: Remains, old: Schedule, limits: Limits) -> Fraction | None:
-    """Offer the old schedule, mended for the highest goal that it meets. Return what it keeps."""
+def _patches(
+    search: Search, remains: Remains, old: Schedule, limits: Limits
+) -> Iterator[Patchwork]:
+    """The old schedule mended for lower goals until it meets one. Each is faster than the last."""
     bound, clock, operations = search.bound, search.clock, search.problem.operations
     has_shares = any(operation.collective is Collective.ALLREDUCE for operation in operations)
     is_large = len(search.problem.topology.ranks) > _FEW_RANKS
-    most_scans, kept = _SCANS + _SCANS_PER_ROUTE * old.route_uses, None
-    if not bound:
-        return None
+    most_scans, reached = _SCANS + _SCANS_PER_ROUTE * old.route_uses, Fraction(0)
     # A large allreduce meets its bound only with shares that are right to the last digit.
     for goal in _GOALS[has_shares and is_large :]:
+        if reached >= bound * min(goal, _NEAR):
+            return
         work = Patchwork(remains, old, bound)
         detours = Detours(work, *limits, goal * bound)
         if not detours.complete(clock):
-            break
-        if has_shares and goal < 1:
-            fits = _fit_with_new_shares(search, detours, float(1 - goal), most_scans)
-        else:
-            fits = detours.fit(clock, detours.scans + most_scans)
-        if fits or goal < 1:
-            schedule = work.schedule()
-            kept = work.kept if search.offer(schedule, REPAIR) else kept
-        if fits or search.algbw >= bound * min(goal, _NEAR):
-            break
-    return kept
+            return
+        with search.until_out_of_time():
+            if has_shares and goal < 1:
+                _fit_with_new_shares(search, detours, float(1 - goal), most_scans)
+            else:
+                detours.fit(clock, detours.scans + most_scans)
+        if (algbw := work.algbw) > reached:
+            reached = algbw
+            yield work
 
 
-def _fit_with_new_shares(search: Search, detours: Detours, margin: float, scans: int) -> bool:
+def _fit_with_new_shares(search: Search, detours: Detours, margin: float, scans: int) -> None:
     from tightcut.solvers.collective.repair.resharing import reshare  # It loads SciPy.
 
     work = detours.work
     for _ in range(_RESHARINGS):
         if work.algbw < search.bound:
             reshare(work, detours.rooms, margin)
-            detours.reprice(range(len(work.loads)))
         if detours.fit(search.clock, detours.scans + scans / _RESHARINGS):
-            return True
-    return False
+            return
 
 
 def _solve_anew(
@@ -135,7 +139,7 @@ def _solve_anew(
 ) -> None:
     options = Options(MethodName.AUTO, search_seconds=_SEARCH_SECONDS, compact=is_compact)
     methods.solve(fresh := Search(problem, search.clock, options, search.effort))
-    if problem is search.problem:
+    if problem == search.problem:
         search.add_bounds_of(fresh)
     if (found := fresh.best) is None:
         search.stop = fresh.stop

@@ -52,7 +52,7 @@ class Repair(Result):
         own = ("kept", "lost_ranks", "lost_groups", "new_pairs")
         before = {key: getattr(self.before, key) for key in ("algbw", "height", "peers", "ranks")}
         keys = {"before": before} | {key: getattr(self, key) for key in own}
-        return super().to_dict() | as_json(keys)
+        return super().to_dict() | dict(as_json(keys))
 
     def _own_summary(self) -> str:
         return "\n".join([super()._own_summary(), "repair", *labelled(self._changes())])

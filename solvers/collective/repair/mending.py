@@ -26,7 +26,7 @@ _GOALS = (Fraction(1), _NEAR, Fraction(19, 20), Fraction(17, 20), Fraction(2, 3)
 _SCANS, _SCANS_PER_ROUTE = 1_000_000, 8  # Arcs that the detours for one goal may look at.
 _RESHARINGS = 8  # Turns of an allreduce's shares and its routes.
 _FEW_RANKS = 64  # Up to here a search within the limits, from nothing, takes seconds.
-_SEARCH_SECONDS = 5  # For each stage of that search that may never end.
+_SEARCH_SECONDS = 2  # For each stage of that search that may never end.
 _MOST_ROUTES = 5_000_000  # In a schedule that is mended, for the sake of memory.
 
 

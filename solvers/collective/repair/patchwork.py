@@ -5,7 +5,7 @@ route of an all-to-all is held as a tree that has to reach only one rank.
 """
 
 import math
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from fractions import Fraction
@@ -253,12 +253,13 @@ class Patchwork:
                         if i != j and (amount := even or size * operation.demand(i, j)):
                             yield (group, None, sender, receiver), amount
                 continue
-            shards = Counter(dict(zip(members, operation.shards or (), strict=False)))
+            shards = dict(zip(members, operation.shards or (), strict=False))
             if not shards:  # An allreduce keeps the roots that it has left.
                 for root in members:
-                    shards[root] = sum(s for s, _ in found.get((group, phases[0], root, None), ()))
-            shards = +shards or Counter(members[:1])
-            unit = size / shards.total()
+                    parts = found.get((group, phases[0], root, None), ())
+                    shards[root] = sum((share for share, _ in parts), Fraction(0))
+            shards = {root: own for root, own in shards.items() if own} or {members[0]: Fraction(1)}
+            unit = size / sum(shards.values())
             for phase in phases:
                 yield from (((group, phase, r, None), unit * own) for r, own in shards.items())
 

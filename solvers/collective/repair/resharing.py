@@ -12,6 +12,7 @@ So the links are filled only to 1 - margin if that can be done, and to 1 if it m
 from collections import defaultdict
 from collections.abc import Sequence
 from itertools import chain
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -34,25 +35,24 @@ def reshare(work: Patchwork, rooms: Sequence[int], margin: float) -> None:
     roots = list(by_root.values())
     fullness = np.array([load / room for load, room in zip(work.loads, rooms, strict=True)])
     rows = np.flatnonzero(fullness * _MOST_GROWTH > 1 - margin)
-    scarcity = sparse.diags_array([work.scale / rooms[link] for link in rows])
+    scarcity = sparse.diags_array([work.scale / rooms[link] for link in rows.tolist()])
     filled = scarcity @ _link_loads(work, roots)[rows]
     totals = [sum(part.weight for part in own if part.phase is Phase.REDUCE) for own in roots]
     groups = [group for group, _ in by_root]
     sizes = sparse.csr_array(([t / max(totals) for t in totals], (groups, range(len(roots)))))
 
     # The variables are the rise of each x, its fall, the slip, and each link's overload.
-    count, over = len(roots), -sparse.eye_array(len(rows))
-    solved = linprog(
-        [_CHANGE_COST] * 2 * count + [_SLIP_COST] + [1] * len(rows),
-        sparse.hstack([filled, -filled, -np.ones((len(rows), 1)), over]),
-        1 - margin - _ROUNDING - fullness[rows],
-        sparse.hstack([sizes, -sizes, sparse.csr_array((sizes.shape[0], 1 + len(rows)))]),
-        np.zeros(sizes.shape[0]),
-        [(0, _MOST_GROWTH - 1)] * count
-        + [(0, 1)] * count
-        + [(0, margin)]
-        + [(0, None)] * len(rows),
-    )
+    count, slip = len(roots), sparse.csr_array(np.ones((len(rows), 1)))
+    limits = [(0.0, _MOST_GROWTH - 1.0)] * count + [(0.0, 1.0)] * count
+    program: dict[str, Any] = {
+        "c": [_CHANGE_COST] * 2 * count + [_SLIP_COST] + [1] * len(rows),
+        "A_ub": sparse.hstack([filled, -filled, -slip, -sparse.eye_array(len(rows))]),
+        "b_ub": 1 - margin - _ROUNDING - fullness[rows],
+        "A_eq": sparse.hstack([sizes, -sizes, sparse.csr_array((sizes.shape[0], 1 + len(rows)))]),
+        "b_eq": np.zeros(sizes.shape[0]),
+        "bounds": [*limits, (0, margin), *[(0, None)] * len(rows)],
+    }
+    solved = linprog(**program)
     if not solved.success:
         return
     factors = np.rint((1 + solved.x[:count] - solved.x[count : 2 * count]).clip(0) * _STEPS)
@@ -80,7 +80,8 @@ def _link_loads(work: Patchwork, roots: Sequence[Sequence[Part]]) -> sparse.csr_
     counts = [len(part.into) for part in parts]
     columns = np.repeat([r for r, own in enumerate(roots) for _ in own], counts)
     weights = np.repeat([part.weight / work.scale for part in parts], counts)
-    return on_links @ sparse.csr_array((weights, (used, columns)), (len(work.ways), len(roots)))
+    carried = sparse.csr_array((weights, (used, columns)), (len(work.ways), len(roots)))
+    return sparse.csr_array(on_links @ carried)
 
 
 def _divided(total: int, weights: Sequence[int]) -> list[int]:

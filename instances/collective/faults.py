@@ -12,7 +12,6 @@ from typing import NamedTuple
 from tightcut.instances.collective.hardware.hostlist import expand_hostlist
 from tightcut.instances.collective.point_to_point import Pattern, root_and_shards
 from tightcut.instances.collective.problem import Group, Operation, Problem, make_problem
-from tightcut.instances.collective.shared_memory import hosts_of
 from tightcut.instances.collective.topology import Topology, checked_bandwidth
 from tightcut.instances.collective.units import parse_rate
 from tightcut.instances.errors import InputError, located, option, quoted, suggestion
@@ -67,6 +66,8 @@ def _nodes_by_name(topology: Topology) -> Mapping[str, list[int]]:
         if "/" in name:
             by_name[name.partition("/")[0]].append(node)
     if len(by_name) == len(topology.nodes) and not any(n.startswith("host") for n in by_name):
+        from tightcut.instances.collective.shared_memory import hosts_of  # It loads networkx.
+
         numbers = defaultdict[int, int](count().__next__)
         for node, host in zip(topology.ranks, hosts_of(topology), strict=True):
             by_name[f"host{numbers[host]}"].append(node)

@@ -14,6 +14,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from fractions import Fraction
 from heapq import heapify, heappop, heappush
+from itertools import chain
 from typing import NamedTuple
 
 from tightcut.instances.collective.problem import Phase
@@ -115,13 +116,21 @@ class Detours:
         return True
 
     def _join(self, part: Part, level_cost: float) -> bool:
-        while tops := [v for v in part.members if v not in part.into and v != part.root]:
-            children = self.work.children(part)
-            entries = [entry for top in tops for entry in self._entries(part, children, top)]
-            depth, _ = depths(children, part.root)
-            if not (found := self._cheapest(part, entries, depth, level_cost=level_cost)):
+        children = self.work.children(part)
+        depth, _ = depths(children, part.root)
+        tops = [v for v in part.members if v not in part.into and v != part.root]
+        entries = {top: list(self._entries(part, children, top)) for top in tops}
+        while entries:
+            loose = chain.from_iterable(entries.values())
+            if not (found := self._cheapest(part, loose, depth, level_cost=level_cost)):
                 return False
             self._hang(part, found)
+            node, _, turned = found.entry
+            del entries[turned[0][0] if turned else node]
+            if turned:
+                children = self.work.children(part)
+            level = depth[found.route[0]] + len(self.work.ways[part.into[node]].hops)
+            depth |= {below: level + more for below, more in depths(children, node)[0].items()}
         return True
 
     def _relieve(self, link: int) -> None:

@@ -27,6 +27,7 @@ if TYPE_CHECKING:
     from tightcut.collective.judging import check
     from tightcut.collective.measuring import efficiency
     from tightcut.collective.modelling import formulate
+    from tightcut.collective.repairing import repair
     from tightcut.collective.running.benching import bench
     from tightcut.collective.running.communicating import connect
     from tightcut.collective.running.registering import torch_backend
@@ -83,6 +84,7 @@ __all__ = [
     "load_topology",
     "pareto",
     "rails",
+    "repair",
     "report",
     "run",
     "simulate",
@@ -101,6 +103,7 @@ _NAMES_BY_MODULE = {
     "collective.running.benching": ("bench",),
     "collective.running.communicating": ("connect",),
     "collective.running.registering": ("torch_backend",),
+    "collective.repairing": ("repair",),
     "collective.stepping": ("pareto",),
     "collective.timing": ("simulate", "sweep"),
     "collective.tuning": ("tune",),

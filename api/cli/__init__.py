@@ -21,6 +21,7 @@ _MODULES = (
     "pareto",
     "bench",
     "fabric",
+    "repair",
     "study",
     "report",
 )

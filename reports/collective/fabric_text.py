@@ -13,6 +13,7 @@ from tightcut.instances.collective.problem import Problem
 from tightcut.instances.collective.topology import Name, Topology
 from tightcut.instances.errors import CheckError
 from tightcut.reports.collective.bottleneck import Bottleneck, NamedLink, find_bottleneck
+from tightcut.reports.collective.link_roles import roles_text
 from tightcut.reports.text import counted, decimal, first_few, plain, rate
 from tightcut.schedules.collective.solution import Certificate, Solution
 from tightcut.schedules.status import Status
@@ -64,14 +65,19 @@ def bottleneck_keys(limit: Bottleneck) -> dict[str, Any]:
 
 
 def bottleneck_text(limit: Bottleneck, topology: Topology) -> str:
-    place = " that carry a price"
-    if limit.nodes:
-        names = ", ".join(first_few(_by_host(limit.nodes, topology), 6))
-        place = f" {'into' if limit.inward else 'out of'} {names}"
-    return f"{counted(len(limit.links), 'link')}{place} ({decimal(limit.bandwidth)} GB/s in all)"
+    """What to widen. All the links of one node are named by it, and any others by their role."""
+    links, total = counted(len(limit.links), "link"), f"{decimal(limit.bandwidth)} GB/s in all"
+    side = by_host(limit.nodes, topology)
+    if len(side) == 1 or not limit.links:
+        links += f" {'into' if limit.inward else 'out of'} {', '.join(first_few(side, 6))}"
+    elif side:
+        links += " inwards" if limit.inward else " outwards"
+    if len(limit.nodes) == 1 or not limit.links:
+        return f"{links} ({total})"
+    return f"{roles_text(limit.links, topology)} ({links}, {total})"
 
 
-def _by_host(nodes: Sequence[Name], topology: Topology) -> list[str]:
+def by_host(nodes: Sequence[Name], topology: Topology) -> list[str]:
     """The nodes' names, with just its host's name for a host all of whose nodes are listed."""
     sizes = Counter(str(name).partition("/")[0] for name in topology.names)
     listed = Counter(str(name).partition("/")[0] for name in nodes)

@@ -11,7 +11,7 @@ from pathlib import Path
 from tightcut.certificates.collective.schedule import check_schedule
 from tightcut.certificates.collective.verdict import check_limits
 from tightcut.collective.checking import collective_result
-from tightcut.collective.program_timing import relay_notes, sizes_to_show, timed
+from tightcut.collective.program_timing import native_algbw, relay_notes, sizes_to_show, timed
 from tightcut.collective.solving import bound_of, in_time
 from tightcut.instances.collective.problem import Collective, Problem
 from tightcut.instances.collective.profile import ProfileSource
@@ -160,7 +160,7 @@ class _Programs:
         check_writable(path)
         fabric = Fabric(self.problem.topology, self.model)
         fitted, text, exported = self.fit(self.problem, schedule, settings, fabric, path)
-        passes, timings = fitted.draft.passes(fabric), []
+        passes, timings = fitted.passes, []
         if passes.messages > MAX_MESSAGES:  # The search has already run all that may be run.
             timings = [SizeTiming.of(*item) for item in fitted.seconds.items()]
         else:
@@ -177,8 +177,13 @@ class _Programs:
         for number, own in enumerate(communicators(self.problem, schedule)):
             operation, part = operations[number], operations[number].size
             file = _file_of_group(path, number, operation.collective, settings.target)
-            sizes = [max(1, round(size * part)) for size in settings.sizes]
-            narrow = replace(settings, sizes=sizes, hosts=[settings.hosts[r] for r in own.ranks])
+            narrow = replace(
+                settings,
+                sizes=[max(1, round(size * part)) for size in settings.sizes],
+                hosts=[settings.hosts[rank] for rank in own.ranks],
+                min_size=round(settings.min_size * part),
+                max_size=settings.max_size and max(1, round(settings.max_size * part)),
+            )
             with located(f"groups[{number}]"):
                 if own.schedule is None and self.keep:
                     raise LimitError("ranks: its routes pass through ranks outside the group")
@@ -229,7 +234,7 @@ class _Programs:
         exported = Export(
             target=str(target),
             paths=[str(path)],
-            algbw=fitted.algbw,
+            algbw=native_algbw(inspection, fabric, problem.topology),
             bound=None,
             height=fitted.height,
             solved_again=fitted.is_solved_again,

@@ -1,7 +1,10 @@
 """Timing a written program, for `export`, `audit` and `simulate`."""
 
+from collections import defaultdict
 from collections.abc import Sequence
+from fractions import Fraction
 
+from tightcut.instances.collective.topology import Topology
 from tightcut.instances.errors import CheckError
 from tightcut.reports.collective.programs import SizeTiming
 from tightcut.runtimes.collective.inspection import Inspection
@@ -30,6 +33,18 @@ def timed(passes: Passes, sizes: Sequence[int], progress: Progress | None) -> li
         except ProgramFault:
             raise CheckError(f"the program deadlocks at {size:,} bytes") from None
     return timings
+
+
+def native_algbw(inspection: Inspection, fabric: Fabric, rates: Topology) -> Fraction:
+    """In steady state, on the fabric's routes and at the bandwidths of `rates`, with its links."""
+    loads: dict[int, Fraction] = defaultdict(Fraction)
+    for pair, part in inspection.traffic.items():
+        for route in (routes := fabric.routes(*pair)):
+            for link in route:
+                loads[link] += part / len(routes)
+    for (ranks, rank, is_up), part in inspection.switched.items():
+        loads[fabric.switch_links(ranks)[rank][not is_up]] += part
+    return min(rates.links[link].bandwidth / load for link, load in loads.items() if load)
 
 
 def relay_notes(fabric: Fabric, inspection: Inspection) -> list[str]:

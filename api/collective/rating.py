@@ -1,11 +1,11 @@
 """What an audited program attains on a fabric, beside the proved optimum."""
 
 import logging
-from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import replace
 from fractions import Fraction
 
+from tightcut.collective.program_timing import native_algbw
 from tightcut.collective.solving import bound, solve
 from tightcut.instances.collective.timing import TimeModel
 from tightcut.instances.collective.topology import Topology
@@ -24,7 +24,9 @@ def rated(
     if not judged.correct:
         return judged
     if inspection.switched:
-        return replace(judged, algbw=_through_switches(inspection, fabric))
+        # Switch channels leave no choice of route, so the rest takes its native routes too.
+        routes = Fabric(fabric, TimeModel(Fraction(0), Fraction(0)))
+        return replace(judged, algbw=native_algbw(inspection, routes, fabric))
     assumed, ranks = [], list(range(judged.ranks))
     if labels := inspection.labels:
         rank_of = {str(fabric.names[node]): rank for rank, node in enumerate(fabric.ranks)}
@@ -39,18 +41,6 @@ def rated(
     for assumption in assumed:
         logging.getLogger("tightcut").info("assuming %s", assumption)
     return replace(judged, algbw=algbw, assumptions=assumed)
-
-
-def _through_switches(inspection: Inspection, topology: Topology) -> Fraction:
-    """Switch channels leave no choice of route, so the rest takes its native routes too."""
-    fabric = Fabric(topology, TimeModel(Fraction(0), Fraction(0)))
-    loads: dict[int, Fraction] = defaultdict(Fraction)
-    for pair, part in inspection.traffic.items():
-        for link in fabric.routes(*pair)[0]:
-            loads[link] += part
-    for (ranks, rank, is_up), part in inspection.switched.items():
-        loads[fabric.switch_links(ranks)[rank][not is_up]] += part
-    return min(topology.links[link].bandwidth / load for link, load in loads.items() if load)
 
 
 def _routed(

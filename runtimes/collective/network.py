@@ -14,7 +14,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from copy import copy
 from dataclasses import dataclass, field
-from heapq import heappop, heappush
+from heapq import heappop, heappush, heapreplace
 from itertools import count, cycle, islice
 
 from tightcut.instances.collective.native_routes import NativeRoutes
@@ -185,20 +185,24 @@ class Network:
                 else:
                     unfinished -= 1
             while events and not ready:
-                head, number, route, place, size, tail, arrive = heappop(events)
-                if route:
+                head, number, route, place, size, tail, arrive = events[0]
+                if route:  # This is the hot loop, so it compares in place of calling `max`.
                     link = route[place]
                     if not place:
-                        head = sender_free[link] = max(head, sender_free[link]) + overhead[link]
-                    head = max(head, link_free[link])
+                        free = sender_free[link]
+                        head = sender_free[link] = (head if head > free else free) + overhead[link]
+                    if (free := link_free[link]) > head:
+                        head = free
                     busy[link] += (held := size * pace[link])
-                    link_free[link] = head + held
-                    tail = max(tail, head + held) + delay[link]
+                    link_free[link] = free = head + held
+                    tail = (tail if tail > free else free) + delay[link]
                     if place + 1 < len(route):
                         onward = head + delay[link], number, route, place + 1, size, tail, arrive
-                        heappush(events, onward)
+                        heapreplace(events, onward)
                         continue
-                    last = max(last, tail)
+                    if tail > last:
+                        last = tail
+                heappop(events)
                 arrive(tail)
         if unfinished:
             raise ProgramFault("deadlock", "the program deadlocks at this size")

@@ -114,10 +114,7 @@ def _explain(waits: Mapping[Thread, Wait]) -> str:
     return "a cycle: " + "; ".join(cycle[:12]) + f"; and {len(cycle) - 12} more" * (len(cycle) > 12)
 
 
-class _Access(NamedTuple):
-    thread: Thread
-    time: int
-    doing: str
+_Access = tuple[Thread, int, str]  # Who, its time, and what it was doing.
 
 
 class Cell:
@@ -131,23 +128,23 @@ class Cell:
 
     def read(self, thread: Thread) -> Value:
         self._after(self.written, "writes", thread, "reads")
-        self.reads[thread] = _Access(thread, thread.time, thread.doing)
+        self.reads[thread] = thread, thread.time, thread.doing
         return self.value
 
     def write(self, thread: Thread, value: Value, verb: str = "writes") -> None:
         self._after(self.written, "writes", thread, verb)
         for read in self.reads.values():
-            if read.thread is not thread or read.doing is not thread.doing:
+            if read[0] is not thread or read[2] is not thread.doing:
                 self._after(read, "reads", thread, verb)
-        self.value, self.written = value, _Access(thread, thread.time, thread.doing)
+        self.value, self.written = value, (thread, thread.time, thread.doing)
         self.reads.clear()
 
     def _after(self, earlier: _Access | None, did: str, thread: Thread, does: str) -> None:
         if earlier is None:
             return
-        other = earlier.thread
-        if earlier.time > (thread.time - 1 if other is thread else thread.clock[other.number]):
-            first = f"{other.name} {earlier.doing}".strip()
+        other, time, doing = earlier
+        if time > (thread.time - 1 if other is thread else thread.clock[other.number]):
+            first = f"{other.name} {doing}".strip()
             raise ProgramFault(
                 "race",
                 f"{first} {did} {_where(*self.name)} and {thread} {does} it, in either order",
@@ -168,10 +165,11 @@ class Memory:
         owners: Mapping[int, Thread] | None = None,
     ) -> None:
         self.shape, self._scratch, self._slices = shape, scratch, slices
-        self._firsts = {rank: _Access(owner, 1, "") for rank, owner in (owners or {}).items()}
+        self._firsts = {rank: (owner, 1, "") for rank, owner in (owners or {}).items()}
         self.cells: dict[tuple[int, Place, int], Cell] = {}
         self._named: dict[tuple[int, Place, int], Cell] = {}
-        self._handled = 0
+        self._sizes = {buffer: shape.size(buffer) for buffer in (INPUT, OUTPUT)}
+        self._part, self._handled = shape.part, 0
 
     def cell(self, rank: int, place: Place, part: int = 0, by: object = "") -> Cell:
         self._handled += 1
@@ -186,17 +184,17 @@ class Memory:
     def _find(self, rank: int, place: Place, part: int, by: object) -> Cell:
         """In place, two names may stand for one cell."""
         shape, (buffer, chunk) = self.shape, place
-        if not 0 <= chunk < (self._scratch[rank] if buffer == SCRATCH else shape.size(buffer)):
+        if not 0 <= chunk < (self._scratch[rank] if buffer == SCRATCH else self._sizes[buffer]):
             raise ProgramFault(
                 "structure", f"{by} uses {_where(rank, place)}, which does not exist"
             )
-        start = rank * shape.part
+        start = rank * self._part
         if shape.in_place and buffer != SCRATCH:
-            chunk += start * (shape.size(buffer) < shape.chunks)
+            chunk += start * (self._sizes[buffer] < shape.chunks)
             buffer = OUTPUT if shape.collective is Collective.ALLGATHER else INPUT
-        key = rank, Place(buffer, chunk), part
+        key = rank, place if place == (buffer, chunk) else Place(buffer, chunk), part
         if key not in self.cells:
-            is_own = shape.in_place and buffer == OUTPUT and 0 <= chunk - start < shape.part
+            is_own = shape.in_place and buffer == OUTPUT and 0 <= chunk - start < self._part
             value: Value = "data that was never written"
             if buffer == INPUT or is_own:
                 value = chunk - start * is_own, 1 << rank
@@ -210,25 +208,27 @@ class Memory:
 
     def check_result(self, root: int | None) -> int | None:
         """Compare the outputs with the collective's. Return the root, found if it is not given."""
-        shape, everyone = self.shape, (1 << self.shape.ranks) - 1
+        shape = self.shape
         if shape.collective.is_rooted and root is None:
             root = self._apparent_root()
+        places = [Place(OUTPUT, chunk) for chunk in range(shape.size(OUTPUT))]
         for rank in [root or 0] if shape.collective is Collective.REDUCE else range(shape.ranks):
-            for chunk in range(shape.size(OUTPUT)):
-                source, own = divmod(chunk, shape.part or 1)
-                expected = {
-                    Collective.ALLGATHER: (own, 1 << source),
-                    Collective.ALLTOALL: (rank * shape.part + own, 1 << source),
-                    Collective.REDUCE_SCATTER: (rank * shape.part + chunk, everyone),
-                    Collective.BROADCAST: (chunk, 1 << (root or 0)),
-                }.get(shape.collective, (chunk, everyone))
+            for place, expected in zip(places, self._outputs(rank, root or 0), strict=True):
                 for part in range(self._slices):
-                    if (found := self.cell(rank, Place(OUTPUT, chunk), part).value) != expected:
-                        place = _where(rank, Place(OUTPUT, chunk))
-                        raise ProgramFault(
-                            "result", f"{place} holds {_words(found)}, not {_words(expected)}"
-                        )
+                    if (found := self.cell(rank, place, part).value) != expected:
+                        cause = f"holds {_words(found)}, not {_words(expected)}"
+                        raise ProgramFault("result", f"{_where(rank, place)} {cause}")
         return root
+
+    def _outputs(self, rank: int, root: int) -> list[Value]:
+        """What the collective leaves in each chunk of a rank's output."""
+        collective, part, chunks = self.shape.collective, self._part, range(self._sizes[OUTPUT])
+        is_scattered = collective in (Collective.ALLTOALL, Collective.REDUCE_SCATTER)
+        first = rank * part * is_scattered
+        if collective in (Collective.ALLGATHER, Collective.ALLTOALL):
+            return [(first + chunk % (part or 1), 1 << chunk // (part or 1)) for chunk in chunks]
+        terms = 1 << root if collective is Collective.BROADCAST else (1 << self.shape.ranks) - 1
+        return [(first + chunk, terms) for chunk in chunks]
 
     def _apparent_root(self) -> int:
         firsts = [self.cell(rank, Place(OUTPUT, 0)).value for rank in range(self.shape.ranks)]

@@ -16,7 +16,7 @@ from tightcut.runtimes.collective.drafts import (
     switched_draft,
     usual_blocks,
 )
-from tightcut.runtimes.collective.network import SEARCH_MESSAGES, Fabric
+from tightcut.runtimes.collective.network import SEARCH_MESSAGES, Fabric, Passes
 from tightcut.runtimes.collective.targets import branching_switch
 from tightcut.schedules.collective.schedule import Schedule
 from tightcut.solvers.clock import Clock
@@ -30,10 +30,10 @@ _FINER_STEPS = 3  # Numbers of chunks in which a step schedule is tried.
 
 
 class Fitted(NamedTuple):
-    """A program, with its algbw in steady state, and its `seconds` at the sizes it is tuned for."""
+    """A program, with its `seconds` at the sizes it is tuned for."""
 
     draft: Draft
-    algbw: Fraction
+    passes: Passes
     height: int
     is_solved_again: bool
     seconds: dict[int, float]
@@ -86,7 +86,7 @@ def _best_of(search: ProgramSearch, original: Schedule, *, keep: bool) -> Fitted
         raise _refusal(search.refusals, keep=keep)
     return Fitted(
         best.draft,
-        best.usage.algbw(search.problem.topology),
+        best.passes,
         best.usage.height,
         best.candidate.schedule is not original,
         dict(zip(search.settings.sizes, best.seconds, strict=True)),
@@ -140,12 +140,10 @@ def _in_one_switch(problem: Problem, settings: Settings, fabric: Fabric) -> Fitt
     if problem.operations[0].collective is not Collective.ALLREDUCE or problem.has_limits:
         return None
     try:
-        links = [
-            topology.links[i] for own in fabric.switch_links(range(ranks)).values() for i in own
-        ]
+        uplink, _ = fabric.switch_links(range(ranks))[0]
     except InputError:
         return None
-    hub = topology.nodes[links[0].target]
+    hub = topology.nodes[topology.links[uplink].target]
     if not (hub.reduce and hub.multicast) or len(set(settings.hosts)) > 1:
         return None
     counts = ProgramSearch(problem, 0, settings, fabric, Clock()).counts()
@@ -153,9 +151,8 @@ def _in_one_switch(problem: Problem, settings: Settings, fabric: Fabric) -> Fitt
     written = switched_draft(ranks, 1 << most.bit_length() - 1, settings)
     passes = written.passes(fabric)
     seconds = {size: passes.seconds(size, SEARCH_MESSAGES) for size in settings.sizes}
-    algbw = min(link.bandwidth for link in links) * Fraction(ranks, ranks + 1)
     note = "the switch adds and copies; a rank's own part crosses its link too"
-    return Fitted(written, algbw, 1, True, seconds, (note,))
+    return Fitted(written, passes, 1, True, seconds, (note,))
 
 
 def allgather_trees(problem: Problem, schedule: Schedule, clock: Clock, *, keep: bool) -> Schedule:

@@ -90,7 +90,7 @@ def test_edge_lists_as_people_write_them(text, load):
 
 def test_astra(load):
     topology = load(samples.ASTRA)
-    cables = cables_of(topology)
+    cables = {ends: rate * 10**9 / 2**30 for ends, rate in cables_of(topology).items()}
     assert Counter(cables.values()) == {Fraction(201, 2): 18, 25: 18, 10: 18}
     assert (cables["npu0", "npu2"], cables["npu3", "switch1-0"], cables["npu0", "npu12"]) == (
         100.5,

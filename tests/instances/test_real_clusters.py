@@ -8,6 +8,7 @@ import tightcut
 
 from harness import shared_file
 
+GIBIBYTE = Fraction(2**30, 10**9)
 NDR = "ibnetdiscover/ndr_two_level_40sw_582ca.txt"
 
 
@@ -28,8 +29,8 @@ def load(name, **options):
         ("nccl-xml/b200_8gpu_vm_hand_edited_peers.xml", {}, 8, "7200/7", "not the 126"),
         ("nccl-xml/a6000_4gpu_pcie_virtual_nics_dump.xml", {}, 4, "21", "software interfaces"),
         ("rocm-smi/mi350x_8gpu_showtopo.txt", {"gpu": "mi350x"}, 8, "612", ""),
-        ("other/astra_hgx_h100_16gpu.yml", {}, 16, "480", "ring of two"),
-        ("other/astra_tpu_v3_32_2dtorus.yml", {}, 32, "10240/31", ""),
+        ("other/astra_hgx_h100_16gpu.yml", {}, 16, 480 * GIBIBYTE, "ring of two"),
+        ("other/astra_tpu_v3_32_2dtorus.yml", {}, 32, 10240 * GIBIBYTE / 31, "GiB/s"),
         ("ibnetdiscover/manpage_sdr_2007.txt", {}, 4, "4/3", "ends disagree"),
         ("ibnetdiscover/ibsim_2sw_4hca.net", {"link_rate": 3}, 4, "4", "no rate"),
         ("ibnetdiscover/hdr_faked_8sw_full_flags.txt", {}, 10, "250/9", "aggregation nodes (1)"),

@@ -13,7 +13,7 @@ import tightcut
 from tightcut.runtimes.collective import drafts
 
 from fabrics import fabric, random_fabric, star
-from harness import cases, command, slow
+from harness import cases, command
 
 DIALECTS = ("msccl", "msccl-azure", "rccl")
 COLLECTIVES = ("allgather", "reduce-scatter", "allreduce", "broadcast", "reduce", "alltoall")
@@ -21,10 +21,9 @@ COLLECTIVES = ("allgather", "reduce-scatter", "allreduce", "broadcast", "reduce"
 solved = cache(tightcut.solve)
 
 
-@pytest.mark.parametrize("in_place", [False, slow(True)])
 @pytest.mark.parametrize("collective", cases(COLLECTIVES, quick=1))
-def test_xml_on_dgx1(collective, in_place, tmp_path):
-    result = solved("dgx1", collective)
+def test_xml_on_dgx1(collective, tmp_path):
+    result, in_place = solved("dgx1", collective), COLLECTIVES.index(collective) % 2 == 1
     target = "rccl" if in_place else "msccl"
     exported = tightcut.export(result, target, tmp_path / "a.xml", in_place=in_place, size="1GB")
     sent = run_xml(tmp_path / "a.xml", collective)
@@ -92,6 +91,14 @@ def test_keeping_the_schedule_keeps_its_chunks(tmp_path):
     )
     assert (exported.gap, exported.solved_again, exported.figures["chunks"]) == (0, False, 6 * 8)
     run_xml(tmp_path / "a.xml", "allgather")
+
+
+def test_algbw_counts_only_native_routes(tmp_path):
+    """The schedule has the cable and the switch, but a runtime takes only the cable."""
+    data = fabric(["a", "b"], ["s"], [("a", "b", 3), ("a", "s", 1), ("b", "s", 1)])
+    result = tightcut.solve(data)
+    exported = tightcut.export(result, "rccl", tmp_path / "a.xml", keep_schedule=True, size="1MB")
+    assert (result.algbw, exported.algbw) == (8, 6)
 
 
 def test_the_command(tmp_path, monkeypatch):

@@ -1,7 +1,7 @@
 """Interprets an MSCCL program symbolically, with the bounded FIFOs of its protocol."""
 
 from collections import Counter, deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from tightcut.instances.collective.problem import Collective
@@ -197,39 +197,48 @@ class _Interpreter:
 
     def execute(self, rank: int, number: int, awaited: list[_StepKey | None]) -> Iterator[Wait]:
         thread, block = self.threads[rank][number], self.algorithm.gpus[rank].blocks[number]
+        flags, waiters, at_once = self.flags, self.waiters, self.chunks_per_message
+        source = self.connections.get((block.receive, rank, block.channel))
+        target = self.connections.get((rank, block.send, block.channel))
+        for_data = Wait(source, source and source.sender, f"a message from gpu {block.receive}")
+        for_room = Wait(target, target and target.receiver, f"room in its FIFO to gpu {block.send}")
         for position, (step, key) in enumerate(zip(block.steps, awaited, strict=True)):
             thread.doing = _STEP_NAMES[position]
             if key and step.after:
-                while key not in self.flags:
-                    why = f"tb {key[1]} step {step.after[1]}" + ", which lacks hasdep" * (
-                        key[2] < 0
-                    )
-                    yield Wait(key, self.threads[rank][key[1]] if key[2] >= 0 else None, why)
-                self.waiters[key] -= 1
-                thread.learn(self.flags[key] if self.waiters[key] else self.flags.pop(key))
-            if step.operation != "nop":
-                for start in range(0, step.length, self.chunks_per_message):
-                    span = range(start, min(step.length, start + self.chunks_per_message))
-                    yield from self.handle(rank, thread, block, step, span)
-            if step.is_awaited and self.waiters[rank, number, position]:
-                self.flags[rank, number, position] = thread.seen()
-                self.machine.wake((rank, number, position))
+                while key not in flags:
+                    why = f"tb {key[1]} step {step.after[1]}"
+                    if key[2] < 0:
+                        yield Wait(key, None, f"{why}, which lacks hasdep")
+                    else:
+                        yield Wait(key, self.threads[rank][key[1]], why)
+                waiters[key] = left = waiters[key] - 1
+                thread.learn(flags[key] if left else flags.pop(key))
+            inward = source if step.operation in msccl.RECEIVING else None
+            outward = target if step.operation in msccl.SENDING else None
+            for start in range(0, step.length, at_once) if step.operation != "nop" else ():
+                # A fused step needs data and room at the same time.
+                while inward and not inward.messages:
+                    yield for_data
+                while outward and len(outward.messages) >= self.slots:
+                    yield for_room
+                self.handle(rank, thread, block, step, start, inward, outward)
+            if step.is_awaited and (key := (rank, number, position)) in waiters:
+                flags[key] = thread.seen()
+                self.machine.wake(key)
         del thread.clock  # Thousands of clocks would otherwise be kept.
 
     def handle(
-        self, rank: int, thread: Thread, block: Block, step: Step, span: range
-    ) -> Iterator[Wait]:
-        """One message's worth of a step. A fused step needs data and room at the same time."""
-        inward = outward = None
-        if step.operation in msccl.RECEIVING:
-            inward = self.connections[block.receive, rank, block.channel]
-        if step.operation in msccl.SENDING:
-            outward = self.connections[rank, block.send, block.channel]
-        while inward and not inward.messages:
-            yield Wait(inward, inward.sender, f"a message from gpu {block.receive}")
-        while outward and len(outward.messages) >= self.slots:
-            yield Wait(outward, outward.receiver, f"room in its FIFO to gpu {block.send}")
-        arrived: Sequence[Value | None] = [None] * len(span)
+        self,
+        rank: int,
+        thread: Thread,
+        block: Block,
+        step: Step,
+        start: int,
+        inward: _Connection | None,
+        outward: _Connection | None,
+    ) -> None:
+        """One message's worth of a step, from its chunk `start` on."""
+        arrived, values = None, []
         if inward:
             length, arrived, clock = inward.messages.popleft()
             if length != step.length:
@@ -238,8 +247,9 @@ class _Interpreter:
             if clock is not None:
                 thread.learn(clock)
             self.machine.wake(inward)
-        pairs = zip(span, arrived, strict=True)
-        values = [self.compute(rank, thread, step, at, value) for at, value in pairs]
+        for at in range(start, min(step.length, start + self.chunks_per_message)):
+            value = arrived[at - start] if arrived else None
+            values.append(self.compute(rank, thread, step, at, value))
         thread.tick()
         if outward:
             outward.messages.append((step.length, values, None if self.is_local else thread.seen()))

@@ -9,41 +9,66 @@ carry their flags among the data, which costs bandwidth.
 from collections import defaultdict
 from collections.abc import Iterator
 from functools import partial
+from typing import NamedTuple
 
 from tightcut.runtimes.collective.msccl import program as msccl
-from tightcut.runtimes.collective.msccl.program import Algorithm, Block, Protocol
+from tightcut.runtimes.collective.msccl.program import Algorithm, Block, Gpu, Protocol
 from tightcut.runtimes.collective.network import Fabric, Network, Passes, Process, Tally
+
+# What a step is to the clock: the flag that it awaits, whether it receives and whether it sends,
+# its chunks, and the flag that it raises. A GPU's flags are numbered from 1, and 0 is none.
+_Step = tuple[int, bool, bool, int, int]
+
+
+class _Gpu(NamedTuple):
+    flags: int
+    blocks: list[tuple[Block, list[_Step]]]
 
 
 def passes_of(algorithm: Algorithm, fabric: Fabric) -> Passes:
     """For a program whose structure the interpreter has accepted."""
     protocol = msccl.PROTOCOLS[algorithm.attributes["proto"]]
+    gpus, chunks = [*map(_for_timing, algorithm.gpus)], algorithm.number("nchunksperloop")
     messages = sum(
-        step.length
-        for gpu in algorithm.gpus
-        for block in gpu.blocks
+        length
+        for gpu in gpus
+        for block, steps in gpu.blocks
         if block.send >= 0
-        for step in block.steps
-        if step.operation in msccl.SENDING
+        for _, _, sends, length, _ in steps
+        if sends
     )
-    span = protocol.payload * algorithm.number("nchunksperloop")
-    return Passes(fabric, span, messages, partial(_blocks, algorithm, protocol))
+    blocks = partial(_blocks, gpus, chunks, protocol)
+    return Passes(fabric, protocol.payload * chunks, messages, blocks)
+
+
+def _for_timing(gpu: Gpu) -> _Gpu:
+    flagged = [msccl.flagged_steps(block) for block in gpu.blocks]
+    raising = ((number, position) for number, own in enumerate(flagged) for _, position in own)
+    flag_of = {step: flag for flag, step in enumerate(raising, 1)}
+    blocks = []
+    for number, block in enumerate(gpu.blocks):
+        steps = [
+            (
+                flag_of[after[0], msccl.releasing_step(after, flagged)] if after else 0,
+                operation in msccl.RECEIVING,
+                operation in msccl.SENDING,
+                length,
+                flag_of.get((number, position), 0),
+            )
+            for position, (operation, _, _, length, after, _) in enumerate(block.steps)
+        ]
+        blocks.append((block, steps))
+    return _Gpu(len(flag_of), blocks)
 
 
 def _blocks(
-    algorithm: Algorithm, protocol: Protocol, network: Network, size: float
+    gpus: list[_Gpu], chunks: int, protocol: Protocol, network: Network, size: float
 ) -> list[Process]:
-    run = _Run(network, protocol, size / algorithm.number("nchunksperloop"))
+    run = _Run(network, protocol, size / chunks)
     blocks: list[Process] = []
-    for rank, gpu in enumerate(algorithm.gpus):
-        flagged = [msccl.flagged_steps(block) for block in gpu.blocks]
-        flags = [{position: Tally(network) for _, position in own} for own in flagged]
-        for number, block in enumerate(gpu.blocks):
-            awaited = [
-                step.after and flags[step.after[0]][msccl.releasing_step(step.after, flagged)]
-                for step in block.steps
-            ]
-            blocks.append(run.block(rank, block, awaited, flags[number]))
+    for rank, gpu in enumerate(gpus):
+        flags = [Tally(network) for _ in range(gpu.flags + 1)]
+        blocks += [run.block(rank, block, steps, flags) for block, steps in gpu.blocks]
     return blocks
 
 
@@ -59,36 +84,41 @@ class _Run:
         )
 
     def block(
-        self, rank: int, block: Block, awaited: list[Tally | None], flags: dict[int, Tally]
+        self, rank: int, block: Block, steps: list[_Step], flags: list[Tally]
     ) -> Iterator[Tally]:
         network, protocol, at_once = self.network, self.protocol, self.at_once
         inward, emptied = self.fifos[block.receive, rank, block.channel]
         outward, room = self.fifos[rank, block.send, block.channel]
         now, received, sent, flag_delay = 0.0, 0, 0, 0.0
-        if protocol.has_separate_flag and any(s.operation in msccl.RECEIVING for s in block.steps):
+        if protocol.has_separate_flag and any(step[1] for step in steps):
             flag_delay = network.fabric.latency(block.receive, rank)
+        routes = network.routes(rank, block.send) if any(step[2] for step in steps) else iter(())
         for turn, slice_bytes in enumerate(self.slices):
-            for position, step in enumerate(block.steps):
-                if flag := awaited[position]:
-                    while len(flag.times) <= turn:
+            on_wire = slice_bytes * protocol.inflation
+            for awaited, receives, sends, length, raised in steps:
+                if awaited:
+                    while len((flag := flags[awaited]).times) <= turn:
                         yield flag
-                    now = max(now, flag.times[turn])
-                receives, sends = step.operation in msccl.RECEIVING, step.operation in msccl.SENDING
-                for start in range(0, step.length, at_once) if receives or sends else ():
+                    if (time := flag.times[turn]) > now:
+                        now = time
+                left = length if receives or sends else 0
+                while left > 0:
                     if receives:
                         while len(inward.times) <= received:
                             yield inward
-                        now = max(now, inward.times[received] + flag_delay)
+                        if (time := inward.times[received] + flag_delay) > now:
+                            now = time
                     if sends:
                         while len(room.times) <= sent:
                             yield room
-                        now, sent = max(now, room.times[sent]), sent + 1
-                        size = min(at_once, step.length - start) * slice_bytes * protocol.inflation
-                        route = next(network.routes(rank, block.send))
-                        network.send(now, route, size, outward.post)
+                        if (time := room.times[sent]) > now:
+                            now = time
+                        sent, size = sent + 1, (left if left < at_once else at_once) * on_wire
+                        network.send(now, next(routes), size, outward.post)
                     if receives:
                         received += 1
                         emptied.post(now)
-                if position in flags:
-                    flags[position].post(now)
+                    left -= at_once
+                if raised:
+                    flags[raised].post(now)
         network.ends.append(now)

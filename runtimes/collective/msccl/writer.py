@@ -100,6 +100,13 @@ def _steps_to_receive(move: Move, dialect: Dialect) -> int:
     return 1 if move.addend is None or dialect.has_fused else 2
 
 
+class _History(NamedTuple):
+    """For each chunk, the block and step that last wrote it, and those that have read it since."""
+
+    writer: dict[int, tuple[int, int]]
+    readers: dict[int, list[tuple[int, int]]]
+
+
 class _Writer:
     def __init__(self, program: ChunkProgram, dialect: Dialect) -> None:
         self.dialect, self.scratch, self.channels = dialect, defaultdict(int, program.scratch), 1
@@ -109,9 +116,10 @@ class _Writer:
         self._sending: Counter[tuple[int, int]] = Counter()  # Blocks, by rank and channel.
         self._receiving: Counter[tuple[int, int]] = Counter()
         self._landings: dict[tuple[int, int, int], Place] = {}
-        # By rank, buffer and chunk: the step that last wrote it, and those that have read it since.
-        self._writer: dict[tuple[int, str, int], tuple[int, int]] = {}
-        self._readers: dict[tuple[int, str, int], list[tuple[int, int]]] = {}
+        self._histories: list[dict[str, _History]] = []  # By rank and buffer.
+        for _ in range(program.shape.ranks):
+            own = {buffer: _History({}, {}) for buffer in "ios"}
+            self._histories.append({buffer: own[self._stored_in[buffer]] for buffer in own})
         for rank, length, source, target in program.copies:
             self.blocks[rank] = self.blocks[rank] or [Block(-1, -1, 0, [])]
             for at in range(0, length, msccl.MAX_COUNT):
@@ -164,19 +172,18 @@ class _Writer:
     def _append(
         self, rank: int, block: int, operation: str, source: Place, target: Place, length: int
     ) -> None:
-        read, written, earlier = [], [], []
-        if operation != "r":
-            buffer = self._stored_in[source.buffer]
-            read = [(rank, buffer, source.chunk + at) for at in range(length)]
-            earlier = [self._writer[key] for key in read if key in self._writer]
-        if operation != "s":
-            buffer = self._stored_in[target.buffer]
-            written = [(rank, buffer, target.chunk + at) for at in range(length)]
-            for key in written:  # Its readers have waited for its last writer.
-                if readers := self._readers.pop(key, None):
-                    earlier += readers
-                elif key in self._writer:
-                    earlier.append(self._writer[key])
+        histories, earlier = self._histories[rank], []
+        sources, targets = histories[source.buffer], histories[target.buffer]
+        read = range(source.chunk, source.chunk + length) if operation != "r" else ()
+        written = range(target.chunk, target.chunk + length) if operation != "s" else ()
+        for chunk in read:
+            if writer := sources.writer.get(chunk):
+                earlier.append(writer)
+        for chunk in written:  # Its readers have waited for its last writer.
+            if readers := targets.readers.get(chunk):
+                earlier += readers
+            elif writer := targets.writer.get(chunk):
+                earlier.append(writer)
         blocks = self.blocks[rank]
         steps, awaited = blocks[block].steps, dict(sorted(earlier))
         awaited.pop(block, None)
@@ -186,11 +193,11 @@ class _Writer:
                 steps.append(Step("nop", *_NOWHERE, 0, after))
             after, theirs = (other, position), blocks[other].steps
             if not theirs[position].is_awaited:
-                theirs[position] = Step(*theirs[position][:5], is_awaited=True)
+                theirs[position] = Step(*theirs[position][:5], True)
         here = block, len(steps)
         steps.append(Step(operation, source, target, length, after))
-        for key in read:
-            self._readers.setdefault(key, []).append(here)
-        for key in written:
-            self._writer[key] = here
-            self._readers.pop(key, None)
+        for chunk in read:
+            sources.readers.setdefault(chunk, []).append(here)
+        for chunk in written:
+            targets.writer[chunk] = here
+            targets.readers.pop(chunk, None)

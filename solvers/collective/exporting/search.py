@@ -24,7 +24,7 @@ from tightcut.runtimes.collective.drafts import (
     draft,
 )
 from tightcut.runtimes.collective.msccl.program import MAX_COUNT, PROTOCOLS
-from tightcut.runtimes.collective.network import SEARCH_MESSAGES, Fabric
+from tightcut.runtimes.collective.network import SEARCH_MESSAGES, Fabric, Passes
 from tightcut.runtimes.collective.targets import Target
 from tightcut.solvers.clock import Clock
 from tightcut.solvers.collective.exporting.families import Family
@@ -39,6 +39,7 @@ _BLOCK_COST = 1 / 2500  # Ten blocks more must gain 0.4% of the time.
 _CLOSE_ENOUGH = 0.97  # Of the optimum in steady state.
 _LATER_CLOSE_ENOUGH = 0.95  # Once a quarter of the work is done.
 _FAIR = 0.7  # Of the same. Until a program's links allow this, the work is not limited.
+_MANY_PASSES = 8  # Enough to fill a pipeline of stages.
 _WORTH_CLIMBING = 1.25  # A family that starts so much slower than the best is left.
 
 
@@ -48,6 +49,7 @@ class Trial(NamedTuple):
     candidate: Candidate
     style: Style
     draft: Draft
+    passes: Passes
     usage: Usage
     ceiling: float
     seconds: Sequence[float]
@@ -156,10 +158,20 @@ class ProgramSearch:
             lengths = [MAX_COUNT]
         for length in lengths:
             if trial := self._attempt(candidate, style._replace(length=length), usage):
-                return trial
+                return self._staged(trial)
             if len(candidate.schedule.trees) >= candidate.chunks * 2:  # No step can be longer.
                 break
         return None
+
+    def _staged(self, trial: Trial) -> Trial:
+        """A program of many passes, whose links allow more than the best's, may need stages."""
+        payload, best = PROTOCOLS[trial.style.protocol].payload, self.best
+        has_many_passes = self.settings.sizes[0] > _MANY_PASSES * payload * trial.candidate.chunks
+        if self._is_plan or not (has_many_passes and best and trial.ceiling > best.ceiling):
+            return trial
+        style = trial.style._replace(stages=MAX_RESIDENT_BLOCKS)
+        staged = self._attempt(trial.candidate, style, trial.usage)
+        return staged if staged and staged.cost < trial.cost else trial
 
     def restyle(self) -> None:
         """Change one thing at a time in the best program, and keep what helps."""
@@ -211,7 +223,7 @@ class ProgramSearch:
         self._moves += max(passes.messages, SEARCH_MESSAGES // 2)
         seconds = [passes.seconds(size, SEARCH_MESSAGES) for size in self.settings.sizes]
         ceiling = float(usage.algbw(self.problem.topology))
-        trial = Trial(candidate, style, written, usage, ceiling, seconds)
+        trial = Trial(candidate, style, written, passes, usage, ceiling, seconds)
         if self.best is None or trial.cost < self.best.cost:
             self.best = trial
         return trial

@@ -5,38 +5,26 @@ spared the limits of the runtime's interpreter, which the library's own kernels 
 """
 
 import math
-from collections.abc import Callable, Sequence
-from contextlib import suppress
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cache, partial
 from typing import NamedTuple
 
 from tightcut.instances.collective.timing import TimeModel
 from tightcut.instances.collective.topology import Topology
 from tightcut.instances.errors import InputError
-from tightcut.runtimes.collective.chunks import LimitError, least_chunks, parts_of
-from tightcut.runtimes.collective.drafts import Candidate, Settings
+from tightcut.runtimes.collective.drafts import Settings
 from tightcut.runtimes.collective.msccl.program import PROTOCOLS
-from tightcut.runtimes.collective.network import SEARCH_MESSAGES, Fabric
-from tightcut.runtimes.collective.targets import Target, branching_switch
+from tightcut.runtimes.collective.targets import Target
 from tightcut.schedules.collective.schedule import Schedule
 from tightcut.solvers.collective.export_fitting import (
     Fitted,
-    as_it_is,
-    fitted_program,
-    solved_afresh,
 )
 from tightcut.solvers.collective.latency.contest import Contest
 from tightcut.solvers.collective.latency.portfolio import Choice
 from tightcut.solvers.collective.latency.simulation import Simulator, fastest_among
 from tightcut.solvers.collective.search import Search
+from tightcut.solvers.collective.tuning.pool import Hope, ProgramPool
 from tightcut.solvers.collective.tuning.ranges import LEAST_GAIN
-
-_CLOSE = 1.05  # No other program is sought where one is this near to its schedule's time.
-_SEARCHES_APART = 16  # Trees are fitted at sizes so far apart. A program suits about that range.
-_SEARCH_EFFORT = 0.3  # For each of those, as a part of what `export` spends.
-_BANDWIDTH_BOUND = 0.25  # Trees are not fitted where moving the bytes is less of the time.
-_HOPELESS = 1.5  # A program that is so much slower than the baseline is timed no further out.
 
 
 class Rival(NamedTuple):
@@ -111,91 +99,28 @@ class Tuning:
 
     def programs(self, settings: Settings, spans: Sequence[range]) -> tuple[list[Fitted], Entrants]:
         """Programs for the sizes at which a schedule beats the baselines, the largest first."""
-        search, problem = self.search, self.search.problem
-        usual = dict.fromkeys(("Simple", "LL", *settings.protocols))
-        protocols = ["Simple"] if settings.target is Target.MSCCLPP else settings.protocols
-        entrants = Entrants([], [self._rival(size, [*usual]) for size in self.sizes])
-        fabric, programs = Fabric(problem.topology, self.model), list[Fitted]()
+        usual = [*dict.fromkeys(("Simple", "LL", *settings.protocols))]
+        if settings.target is Target.MSCCLPP:
+            settings = replace(settings, protocols=["Simple"])
+        rivals = [self._rival(size, usual) for size in self.sizes]
+        hopes = [self._hopes(at, settings, rival) for at, rival in enumerate(rivals)]
+        pool = ProgramPool(self.search, self.model, replace(settings, sizes=self.sizes), spans)
+        pool.fill(hopes, [rival.seconds / LEAST_GAIN for rival in rivals])
+        return pool.programs, Entrants(pool.seconds, rivals).after(self.model.launch)
 
-        clock = search.clock.unlimited()
-
-        def enter(fit: Callable[[Settings], Fitted], at: int, protocols: Sequence[str]) -> None:
-            with suppress(LimitError):
-                fitted = fit(own := replace(settings, sizes=[self.sizes[at]], protocols=protocols))
-                entrants.seconds.append(self._timed(fitted, own, fabric, spans, entrants.rivals))
-                programs.append(fitted)
-
-        @cache
-        def trees() -> Schedule:
-            if search.best and self._suits(search.best, settings):
-                return search.best
-            return solved_afresh(problem.without_branching, clock)
-
-        def searched(own: Settings) -> Fitted:
-            return fitted_program(
-                problem, trees(), own, fabric, clock, keep=False, effort=_SEARCH_EFFORT
-            )
-
-        written, last_search = set(), math.inf
-        for at, size in reversed([*enumerate(self.sizes)]):
-            clock.report("fitting programs", 1 - at / len(self.sizes))
-            near, best_hope = self._chosen_near(at), math.inf
-            hopes = {name: self._fastest(near, size, name) for name in protocols}
-            for protocol, (index, hope) in sorted(hopes.items(), key=lambda item: item[1][1]):
-                if hope * LEAST_GAIN > entrants.rivals[at].seconds or _is_met(entrants, at, hope):
-                    break
-                schedule, best_hope = near[index], min(best_hope, hope)
-                chunks = _chunks(least_chunks(problem, schedule), size, protocol)
-                if (key := (id(schedule), protocol, chunks)) not in written and not (
-                    branching_switch(problem, schedule)
-                ):
-                    written.add(key)
-                    candidate = Candidate(schedule, chunks)
-                    enter(partial(as_it_is, problem, candidate, fabric, clock), at, [protocol])
-            moving = size / float(search.bound or math.inf) / 1e9
-            is_due = size * _SEARCHES_APART <= last_search
-            if (
-                is_due
-                and moving >= _BANDWIDTH_BOUND * best_hope
-                and not _is_met(entrants, at, best_hope)
-            ):
-                last_search = size
-                enter(searched, at, protocols)
-        return programs, entrants.after(self.model.launch)
-
-    def _suits(self, schedule: Schedule, settings: Settings) -> bool:
-        is_plan = settings.target is Target.MSCCLPP
-        return is_plan or not branching_switch(self.search.problem, schedule)
+    def _hopes(self, at: int, settings: Settings, rival: Rival) -> list[Hope]:
+        """For each protocol in which one beats the rival, the fastest schedule; the best first."""
+        near, hopes = self._chosen_near(at), []
+        for protocol in settings.protocols:
+            index, seconds = self._fastest(near, self.sizes[at], protocol)
+            if seconds * LEAST_GAIN <= rival.seconds:
+                hopes.append(Hope(near[index], protocol, seconds))
+        return sorted(hopes, key=lambda hope: hope.seconds)
 
     def _chosen_near(self, at: int) -> list[Schedule]:
         """A protocol doubles the bytes or the delays, so it may favour a neighbour's choice."""
         near = self.choices[max(0, at - 1) : at + 2]
         return [*{id(choice.schedule): choice.schedule for choice in near}.values()]
-
-    def _timed(
-        self,
-        fitted: Fitted,
-        settings: Settings,
-        fabric: Fabric,
-        spans: Sequence[range],
-        rivals: Sequence[Rival],
-    ) -> list[float]:
-        """At the sizes that the program can serve, outwards from its own."""
-        draft, seconds = fitted.draft, [math.inf] * len(self.sizes)
-        passes, own = draft.passes(fabric), self.sizes.index(settings.sizes[0])
-        multiple = draft.figures["chunks"] * settings.unit
-        for positions in (range(own, len(seconds)), range(own - 1, -1, -1)):
-            for at in positions:
-                size = self.sizes[at]
-                # A size that the ranks cannot share equally stands for those near it that they can.
-                is_shared = not size % (parts_of(self.search.problem) * settings.unit)
-                if size < multiple or (is_shared and size % multiple):
-                    continue
-                if spans[at].stop <= draft.capacity:
-                    seconds[at] = fitted.seconds.get(size) or passes.seconds(size, SEARCH_MESSAGES)
-                    if seconds[at] > _HOPELESS * rivals[at].seconds:
-                        break
-        return seconds
 
     def _rival(self, size: int, protocols: Sequence[str | None]) -> Rival:
         self.search.clock.report("simulating the baselines")
@@ -218,14 +143,3 @@ class Tuning:
             model = _WithFlags(**vars(self.model)) if has_flags else self.model
             self._simulators[key] = Simulator(self.search.problem, schedule, model)
         return self._simulators[key]
-
-
-def _is_met(entrants: Entrants, at: int, hope: float) -> bool:
-    enough = min(hope * _CLOSE, entrants.rivals[at].seconds / LEAST_GAIN)
-    return any(own[at] <= enough for own in entrants.seconds)
-
-
-def _chunks(least: int, size: int, protocol: str) -> int:
-    """A schedule's pieces are halved, up to twice, until each goes in one pass of the kernel."""
-    counts = least, 2 * least
-    return next((n for n in counts if n * PROTOCOLS[protocol].payload >= size), 4 * least)

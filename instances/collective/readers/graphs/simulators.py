@@ -19,6 +19,7 @@ from tightcut.instances.markup import parse_yaml
 from tightcut.instances.tables import column_key
 
 _ASTRA_KINDS = ("ring", "switch", "fullyconnected")
+_GIBIBYTE = Fraction(2**30, 10**9)  # ASTRA-sim's unit, though its files say GB/s.
 _NANOSECOND = Fraction(1, 10**9)
 _SIMAI_HEAD = re.compile(r"^[ \t]*(?:\d+[ \t,;]+){5}[A-Za-z]\w*[ \t,;]*$", re.M | re.ASCII)
 
@@ -32,14 +33,15 @@ def read_astra(text: str) -> Topology:
     fields = _yaml_lists(text)
     counts = [whole(count, "npus_count", 1, MAX_NODES) for count in fields["npus_count"]]
     check_size(total := math.prod(counts), 0)
-    builder, stride, assumptions = TopologyBuilder(), 1, []
+    builder, stride = TopologyBuilder(), 1
+    assumptions = ["bandwidths are GiB/s, as ASTRA-sim reads them"]
     npus = [builder.add_compute(f"npu{rank}") for rank in range(total)]
     for axis, count in enumerate(counts):
         kind = column_key(fields["topology"][axis])
         if kind not in _ASTRA_KINDS:
             found = quoted(fields["topology"][axis])
             raise InputError(f"unknown topology {found}; choose from Ring, Switch, FullyConnected")
-        rate = parse_rate(fields["bandwidth"][axis])
+        rate = parse_rate(fields["bandwidth"][axis], default=_GIBIBYTE)
         delay = parse_latency(fields["latency"][axis], _NANOSECOND) if "latency" in fields else None
         check_size(0, total * (count - 1) if kind == "fullyconnected" else 0)
         if kind == "ring" and count == 2:

@@ -127,7 +127,7 @@ def test_small_messages_get_few_chunks_and_packets(tmp_path):
         ("dgx-a100:1", "allgather", "rccl", 4),
         slow("dgx-a100:2", "allreduce", "mscclpp", 2),
         slow("dgx1", "allreduce", "msccl", 6),
-        slow("dgx-a100:5", "alltoall", "rccl", 24),
+        slow("dgx-a100:2", "alltoall", "rccl", 18),
     ],
 )
 def test_a_budget_of_blocks(preset, collective, target, most, tmp_path):

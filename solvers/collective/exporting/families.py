@@ -49,13 +49,16 @@ def families(
         near = _near_pairs(fabric, settings, layouts[0])
         yield partial(grow, near)
     lowered = cache(lambda: made_shallow(problem, original, clock))
-    yield lambda chunks: _solved(problem, original if original.trees else lowered(), chunks, clock)
+    own_peers = max(map(len, peers_by_rank(problem.topology, original).values()))
+    if original.trees:
+        yield partial(_solved, problem, original, clock=clock)
+    elif not (usable and settings.target in DIALECTS and own_peers > most_peers):
+        # Lowering routes is slow on a large fabric, and only adds to peers that are too many.
+        yield lambda chunks: _solved(problem, lowered(), chunks, clock)
     yield from from_grids[1:]
     if is_timed and (used := _pairs_of(problem, original, fabric)) != near:
         yield partial(grow, used)
-    if original.trees and max(map(len, peers_by_rank(problem.topology, original).values())) > (
-        most_peers - 1
-    ):
+    if original.trees and own_peers >= most_peers:
         for peers in dict.fromkeys((most_peers - 1, most_peers // 2)):
             if peers >= 2:
                 yield partial(grow, _chosen_pairs(problem, original, fabric, peers, clock))

@@ -4,7 +4,9 @@ A value is never overwritten: each goes to scratch of its own, but the last of a
 the output. So a rank can send a sum and receive its next term at once.
 """
 
-from itertools import accumulate
+from dataclasses import replace
+from fractions import Fraction
+from itertools import accumulate, pairwise
 
 from tightcut.instances.collective.problem import Collective, Problem
 from tightcut.runtimes.collective.chunks import (
@@ -15,6 +17,7 @@ from tightcut.runtimes.collective.chunks import (
     Move,
     Place,
     Shape,
+    parts_of,
 )
 from tightcut.runtimes.collective.step_items import (
     Item,
@@ -24,7 +27,24 @@ from tightcut.runtimes.collective.step_items import (
     output_items,
 )
 from tightcut.schedules.collective.schedule import Schedule
-from tightcut.schedules.collective.steps import Pieces
+from tightcut.schedules.collective.steps import Pieces, runs_of
+
+
+def coarsened(problem: Problem, schedule: Schedule) -> Schedule:
+    """The same messages, with neighbouring pieces that always go together made one."""
+    if not schedule.sends:
+        return schedule
+    starts, parts = [*accumulate(schedule.pieces, initial=Fraction(0))], parts_of(problem)
+    runs = {send.pieces: [*runs_of(send.pieces)] for send in schedule.sends}
+    cuts = {at for at, start in enumerate(starts) if (start * parts).denominator == 1}
+    cuts |= {end for own in runs.values() for run in own for end in run}
+    new = {cut: position for position, cut in enumerate(sorted(cuts))}
+    masks = {old: sum((1 << new[b]) - (1 << new[a]) for a, b in own) for old, own in runs.items()}
+    return replace(
+        schedule,
+        pieces=[starts[end] - starts[start] for start, end in pairwise(new)],
+        sends=[send._replace(pieces=masks[send.pieces]) for send in schedule.sends],
+    )
 
 
 def steps_in_chunks(

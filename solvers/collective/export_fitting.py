@@ -17,6 +17,7 @@ from tightcut.runtimes.collective.drafts import (
     usual_blocks,
 )
 from tightcut.runtimes.collective.network import SEARCH_MESSAGES, Fabric, Passes
+from tightcut.runtimes.collective.step_chunks import coarsened
 from tightcut.runtimes.collective.targets import branching_switch
 from tightcut.schedules.collective.schedule import Schedule
 from tightcut.solvers.clock import Clock
@@ -53,7 +54,7 @@ def fitted_program(
     """The fastest program that is found to fit a GPU runtime; of this very schedule, if `keep`."""
     if switch := branching_switch(problem, original):
         return _with_switches(problem, switch, settings, fabric, clock, keep=keep)
-    problem = problem.without_branching
+    problem, original = problem.without_branching, coarsened(problem, original)
     goal = check_schedule(problem.with_any_trees, original).algbw(problem.topology)
     search = ProgramSearch(problem, float(goal), settings, fabric, clock, effort)
     least = least_chunks(problem, original)

@@ -151,7 +151,10 @@ def test_a_broadcast_across_hosts_avoids_simple(tmp_path):
     "collective", cases(["allreduce", "allgather", "reduce-scatter", "alltoall"], quick=1)
 )
 def test_step_schedules(collective, target, tmp_path):
-    result, path = tightcut.solve("torus:2x2", collective, size="1KB"), tmp_path / "program"
+    preset, options = "torus:2x2", {}
+    if collective == "alltoall":  # Steps win only where merging messages pays.
+        preset, options = "mesh:4", {"overhead": "20us"}
+    result, path = tightcut.solve(preset, collective, size="1KB", **options), tmp_path / "program"
     assert result.solution.schedule.sends
     for in_place in (False, True):
         exported = tightcut.export(result, target, path, size="1KB", in_place=in_place)

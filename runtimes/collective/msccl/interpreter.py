@@ -238,7 +238,7 @@ class _Interpreter:
         outward: _Connection | None,
     ) -> None:
         """One message's worth of a step, from its chunk `start` on."""
-        arrived, values = None, []
+        arrived, values = list[Value](), list[Value]()
         if inward:
             length, arrived, clock = inward.messages.popleft()
             if length != step.length:

@@ -39,7 +39,6 @@ _BLOCK_COST = 1 / 2500  # Ten blocks more must gain 0.4% of the time.
 _CLOSE_ENOUGH = 0.97  # Of the optimum in steady state.
 _LATER_CLOSE_ENOUGH = 0.95  # Once a quarter of the work is done.
 _FAIR = 0.7  # Of the same. Until a program's links allow this, the work is not limited.
-_MANY_PASSES = 8  # Enough to fill a pipeline of stages.
 _WORTH_CLIMBING = 1.25  # A family that starts so much slower than the best is left.
 
 
@@ -158,20 +157,10 @@ class ProgramSearch:
             lengths = [MAX_COUNT]
         for length in lengths:
             if trial := self._attempt(candidate, style._replace(length=length), usage):
-                return self._staged(trial)
+                return trial
             if len(candidate.schedule.trees) >= candidate.chunks * 2:  # No step can be longer.
                 break
         return None
-
-    def _staged(self, trial: Trial) -> Trial:
-        """A program of many passes, whose links allow more than the best's, may need stages."""
-        payload, best = PROTOCOLS[trial.style.protocol].payload, self.best
-        has_many_passes = self.settings.sizes[0] > _MANY_PASSES * payload * trial.candidate.chunks
-        if self._is_plan or not (has_many_passes and best and trial.ceiling > best.ceiling):
-            return trial
-        style = trial.style._replace(stages=MAX_RESIDENT_BLOCKS)
-        staged = self._attempt(trial.candidate, style, trial.usage)
-        return staged if staged and staged.cost < trial.cost else trial
 
     def restyle(self) -> None:
         """Change one thing at a time in the best program, and keep what helps."""

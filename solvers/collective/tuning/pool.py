@@ -17,6 +17,7 @@ from tightcut.runtimes.collective.chunks import LimitError, least_chunks, parts_
 from tightcut.runtimes.collective.drafts import Candidate, Settings
 from tightcut.runtimes.collective.msccl.program import PROTOCOLS
 from tightcut.runtimes.collective.network import SEARCH_MESSAGES, Fabric, Passes
+from tightcut.runtimes.collective.step_chunks import coarsened
 from tightcut.runtimes.collective.targets import Target, branching_switch
 from tightcut.schedules.collective.schedule import Schedule
 from tightcut.solvers.collective.export_fitting import (
@@ -94,7 +95,7 @@ class ProgramPool:
 
     def _write(self, hope: Hope, at: int) -> None:
         """Its pieces are halved, up to twice, until each goes in one pass of the kernel."""
-        schedule, protocol, _ = hope
+        schedule, protocol = coarsened(self._problem, hope.schedule), hope.protocol
         chunks = least = least_chunks(self._problem, schedule)
         while (
             chunks < 4 * least
@@ -102,7 +103,7 @@ class ProgramPool:
             and 2 * chunks * len(self._fabric.ranks) <= _MOST_CHUNKS_MOVED
         ):
             chunks *= 2
-        key = id(schedule), protocol, chunks
+        key = id(hope.schedule), protocol, chunks
         if key in self._written or not self._divides(chunks, at):
             return
         self._written.add(key)

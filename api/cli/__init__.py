@@ -22,6 +22,7 @@ _MODULES = (
     "pareto",
     "bench",
     "fabric",
+    "repair",
     "study",
     "report",
 )

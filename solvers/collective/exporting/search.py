@@ -24,7 +24,7 @@ from tightcut.runtimes.collective.drafts import (
     draft,
 )
 from tightcut.runtimes.collective.msccl.program import MAX_COUNT, PROTOCOLS
-from tightcut.runtimes.collective.network import SEARCH_MESSAGES, Fabric
+from tightcut.runtimes.collective.network import SEARCH_MESSAGES, Fabric, Passes
 from tightcut.runtimes.collective.targets import Target
 from tightcut.solvers.clock import Clock
 from tightcut.solvers.collective.exporting.families import Family
@@ -48,6 +48,7 @@ class Trial(NamedTuple):
     candidate: Candidate
     style: Style
     draft: Draft
+    passes: Passes
     usage: Usage
     ceiling: float
     seconds: Sequence[float]
@@ -211,7 +212,7 @@ class ProgramSearch:
         self._moves += max(passes.messages, SEARCH_MESSAGES // 2)
         seconds = [passes.seconds(size, SEARCH_MESSAGES) for size in self.settings.sizes]
         ceiling = float(usage.algbw(self.problem.topology))
-        trial = Trial(candidate, style, written, usage, ceiling, seconds)
+        trial = Trial(candidate, style, written, passes, usage, ceiling, seconds)
         if self.best is None or trial.cost < self.best.cost:
             self.best = trial
         return trial

@@ -7,10 +7,12 @@ import shlex
 import shutil
 
 import pytest
+import typer
 from typer.testing import CliRunner
 
 import tightcut
 from tightcut.cli import app
+from tightcut.cli.tasks import TASKS
 
 from harness import REPOSITORY, cases, written
 
@@ -36,18 +38,29 @@ def test_links(page):
 @pytest.mark.usefixtures("in_a_copy")
 @pytest.mark.parametrize("page", cases(PAGES, quick=1), ids=lambda page: page.name)
 def test_page(page, tmp_path):
+    printed = {"  ..."}
     for line in "".join(blocks(page, "sh")).splitlines():
         program, *arguments = shlex.split(line, comments=True)
         done = CliRunner().invoke(app, arguments, catch_exceptions=False)
         assert (program, done.exit_code) == ("tightcut", 0), f"{line}\n{done.output}"
+        printed |= set(done.stdout.splitlines())
+    if page.name == "tutorials.md":
+        assert set("".join(blocks(page, "text")).splitlines()) <= printed
     for code in blocks(page, "python"):
         runpy.run_path(str(written(tmp_path, code, "snippet.py")))
 
 
 def test_the_readme_shows_real_output():
     (shown,) = blocks(REPOSITORY / "README.md", "text")
-    printed = tightcut.solve(REPOSITORY / "examples" / "topo.txt").summary().splitlines()
+    fabric = tightcut.load_topology("dgx-a100:2").with_bandwidth("gpu3", "network", "50%")
+    printed = tightcut.solve(fabric).summary().splitlines()
     assert set(shown.splitlines()) - set(printed) == {"  ..."}
+
+
+def test_the_help_has_each_command_under_one_task():
+    listed = [name for names in TASKS.values() for name in names]
+    assert sorted(listed) == sorted(typer.main.get_command(app).commands)
+    assert set(TASKS) <= set(CliRunner().invoke(app, "--help").stdout.replace(":", "").split("\n"))
 
 
 def test_the_sample_solution_file(tmp_path):

@@ -37,7 +37,7 @@ def check(
     The schedule is kept as it is. If it or the certificate is wrong, `CheckError` says where.
 
     Args:
-        schedule: `Tree`s or networkx digraphs, and for an all-to-all `Route`s; or the `Send`s
+        schedule: Trees or networkx digraphs, and for an all-to-all routes; or the sends
             of a step schedule. With None, a certificate is checked alone.
         certificate: Your own evidence for a bound, such as a cut or link prices.
         prove: Whether to search for a bound where the certificate leaves a gap.

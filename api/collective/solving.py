@@ -56,7 +56,7 @@ def solve(
         root: The rank at the root of a broadcast, reduce, gather or scatter; 0 by default.
         shards: Each rank's relative share of an allgather, reduce-scatter, gather or scatter.
         demands: The relative amounts of an all-to-all, a row for each sender, or their file.
-        groups: Collectives that run at once on groups of ranks, as `Group`s or their file.
+        groups: Collectives that run at once on groups of ranks, each a `Group`, or their file.
         relay: False keeps each group's data off the ranks outside that group.
         trees_per_root: Find the best schedule with this many equal trees at each root.
         max_height: The most hops in a row from one rank to another.

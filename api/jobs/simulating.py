@@ -41,7 +41,7 @@ def simulate(
         gpus_per_node: 8 by default.
         cluster: In place of those two: slurm.conf, the output of sinfo, a table of nodes, groups
             such as "4x8:a100@train+2x4:v100", or rows of (nodes, GPUs, type, partitions).
-        quota: The most GPUs that tenants and users hold at once, as in {"vision": 64, "user:*": 8},
+        quota: The most GPUs that tenants and users hold at once, as in `{"vision": 64, "user:*": 8}`,
             or "vision=64", or the output of sacctmgr, or a list of those.
         restart_cost: Allows pre-emption. A job runs this many seconds longer for each restart.
         first: Take only this many jobs, in order of submission.

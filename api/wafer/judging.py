@@ -48,7 +48,7 @@ def check(
     The routing is kept as it is. If it or the certificate is wrong, `CheckError` says where.
 
     Args:
-        routing: A `Routing`, its `Route`s, or for one phase the path of each flow by its number.
+        routing: A `Routing`, its routes, or for one phase the path of each flow by its number.
             With None, a certificate is checked alone.
         by: The remedy that the routing uses, as for `remedy`; by default none.
         certificate: Your own `Certificate`, such as flows that clash pairwise.

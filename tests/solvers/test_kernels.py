@@ -47,7 +47,7 @@ def test_interpreted_and_compiled_agree(source, collective, options, monkeypatch
 @pytest.mark.parametrize(
     "setting", [{}, {"NUMBA_DISABLE_JIT": "1", "TIGHTCUT_ALWAYS_COMPILE": "1"}]
 )
-def test_the_readmes_example_needs_no_numba(setting, tmp_path):
+def test_a_small_host_needs_no_numba(setting, tmp_path):
     program = (
         "import sys, tightcut; print(tightcut.solve(sys.argv[1]).height, 'numba' in sys.modules)"
     )

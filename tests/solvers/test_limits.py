@@ -71,6 +71,7 @@ def test_a_late_search_at_a_size_claims_no_gain(clock):
     progress = late_at("routing the baselines", clock)
     result = tightcut.solve("mesh:3", size="1MB", time_limit=1000, progress=progress)
     assert result.simulation.seconds > 0
+    assert result.stop == "time-limit"
     assert "best baseline" not in result.summary()
 
 

@@ -60,6 +60,7 @@ def test_awkward_rates_stay_exact(seed, rate):
 
 
 def test_rounding_a_large_instance_shows_its_gap(monkeypatch):
+    monkeypatch.setattr("tightcut.solvers.collective.packing.forest.MAX_EXACT_AMOUNT", 1 << 61)
     monkeypatch.setattr(packing, "MAX_INTERPRETED_WORK", 0)
     data = random_fabric(3, rate=lambda rng: Fraction(rng.randrange(10**30), 10**29))
     result = tightcut.solve(data)

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from tightcut.instances.collective.timing import TimeModel
 from tightcut.instances.errors import option
 from tightcut.schedules.collective.schedule import Schedule
+from tightcut.schedules.status import Stop
 from tightcut.solvers.clock import Clock, OutOfTimeError
 from tightcut.solvers.collective.baselines.schedules import baselines
 from tightcut.solvers.collective.latency.frontier import Frontier
@@ -56,7 +57,10 @@ class Contest:
 
     def fastest(self, size: int) -> Choice | None:
         with self._search.effort.timing("solve"):
-            return self._portfolio.fastest(size, self._clock)
+            choice = self._portfolio.fastest(size, self._clock)
+        if self._is_late or not self._clock.seconds_left:
+            self._search.stop = Stop.TIME_LIMIT
+        return choice
 
     def rival_seconds(self, size: int) -> dict[str, float]:
         """The simulated time of each baseline's fastest variant."""

@@ -51,7 +51,7 @@ def emulated(
     report.table("Fabric", "Collective", *rates)
     options = {"size": SIZE, "scale": scale, "repeats": 1, "backend": backend}
     for name in fabrics:
-        results = [tightcut.solve(FABRICS[name](), collective) for collective in collectives]
+        results = [tightcut.solve(FABRICS[name](), own, native_routes=True) for own in collectives]
         measured = tightcut.bench(results, emulate=True, **options)
         for note in measured.notes:
             print(f"{name}: {note}", file=sys.stderr)

@@ -67,7 +67,8 @@ def compare(
             note = f"stopped early ({result.stop}){'; ' if note else ''}{note}"
         rows.append(method_row(str(method), result, search.effort, note))
     rows += baseline_rows(problem)
-    return compared(rows, bounds, is_restricted=bool(problem.trees_per_root) or problem.has_limits)
+    is_restricted = bool(problem.trees_per_root) or problem.has_limits or problem.native_routes
+    return compared(rows, bounds, is_restricted=is_restricted)
 
 
 def _warm_up(problem: Problem, method: MethodName, clock: Clock) -> None:

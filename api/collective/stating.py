@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import TypedDict, Unpack
 
 from tightcut.instances.collective.loading import TopologySource, load_topology
@@ -9,7 +10,7 @@ from tightcut.instances.collective.problem import Group, Problem, make_problem
 from tightcut.instances.collective.reachability import check_reachable
 from tightcut.instances.collective.readers.demands import read_demands
 from tightcut.instances.collective.readers.groups import group_from_json, read_groups
-from tightcut.instances.errors import InputError, option
+from tightcut.instances.errors import InputError, option, quoted
 from tightcut.instances.exact import Number
 from tightcut.instances.files import FilePath
 
@@ -25,6 +26,7 @@ class ProblemOptions(TypedDict, total=False):
     trees_per_root: int | None
     max_height: int | None
     max_peers: int | None
+    native_routes: bool | None
 
 
 def state_problem(
@@ -54,4 +56,8 @@ def state_problem(
     if options.get("relay") is False:
         problem = problem.without_relays()
     check_reachable(problem)
-    return problem
+    if (is_native := options.get("native_routes")) not in (None, False, True):
+        raise InputError(
+            f"{option('native_routes')} must be True or False, not {quoted(is_native)}"
+        )
+    return replace(problem, native_routes=bool(is_native))

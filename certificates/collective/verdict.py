@@ -12,10 +12,12 @@ from tightcut.certificates.collective.cut import cut_bound
 from tightcut.certificates.collective.heights import height_bound
 from tightcut.certificates.collective.latency.rounds import RoundsVerdict, check_rounds
 from tightcut.certificates.collective.latency.time_bound import check_time_proof
+from tightcut.certificates.collective.native import check_native
 from tightcut.certificates.collective.peers import has_too_few_peers, peer_cut_bound, peers_by_rank
 from tightcut.certificates.collective.prices import price_bound
 from tightcut.certificates.collective.relays import check_no_relays
 from tightcut.certificates.collective.schedule import Usage
+from tightcut.instances.collective.native_routes import route_graph
 from tightcut.instances.collective.problem import Problem
 from tightcut.instances.errors import CheckError, quoted
 from tightcut.schedules.collective.schedule import Schedule
@@ -96,7 +98,7 @@ def check(solution: Solution, claims: Claims | None = None) -> Verdict:
             none = ProvedBound(Fraction(0), f"schedules with {rounds.budget}", "refutation")
             verdict = replace(verdict, status=rounds.status, bound=none)
     if solution.time_proof:
-        check_time_proof(problem, solution.time_proof, certificate.moats)
+        check_time_proof(problem.with_any_routes, solution.time_proof, certificate.moats)
     check_claims({key: (claims or {}).get(key) for key in verdict.figures}, verdict.figures)
     return verdict
 
@@ -112,6 +114,8 @@ def best_bound(problem: Problem, certificate: Certificate) -> ProvedBound | None
 def check_limits(problem: Problem, schedule: Schedule, usage: Usage) -> None:
     if problem.bars_relays:
         check_no_relays(problem, schedule)
+    if problem.native_routes:
+        check_native(problem.topology, schedule)
     if problem.max_height is not None and usage.height > problem.max_height:
         raise CheckError(f"the height {usage.height} is over the limit of {problem.max_height}")
     if problem.max_peers is not None:
@@ -137,13 +141,15 @@ def _bounds(
     uses_trees = any(operation.collective.phases for operation in problem.operations)
     count = problem.trees_per_root
     counted = f"schedules with {count} tree{'' if count == 1 else 's'} per root"
+    is_priced = certificate.prices is not None or by_height
+    native = " on native routes" if is_priced and route_graph(problem) else ""
     if certificate.cut is not None:
         covers = counted if count else "all schedules"
         covers += _WITHOUT_RELAYS * problem.bars_relays
         yield ProvedBound(cut_bound(problem, certificate.cut), covers, "cut")
     if certificate.prices is not None:
         value = price_bound(problem, certificate.prices, certificate.moats, certificate.symmetry)
-        covers = "tree schedules" if uses_trees else "all routings"
+        covers = ("tree schedules" if uses_trees else "all routings") + native
         ranks = len(problem.topology.ranks)
         if problem.bars_relays:
             covers += _WITHOUT_RELAYS
@@ -155,9 +161,9 @@ def _bounds(
     kind = "tree schedules" if uses_trees else "routings"
     for (height, prices, _), value in by_height:
         if problem.max_height is not None and problem.max_height <= height:
-            covers = f"{kind} of height at most {height}"
+            covers = f"{kind}{native} of height at most {height}"
             if count and problem.operations[0].shards is None:  # The proof relies on equal shards.
-                covers = f"{counted} and height at most {height}"
+                covers = f"{counted}{native} and height at most {height}"
             yield ProvedBound(value, covers, "link prices" if value else "count of hops", prices)
     if problem.max_peers is not None:
         covers = f"schedules with at most {problem.max_peers} peer{'s' * (problem.max_peers > 1)}"

@@ -129,6 +129,7 @@ class Problem:
     With `trees_per_root` K, all trees of a phase carry the same amount, and a root has K of them
     for each unit of its shard, the shards being written as least whole numbers. No tree or route
     may have more than `max_height` hops in a row, and no rank may talk to more than `max_peers`.
+    With `native_routes`, data goes from rank to rank only by the routes that a runtime takes.
     """
 
     topology: Topology
@@ -138,6 +139,7 @@ class Problem:
     trees_per_root: int | None = None
     max_height: int | None = None
     max_peers: int | None = None
+    native_routes: bool = False
 
     @property
     def has_limits(self) -> bool:
@@ -150,6 +152,10 @@ class Problem:
     @property
     def with_any_trees(self) -> Problem:
         return replace(self, trees_per_root=None)
+
+    @property
+    def with_any_routes(self) -> Problem:
+        return replace(self, native_routes=False)
 
     @property
     def without_branching(self) -> Problem:

@@ -77,6 +77,7 @@ class _File(msgspec.Struct):
     trees_per_root: int | None = None
     max_height: int | None = None
     max_peers: int | None = None
+    native_routes: bool = False
     chunks: Annotated[int, msgspec.Meta(ge=1, le=MAX_CHUNKS)] | None = None
     pace: StoredExact | None = None
     time_proof: StoredTimeProof | None = None
@@ -102,6 +103,7 @@ def encode_solution(solution: Solution, claims: Claims) -> bytes:
     document = {
         **_problem_to_json(problem),
         **({} if problem.relay else {"relay": False}),
+        **({"native_routes": True} if problem.native_routes else {}),
         **claims,
         "method": solution.method,
         "stop": solution.stop,
@@ -168,7 +170,7 @@ def decode_solution(text: str) -> tuple[Solution, Claims]:
     }
     certificate = restore_certificate(file.certificate, topology, index)
     has_none = file.status in (Status.INFEASIBLE, Status.UNKNOWN) and not file.routes
-    problem = _problem(file, topology)
+    problem = replace(_problem(file, topology), native_routes=file.native_routes)
     problem = problem if file.relay else problem.without_relays()
     held = None if has_none else compact_or_listed(problem, schedule, file.shifts)
     pace = None if file.pace is None else positive(file.pace, "pace")

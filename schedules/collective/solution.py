@@ -79,6 +79,7 @@ class Solution:
     `chunks` is the depth of pipelining, where that was chosen for a message size. `pace` is an
     algbw that the schedule is held to, below what the links allow, because a changed model says so.
     `time_proof` bounds the time of a message of one size, and `rounds` is what `pareto` proves.
+    `free_bound` is what a solver proved without the rule of native routes. No file holds it.
     """
 
     problem: Problem
@@ -90,3 +91,4 @@ class Solution:
     pace: Fraction | None = None
     time_proof: TimeProof | None = None
     rounds: RoundsClaim | None = None
+    free_bound: Fraction | None = None

@@ -118,7 +118,7 @@ def bench(
         "timeout": float(positive(timeout, option("timeout"))),
         "is_emulated": emulate,
     }
-    notes = []
+    notes = [f"{text[0].upper()}{text[1:]}." for text in repertoire.warnings]
     if any(entry.result.traffic_saved for entry in repertoire.entries):
         notes.append(
             "The schedule has switches copy or add. Here the ranks do it, which is slower."

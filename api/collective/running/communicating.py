@@ -136,7 +136,8 @@ class Communicator:
             log.info("no %s schedule was loaded; solving for one on the same fabric", key[0])
             topology = self._repertoire.entries[0].result.topology
             try:
-                data = encode_solution(solve(topology, key[0], root=key[1]).solution, {})
+                solved = solve(topology, key[0], root=key[1], native_routes=True)
+                data = encode_solution(solved.solution, {})
             except TightcutError as error:
                 data = f"there is no schedule for {key[0]}: {error}".encode()
         if not (text := self._gather_all(data)[0].decode()).startswith("{"):
@@ -189,6 +190,8 @@ def connect(
     except TightcutError as error:
         fault = str(error)
     agree(transport, f"{repertoire.digest} {chunks}", fault)
+    if transport.rank == 0:
+        repertoire.warn()
     return Communicator(repertoire, transport, chunks)
 
 

@@ -50,6 +50,8 @@ def register(repertoire: Repertoire, library: str | None, use: Use) -> str:
         members = options.global_ranks_in_group or range(options.group_size)
         world = distributed.get_world_size() if distributed.is_initialized() else len(members)
         own = repertoire.for_group(members, world)
+        if options.group_rank == 0:
+            own.warn()
         return ScheduledGroup(options, nccl_options, libraries, Dispatcher(own, use))
 
     distributed.Backend.register_backend(NAME, create, extended_api=True, devices=list(libraries))

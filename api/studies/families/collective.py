@@ -44,6 +44,7 @@ _PROBLEM_KEYS = {
     **dict.fromkeys(("root", "trees_per_root", "max_height", "max_peers"), integer),
     **dict.fromkeys(("demands", "groups"), text),
     "shards": several,
+    "native_routes": flag,
 }
 
 

@@ -37,6 +37,8 @@ def obstacle(problem: Problem) -> str | None:
     operation = problem.whole_fabric
     if operation is None or problem.has_limits or problem.trees_per_root:
         return "they are for one collective on all ranks, with no other limit"
+    if problem.native_routes:
+        return "they cannot keep to native routes"
     if operation.collective is Collective.ALLREDUCE:
         return "an allreduce may sum in many places; ask for reduce-scatter and allgather"
     if operation.demands or (

@@ -17,6 +17,7 @@ from tightcut.instances.collective.timing import TimeModel
 from tightcut.instances.errors import CheckError
 from tightcut.schedules.collective.schedule import Schedule
 from tightcut.schedules.collective.solution import Solution
+from tightcut.solvers.collective.graphs.native_hops import on_native_routes
 from tightcut.solvers.collective.latency.simulation import Simulator, Timing
 from tightcut.solvers.collective.limits.least_height import bound_height
 from tightcut.solvers.collective.rounds import at_size
@@ -59,7 +60,7 @@ class Candidate:
     @cached_property
     def schedule(self) -> Schedule | None:
         try:
-            return self._make()
+            return on_native_routes(self._problem, self._make())
         except UnreachableError:
             return None
 
@@ -136,6 +137,7 @@ class Portfolio:
 
     def fastest(self, size: int) -> Choice | None:
         winner, best = None, math.inf
+        is_restricted = self._problem.has_limits or self._problem.native_routes
         for candidates, margin in (
             (self._candidates, _WORTH_A_RUN),
             (self._outsized, _WORTH_A_LONG_RUN),
@@ -146,7 +148,7 @@ class Portfolio:
                         self.cut_short += [_OUTSIZED] * (_OUTSIZED not in self.cut_short)
                 elif own.schedule is not None and own.simulator.least(size) * _WORTH_A_RUN < best:
                     seconds = own.simulator.fastest(size).seconds
-                    if seconds < best and not (self._problem.has_limits and own.usage is None):
+                    if seconds < best and not (is_restricted and own.usage is None):
                         winner, best = own, seconds
         # The search's runs are short. Full ones decide between its winner and the baselines.
         finalists = [] if winner is None else [winner]

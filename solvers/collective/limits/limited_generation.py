@@ -4,7 +4,7 @@ Paths are priced exactly. Trees are priced by local search and, when that finds 
 layered LP, whose tolls then prove the bound.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from fractions import Fraction
 
@@ -95,6 +95,7 @@ class LimitedGeneration(ColumnGeneration):
                 yield Source(0, None, root), routes
         nothing = np.zeros(len(prices), np.int64)
         for tree_set in self.tree_sets:
+            allowed = self._allowed_route(tree_set.phase, prices)
             # The search adds noise of a fixed size, so the scale sets how greedy it is.
             scaled = prices / (prices.max() or 1) * 10 ** self.random.uniform(0.5, 4)
             everyone = np.arange(len(tree_set.trees.root))
@@ -107,7 +108,15 @@ class LimitedGeneration(ColumnGeneration):
             for _ in range(_PASSES):
                 tree_set.improve(lagrangian, self.height, everyone)
             for root, own in zip(tree_set.trees.root.tolist(), tree_set.trees.routes, strict=True):
-                yield self._shaped(tree_set.phase, root, [*tree_set.routes_of(own)])
+                yield self._shaped(tree_set.phase, root, [*map(allowed, tree_set.routes_of(own))])
+
+    def _allowed_route(self, phase: Phase, prices: Floats) -> Callable[[Route], Route]:
+        """The local search knows nothing of native routes, so each hop takes the cheapest."""
+        if not self.problem.native_routes:
+            return lambda route: route
+        ranks = self.problem.topology.ranks
+        paths = CheapestPaths(self.streams[0, phase], self.with_trace(prices), ranks, through=False)
+        return lambda route: paths.route(ranks.index(route[0]), ranks.index(route[-1]))
 
     def _shaped(self, phase: Phase, root: int, routes: list[Route]) -> tuple[Source, list[Route]]:
         """Branch in the switches that can, unless that makes peers of ranks that may not be."""

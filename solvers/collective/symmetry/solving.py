@@ -146,7 +146,7 @@ def _add_bound(search: Search, master: Master, symmetry: Symmetry) -> None:
     problem, quotient = search.problem, master.model.quotient
     if master.reaches(search.bound):
         return
-    if _has_one_phase(problem):
+    if _has_one_phase(problem) and not problem.native_routes:
         search.clock.report("finding the limiting cut")
         search.add_cut(limiting_cut(problem, search.clock.unlimited()))
         return

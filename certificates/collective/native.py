@@ -29,7 +29,8 @@ def foreign_hops(topology: Topology, schedule: Schedule) -> Iterator[Route]:
     if isinstance(schedule, CompactSchedule):
         schedule = schedule.base
     ranks, native, routes = set(topology.ranks), NativeRoutes(topology), schedule.routes
-    taken = {routes[part.route] for part in (*schedule.transfers, *schedule.sends)}
+    taken = {routes[transfer.route] for transfer in schedule.transfers}
+    taken |= {routes[send.route] for send in schedule.sends}
     may_branch = any(route[0] not in ranks for route in routes)
     for phase in Phase:
         trees = [tree.routes for tree in schedule.trees if tree.phase is phase]

@@ -27,12 +27,14 @@ if TYPE_CHECKING:
     from tightcut.collective.judging import check
     from tightcut.collective.measuring import efficiency
     from tightcut.collective.modelling import formulate
+    from tightcut.collective.repairing import repair
     from tightcut.collective.running.benching import bench
     from tightcut.collective.running.communicating import connect
     from tightcut.collective.running.registering import torch_backend
     from tightcut.collective.solving import bound, solve
     from tightcut.collective.stepping import pareto
     from tightcut.collective.timing import simulate, sweep
+    from tightcut.collective.tuning import tune
     from tightcut.files import run, verify
     from tightcut.formulations.model import Model
     from tightcut.instances.collective.loading import load_topology
@@ -82,6 +84,7 @@ __all__ = [
     "load_topology",
     "pareto",
     "rails",
+    "repair",
     "report",
     "run",
     "simulate",
@@ -89,6 +92,7 @@ __all__ = [
     "study",
     "sweep",
     "torch_backend",
+    "tune",
     "upgrade",
     "verify",
     "wafer",
@@ -99,8 +103,10 @@ _NAMES_BY_MODULE = {
     "collective.running.benching": ("bench",),
     "collective.running.communicating": ("connect",),
     "collective.running.registering": ("torch_backend",),
+    "collective.repairing": ("repair",),
     "collective.stepping": ("pareto",),
     "collective.timing": ("simulate", "sweep"),
+    "collective.tuning": ("tune",),
     "collective.auditing": ("audit",),
     "collective.exporting": ("export",),
     "collective.calibrating": ("calibrate",),

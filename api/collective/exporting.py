@@ -11,7 +11,7 @@ from pathlib import Path
 from tightcut.certificates.collective.schedule import check_schedule
 from tightcut.certificates.collective.verdict import check_limits
 from tightcut.collective.checking import collective_result
-from tightcut.collective.program_timing import relay_notes, sizes_to_show, timed
+from tightcut.collective.program_timing import native_algbw, relay_notes, sizes_to_show, timed
 from tightcut.collective.solving import bound_of, in_time
 from tightcut.instances.collective.problem import Collective, Problem
 from tightcut.instances.collective.profile import ProfileSource
@@ -121,21 +121,11 @@ def export(
         if target is Target.FORESTCOLL:
             return _tree_file(result, original, path, clock, keep=keep_schedule)
         least, most = _size_range(min_size, max_size)
-        settings = Settings(
-            target,
-            in_place=bool(in_place),
-            sizes=_sizes_served(target, size, least, most),
-            hosts=_hosts(problem.topology, ranks_per_host),
-            instances=1
-            if instances is None
-            else whole(instances, option("instances"), 1, _MAX_INSTANCES),
-            protocols=() if protocol is None else (_protocol(protocol),),
-            min_size=least,
-            max_size=most,
-            max_blocks=None
-            if max_blocks is None
-            else whole(max_blocks, option("max_blocks"), 1, 10 * MAX_RESIDENT_BLOCKS),
+        sizes = _sizes_served(target, size, least, most)
+        settings = runtime_settings(
+            target, problem.topology, in_place, max_blocks, instances, protocol, ranks_per_host
         )
+        settings = replace(settings, sizes=sizes, min_size=least, max_size=most)
         problem, model = in_time(problem, latency, overhead, profile)
         job = _Programs(
             result, problem, model, clock, keep=keep_schedule, chooses_place=in_place is None
@@ -170,7 +160,7 @@ class _Programs:
         check_writable(path)
         fabric = Fabric(self.problem.topology, self.model)
         fitted, text, exported = self.fit(self.problem, schedule, settings, fabric, path)
-        passes, timings = fitted.draft.passes(fabric), []
+        passes, timings = fitted.passes, []
         if passes.messages > MAX_MESSAGES:  # The search has already run all that may be run.
             timings = [SizeTiming.of(*item) for item in fitted.seconds.items()]
         else:
@@ -187,8 +177,13 @@ class _Programs:
         for number, own in enumerate(communicators(self.problem, schedule)):
             operation, part = operations[number], operations[number].size
             file = _file_of_group(path, number, operation.collective, settings.target)
-            sizes = [max(1, round(size * part)) for size in settings.sizes]
-            narrow = replace(settings, sizes=sizes, hosts=[settings.hosts[r] for r in own.ranks])
+            narrow = replace(
+                settings,
+                sizes=[max(1, round(size * part)) for size in settings.sizes],
+                hosts=[settings.hosts[rank] for rank in own.ranks],
+                min_size=round(settings.min_size * part),
+                max_size=settings.max_size and max(1, round(settings.max_size * part)),
+            )
             with located(f"groups[{number}]"):
                 if own.schedule is None and self.keep:
                     raise LimitError("ranks: its routes pass through ranks outside the group")
@@ -231,17 +226,15 @@ class _Programs:
     ) -> tuple[Fitted, str, Export]:
         """The program of one communicator, its checked text, and what is to be said of it."""
         collective, target = problem.operations[0].collective, settings.target
-        if self.chooses_place:
-            settings = replace(settings, in_place=not collective.is_divided)
-        settings, reasons = _made_safe(settings, collective)
+        settings, reasons = made_safe(settings, collective, chooses_place=self.chooses_place)
         fitted = fitted_program(problem, schedule, settings, fabric, self.clock, keep=self.keep)
         self.clock.step("checking the program")
         text, inspection = fitted.draft.checked(problem, target)
-        environment, notes = activation(target, path.resolve(), collective)
+        environment, notes = activation(target, [path.resolve()], collective)
         exported = Export(
             target=str(target),
             paths=[str(path)],
-            algbw=fitted.algbw,
+            algbw=native_algbw(inspection, fabric, problem.topology),
             bound=None,
             height=fitted.height,
             solved_again=fitted.is_solved_again,
@@ -257,8 +250,37 @@ class _Programs:
         return fitted, text, exported
 
 
-def _made_safe(settings: Settings, collective: Collective) -> tuple[Settings, list[str]]:
+def runtime_settings(
+    target: Target,
+    topology: Topology,
+    in_place: bool | None,
+    max_blocks: int | None,
+    instances: int | None,
+    protocol: str | None,
+    ranks_per_host: int | None,
+) -> Settings:
+    """The user's options, checked. They have no sizes yet."""
+    if instances is not None:
+        instances = whole(instances, option("instances"), 1, _MAX_INSTANCES)
+    if max_blocks is not None:
+        max_blocks = whole(max_blocks, option("max_blocks"), 1, 10 * MAX_RESIDENT_BLOCKS)
+    return Settings(
+        target,
+        in_place=bool(in_place),
+        sizes=(),
+        hosts=_hosts(topology, ranks_per_host),
+        instances=instances or 1,
+        protocols=() if protocol is None else (_protocol(protocol),),
+        max_blocks=max_blocks,
+    )
+
+
+def made_safe(
+    settings: Settings, collective: Collective, *, chooses_place: bool
+) -> tuple[Settings, list[str]]:
     """Refuse or avoid what would hang or be wrong in the runtime, and say what was avoided."""
+    if chooses_place:
+        settings = replace(settings, in_place=not collective.is_divided)
     if settings.target is Target.MSCCL and collective is Collective.ALLTOALL and settings.in_place:
         raise LimitError(f"placement: {IN_PLACE_ALLTOALL}")
     if not collective.is_rooted or len(set(settings.hosts)) == 1:
@@ -392,7 +414,7 @@ def _traces(
     for own, trace in zip(paths, traces, strict=True):
         write_whole(own, trace)
     collective = problem.whole_fabric.collective if problem.whole_fabric else None
-    environment, notes = activation(Target.CHAKRA, prefix.resolve(), collective)
+    environment, notes = activation(Target.CHAKRA, [prefix.resolve()], collective)
     assert result.height
     return Export(
         target=str(Target.CHAKRA),

@@ -1,11 +1,13 @@
 """`solve` and `bound`."""
 
 import logging
+from contextlib import suppress
 from dataclasses import replace
 from typing import Unpack
 
 from tightcut.certificates.collective.verdict import check
 from tightcut.collective.stating import ProblemOptions, state_problem
+from tightcut.formulations.collective.streams import ModelTooLargeError
 from tightcut.instances.collective.loading import TopologySource
 from tightcut.instances.collective.problem import Problem
 from tightcut.instances.collective.profile import ProfileSource, load_profile
@@ -21,7 +23,7 @@ from tightcut.solvers.backends.modellers import DEFAULT_SOLVER
 from tightcut.solvers.backends.solver_options import solver_spelling
 from tightcut.solvers.clock import Clock, Progress
 from tightcut.solvers.collective import methods
-from tightcut.solvers.collective.search import MethodName, Options, Search
+from tightcut.solvers.collective.search import MethodName, Options, Search, parse_gap
 from tightcut.solvers.collective.time_bounds import TimeBounds
 
 _FRONTIER_SECONDS = 40  # For trees of lower heights, where the user sets no time limit.
@@ -40,6 +42,7 @@ def solve(
     profile: ProfileSource | None = None,
     solver: str = DEFAULT_SOLVER,
     time_limit: float | None = None,
+    gap: Number = 0,
     write_model: FilePath | None = None,
     progress: Progress | None = None,
     **options: Unpack[ProblemOptions],
@@ -71,6 +74,8 @@ def solve(
         method: "auto", "polynomial", "flow-lp", "cut-lp", "column-generation" or "milp".
         solver: For "flow-lp" and "milp", any solver that Pyomo or CVXPY finds.
         time_limit: Seconds, after which the best that has been found is returned.
+        gap: Lets an all-to-all by the method "auto" stop once it is proved to be within this
+            part of its bound, such as 0.01 or "1%". Other searches go on to the optimum.
         write_model: A .lp or .mps file to write the method's model to.
         progress: Called now and then with the stage and the part of it done, or None.
     """
@@ -79,7 +84,7 @@ def solve(
         check_model_path(write_model)
     problem = state_problem(topology, collective, **options)
     chosen = Options(choose(MethodName, method, "method"), solver_spelling(solver), write_model)
-    chosen = replace(chosen, compact=compact)
+    chosen = replace(chosen, compact=compact, gap=parse_gap(gap))
     if size is None:
         if (latency, overhead, profile) != (None, None, None):
             raise InputError(
@@ -89,17 +94,18 @@ def solve(
         methods.solve(search := methods.start(problem, clock, chosen), shallow)
         return checked(search)
     size, (problem, model) = parse_size(size), in_time(problem, latency, overhead, profile)
-    search = methods.start(problem, clock, chosen)
     # Imported here, since the search at a size loads SciPy.
-    from tightcut.solvers.collective.latency.contest import Contest
+    from tightcut.solvers.collective.latency.contest import TREE_SHARE, Contest
     from tightcut.solvers.collective.latency.portfolio import solution_of
 
+    search = methods.start(problem, clock.share(TREE_SHARE), chosen)
     seconds = clock.seconds_left if clock.is_limited else _FRONTIER_SECONDS
-    contest = Contest(search, model, [size], seconds)
+    contest = Contest(search, model, [size], seconds, clock)
     if (choice := contest.fastest(size)) is None:
         return checked(search)
     simulation = Simulation.of(problem, model, choice.timing, choice.height, choice.schedule)
     simulation = simulation.beside(contest.rival_seconds(size))
+    clock.report("bounding the time")
     proof = TimeBounds(problem, model, search.certificate).at(size)
     solution = replace(solution_of(search, choice), time_proof=proof)
     return replace(checked(search, solution), simulation=simulation)
@@ -120,7 +126,7 @@ def bound(
 
 def bound_of(problem: Problem, clock: Clock) -> Result:
     search = Search(problem, clock, Options(method=""))
-    with methods.from_limiting_cut(search):
+    with methods.from_limiting_cut(search), suppress(ModelTooLargeError):
         methods.tighten_bound(search)
     return checked(search)
 
@@ -147,4 +153,6 @@ def checked(search: Search, solution: Solution | None = None) -> Result:
     search.clock.report("checking")
     with search.effort.timing("check"):
         solution = solution or search.solution
-        return Result(solution, check(solution), search.effort)
+        verdict = check(solution)
+    search.effort.spare_seconds = search.clock.overtime().seconds_left
+    return Result(solution, verdict, search.effort)

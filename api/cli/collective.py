@@ -47,7 +47,16 @@ def solve(
 def bound(terminal: Terminal, problem: ScheduleOptions, *, time_limit: TimeLimit = None) -> None:
     """Prove the bound and name the bottleneck, without a schedule."""
     result = problem.call(terminal, tightcut.bound)
-    keys = ("bound", "ranks", "collective", "covers", "stop", "bottleneck", "assumptions")
+    keys: tuple[str, ...] = (
+        "bound",
+        "ranks",
+        "collective",
+        "covers",
+        "stop",
+        "bottleneck",
+        "assumptions",
+    )
+    keys += ("native_routes", "free_bound")
     terminal.write(result.summary, lambda: {k: v for k, v in result.to_dict().items() if k in keys})
 
 

@@ -153,6 +153,9 @@ class ScheduleOptions(CollectiveOptions):
     trees_per_root: Annotated[int | None, flag("K", "Use K equal trees at each root.")] = None
     max_height: Annotated[int | None, flag("H", "Reach every rank within H hops.")] = None
     max_peers: Annotated[int | None, flag("P", "Let no rank talk to more than P others.")] = None
+    native_routes: Annotated[
+        bool | None, Option(help="Use only the routes that a runtime takes.", show_default=False)
+    ] = None
 
 
 def parse_ranks(text: str | None) -> list[int] | None:

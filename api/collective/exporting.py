@@ -23,6 +23,8 @@ from tightcut.instances.exact import Number, whole
 from tightcut.instances.files import FilePath, check_writable, write_whole
 from tightcut.reports.collective.programs import INTERPRETED, TREES_CHECKED, Export, SizeTiming
 from tightcut.reports.collective.result import Result
+from tightcut.reports.collective.summary import route_warning
+from tightcut.reports.text import rate
 from tightcut.runtimes.collective.chakra import chunks_in_flight, to_traces, usual_chunks
 from tightcut.runtimes.collective.chunks import LimitError, least_chunks
 from tightcut.runtimes.collective.conditions import SIMPLE_ACROSS_HOSTS
@@ -34,7 +36,7 @@ from tightcut.runtimes.collective.msccl.program import DIALECTS, PROTOCOLS
 from tightcut.runtimes.collective.network import MAX_MESSAGES, Fabric, together, uncollected
 from tightcut.runtimes.collective.targets import Target, activation, check_supported
 from tightcut.schedules.collective.schedule import Schedule
-from tightcut.schedules.collective.solution import MAX_CHUNKS
+from tightcut.schedules.collective.solution import MAX_CHUNKS, Solution
 from tightcut.solvers.clock import Clock, Progress
 from tightcut.solvers.collective.export_fitting import (
     Fitted,
@@ -43,6 +45,7 @@ from tightcut.solvers.collective.export_fitting import (
     solved_afresh,
 )
 from tightcut.solvers.collective.exporting.communicators import communicators
+from tightcut.solvers.collective.graphs.native_hops import on_native_routes
 
 _MAX_INSTANCES = 32
 _DEFAULT_TRACE_SIZE, _DEFAULT_TRACE_CHUNKS = 64 << 20, 32
@@ -135,7 +138,18 @@ def export(
                 done = job.one(original, settings, Path(path), is_for_one_size=size is not None)
             else:
                 done = job.for_groups(original, settings, path)
-        return replace(done, timings=[timing.after(model.launch) for timing in done.timings])
+        timings = [timing.after(model.launch) for timing in done.timings]
+        remarks = [*done.remarks, *_route_remarks(result.solution, clock)]
+        return replace(done, timings=timings, remarks=remarks)
+
+
+def _route_remarks(solution: Solution, clock: Clock) -> list[str]:
+    """A program names no routes, so it is the bound on native ones that it can hope to reach."""
+    if not (warning := route_warning(solution)):
+        return []
+    bound = bound_of(replace(solution.problem.with_any_trees, native_routes=True), clock).bound
+    assert bound is not None
+    return [warning, f"on native routes the proved bound is {rate(bound)}"]
 
 
 class _Programs:
@@ -311,7 +325,7 @@ def _tree_file(
 ) -> Export:
     check_writable(path)
     problem = result.solution.problem
-    chosen = allgather_trees(problem, original, clock, keep=keep)
+    chosen = on_native_routes(problem, allgather_trees(problem, original, clock, keep=keep))
     text, usage = to_tree_xml(problem, chosen), check_schedule(problem.with_any_trees, chosen)
     check_limits(problem, chosen, usage)
     if fault := inspect_program(text, problem.operations[0].collective).fault:

@@ -61,6 +61,7 @@ def solve(
         trees_per_root: Find the best schedule with this many equal trees at each root.
         max_height: The most hops in a row from one rank to another.
         max_peers: The most other ranks that any one may send to or receive from.
+        native_routes: Between two ranks, use only the routes that a runtime takes.
         shallow: True spends bounded time on the least height at the same throughput, and False
             none. By default the method "auto" spends a little.
         compact: Store the trees of one root of each orbit, and the symmetry that gives the rest.
@@ -106,7 +107,7 @@ def solve(
     simulation = Simulation.of(problem, model, choice.timing, choice.height, choice.schedule)
     simulation = simulation.beside(contest.rival_seconds(size))
     clock.report("bounding the time")
-    proof = TimeBounds(problem, model, search.certificate).at(size)
+    proof = TimeBounds(problem.with_any_routes, model, search.certificate).at(size)
     solution = replace(solution_of(search, choice), time_proof=proof)
     return replace(checked(search, solution), simulation=simulation)
 

@@ -93,11 +93,14 @@ def sweep(
     The sizes grow by `factor`. `time_limit` may drop the last. `output` is a folder in which to
     save each size's schedule, with an index. The times in an nccl-tests `log`, or else those in the
     `profile`, are shown beside ours. The other arguments are as for `solve`.
+    With `output`, which is for a runtime, `native_routes` is the default.
     """
     sizes = size_ladder(min_size, max_size, factor)
     if output is not None:
         check_folder(output)
     clock = Clock.start(time_limit, progress)
+    if output is not None and options.get("native_routes") is None:
+        options["native_routes"] = True
     problem = state_problem(topology, collective, **options)
     fitted = None if profile is None else load_profile(profile)
     logged = _logged_rows(problem, log, fitted)
@@ -110,7 +113,7 @@ def sweep(
     contest = Contest(search, model, sizes, seconds, clock)
     choices, proofs, late = list[Choice](), list[TimeProof](), list[str]()
     clock.report("bounding the time")
-    bounds = TimeBounds(problem, model, search.certificate)
+    bounds = TimeBounds(problem.with_any_routes, model, search.certificate)
     for size in sizes:
         if choices and not clock.seconds_left:
             sizes = sizes[: len(choices)]

@@ -2,7 +2,8 @@
 
 Charge a price y_e >= 0 for each unit on link e. Per second the fabric can be charged at most
 P = sum of y_e * bandwidth_e. If moving one unit of message costs at least C however it is
-scheduled, then algbw <= P / C. C comes from cheapest paths and cheapest trees alone.
+scheduled, then algbw <= P / C. C comes from cheapest paths and cheapest trees alone. Under the
+rule of native routes, these are found in a graph that has no other routes.
 """
 
 import heapq
@@ -11,6 +12,7 @@ from collections.abc import Mapping, Sequence, Set
 from fractions import Fraction
 
 from tightcut.certificates.collective.orbits import check_symmetry
+from tightcut.instances.collective.native_routes import route_graph
 from tightcut.instances.collective.problem import Operation, Phase, Problem
 from tightcut.instances.errors import CheckError
 from tightcut.instances.exact import common_scale
@@ -100,10 +102,12 @@ def priced_links(
     if any(price < 0 for price in prices.values()):
         raise CheckError("a price is negative")
     whole_prices, scale = common_scale(prices.get(i, 0) for i in range(len(links)))
-    onward: dict[Phase, Onward] = {phase: [[] for _ in problem.topology.nodes] for phase in Phase}
-    for link, price in zip(links, whole_prices, strict=True):
-        onward[Phase.BROADCAST][link.source].append((link.target, price))
-        onward[Phase.REDUCE][link.target].append((link.source, price))
+    own_arcs = ((link.source, link.target, i) for i, link in enumerate(links))
+    nodes, arcs = route_graph(problem) or (problem.topology.nodes, own_arcs)
+    onward: dict[Phase, Onward] = {phase: [[] for _ in nodes] for phase in Phase}
+    for tail, head, link in arcs:
+        onward[Phase.BROADCAST][tail].append((head, whole_prices[link]))
+        onward[Phase.REDUCE][head].append((tail, whole_prices[link]))
     worth = sum((links[link].bandwidth * whole_prices[link] for link in prices), Fraction(0))
     return onward, worth, scale
 

@@ -17,6 +17,8 @@ def needs_trees(problem: Problem) -> str | None:
 
 
 def needs_no_limits(problem: Problem) -> str | None:
+    if problem.native_routes:
+        return "it cannot keep to native routes"
     return "it knows nothing of height or peers" if problem.has_limits else None
 
 

@@ -6,6 +6,7 @@ from enum import Enum, auto
 from fractions import Fraction
 from functools import cached_property
 
+from tightcut.instances.collective.native_routes import RouteGraph, route_graph
 from tightcut.instances.collective.problem import Collective, Operation, Phase, Problem
 from tightcut.instances.collective.topology import Name, Topology
 from tightcut.instances.errors import InputError, option
@@ -46,7 +47,17 @@ class Stream:
     sinks: Sequence[int]
     forwarders: Sequence[int]
     size: int
+    problem: Problem = field(repr=False, compare=False)
     closed: frozenset[int] = frozenset()
+
+    @cached_property
+    def routing(self) -> RouteGraph:
+        """The graph of the routes that the problem allows, turned as `arcs` are."""
+        if (graph := route_graph(self.problem)) is None:
+            graph = RouteGraph(range(self.size), [(*ends, e) for e, ends in enumerate(self.arcs)])
+        elif self.phase is Phase.REDUCE:
+            graph = graph._replace(arcs=[(head, tail, e) for tail, head, e in graph.arcs])
+        return graph._replace(arcs=[arc for arc in graph.arcs if arc[2] not in self.closed])
 
     @cached_property
     def arcs_out(self) -> list[list[int]]:
@@ -73,7 +84,7 @@ def stream(
     sinks = [*operation.members, *sorted(switches if branching is Branching.IN_EVERY_TREE else ())]
     forwarders = sorted(set(range(size)) - set(operation.members) - switches)
     ends, closed = [(a, b) for a, b in arcs], problem.closed_links(group)
-    return Stream(group, phase, operation, ends, sinks, forwarders, size, closed)
+    return Stream(group, phase, operation, ends, sinks, forwarders, size, problem, closed)
 
 
 def tree_streams(problem: Problem, branching: Branching = Branching.FREE) -> list[Stream]:

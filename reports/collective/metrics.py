@@ -68,6 +68,11 @@ class Metrics(Checked[Solution, Verdict]):
         return self.verdict.bound.value if self.verdict.bound else None
 
     @property
+    def free_bound(self) -> Fraction | None:
+        """With native routes, the bound that was proved for any routes. A file does not keep it."""
+        return self.solution.free_bound
+
+    @property
     def covers(self) -> str | None:
         """The class of schedules that the bound holds for."""
         return self.verdict.bound.covers if self.verdict.bound else None

@@ -100,6 +100,8 @@ class Result(Metrics):
             "ring_bound": rings and rings.bound,
             "baseline": self.baseline and self.baseline._asdict(),
         }
+        if problem.native_routes:
+            figures |= {"native_routes": True, "free_bound": self.free_bound}
         if self.simulation:
             figures["simulation"] = self.simulation.to_dict()
         if self.verdict.rounds:

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from fractions import Fraction
 from typing import TYPE_CHECKING
 
+from tightcut.certificates.collective.native import foreign_hops, route_text
 from tightcut.instances.collective.topology import Topology
 from tightcut.instances.errors import option
 from tightcut.reports.collective import fabric_text as words
@@ -33,6 +34,8 @@ def summarise(result: Metrics, standing: Standing | None) -> str:
     rows = [*_times(result), *_rates(result, standing)]
     if result.bottleneck:
         rows += _limit(result.bottleneck, solution.problem.topology)
+    if solution.problem.native_routes:
+        rows.append(("routes", f"only those that a runtime takes{_cost_of_native_routes(result)}"))
     rows += _schedule(result)
     return "\n".join([title, *labelled(rows)])
 
@@ -92,6 +95,18 @@ def _rates(result: Metrics, standing: Standing | None) -> _Rows:
         yield "stopped", why_stopped(solution)
 
 
+def route_warning(solution: Solution) -> str | None:
+    """What to tell whoever hands a runtime a schedule with routes that it would not take."""
+    topology, schedule = solution.problem.topology, solution.schedule
+    if not schedule or not (hop := next(foreign_hops(topology, schedule), None)):
+        return None
+    return (
+        f"the {solution.problem.name} schedule has routes that no runtime takes, such as "
+        f"{route_text(topology, hop)}, so it may miss its algbw; solve it with "
+        f"{option('native_routes', True)}"
+    )
+
+
 def why_stopped(solution: Solution) -> str:
     if solution.problem.max_peers and solution.stop is Stop.GAVE_UP and not solution.schedule:
         return f"no way was found to join the ranks with so few peers; raise {option('max_peers')}"
@@ -100,6 +115,17 @@ def why_stopped(solution: Solution) -> str:
         Stop.INFEASIBLE: "the solver calls the model infeasible, which is not proved",
         Stop.GAVE_UP: "the solver gave up",
     }.get(solution.stop, "none was found")
+
+
+def _cost_of_native_routes(result: Metrics) -> str:
+    free, bound, algbw = result.free_bound, result.bound, result.algbw
+    if not free or not bound:
+        return ""
+    if algbw == free:
+        return ", which costs nothing"
+    if bound == free:
+        return "; the bound is the same with any routes"
+    return f"; with any, the bound is {rate(free)}, and this is {percent(1 - bound / free)} less"
 
 
 def _limit(limit: Bottleneck, topology: Topology) -> _Rows:

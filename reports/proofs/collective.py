@@ -1,6 +1,8 @@
 """Which of a collective's certificates are written, and as which program."""
 
 from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import replace
 from fractions import Fraction
 from functools import partial
 
@@ -15,13 +17,14 @@ from tightcut.certificates.collective.peers import peer_cut_bound
 from tightcut.certificates.collective.prices import price_bound
 from tightcut.certificates.collective.verdict import Verdict, check
 from tightcut.instances.collective.problem import Problem
+from tightcut.instances.errors import CheckError
 from tightcut.reports.collective.design.upgrade import Upgrade
 from tightcut.reports.proofs.fabric_programs import by_cut, by_prices, within_height
 from tightcut.reports.proofs.files import Bundle
 from tightcut.reports.proofs.rounds import add_rounds
 from tightcut.reports.proofs.statement import Statement, UnwritableError
 from tightcut.reports.text import counted
-from tightcut.schedules.collective.solution import Solution
+from tightcut.schedules.collective.solution import Certificate, Solution
 from tightcut.schedules.proof_tree import ProofTree
 
 
@@ -31,6 +34,8 @@ def add_proofs(bundle: Bundle, solution: Solution, verdict: Verdict) -> None:
         add_rounds(bundle, solution.problem, solution.rounds)
         if solution.schedule is None:
             return
+    if solution.problem.native_routes:
+        solution = _on_any_routes(solution)
     add_bound(bundle, solution, "algbw", verdict)
     if solution.time_proof:
         bundle.left_out.append("the bound on time: no program is stated for it")
@@ -40,6 +45,21 @@ def add_proofs(bundle: Bundle, solution: Solution, verdict: Verdict) -> None:
             lower = partial(within_height, solution.problem, proof, None)
             bundle.add_first("height", [("the bound on height", lower)])
             break
+
+
+def _on_any_routes(solution: Solution) -> Solution:
+    """The programs know nothing of native routes, so only what holds without the rule is kept."""
+    problem, kept = solution.problem.with_any_routes, solution.certificate
+
+    def bounds_something(certificate: Certificate) -> bool:
+        with suppress(CheckError):
+            return check(Solution(problem, None, certificate)) is not None
+        return False
+
+    if not bounds_something(replace(kept, heights=())):
+        kept = replace(kept, prices=None)
+    heights = [proof for proof in kept.heights if bounds_something(Certificate(heights=[proof]))]
+    return replace(solution, problem=problem, certificate=replace(kept, heights=heights))
 
 
 def add_bound(

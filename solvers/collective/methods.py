@@ -19,11 +19,13 @@ from tightcut.formulations.collective.obstacles import (
 from tightcut.formulations.collective.orbit_lp import OrbitLp
 from tightcut.formulations.collective.streams import ModelTooLargeError
 from tightcut.formulations.index import load
+from tightcut.instances.collective.native_routes import MAX_PRICED_RANKS
 from tightcut.instances.collective.problem import Collective, Problem
 from tightcut.instances.errors import InputError, option
 from tightcut.schedules.collective.compact import CompactSchedule
 from tightcut.schedules.status import Stop
 from tightcut.solvers.clock import Clock
+from tightcut.solvers.collective import native
 from tightcut.solvers.collective.fallbacks import add_limiting_cut, solve_separately
 from tightcut.solvers.collective.graphs.limiting_cut import least_cut, small_tree_count
 from tightcut.solvers.collective.limits import within_limits
@@ -76,7 +78,11 @@ def solve(search: Search, shallow: bool | None = None) -> None:
     otherwise a little after the default method.
     """
     is_default = search.options.method == MethodName.AUTO
-    if not (is_default and _is_settled_by_symmetry(search, shallow)):
+    if is_default and search.problem.native_routes:
+        solve_freely = partial(solve, shallow=shallow)
+        if not native.solve(search, solve_freely, lowers_height=shallow is not False):
+            return
+    elif not (is_default and _is_settled_by_symmetry(search, shallow)):
         with from_limiting_cut(search):
             METHODS[search.options.method].run(search)
     best, ranks = search.best, len(search.problem.topology.ranks)
@@ -136,7 +142,9 @@ def from_limiting_cut(search: Search) -> Iterator[None]:
 
 def tighten_bound(search: Search) -> None:
     """Add link prices wherever the limiting cut may not be the whole story."""
-    if search.problem.has_limits:
+    if search.problem.native_routes:
+        _tighten_on_native_routes(search)
+    elif search.problem.has_limits:
         _tighten_within_limits(search)
     elif _cut_is_tight(search.problem):
         return
@@ -169,6 +177,17 @@ def certify(search: Search, clock: Clock | None = None, *, improve: bool) -> Non
         whole_model.prove_tree_count_optimal(search, clock or search.budget(1 / 2), improve=improve)
     elif improve and search.problem.has_branching_switches:
         generation.close_branching_gap(search)
+
+
+def _tighten_on_native_routes(search: Search) -> None:
+    """Only a schedule shows whether the rule costs anything, so one is found and left aside."""
+    if len(search.problem.topology.ranks) > MAX_PRICED_RANKS:
+        tighten_bound(free := search.related(search.problem.with_any_routes))
+        native.take_bounds(search, free)
+        return
+    solve(solved := Search(search.problem, search.clock, Options(), search.effort), shallow=False)
+    search.add_bounds_of(solved)
+    search.stop = solved.stop
 
 
 def _tighten_within_limits(search: Search) -> None:

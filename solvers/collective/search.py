@@ -25,6 +25,7 @@ from tightcut.schedules.collective.solution import (
 from tightcut.schedules.collective.symmetry import Symmetry
 from tightcut.solvers import search
 from tightcut.solvers.clock import Clock
+from tightcut.solvers.collective.graphs.native_hops import on_native_routes
 
 
 class MethodName(StrEnum):
@@ -71,6 +72,14 @@ class Search(search.Search[Problem, Schedule]):
     _certificate = Certificate()
     _proved: tuple[Certificate, Fraction] | None = None
     _walked: Sequence[tuple[Schedule, Usage]] = ()
+    free_bound: Fraction | None = None  # What is proved without the rule of native routes.
+
+    def offer(
+        self, candidate: Schedule | None, method: str | None = None, *, wins_ties: bool = False
+    ) -> bool:
+        """A candidate is first moved onto native routes, where the problem asks for them."""
+        moved = candidate and on_native_routes(self.problem, candidate)
+        return super().offer(moved, method, wins_ties=wins_ties)
 
     def cost_of(self, candidate: Schedule) -> tuple[Fraction, int] | None:
         usage = self.usage_of(candidate)
@@ -102,7 +111,8 @@ class Search(search.Search[Problem, Schedule]):
 
     @property
     def solution(self) -> Solution:
-        return Solution(self.problem, self.best, self._certificate, self.method, self.stop)
+        found = self.problem, self.best, self._certificate, self.method, self.stop
+        return Solution(*found, free_bound=self.free_bound)
 
     def related(self, problem: Problem) -> Search:
         """A search for a relaxation, which starts from the cut that is known here."""
@@ -179,6 +189,7 @@ class Search(search.Search[Problem, Schedule]):
     def add_bounds_of(self, relaxation: Search) -> None:
         """What is proved of a relaxation holds here too."""
         proved = relaxation.certificate
+        self.free_bound = self.free_bound or relaxation.free_bound
         self.add_cut(proved.cut)
         self.add_prices(proved.prices, proved.moats, proved.symmetry)
         if proved.counting:

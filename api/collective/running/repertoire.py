@@ -1,6 +1,7 @@
 """The schedules that a job may run, and which of them suits a call."""
 
 import hashlib
+import logging
 import math
 import os
 from collections.abc import Iterator, Sequence
@@ -17,6 +18,7 @@ from tightcut.instances.collective.timing import MAX_BYTES, TimeModel
 from tightcut.instances.errors import InputError, choose, located, quoted
 from tightcut.instances.files import FilePath, read_text
 from tightcut.reports.collective.result import Result
+from tightcut.reports.collective.summary import route_warning
 from tightcut.schedules.collective.file import encode_solution
 from tightcut.schedules.collective.solution import MAX_CHUNKS
 from tightcut.schedules.envelope import decode, kind_of
@@ -156,6 +158,16 @@ class Repertoire:
             digest.update(encode_solution(entry.result.solution, {}))
             digest.update(repr((entry.sizes, entry.chunks, entry.members)).encode())
         return digest.hexdigest()
+
+    @property
+    def warnings(self) -> list[str]:
+        """One for each collective that has routes which a runtime would not take."""
+        by_key = {e.key: text for e in self.entries if (text := route_warning(e.result.solution))}
+        return list(by_key.values())
+
+    def warn(self) -> None:
+        for text in self.warnings:
+            logging.getLogger("tightcut").warning("%s", text)
 
     def for_group(self, members: Sequence[int], world: int) -> "Repertoire":
         """What serves these ranks of a job of `world`, in this order.

@@ -21,6 +21,7 @@ from tightcut.solvers.collective.baselines.designs import DESIGNS, RING, Site
 from tightcut.solvers.collective.baselines.relays import Lane
 from tightcut.solvers.collective.baselines.ring_packing import MAX_CHANNELS
 from tightcut.solvers.collective.baselines.routing import NoRouteError
+from tightcut.solvers.collective.graphs.native_hops import on_native_routes
 
 if TYPE_CHECKING:
     from tightcut.solvers.collective.steps.routes import Routes
@@ -43,7 +44,7 @@ class Baseline:
     def variants(self) -> list[Schedule]:
         """Empty where the fabric does not have the shape for it."""
         try:
-            built = self._build()
+            built = [on_native_routes(self._problem, one) for one in self._build()]
         except NoRouteError:
             return []
         return [one for position, one in enumerate(built) if one not in built[:position]]

@@ -28,6 +28,7 @@ from tightcut.runtimes.collective.network import SEARCH_MESSAGES, Fabric, Passes
 from tightcut.runtimes.collective.targets import Target
 from tightcut.solvers.clock import Clock
 from tightcut.solvers.collective.exporting.families import Family
+from tightcut.solvers.collective.graphs.native_hops import on_native_routes
 
 # So many chunks still divide every power-of-two message of 2 KiB or more in 4-byte elements.
 _USUAL_CHUNKS = 512
@@ -145,9 +146,10 @@ class ProgramSearch:
         if candidate is None:
             return None
         self.clock.step(f"trying a program of {candidate.chunks} chunks")
-        usage = check_schedule(self.problem.with_any_trees, candidate.schedule)
+        routed = on_native_routes(self.problem, candidate.schedule)
+        usage = check_schedule(self.problem.with_any_trees, routed)
         try:
-            check_limits(self.problem, candidate.schedule, usage)
+            check_limits(self.problem, routed, usage)
         except CheckError:
             return None
         stages = MAX_RESIDENT_BLOCKS if self._is_plan else 1

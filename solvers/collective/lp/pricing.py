@@ -20,18 +20,17 @@ class CheapestPaths:
     def __init__(
         self, stream: Stream, prices: Floats, ends: Sequence[int], *, through: bool
     ) -> None:
-        is_open = np.ones(len(prices), dtype=np.bool_)
-        is_open[list(stream.closed)] = False
-        (tails, heads), prices = np.array(stream.arcs)[is_open].T, prices[is_open]
+        self._nodes, count = stream.routing.nodes, len(stream.routing.nodes)
+        tails, heads, links = np.array(stream.routing.arcs).T
         # Paths start from a copy of each end, which has the end's arcs out.
-        copy_of = np.arange(stream.size)
+        copy_of = np.arange(count)
         if not through:
-            copy_of[list(ends)] = stream.size + np.arange(len(ends))
-        size = stream.size + len(ends)
+            copy_of[list(ends)] = count + np.arange(len(ends))
+        size = count + len(ends)
         arcs = copy_of[tails].astype(np.int32), heads.astype(np.int32)
         self._starts = copy_of[list(ends)].tolist()
         distances, before = dijkstra(
-            sparse.csr_array((prices, arcs), (size, size)),
+            sparse.csr_array((prices[links], arcs), (size, size)),
             indices=self._starts,
             return_predecessors=True,
         )
@@ -42,7 +41,7 @@ class CheapestPaths:
         before, nodes = self._before[start], [self.ends[end]]
         while nodes[-1] != self._starts[start]:
             nodes.append(before[nodes[-1]])
-        return (self.ends[start], *nodes[-2::-1])
+        return (self.ends[start], *map(self._nodes.__getitem__, nodes[-2::-1]))
 
 
 def cheapest_trees(

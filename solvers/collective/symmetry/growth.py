@@ -9,6 +9,7 @@ from heapq import heappop, heappush
 from typing import NamedTuple
 
 from tightcut.formulations.collective.orbit_lp import Path, Quotient
+from tightcut.formulations.collective.streams import stream
 from tightcut.instances.collective.problem import Phase
 
 _NEVER = (float("inf"), 0)
@@ -32,14 +33,12 @@ class Grower:
     def __init__(self, quotient: Quotient, group: int, phase: Phase | None) -> None:
         topology, self.is_tree = quotient.problem.topology, phase is not None
         self.members = set(quotient.problem.operations[group].members)
-        self.onward: list[list[tuple[int, int, int, bool]]] = [[] for _ in topology.nodes]
-        self.tails, is_compute = [], [node.is_compute for node in topology.nodes]
-        closed = quotient.problem.closed_links(group)
-        for link, (a, b, _, _) in enumerate(topology.links):
-            tail, head = (b, a) if phase is Phase.REDUCE else (a, b)
-            if link not in closed:
-                self.onward[tail].append((head, link, quotient.row_of[link], is_compute[head]))
-            self.tails.append(tail)
+        own = stream(quotient.problem, group, phase or Phase.BROADCAST)
+        self.tails, (nodes, arcs) = [tail for tail, _ in own.arcs], own.routing
+        self.onward: list[list[tuple[int, int, int, bool]]] = [[] for _ in nodes]
+        is_compute = [topology.nodes[node].is_compute for node in nodes]
+        for tail, head, link in arcs:
+            self.onward[tail].append((head, link, quotient.row_of[link], is_compute[head]))
         self._free = [0] * len(quotient.row_sizes)
 
     def lowest(self, root: int) -> Grown:

@@ -10,6 +10,7 @@ import shutil
 import sys
 import zlib
 from decimal import Decimal
+from functools import lru_cache
 from pathlib import Path
 from typing import IO, Any
 
@@ -22,8 +23,12 @@ _BLOCK_BYTES = 1 << 22  # Read at a time, so that gzip is stopped soon after a l
 # Real files shrink up to about a hundredfold, and one phrase repeated a thousandfold. What unpacks
 # to less than a block is too small to do harm.
 _MAX_GZIP_RATIO = 200
+# A value, or a line, takes up to 100 bytes of memory and some microseconds to read. Files that
+# describe things pack up to four in a byte; tables of data, mostly zeros, may pack many more.
+_MAX_VALUES_PER_PACKED_BYTE, _HARMLESS_VALUES = 8, 1 << 20
 # A list or an object takes about 100 bytes of memory. Real JSON spends more text on each than this.
 _LEAST_CHARACTERS_PER_CONTAINER, _HARMLESS_CONTAINERS = 5, 1 << 19
+_SHARED_DECIMALS = 1024  # Each takes 100 bytes, and most files repeat a few.
 _BYTE_ORDER_MARKS = (
     (codecs.BOM_UTF32_LE, "utf-32"),
     (codecs.BOM_UTF32_BE, "utf-32"),
@@ -33,8 +38,11 @@ _BYTE_ORDER_MARKS = (
 )
 
 
-def read_text(path: FilePath, max_bytes: int = MAX_FILE_BYTES) -> str:
-    """The text of a file, or of standard input for "-", gzipped or not, in any usual encoding."""
+def read_text(path: FilePath, max_bytes: int = MAX_FILE_BYTES, *, varied: bool = False) -> str:
+    """The text of a file, or of standard input for "-", gzipped or not, in any usual encoding.
+
+    Real files of a `varied` kind never repeat one value at length, so their gzip may hold fewer.
+    """
     try:
         if str(path) == "-":
             if sys.stdin is None:
@@ -45,7 +53,7 @@ def read_text(path: FilePath, max_bytes: int = MAX_FILE_BYTES) -> str:
                 _check_size(os.fstat(stream.fileno()).st_size, max_bytes)
                 data = _read_within(stream, max_bytes)
         if data.startswith(b"\x1f\x8b"):
-            data = _read_within(gzip.GzipFile(fileobj=io.BytesIO(data)), max_bytes, len(data))
+            data = _unpacked(data, max_bytes, varied)
     except (EOFError, zlib.error, gzip.BadGzipFile):
         raise InputError("the gzip data is cut off or damaged; copy the file again") from None
     except OSError as error:
@@ -63,18 +71,34 @@ def _check_size(size: int, max_bytes: int) -> None:
         raise InputError(f"the file is larger than the limit of {max_bytes >> 20} MiB")
 
 
-def _read_within(stream: IO[bytes] | gzip.GzipFile, max_bytes: int, packed: int = 0) -> bytes:
+def _read_within(stream: IO[bytes], max_bytes: int) -> bytes:
     blocks, size = [], 0
     while block := stream.read(_BLOCK_BYTES):
         size += len(block)
         _check_size(size, max_bytes)
-        if packed and size > max(_BLOCK_BYTES, _MAX_GZIP_RATIO * packed):
-            raise InputError(
-                f"the gzip data unpacks to over {_MAX_GZIP_RATIO} times its size, which is the "
-                "limit; if you trust the file, unpack it first"
-            )
         blocks.append(block)
     return b"".join(blocks)
+
+
+def _unpacked(packed: bytes, max_bytes: int, varied: bool) -> bytes:
+    """It is measured first, with nothing kept, so that a refusal takes no memory."""
+    stream, size, values = gzip.GzipFile(fileobj=io.BytesIO(packed)), 0, 0
+    advice = "which is the limit; if you trust the file, unpack it first"
+    while block := stream.read(_BLOCK_BYTES):
+        size += len(block)
+        _check_size(size, max_bytes)
+        if size > max(_BLOCK_BYTES, _MAX_GZIP_RATIO * len(packed)):
+            raise InputError(
+                f"the gzip data unpacks to over {_MAX_GZIP_RATIO} times its size, {advice}"
+            )
+        values += block.count(b",") + max(block.count(b"\n"), block.count(b"\r")) if varied else 0
+        if values > max(_HARMLESS_VALUES, _MAX_VALUES_PER_PACKED_BYTE * len(packed)):
+            raise InputError(
+                f"the gzip data has over {_MAX_VALUES_PER_PACKED_BYTE} values or lines for each "
+                f"of its bytes, {advice}"
+            )
+    stream.seek(0)
+    return stream.read(size)
 
 
 def _decode(data: bytes) -> str:
@@ -114,7 +138,8 @@ def parse_json(text: str) -> Any:
 
     check_json_density(text)
     try:
-        return json.loads(text, parse_float=Decimal, object_pairs_hook=without_repeats)
+        decimal = lru_cache(_SHARED_DECIMALS)(Decimal)
+        return json.loads(text, parse_float=decimal, object_pairs_hook=without_repeats)
     except json.JSONDecodeError as error:
         place = f"line {error.lineno}, column {error.colno}"
         if text.startswith(("//", "/*", "#"), error.pos):

@@ -11,7 +11,7 @@ from tightcut.collective.solving import solve
 from tightcut.collective.stating import state_problem
 from tightcut.instances.collective.loading import MAX_TOPOLOGY_BYTES, TopologySource, load_topology
 from tightcut.instances.collective.problem import Collective
-from tightcut.instances.collective.profile import Timed
+from tightcut.instances.collective.profile import Timed, is_calibrated, link_counts
 from tightcut.instances.collective.readers.logged_runs import identify, seconds_by_size
 from tightcut.instances.collective.readers.nccl_tests import parse_log
 from tightcut.instances.collective.timing import TimeModel
@@ -49,13 +49,15 @@ def calibrate(
         overhead: The time to send a message, which is not fitted.
     """
     fabric, clock, notes = load_topology(topology), Clock(progress=progress), list[str]()
+    if is_calibrated(fabric):
+        raise InputError("this fabric has the rates of a profile already; give the nominal one")
     if len(fabric.ranks) > _MOST_RANKS:
         raise InputError(f"the fit takes up to {_MOST_RANKS} ranks; measure a part of the cluster")
     stated = None if collective is None else choose(Collective, collective, "collective")
     tables: list[list[Row]] = []
     for path in [log] if isinstance(log, str | os.PathLike) else log:
         with located(path):
-            text = read_text(path, MAX_TOPOLOGY_BYTES)
+            text = read_text(path, MAX_TOPOLOGY_BYTES, varied=True)
         is_ours = text.lstrip().startswith("{")
         tables += _benched(path, fabric) if is_ours else _logged(path, text, fabric, stated, notes)
     if max(map(len, tables), default=0) < _LEAST_SIZES:
@@ -75,7 +77,7 @@ def calibrate(
             len(fabric.ranks),
             row.size,
             row.seconds,
-            round(ours / row.seconds - 1, 4),
+            max(round(ours / row.seconds - 1, 4), -0.9999),
             out,
         )
         for row, ours, out in zip(
@@ -83,7 +85,7 @@ def calibrate(
         )
     ]
     unfitted = {str(unknown): reason for unknown, reason in unseen.items()}
-    profile = msgspec.structs.replace(profile, rows=timed)
+    profile = msgspec.structs.replace(profile, rows=timed, fabric=link_counts(fabric))
     return Calibration(profile, unfitted, tuple(dict.fromkeys([*fabric.assumptions, *notes])))
 
 
@@ -98,6 +100,8 @@ def _logged(
         for logged in parse_log(text):
             with located(f"line {logged.line}"):
                 run, kind = identify(logged, stated, len(fabric.ranks))
+                if wrong := [sample.size for sample in run.samples if sample.is_wrong]:
+                    notes.append(f"the times hold, though results were wrong at {wrong[0]:,} bytes")
             problem = state_problem(fabric, kind, root=max(run.root, 0) if kind.is_rooted else None)
             known = (one for one in baselines(problem) if one.name in _OF_LIBRARIES)
             subject = Subject(problem, [schedule for one in known for schedule in one.variants])
@@ -120,7 +124,7 @@ def _benched(path: FilePath, fabric: Topology) -> Iterator[list[Row]]:
             raise InputError(
                 "this was not measured on the fabric, so it shows nothing of its links"
             )
-        for row in benchmark.rows:
+        for row in sorted(benchmark.rows, key=lambda row: row.size):
             by_operation[row.collective, row.root].append(row)
         for (kind, root), rows in by_operation.items():
             result = solve(fabric, kind, root=root)

@@ -56,7 +56,7 @@ def measure(
     clock = Clock.start(time_limit, progress)
     stated = None if collective is None else choose(Collective, collective, "collective")
     with located(log):
-        runs = parse_log(read_text(log, MAX_TOPOLOGY_BYTES))
+        runs = parse_log(read_text(log, MAX_TOPOLOGY_BYTES, varied=True))
     load, fabric, assumptions = _with_logged_gpu(load, runs)
     solved: dict[tuple[Collective, int | None], WhatIf] = {}
     measurements = []

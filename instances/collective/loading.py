@@ -165,7 +165,7 @@ def _read(path: FilePath) -> str:
         hint = suggestion(Path(path).name.partition(":")[0], presets.PRESET_FAMILIES)
         listing = spelt("tightcut topology", "tightcut.describe()")
         raise InputError(f"no such file or preset{hint}; `{listing}` lists the presets")
-    return read_text(path, MAX_TOPOLOGY_BYTES)
+    return read_text(path, MAX_TOPOLOGY_BYTES, varied=True)
 
 
 def _with_hosts(found: Topology | Network, patterns: Patterns) -> Topology | Network:

@@ -18,7 +18,7 @@ def load_document(source: Source, parse: Callable[[object], Parsed]) -> Parsed:
     if not isinstance(source, str | os.PathLike):
         return parse(source)
     with located(source):
-        return parse(parse_json(read_text(source, MAX_DOCUMENT_BYTES)))
+        return parse(parse_json(read_text(source, MAX_DOCUMENT_BYTES, varied=True)))
 
 
 def keyed(entry: object, required: Sequence[str], optional: Sequence[str]) -> dict[str, Any]:

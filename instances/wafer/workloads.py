@@ -94,7 +94,7 @@ def load_workload(source: Source) -> Workload:
         path = Path(source)
         if path.suffix.lower() == ".et":
             return Workload(astra.read_chakra_trace(path.stem, _read_bytes(path)), batch=1)
-        if astra.is_text_workload(text := read_text(source, MAX_DOCUMENT_BYTES)):
+        if astra.is_text_workload(text := read_text(source, MAX_DOCUMENT_BYTES, varied=True)):
             return Workload(astra.read_text_workload(path.stem, text), batch=1)
         return _from_json(parse_json(text))
 

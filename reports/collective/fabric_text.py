@@ -64,7 +64,7 @@ def bottleneck_keys(limit: Bottleneck) -> dict[str, Any]:
 
 
 def bottleneck_text(limit: Bottleneck, topology: Topology) -> str:
-    place = " that carry a price"
+    place = f" that {'carries' if len(limit.links) == 1 else 'carry'} a price"
     if limit.nodes:
         names = ", ".join(first_few(_by_host(limit.nodes, topology), 6))
         place = f" {'into' if limit.inward else 'out of'} {names}"

@@ -160,3 +160,28 @@ def test_the_command_saves_a_profile(tmp_path, pair):
 def test_public_logs_are_predicted_within_a_tenth(kind):
     log = shared_file(f"topologies/nccl-tests/{kind}_8xa100_old_columns.log")
     assert tightcut.calibrate("dgx-a100", log, kind).error < 0.1
+
+
+def test_a_profile_is_applied_once_and_never_over_another(tmp_path, pair, profile):
+    saved = tmp_path / "sized.json"
+    first = tightcut.solve(pair, size=1 << 24, profile=profile)
+    first.save(saved)
+    assert tightcut.solve(saved, size=1 << 24, profile=profile).bound == first.bound
+    other = {"format": "tightcut-profile/1", "links": {"gpu-gpu": {"efficiency": 0.5}}}
+    with pytest.raises(InputError, match="another profile"):
+        tightcut.simulate(saved, "1MB", profile=written(tmp_path, json.dumps(other), "other"))
+    with pytest.raises(InputError, match="nominal one"):
+        tightcut.calibrate(saved, written(tmp_path, log_of()))
+
+
+def test_rows_are_not_shown_as_measured_on_another_fabric(tmp_path, profile):
+    faster = written(tmp_path, PAIR.replace("100", "200"), "faster.csv")
+    sizes = {"min_size": SIZES[3], "max_size": SIZES[3]}
+    assert not tightcut.sweep(faster, profile=profile, **sizes).measured
+
+
+def test_an_impossible_error_in_a_profile_is_refused(tmp_path, pair, profile):
+    document = json.loads(profile.read_text())
+    document["rows"][0]["error"] = -1
+    with pytest.raises(InputError, match="not a valid profile"):
+        tightcut.sweep(pair, profile=written(tmp_path, json.dumps(document), "bad"))

@@ -3,11 +3,13 @@
 import re
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
 from tightcut.instances.collective.hardware.hints import Hints
 from tightcut.instances.collective.hardware.network import Network, Nics
+from tightcut.instances.collective.profile import calibration_notes
 from tightcut.instances.collective.readers.graphs import (
     edge_list,
     graph_files,
@@ -28,6 +30,7 @@ from tightcut.instances.collective.readers.networks import (
     slurm_yaml,
 )
 from tightcut.instances.collective.readers.source import Source
+from tightcut.instances.collective.topology import Topology
 from tightcut.instances.errors import InputError, quoted, spelt
 from tightcut.instances.files import parse_json
 from tightcut.instances.markup import parse_xml
@@ -116,8 +119,15 @@ def _json_source(document: dict[str, Any]) -> Source:
     if synthesisers.is_taccl(document):
         title = "a TACCL profile"
         return Source(title, ("nvlink_rate",), lambda h, _: synthesisers.read_taccl(document, h))
-    graph = document["topology"] if {"format", "topology"} <= document.keys() else document
-    return Source("node-link JSON", (), lambda *_: from_node_link(graph))
+    if {"format", "topology"} <= document.keys():
+        return Source("node-link JSON", (), lambda *_: _fabric_of_solution(document))
+    return Source("node-link JSON", (), lambda *_: from_node_link(document))
+
+
+def _fabric_of_solution(document: dict[str, Any]) -> Topology:
+    fabric, stored = from_node_link(document["topology"]), document.get("assumptions")
+    kept = calibration_notes(stored if isinstance(stored, list) else ())
+    return replace(fabric, assumptions=(*fabric.assumptions, *kept))
 
 
 def _xml_source(text: str) -> Source:

@@ -104,13 +104,14 @@ class LoggedRun:
 
 
 def looks_like_log(text: str) -> bool:
-    return any(_HEADER.search(line[:500]) for line in text.splitlines() if "lgbw" in line.lower())
+    lines = text.splitlines() if "algbw" in text.lower() else []
+    return any(_HEADER.search(line[:500]) for line in lines if "lgbw" in line.lower())
 
 
 def parse_log(text: str) -> list[LoggedRun]:
     """Every table that has a row of some size. Rows that debug lines have broken are joined."""
     log = _Log()
-    for number, line in enumerate(text.splitlines(), start=1):
+    for number, line in enumerate(text.splitlines() if "algbw" in text.lower() else (), start=1):
         log.read(number, line)
     log.end_row()
     if not log.runs:

@@ -83,6 +83,7 @@ def _read_within(stream: IO[bytes], max_bytes: int) -> bytes:
 def _unpacked(packed: bytes, max_bytes: int, varied: bool) -> bytes:
     """It is measured first, with nothing kept, so that a refusal takes no memory."""
     stream, size, values = gzip.GzipFile(fileobj=io.BytesIO(packed)), 0, 0
+    most_values = max(_HARMLESS_VALUES, _MAX_VALUES_PER_PACKED_BYTE * len(packed))
     advice = "which is the limit; if you trust the file, unpack it first"
     while block := stream.read(_BLOCK_BYTES):
         size += len(block)
@@ -91,12 +92,13 @@ def _unpacked(packed: bytes, max_bytes: int, varied: bool) -> bytes:
             raise InputError(
                 f"the gzip data unpacks to over {_MAX_GZIP_RATIO} times its size, {advice}"
             )
-        values += block.count(b",") + max(block.count(b"\n"), block.count(b"\r")) if varied else 0
-        if values > max(_HARMLESS_VALUES, _MAX_VALUES_PER_PACKED_BYTE * len(packed)):
-            raise InputError(
-                f"the gzip data has over {_MAX_VALUES_PER_PACKED_BYTE} values or lines for each "
-                f"of its bytes, {advice}"
-            )
+        if varied and values <= most_values:
+            values += block.count(b",") + max(block.count(b"\n"), block.count(b"\r"))
+    if values > most_values:
+        raise InputError(
+            f"the gzip data has over {_MAX_VALUES_PER_PACKED_BYTE} values or lines for each "
+            f"of its bytes, {advice}"
+        )
     stream.seek(0)
     return stream.read(size)
 

@@ -24,6 +24,7 @@ from tightcut.instances.errors import InputError, option
 from tightcut.schedules.collective.compact import CompactSchedule
 from tightcut.schedules.status import Stop
 from tightcut.solvers.clock import Clock
+from tightcut.solvers.collective.fallbacks import add_limiting_cut, solve_separately
 from tightcut.solvers.collective.graphs.limiting_cut import least_cut, small_tree_count
 from tightcut.solvers.collective.limits import within_limits
 from tightcut.solvers.collective.limits.least_height import (
@@ -44,6 +45,7 @@ _MAX_RANKS_WITH_HEIGHT_BOUND = 512  # Beyond, that proof takes longer than solvi
 _MAX_PEELED_RANKS = 16_384  # Beyond, peeling takes minutes even for one root.
 _MAX_CHOSEN_TREE_COUNT = 10_000  # With more trees per root, whole numbers say nothing new.
 _MAX_AUTOMATIC_MILP = 20_000  # Variables. Beyond, the MILP seldom ends within the default budget.
+_MAX_GENERATED_ROUTES = 32**2  # Up to here, column generation ends before a kernel has loaded.
 _CUT_LP_SHARE = 0.75  # Of the time. The rest is for peeling, should the LP not finish.
 
 log = logging.getLogger("tightcut")
@@ -80,6 +82,9 @@ def solve(search: Search, shallow: bool | None = None) -> None:
     best, ranks = search.best, len(search.problem.topology.ranks)
     if ranks**2 > MAX_ROUTE_ENTRIES:  # The search for a height, and its proof, take all pairs.
         return
+    if not search.clock.overtime().seconds_left:
+        return
+    search.clock.report("bounding the height")
     with search.effort.timing("solve"):
         if isinstance(best, CompactSchedule) and (not shallow or best.is_stored_compactly):
             if ranks <= _MAX_RANKS_WITH_HEIGHT_BOUND:
@@ -125,8 +130,7 @@ def _check_listable(problem: Problem, remark: str) -> None:
 def from_limiting_cut(search: Search) -> Iterator[None]:
     """Find the limiting cut first, so that there is a proved bound however the block ends."""
     with search.effort.timing("solve"), search.until_out_of_time():
-        search.clock.report("finding the limiting cut")
-        search.add_cut(combinatorial.limiting_cut(search.problem, search.clock.unlimited()))
+        add_limiting_cut(search)
         yield
 
 
@@ -147,8 +151,8 @@ def tighten_bound(search: Search) -> None:
         if has_trees(search.problem):
             with suppress(ModelTooLargeError):
                 generation.add_cut_lp_bound(search, search.clock)
-        else:  # Column generation proves the bound only by finding routes, which are not wanted.
-            generation.by_column_generation(routed := search.related(search.problem))
+        else:  # The bound is proved only by finding routes, which are not wanted.
+            _by_routing(routed := search.related(search.problem))
             search.add_bounds_of(routed)
             search.stop = routed.stop
 
@@ -194,6 +198,13 @@ def _chosen_tree_count(problem: Problem, clock: Clock) -> int:
 
 
 def _by_default(search: Search) -> None:
+    try:
+        _by_best_method(search)
+    except ModelTooLargeError:
+        solve_separately(search)
+
+
+def _by_best_method(search: Search) -> None:
     problem = search.problem
     if problem.has_limits:
         within_limits.solve(search, _by_default)
@@ -205,6 +216,17 @@ def _by_default(search: Search) -> None:
         _by_best_split(search)
     elif has_trees(problem):
         _by_cut_lp(search)
+    else:
+        _by_routing(search)
+
+
+def _by_routing(search: Search) -> None:
+    from tightcut.solvers.collective.exchange import solving
+
+    gap = search.options.gap if isinstance(search.options, Options) else 0.0
+    is_large = _route_entries(search.problem) > _MAX_GENERATED_ROUTES
+    if (gap or is_large) and solving.applies_to(search.problem) and search.bound:
+        solving.solve(search, gap)
     else:
         _by_column_generation(search)
 

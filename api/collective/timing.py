@@ -166,10 +166,10 @@ def _logged_rows(
     """What was measured of this collective on so many ranks, by size."""
     kind, ranks = problem.operations[0].collective, len(problem.topology.ranks)
     if log is None:
-        rows = profile.rows if profile and problem.whole_fabric else ()
+        rows = profile.rows_on(problem.topology) if profile and problem.whole_fabric else ()
         return {row.size: row for row in rows if (row.collective, row.ranks) == (kind, ranks)}
     with located(log):
-        runs = parse_log(read_text(log, MAX_TOPOLOGY_BYTES))
+        runs = parse_log(read_text(log, MAX_TOPOLOGY_BYTES, varied=True))
         own = [
             r
             for r in runs

@@ -94,6 +94,9 @@ def add_bound(
         if problem.max_height is not None and problem.max_height <= proof.height:
             make = partial(within_height, problem, proof, running)
             found.append((height_bound(problem, proof), make))
+    if solution.schedule and solution.schedule.sends and verdict.bound:
+        # A lower bound than the result's own is for trees, and a step schedule may beat it.
+        found = [pair for pair in found if pair[0] >= verdict.bound.value]
     found.sort(key=lambda pair: pair[0])
     bundle.why_none = "the result has no bound on algbw"
     if verdict.bound and all(verdict.bound.value < bound for bound, _ in found):

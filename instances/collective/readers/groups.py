@@ -17,7 +17,7 @@ _KEYS = tuple(field.name for field in fields(Group))
 def read_groups(path: FilePath) -> list[Group]:
     """The groups in a JSON file: a list of them, bare or under "groups"."""
     with located(path):
-        document = parse_json(read_text(path))
+        document = parse_json(read_text(path, varied=True))
         entries = document.get("groups") if isinstance(document, Mapping) else document
         if not isinstance(entries, list):
             raise InputError(

@@ -141,7 +141,10 @@ def _problems(
             f"gains are simulated on up to {MOST_RANKS_WITH_BASELINES} ranks, and this fabric has "
             f"{len(topology.ranks):,}; solve and export each collective instead"
         )
-    return [state_problem(topology, kind, root=root if kind.is_rooted else None) for kind in kinds]
+    return [
+        state_problem(topology, kind, root=root if kind.is_rooted else None, native_routes=True)
+        for kind in kinds
+    ]
 
 
 def _settings(

@@ -32,7 +32,7 @@ def load_trace(
     date_order: str | None = None,
     requested_times: bool = False,
 ) -> Trace:
-    """Jobs from a file, a workload such as "mixed:1000", a data frame, or `Job`s, tuples or dicts.
+    """Jobs from a file, a workload such as "mixed:1000", a data frame, or jobs, tuples or dicts.
 
     Args:
         source: A file is recognised by its content: the plain CSV, `sacct -P`, SWF, or a Philly,

@@ -50,10 +50,11 @@ def test_two_boxes_in_every_format(collective, tmp_path):
 
 
 @pytest.mark.slow
-def test_a_broadcast_over_two_boxes(tmp_path):
-    result = solved("dgx-a100:2", "broadcast")
+@pytest.mark.parametrize("collective", ["broadcast", "reduce"])
+def test_one_root_over_two_boxes(collective, tmp_path):
+    result = solved("dgx-a100:2", collective)
     exported = tightcut.export(result, "msccl", tmp_path / "a.xml", size="256MB")
-    run_xml(tmp_path / "a.xml", "broadcast")
+    run_xml(tmp_path / "a.xml", collective)
     assert exported.protocol == "LL"
     if exported.simulated_algbw <= 0.8 * result.bound / 2:  # LL doubles the bytes.
         pytest.xfail("LL's short passes hold it to 74% of what that protocol allows")

@@ -83,9 +83,10 @@ def _rows(measurement: Measurement) -> Iterator[tuple[str, str]]:
     if baseline and measurement.share < 1:
         winnable, short = measurement.winnable or Fraction(0), 1 - measurement.share
         part = f"at most {percent(winnable)}" if winnable else "none"
+        better = "a better schedule" if optimum.covers.startswith("all ") else "better trees"
         yield (
             "shortfall",
-            f"{percent(short)} of the optimum, of which a better schedule could win {part}",
+            f"{percent(short)} of the optimum, of which {better} could win {part}",
         )
         known = f"{baseline.name}, is modelled at {decimal(baseline.algbw)} GB/s"
         yield (

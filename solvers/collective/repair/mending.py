@@ -79,6 +79,8 @@ def _obstacle(problem: Problem, old: Schedule) -> str | None:
         return f"the old one has over {_MOST_ROUTES:,} routes"
     if old.sends:
         return "the old one goes in steps"
+    if problem.native_routes:
+        return "mending may take routes that no runtime does"
     if problem.trees_per_root:
         return "mending would split its equal trees"
     return "its trees branch in switches" if problem.has_branching_switches else None

@@ -45,6 +45,8 @@ def export_proof(
         return bundle.write(folder)
     clock.report("checking")
     checked = result if isinstance(result, Checked) else verify(result)
+    if not isinstance(checked, Checked):
+        raise InputError("a plan has a proof for each phase; in Python, export a phase's `result`")
     clock.report("writing the proofs")
     if checked.model is not None:
         state = partial(as_statement, checked.model.changed)

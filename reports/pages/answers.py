@@ -7,7 +7,13 @@ from tightcut.reports.pages.kit.content import Page
 from tightcut.reports.pages.kit.document import image_address
 from tightcut.reports.pages.kit.drawing import house_style
 
-_MODULES = {"collective": "collective.page", "wafer": "wafer.page", "gnn": "gnn", "jobs": "jobs"}
+_MODULES = {
+    "collective": "collective.page",
+    "wafer": "wafer.page",
+    "gnn": "gnn",
+    "jobs": "jobs",
+    "plan": "collective.plan",
+}
 
 
 def page_of(answer: Answer, **options: object) -> Page:

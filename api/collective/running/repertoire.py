@@ -4,7 +4,7 @@ import hashlib
 import math
 import os
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Annotated
@@ -12,10 +12,12 @@ from typing import Annotated
 import msgspec
 
 from tightcut.collective.checking import collective_result
+from tightcut.collective.plans.checking import plan_of
 from tightcut.instances.collective.problem import Collective, Operation
 from tightcut.instances.collective.timing import MAX_BYTES, TimeModel
 from tightcut.instances.errors import InputError, choose, located, quoted
 from tightcut.instances.files import FilePath, read_text
+from tightcut.reports.collective.design.plan import Plan
 from tightcut.reports.collective.result import Result
 from tightcut.schedules.collective.file import encode_solution
 from tightcut.schedules.collective.solution import MAX_CHUNKS
@@ -100,10 +102,21 @@ class Entry:
 
 @dataclass
 class Repertoire:
-    """`left_to_library` has the sizes of each collective that an index gives no schedule."""
+    """`left_to_library` has the sizes of each collective that an index gives no schedule.
+
+    The schedules of `plans` are taken out for each group when it is made.
+    """
 
     entries: list[Entry]
     left_to_library: list[tuple[Collective, range, tuple[int, ...] | None]]
+    plans: list[Plan] = field(default_factory=list)
+
+    @classmethod
+    def load_for_job(cls, schedules: Schedules | Plan) -> "Repertoire":
+        """As `load`, or of one plan."""
+        if isinstance(schedules, Plan):
+            return cls([], [], [schedules])
+        return cls([], [], [plan]) if (plan := plan_of(schedules)) else cls.load(schedules)
 
     @classmethod
     def load(cls, schedules: Schedules) -> "Repertoire":
@@ -177,8 +190,12 @@ class Repertoire:
                 )
             if served == tuple(members):
                 kept.append(entry)
+        for plan in self.plans:
+            if plan.layout.ranks != world:
+                raise InputError(f"the plan is for {plan.layout.ranks} ranks, but {world} run")
+            kept += map(Entry, plan.group_results(members))
         left = [line for line in self.left_to_library if line[2] in (None, tuple(members))]
-        return replace(self, entries=kept, left_to_library=left)
+        return replace(self, entries=kept, left_to_library=left, plans=[])
 
     def of(self, key: Key) -> list[Entry]:
         return [entry for entry in self.entries if entry.key == key]

@@ -1,0 +1,1 @@
+"""Plans for whole training jobs: stating, solving, searching, verifying and running them."""

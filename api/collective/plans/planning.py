@@ -1,0 +1,102 @@
+"""`plan`: every phase of a training step, solved and proved."""
+
+from collections.abc import Sequence
+from typing import TypedDict
+
+from tightcut.collective.plans.stating import (
+    ModelSource,
+    Overlaps,
+    state_job,
+    state_layout,
+    state_strategy,
+)
+from tightcut.collective.solving import checked
+from tightcut.collective.stating import state_problem
+from tightcut.instances.collective.loading import TopologySource, load_topology
+from tightcut.instances.collective.problem import Problem
+from tightcut.instances.collective.topology import Topology
+from tightcut.instances.errors import InputError, choose, located, option
+from tightcut.instances.exact import Number
+from tightcut.instances.training.layout import Layout
+from tightcut.instances.training.step import Sharding
+from tightcut.instances.training.traffic import Together, groups_of, phase_name
+from tightcut.reports.collective.design.plan import Plan
+from tightcut.reports.collective.result import Result
+from tightcut.solvers.clock import Clock, Progress
+from tightcut.solvers.collective import methods
+from tightcut.solvers.collective.search import MethodName, Options
+
+
+class Routing(TypedDict):
+    """The options of a problem that say which ways its data may take."""
+
+    relay: bool
+
+
+def plan(
+    topology: TopologySource,
+    model: ModelSource | None = None,
+    *,
+    tp: int = 1,
+    dp: int | None = None,
+    pp: int = 1,
+    ep: int = 1,
+    order: str | Sequence[str] = "tp-ep-dp-pp",
+    sharding: str = "ddp",
+    batch: int | None = None,
+    microbatch: int | None = None,
+    sequence: int | None = None,
+    memory: Number | None = None,
+    overlap: Overlaps = None,
+    relay: bool = False,
+    time_limit: float | None = None,
+    progress: Progress | None = None,
+) -> Plan:
+    """The best schedule for each phase of a training step, with all its groups sharing the links.
+
+    >>> [phase.name for phase in plan("dgx-a100:2", tp=8).phases]
+    ['tp-allreduce', 'dp-allreduce']
+
+    Args:
+        topology: A `Topology`, or anything that `load_topology` takes.
+        model: A Hugging Face config.json or its folder, a shape as the wafer family reads it, the
+            contents of either, or a name such as "gpt-3". Without one, each group moves 1 GB.
+        tp, dp, pp, ep: The degrees. DP takes the ranks that are left, and EP divides DP.
+        order: The axes from the one that varies fastest with the rank; Megatron's by default.
+        sharding: "ddp", "zero1", "zero2" or "fsdp".
+        batch: The samples in a step, over all replicas; by default a microbatch for each GPU.
+        microbatch: The samples that a replica takes at a time; 1 by default.
+        sequence: The tokens in a sample, for a config.json.
+        memory: One GPU's GB; 80 by default.
+        overlap: Phases that run together, such as "dp+pp", or a list of such sets.
+        relay: Let a group's data pass through GPUs outside it, which no runtime does.
+        time_limit: Seconds, after which the best that has been found is returned.
+        progress: Called now and then with the stage and the part of it done, or None.
+    """
+    clock, fabric = Clock.start(time_limit, progress), load_topology(topology)
+    layout = state_layout(len(fabric.ranks), tp, dp, pp, ep, order)
+    job, assumed = None, [f"each group moves 1 GB in each phase ({option('model')})"]
+    of_model = {"batch": batch, "microbatch": microbatch, "sequence": sequence, "memory": memory}
+    if model is not None:
+        job, assumed = state_job(model, layout.ranks, batch, microbatch, sequence, memory)
+    elif given := [name for name, value in of_model.items() if value is not None]:
+        raise InputError(f"{option(given[0])} applies to a model; give {option('model')} too")
+    strategy = state_strategy(job, layout, choose(Sharding, sharding, "sharding"), overlap)
+    routing = Routing(relay=relay)
+    problems = [phase_problem(fabric, layout, phase, routing) for phase in strategy.phases]
+    results = [
+        solve_phase(problem, clock.share(1 / (len(problems) - done)))
+        for done, problem in enumerate(problems)
+    ]
+    return Plan(strategy, tuple(results), (*fabric.assumptions, *assumed))
+
+
+def phase_problem(fabric: Topology, layout: Layout, phase: Together, routing: Routing) -> Problem:
+    with located(phase_name(phase)):
+        return state_problem(fabric, None, groups=groups_of(layout, phase), **routing)
+
+
+def solve_phase(problem: Problem, clock: Clock, *, shallow: bool | None = None) -> Result:
+    search = methods.start(problem, clock, Options(MethodName.AUTO, compact=True))
+    methods.solve(search, shallow)
+    return checked(search)

@@ -1,0 +1,241 @@
+"""`search_plans`: the strategies and placements of a job, by their communication time.
+
+The search is best first. A strategy is queued under the times of its phases that are solved, and
+bounds from cuts for the rest. The head of the queue has one more phase solved, or if it has none
+left, is the next in rank. Strategies share most of their phases, and each is solved once.
+"""
+
+from __future__ import annotations
+
+import heapq
+from collections.abc import Hashable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from fractions import Fraction
+from functools import lru_cache
+from itertools import permutations
+from typing import Any
+
+from tightcut.certificates.collective.cut import crossing, leaving_links
+from tightcut.collective.plans.planning import Routing, phase_problem, solve_phase
+from tightcut.collective.plans.stating import ModelSource, Overlaps, state_job, state_strategy
+from tightcut.instances.collective.loading import TopologySource, load_topology
+from tightcut.instances.collective.problem import make_problem
+from tightcut.instances.collective.reachability import components
+from tightcut.instances.collective.topology import Topology
+from tightcut.instances.errors import InputError, choose, located, option
+from tightcut.instances.exact import Number, whole
+from tightcut.instances.training import traffic
+from tightcut.instances.training.job import Job
+from tightcut.instances.training.layout import (
+    MAX_DEGREE,
+    Among,
+    Layout,
+    Ranks,
+    layouts,
+    make_layout,
+)
+from tightcut.instances.training.step import Exchange, Sharding
+from tightcut.reports.collective.design.ranking import FabricRanking, Ranked, Ranking
+from tightcut.schedules.collective.plan_file import Strategy
+from tightcut.schedules.status import Status
+from tightcut.solvers.clock import Clock, Progress
+
+_RATES_TRIED = 4  # The widest, each of which marks the edge of a box or a rack.
+# Where every link has an equal opposite, these take as long as their mirror images.
+_MIRRORS = {Exchange.REDUCE_SCATTER: Exchange.ALLGATHER, Exchange.BACKWARD: Exchange.FORWARD}
+
+
+def search_plans(
+    topologies: TopologySource | Sequence[TopologySource],
+    model: ModelSource,
+    *,
+    names: Sequence[str] | None = None,
+    top: int = 5,
+    tp: int | None = None,
+    dp: int | None = None,
+    pp: int | None = None,
+    ep: int | None = None,
+    order: str | Sequence[str] | None = None,
+    sharding: str | None = None,
+    batch: int | None = None,
+    microbatch: int | None = None,
+    sequence: int | None = None,
+    memory: Number | None = None,
+    overlap: Overlaps = None,
+    relay: bool = False,
+    time_limit: float | None = None,
+    progress: Progress | None = None,
+) -> Ranking:
+    """The `top` strategies that fit memory, by modelled communication time, on each fabric.
+
+    A degree, `order` or `sharding` that is given is held fixed. Otherwise each layout takes the
+    least sharding with which it fits. `names` label the fabrics, which all train the same batch.
+    The other arguments are as for `plan`.
+    """
+    clock = Clock.start(time_limit, progress)
+    sources: list[Any] = list(topologies) if isinstance(topologies, list | tuple) else [topologies]
+    fabrics = [load_topology(source) for source in sources]
+    labels = [fabric.origin for fabric in fabrics] if names is None else list(names)
+    if not fabrics or len(labels) != len(fabrics):
+        raise InputError(f"give at least one topology, and with {option('names')} a name for each")
+    job, assumed = state_job(model, len(fabrics[0].ranks), batch, microbatch, sequence, memory)
+    count = whole(top, option("top"), 1, MAX_DEGREE)
+    given = {"tp": tp, "dp": dp, "pp": pp, "ep": ep}
+    fixed = {k: whole(n, k.upper(), 1, MAX_DEGREE) for k, n in given.items() if n is not None}
+    shardings = list(Sharding) if sharding is None else [choose(Sharding, sharding, "sharding")]
+    candidates = []
+    for label, fabric in zip(labels, fabrics, strict=True):
+        with located(label):
+            placed = _placements(len(fabric.ranks), job.shape.experts, fixed, order)
+            candidates.append(_fitting(job, list(placed), shardings, overlap))
+    rankings = []
+    for done, (label, fabric, own) in enumerate(zip(labels, fabrics, candidates, strict=True)):
+        times = _Times(fabric, Routing(relay=relay), clock.share(1 / (len(fabrics) - done)))
+        best, is_complete = _best_first(own, times, count)
+        rankings.append(FabricRanking(label, len(fabric.ranks), len(own), best, is_complete))
+    known = dict.fromkeys(text for fabric in fabrics for text in fabric.assumptions)
+    return Ranking(tuple(rankings), (*known, *assumed))
+
+
+def _placements(
+    ranks: int, experts: int, fixed: Mapping[str, int], order: str | Sequence[str] | None
+) -> Iterator[Layout]:
+    """Each layout in each order that gives other groups, Megatron's first."""
+    orders = (
+        list(permutations(Layout().order)) if order is None else [make_layout(order=order).order]
+    )
+    for layout in layouts(ranks, experts) if ranks > 1 else ():
+        if all(getattr(layout, name) == degree for name, degree in fixed.items()):
+            radix = {
+                "tp": layout.tp,
+                "ep": layout.ep,
+                "dp": layout.dp // layout.ep,
+                "pp": layout.pp,
+            }
+            distinct: dict[Hashable, Layout] = {}
+            for axes in orders:
+                key = tuple(axis for axis in axes if radix[axis] > 1)
+                distinct.setdefault(key, replace(layout, order=axes))
+            yield from distinct.values()
+
+
+def _fitting(
+    job: Job, placed: Sequence[Layout], shardings: Sequence[Sharding], overlap: Overlaps
+) -> list[Strategy]:
+    if not placed:
+        raise InputError("no strategy with these degrees divides the GPUs")
+    fitting, refusals = [], []
+    for layout in placed:
+        for sharding in shardings:
+            try:
+                job.step(layout, sharding)
+            except InputError as error:
+                refusals.append(str(error))
+            else:
+                fitting.append(state_strategy(job, layout, sharding, overlap, strict=False))
+                break
+    if not fitting:
+        # Of those that divide the job, the last tried are the most divided and the most sharded.
+        reason = next((text for text in refusals[::-1] if "not fit" in text), refusals[-1])
+        raise InputError(f"no strategy divides the job and fits memory; for one, {reason}")
+    return fitting
+
+
+class _Times:
+    """The seconds of phases on one fabric. They are kept for each GB, whatever the strategy."""
+
+    def __init__(self, fabric: Topology, routing: Routing, clock: Clock) -> None:
+        self.fabric, self.routing, self.clock = fabric, routing, clock
+        self.solved: dict[Hashable, tuple[Fraction, bool] | None] = {}
+        self._bounds: dict[Hashable, Fraction] = {}
+        self._is_mirrored = fabric.is_duplex and all(n.multicast == n.reduce for n in fabric.nodes)
+        nodes, first = range(len(fabric.nodes)), fabric.ranks[0]
+        sides = {frozenset([first])}
+        for rate in sorted({link.bandwidth for link in fabric.links})[::-1][:_RATES_TRIED]:
+            parts = components(nodes, (k[:2] for k in fabric.links if k.bandwidth >= rate))
+            sides |= {frozenset(part) for part in parts if first in part and len(parts) > 1}
+        self._sides = sides
+        self._cuts = [
+            (cut, Fraction(sum(fabric.links[k].bandwidth for k in leaving_links(fabric, cut))))
+            for side in sides
+            for cut in (side, frozenset(nodes) - side)
+        ]
+
+    def key(self, layout: Layout, phase: traffic.Together) -> Hashable:
+        """Equal for phases with the same groups and collectives, and sizes in proportion."""
+        unit, parts = traffic.step_bytes(layout, phase[0]), []
+        for one in phase:
+            exchange = one.exchange
+            if self._is_mirrored and len(phase) == 1:
+                exchange = _MIRRORS.get(exchange, exchange)
+            # The groups are the translates of the first, which its strides determine.
+            first = _first_group(layout, one.among)
+            parts.append((exchange, first, traffic.step_bytes(layout, one) / unit))
+        return tuple(parts)
+
+    def seconds(self, layout: Layout, phase: traffic.Together) -> Fraction | None:
+        """The time if it is solved, and else a bound on it. None if it has no schedule."""
+        key, unit = self.key(layout, phase), traffic.step_bytes(layout, phase[0])
+        if key in self.solved:
+            found = self.solved[key]
+            return found[0] * unit if found else None
+        if key not in self._bounds:
+            self._bounds[key] = self._cut_seconds(layout, phase) / unit
+        return self._bounds[key] * unit
+
+    def solve(self, layout: Layout, phase: traffic.Together) -> None:
+        key = self.key(layout, phase)
+        self.solved[key] = None
+        with suppress(InputError):  # As on rails, where some groups cannot reach each other.
+            problem = phase_problem(self.fabric, layout, phase, self.routing)
+            result = solve_phase(problem, self.clock, shallow=False)
+            if result.algbw:
+                seconds = traffic.gigabytes(layout, phase) / result.algbw
+                unit = traffic.step_bytes(layout, phase[0])
+                self.solved[key] = seconds / unit, result.status is Status.OPTIMAL
+
+    def _cut_seconds(self, layout: Layout, phase: traffic.Together) -> Fraction:
+        """From the cuts around the first GPU and its box, which few groups cross."""
+        near, ranks = frozenset[int]().union(*self._sides), self.fabric.ranks
+        groups = [
+            group
+            for group in traffic.groups_of(layout, phase)
+            if any(ranks[rank] in near for rank in group.ranks or ())
+        ]
+        problem = make_problem(self.fabric, groups)
+        total = sum((Fraction(group.size) for group in groups), Fraction(0)) / 10**9
+        each = (total * crossing(problem, cut) / width for cut, width in self._cuts if width)
+        return max(each, default=Fraction(0))
+
+
+@lru_cache(maxsize=4096)
+def _first_group(layout: Layout, among: Among) -> Ranks:
+    return layout.groups(among)[0]
+
+
+def _best_first(
+    strategies: Sequence[Strategy], times: _Times, count: int
+) -> tuple[tuple[Ranked, ...], bool]:
+    """The best in order, and whether the search ended before the time did."""
+    queue, best = [(Fraction(0), position) for position in range(len(strategies))], list[Ranked]()
+    is_complete = True
+    while queue and len(best) < count:
+        queued, position = heapq.heappop(queue)
+        layout, phases = (strategy := strategies[position]).layout, strategy.phases
+        known = {p: s for p in phases if (s := times.seconds(layout, p)) is not None}
+        unsolved = [phase for phase in phases if times.key(layout, phase) not in times.solved]
+        if len(known) < len(phases):
+            continue
+        if (total := sum(known.values(), Fraction(0))) > queued:
+            heapq.heappush(queue, (total, position))
+        elif not unsolved:
+            entries = (times.solved[times.key(layout, phase)] for phase in phases)
+            named = {traffic.phase_name(phase): seconds for phase, seconds in known.items()}
+            best.append(Ranked(strategy, named, all(entry and entry[1] for entry in entries)))
+        else:
+            if times.clock.seconds_left:
+                times.solve(layout, max(unsolved, key=known.__getitem__))
+                heapq.heappush(queue, (total, position))
+            is_complete = is_complete and bool(times.clock.seconds_left)
+    return tuple(best), is_complete

@@ -27,6 +27,8 @@ if TYPE_CHECKING:
     from tightcut.collective.judging import check
     from tightcut.collective.measuring import efficiency
     from tightcut.collective.modelling import formulate
+    from tightcut.collective.plans.planning import plan
+    from tightcut.collective.plans.searching import search_plans
     from tightcut.collective.repairing import repair
     from tightcut.collective.running.benching import bench
     from tightcut.collective.running.communicating import connect
@@ -83,10 +85,12 @@ __all__ = [
     "load_study",
     "load_topology",
     "pareto",
+    "plan",
     "rails",
     "repair",
     "report",
     "run",
+    "search_plans",
     "simulate",
     "solve",
     "study",
@@ -104,6 +108,8 @@ _NAMES_BY_MODULE = {
     "collective.running.communicating": ("connect",),
     "collective.running.registering": ("torch_backend",),
     "collective.repairing": ("repair",),
+    "collective.plans.planning": ("plan",),
+    "collective.plans.searching": ("search_plans",),
     "collective.stepping": ("pareto",),
     "collective.timing": ("simulate", "sweep"),
     "collective.tuning": ("tune",),

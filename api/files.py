@@ -20,6 +20,7 @@ from tightcut.instances.errors import InputError, located, option, quoted
 from tightcut.instances.files import FilePath, read_text
 from tightcut.reports.answer import Answer
 from tightcut.reports.changed_model import ModelResult
+from tightcut.reports.checked import Checked
 from tightcut.schedules.changed_model import restore_model
 from tightcut.schedules.envelope import Kind, kind_of, plain_values
 from tightcut.solvers.clock import Progress
@@ -27,6 +28,8 @@ from tightcut.solvers.clock import Progress
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
 
+    from tightcut.collective.plans.checking import PlanExecution
+    from tightcut.reports.collective.design.plan import Plan
     from tightcut.reports.collective.result import Result as CollectiveResult
     from tightcut.reports.gnn.execution import Execution as GnnExecution
     from tightcut.reports.gnn.result import Result as GnnResult
@@ -37,8 +40,12 @@ if TYPE_CHECKING:
     from tightcut.reports.wafer.result import WaferResult
     from tightcut.runtimes.collective.execution.trial import Execution as CollectiveExecution
 
-    AnyResult = CollectiveResult | SwitchResult | WaferResult | GnnResult | JobsResult
-    AnyExecution = CollectiveExecution | WaferExecution | GnnExecution | JobsExecution
+    AnyResult = CollectiveResult | SwitchResult | WaferResult | GnnResult | JobsResult | Plan
+    AnyExecution = (
+        CollectiveExecution | WaferExecution | GnnExecution | JobsExecution | PlanExecution
+    )
+
+_PACKAGES = {str(kind): f"tightcut.{kind}" for kind in Kind} | {"plan": "tightcut.collective.plans"}
 
 
 def verify(path: FilePath) -> AnyResult:
@@ -51,11 +58,11 @@ def verify(path: FilePath) -> AnyResult:
         raise InputError(f"expected the path of a solution file, not {type(path).__name__}")
     with located(path):
         text = read_text(path)
-        if (kind := kind_of(text)) not in tuple(Kind):
+        if (kind := kind_of(text)) not in _PACKAGES:
             raise InputError(f"the kind {quoted(kind)} is unknown to this version of tightcut")
-        result: AnyResult = import_module(f"tightcut.{kind}.checking").verify_text(text)
+        result: AnyResult = import_module(f"{_PACKAGES[kind]}.checking").verify_text(text)
         check_claims(*_further_claims(text, result))
-        if '"model"' in text and (restored := restore_model(text)):
+        if isinstance(result, Checked) and '"model"' in text and (restored := restore_model(text)):
             model, claims = restored
             verdict = check_model(model, result.readings() if model.is_tied else {})
             check_claims(claims, verdict._asdict())
@@ -100,7 +107,7 @@ def run(
     if not isinstance(schedule, Answer | str | os.PathLike):
         raise InputError(f"expected a result or its file, not {type(schedule).__name__}")
     answer = schedule if isinstance(schedule, Answer) else verify(schedule)
-    execute = import_module(f"tightcut.{answer.kind}.checking").run
+    execute = import_module(f"{_PACKAGES[answer.kind]}.checking").run
     options = {"inputs": inputs, "length": length, "dtype": dtype, "chunks": chunks, "seed": seed}
     given = {name: value for name, value in options.items() if value is not None}
     if backend is not None and str(backend).strip().lower() != "local":

@@ -14,6 +14,7 @@ from tightcut.cli.terminal import EXIT_BAD_INPUT, fail, guarding_output
 # The modules that have `commands`, in the order of the help.
 _MODULES = (
     "collective",
+    "plan",
     "files",
     "proof",
     "programs",

@@ -15,6 +15,7 @@ from tightcut.cli.terminal import EXIT_BAD_INPUT, fail, guarding_output
 # The modules that have `commands`.
 _MODULES = (
     "collective",
+    "plan",
     "files",
     "proof",
     "programs",

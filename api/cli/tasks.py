@@ -19,8 +19,8 @@ class GroupedByTask(TyperGroup):
     def format_commands(self, ctx: Any, formatter: Any) -> None:
         width = max(map(len, self.commands))
         for task, names in TASKS.items():
-            listed = {name: self.commands[name] for name in names if name in self.commands}
+            listed = (self.commands[name] for name in names if name in self.commands)
             with formatter.section(task):
                 formatter.write_dl(
-                    [(name.ljust(width), own.short_help or own.help) for name, own in listed.items()]
+                    [(f"{own.name:{width}}", own.short_help or own.help) for own in listed]
                 )

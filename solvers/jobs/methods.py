@@ -147,9 +147,8 @@ def _search_locally(search: ScheduleSearch, ascent: "Ascent | None", clock: Cloc
     uses_all_time = search.clock.is_limited and not is_small(problem)
     effort = math.inf if uses_all_time else _EFFORT_PER_JOB * len(problem.jobs)
     annealer = Annealer(problem, objective, search.options.seed)
-    annealer.run(
-        search.best, ascent and ascent.starts, clock.share(_ANNEALING_SHARE), effort, floor
-    )
+    starts = ascent.starts if ascent else None
+    annealer.run(search.best, starts, clock.share(_ANNEALING_SHARE), effort, floor)
     search.offer(annealer.best, "annealing")
     if is_wait and not search.best.pauses:
         search.offer(solve_windows(problem, search.best, clock))

@@ -89,4 +89,4 @@ def test_rings_that_are_not_packed_are_owned_up_to(monkeypatch):
 def test_efficiency_says_what_a_better_schedule_could_win(tmp_path):
     answer = tightcut.efficiency("dgx-h100", written(tmp_path, LOG))
     assert answer.to_dict()["runs"][0]["winnable"] == "0"
-    assert "22.2% of the optimum, of which a better schedule could win none" in answer.summary()
+    assert "22.2% of the optimum, of which better trees could win none" in answer.summary()

@@ -200,8 +200,9 @@ class _Interpreter:
         flags, waiters, at_once = self.flags, self.waiters, self.chunks_per_message
         source = self.connections.get((block.receive, rank, block.channel))
         target = self.connections.get((rank, block.send, block.channel))
-        for_data = Wait(source, source and source.sender, f"a message from gpu {block.receive}")
-        for_room = Wait(target, target and target.receiver, f"room in its FIFO to gpu {block.send}")
+        sender, receiver = source.sender if source else None, target.receiver if target else None
+        for_data = Wait(source, sender, f"a message from gpu {block.receive}")
+        for_room = Wait(target, receiver, f"room in its FIFO to gpu {block.send}")
         for position, (step, key) in enumerate(zip(block.steps, awaited, strict=True)):
             thread.doing = _STEP_NAMES[position]
             if key and step.after:
@@ -222,9 +223,9 @@ class _Interpreter:
                 while outward and len(outward.messages) >= self.slots:
                     yield for_room
                 self.handle(rank, thread, block, step, start, inward, outward)
-            if step.is_awaited and (key := (rank, number, position)) in waiters:
-                flags[key] = thread.seen()
-                self.machine.wake(key)
+            if step.is_awaited and (own := (rank, number, position)) in waiters:
+                flags[own] = thread.seen()
+                self.machine.wake(own)
         del thread.clock  # Thousands of clocks would otherwise be kept.
 
     def handle(

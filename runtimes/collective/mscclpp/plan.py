@@ -83,7 +83,8 @@ class References:
     def locate(self, operation: Json, entry: Json) -> tuple[str, list[int]]:
         """The buffer that an entry names, and the ranks: several, through a switch."""
         if "switch_channel_id" in entry:
-            return self._switches[int(entry["switch_channel_id"])]
+            located: tuple[str, list[int]] = self._switches[int(entry["switch_channel_id"])]
+            return located
         if "buffer_id" in entry:
             remote = self._buffers[operation.get("channel_type", MEMORY)][entry["buffer_id"]]
             return remote["type"], [remote["rank"]]

@@ -91,15 +91,19 @@ def fit_profile(rows: Sequence[Row], model: TimeModel, clock: Clock) -> Fit:
     units = np.array([_STEPS[unknown.sort] for unknown in seen])
     limits = np.array([_RANGES[unknown.sort] for unknown in seen]).reshape(-1, 2).T / units
     point = np.array([defaults[unknown] for unknown in seen]) / units
+
+    def errors(point: Floats) -> Floats:
+        return np.subtract(times(dict(zip(seen, point * units, strict=True))), measured)
+
     for done in range(_ROUNDS if seen else 0):
         clock.report("fitting", done / _ROUNDS)
         point = least_squares(
-            lambda x: times(dict(zip(seen, x * units, strict=True))) - measured,
+            errors,
             np.clip(point, limits[0] + 0.01, limits[1] - 0.01),
             bounds=tuple(limits),
             loss="soft_l1",
             f_scale=_OUTLIER,
-            diff_step=1e-3,
+            diff_step=[1e-3] * len(seen),
             max_nfev=20,
         ).x
         choices = _choices(rows, model, _profile(dict(zip(seen, point * units, strict=True))))
@@ -168,4 +172,4 @@ def _seconds(
 ) -> Floats:
     simulators, pairs = _simulators(rows, model, profile), zip(rows, choices, strict=True)
     runs = (simulators[row.subject][i].run(row.size, chunks, _EVENTS) for row, (i, chunks) in pairs)
-    return profile.launch + np.array([run.seconds for run in runs])
+    return np.array([profile.launch + run.seconds for run in runs])

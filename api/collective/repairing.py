@@ -1,13 +1,16 @@
 """`repair`."""
 
 from tightcut.collective.checking import collective_result
+from tightcut.collective.plans.checking import plan_of
 from tightcut.collective.solving import checked
 from tightcut.instances.collective.faults import Texts, remains_of, with_faults
 from tightcut.instances.collective.reachability import check_reachable
-from tightcut.instances.collective.topology import MAX_NODES
+from tightcut.instances.collective.topology import MAX_NODES, Topology
 from tightcut.instances.errors import InputError, option
 from tightcut.instances.exact import whole
 from tightcut.instances.files import FilePath
+from tightcut.reports.collective.design.plan import Plan
+from tightcut.reports.collective.design.repaired_plan import RepairedPlan
 from tightcut.reports.collective.repair import Repair
 from tightcut.reports.collective.result import Result
 from tightcut.solvers.clock import Clock, Progress
@@ -18,7 +21,7 @@ _MORE_HOPS = 2
 
 
 def repair(
-    schedule: Result | FilePath,
+    schedule: Result | Plan | FilePath,
     *,
     remove: Texts = None,
     set_link: Texts = None,
@@ -27,11 +30,11 @@ def repair(
     max_peers: int | None = None,
     time_limit: float | None = None,
     progress: Progress | None = None,
-) -> Repair:
+) -> Repair | RepairedPlan:
     """A proved schedule for the fabric after a fault, which keeps as much of the old as it can.
 
     Args:
-        schedule: A collective's result, or its file, which is verified first.
+        schedule: A collective's result or a plan, or its file, which is verified first.
         remove: GPUs, hosts and switches, such as "gpu3", "dgx-[01-04]" or "spine*".
         set_link: Links and their rates, such as "gpu9,network=50%" or "leaf0,spine*=25".
         remove_link: Links, such as "leaf0,spine1". In both, "A>B" is one direction.
@@ -45,7 +48,27 @@ def repair(
             f"say what has broken, with {option('remove')}, {option('set_link')} or "
             f"{option('remove_link')}"
         )
-    before = collective_result(schedule)
+    if (plan := plan_of(schedule)) is None:
+        assert not isinstance(schedule, Plan)
+        before = collective_result(schedule)
+        faulty = with_faults(before.topology, remove, set_link, remove_link)
+        return _repaired(before, faulty, max_height, max_peers, clock)
+    faulty = with_faults(plan.topology, remove, set_link, remove_link)
+    if len(faulty.ranks) < len(plan.topology.ranks):
+        raise InputError(
+            "a job needs all its ranks; plan it again on the GPUs that are left, with "
+            f"{option('remove')} and degrees that divide them"
+        )
+    repairs = tuple(
+        _repaired(old, faulty, max_height, max_peers, clock.share(1 / (len(plan.results) - done)))
+        for done, old in enumerate(plan.results)
+    )
+    return RepairedPlan(plan.strategy, repairs, plan.assumptions, has_baselines=False, before=plan)
+
+
+def _repaired(
+    before: Result, faulty: Topology, max_height: int | None, max_peers: int | None, clock: Clock
+) -> Repair:
     problem, old = before.solution.problem, before.solution.schedule
     assert old is not None
     height, peers = before.height or 1, before.peers or 1
@@ -60,7 +83,7 @@ def repair(
             whole(max_peers, option("max_peers"), peers, MAX_NODES), problem.max_peers or MAX_NODES
         ),
     )
-    remains = remains_of(problem, with_faults(before.topology, remove, set_link, remove_link))
+    remains = remains_of(problem, faulty)
     check_reachable(remains.problem, "remove")
     search = Search(remains.problem, clock, Options(MethodName.AUTO))
     solution, kept, why_new = mend(search, remains, old, limits)

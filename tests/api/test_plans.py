@@ -234,3 +234,16 @@ def test_the_baselines_are_spread_over_the_spines(tmp_path):
     assert plan.status == "optimal"
     assert plan.baseline_seconds == plan.value  # A ring on one NIC of each host is optimal.
     assert "Time by phase" in tightcut.report(plan).html()
+
+
+def test_a_plan_is_repaired_phase_by_phase(tmp_path):
+    tightcut.plan("dgx-a100:2", tp=8).save(tmp_path / "old.json")
+    new = tightcut.repair(tmp_path / "old.json", set_link="gpu3,network=50%")
+    # Without relays, gpu3's pair has that NIC alone.
+    assert new.phases[1].seconds == 2 * new.before.phases[1].seconds
+    assert new.to_dict()["kept"]["dp-allreduce"] == "1"
+    assert "time +100%" in new.summary()
+    new.save(tmp_path / "new.json")
+    assert tightcut.verify(tmp_path / "new.json").value == new.value
+    with pytest.raises(tightcut.InputError, match="plan it again"):
+        tightcut.repair(new, remove="gpu3")

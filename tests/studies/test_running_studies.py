@@ -85,6 +85,8 @@ def has_ended(pid):
 
 @contextmanager
 def background(*words, **options):
+    # A shell's background job ignores Ctrl-C, and its children would inherit that.
+    options["preexec_fn"] = lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)
     with subprocess.Popen(list(map(str, words)), start_new_session=True, **options) as process:
         try:
             yield process

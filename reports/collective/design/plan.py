@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from fractions import Fraction
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, ClassVar
@@ -154,10 +154,6 @@ class Plan(Answer):
     @property
     def baseline_seconds(self) -> Fraction | None:
         return _total(p.baseline_seconds for p in self.phases) if self.has_baselines else None
-
-    def with_results(self, results: Iterable[Result]) -> Plan:
-        """The same job with other schedules, as after a change to the fabric's links."""
-        return replace(self, results=tuple(results))
 
     def group_results(self, ranks: Sequence[int]) -> list[Result]:
         """The collectives of the group with these ranks, each on a fabric of just those ranks.

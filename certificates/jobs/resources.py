@@ -84,6 +84,7 @@ def makespan_bound(problem: Problem) -> int:
 
     Had every job started when submitted, some work would still be due of a resource after a
     moment t. Any schedule has at least that much left at t, and the supply needs time to serve it.
+    The time is rounded up only without pre-emption, which can share work out in parts of a tick.
     """
     jobs = list(zip(problem.submits, problem.durations, problem.request_numbers, strict=True))
     bound = max(submit + duration for submit, duration, _ in jobs)
@@ -97,7 +98,8 @@ def makespan_bound(problem: Problem) -> int:
         running = before = 0
         for moment in sorted(changes):
             due -= running * (moment - before)
-            bound = max(bound, moment - (-due // supply))
+            ticks = -(-due // supply) if problem.restart_cost is None else due // supply
+            bound = max(bound, moment + ticks)
             running, before = running + changes[moment], moment
     return bound
 

@@ -14,13 +14,20 @@ from tightcut.instances.jobs.generator import MIXES, generate, is_workload
 from tightcut.instances.jobs.layouts import LAYOUTS, Layout, Row
 from tightcut.instances.jobs.logs import is_swf, read_philly_log, read_swf
 from tightcut.instances.jobs.times import Cells, DateOrder, date_order_of
-from tightcut.instances.jobs.trace import TOTAL_ROW, Job, Trace, TraceBuilder
+from tightcut.instances.jobs.trace import (
+    JOB_FIELDS,
+    TOTAL_ROW,
+    TOTALS,
+    Job,
+    Trace,
+    TraceBuilder,
+    fields_of,
+)
 from tightcut.instances.tables import Table, column_key, csv_bytes, decimal_mark, find_table
 
 TraceSource: TypeAlias = Trace | FilePath | Iterable[Sequence[Any] | Mapping[str, Any]]
 
 MAX_SEED = 2**63 - 1
-_TOTALS = ("total", "totals", "grandtotal", "sum", "summe", "gesamt")
 _OWNERS = ("user", "tenant", "partition")  # These may be called "sum" and mean no total.
 _SPREADSHEET_DAYS = (25_569, 73_051)  # 1970 to 2100
 
@@ -66,7 +73,7 @@ def load_trace(
 
 def save_trace(trace: Trace, path: FilePath) -> None:
     """Write the plain CSV, with those further columns that any job has."""
-    fields = [f for f in Job._fields if any(getattr(j, f) not in (None, "") for j in trace.jobs)]
+    fields = [f for f in JOB_FIELDS if any(getattr(j, f) not in (None, "") for j in trace.jobs)]
     header = ["job_id" if field == "id" else field for field in fields]
     rows = ([_cell(getattr(job, field)) for field in fields] for job in trace.jobs)
     write_whole(path, csv_bytes([header, *rows]))
@@ -87,14 +94,16 @@ def _from_rows(rows: Any) -> Trace:
     for position, row in enumerate(rows):
         with located(f"the job at position {position}"):
             try:
-                if isinstance(row, Mapping):
+                if isinstance(row, Job):
+                    job = row
+                elif isinstance(row, Mapping):
                     job = Job(**{"id" if key == "job_id" else key: row[key] for key in row})
                 else:
                     job = Job(*[] if isinstance(row, str) else row)
             except TypeError:
-                fields = ", ".join(Job._fields)
+                fields = ", ".join(JOB_FIELDS)
                 raise InputError(f"{quoted(row)} needs the first four of {fields}") from None
-            builder.add(*job)
+            builder.add(*fields_of(job))
     return builder.build()
 
 
@@ -161,7 +170,7 @@ def _read_table(table: Table, order: DateOrder | None, requested_times: bool) ->
         rows.append((line, {field: row[k] for field, k in positions.items()}))
 
     builder = TraceBuilder()
-    if rows and any(column_key(rows[-1][1][f]) in _TOTALS for f in positions if f not in _OWNERS):
+    if rows and any(column_key(rows[-1][1][f]) in TOTALS for f in positions if f not in _OWNERS):
         builder.leave_out(TOTAL_ROW)
         rows.pop()
 

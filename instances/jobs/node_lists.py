@@ -12,14 +12,17 @@ from tightcut.instances.errors import InputError, located, option, quoted
 from tightcut.instances.exact import whole
 from tightcut.instances.files import FilePath, read_text
 from tightcut.instances.jobs.cluster import MAX_GPUS, Cluster, NodeGroup, cluster_of
-from tightcut.instances.tables import Table, find_table, number_text, unguarded
+from tightcut.instances.jobs.trace import TOTALS
+from tightcut.instances.tables import Table, column_key, find_table, number_text, unguarded
 
 ClusterSource: TypeAlias = FilePath | Iterable[Sequence[Any]]
 QuotaSource: TypeAlias = FilePath | Iterable[FilePath] | Mapping[str, int]
 
 _GROUP = re.compile(r"(\d+)x(\d+)(?::([^@+]+))?(?:@([^+]+))?")
 _GRES = re.compile(r"(?:^|,)(?:gres[/:])?gpu(?::([^,]*?))??(?:[:=](\d{1,9}))?(?=,|$)", re.I)
-_SETTING = re.compile(r'(\w+)\s*=\s*("[^"]*"|\S*)')
+_SETTING = re.compile(r'(\w+)[ \t]*=(?:[ \t]+(?!\w+=))?("[^"]*"|\S*)')
+# scontrol's OS has a "#" that starts no comment, and with --oneliner the partitions follow it.
+_OS = re.compile(r"(?m)(?<=[ \t])OS=.*?(?=[ \t]\w+=|$)")
 _NO_NAME = ("", "(null)", "n/a")
 _TITLES = {
     "names": ("nodelist", "hostnames", "nodename", "sn", "name", "node"),
@@ -47,7 +50,7 @@ def load_cluster(source: ClusterSource) -> Cluster:
             raise InputError(f"a cluster is a file, or rows of {fields}") from None
     with located(source):
         if str(source) == "-" or os.path.lexists(source):
-            return _read(read_text(source))
+            return _read(re.sub(r"\r\n?", "\n", read_text(source)))
         matches = [_GROUP.fullmatch(part.strip()) for part in str(source).split("+")]
         if not all(matches):
             raise InputError("no such file, and no list of nodes such as 4x8:a100+2x4:v100")
@@ -135,7 +138,11 @@ def _read_table(table: Table, nodes: dict[object, _Node], assumed: dict[str, Non
     places = {field: table.columns.index(title) for field, title in _fields(table.columns).items()}
     if not places.keys() & {"names", "count"}:
         raise InputError("the table needs a column of the nodes' names, or of their count")
-    for line, cells in table.rows:
+    rows = list(table.rows)
+    if rows and column_key(rows[-1][1][places.get("names", 0)]) in TOTALS:
+        assumed["that the last row of the list of nodes holds totals"] = None
+        rows.pop()
+    for line, cells in rows:
         row = {field: unguarded(cells[place]) for field, place in places.items()}
         with located(f"line {line}"):
             if "gres" in row:
@@ -163,7 +170,7 @@ def _partitions(cell: str) -> dict[str, None]:
 
 def _records(text: str) -> Iterator[dict[str, str]]:
     """The settings of each line of slurm.conf, or of each node's lines as scontrol shows them."""
-    text = re.sub(r"\\[ \t]*\r?\n", " ", re.sub(r"#.*", "", text))
+    text = re.sub(r"\\[ \t]*\n", " ", re.sub(r"#.*", "", _OS.sub("", text)))
     for record in re.split(r"(?im)^\s*(?=(?:NodeName|PartitionName|NodeSet|DownNodes)\s*=)", text):
         yield {key.lower(): value.strip('"') for key, value in _SETTING.findall(record)}
 

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from fractions import Fraction
 from operator import attrgetter
-from typing import NamedTuple
+from typing import Any, NamedTuple, Self
 
 from tightcut.instances.errors import InputError, option, quoted
 from tightcut.instances.exact import Number, exact, whole
@@ -30,19 +30,12 @@ NO_SUCH_NODE = "no node of its type or partition"
 OVER_QUOTA = "larger than its quota"
 PART_OF_A_JOB = "part of a job"
 
+TOTALS = ("total", "totals", "grandtotal", "sum", "summe", "gesamt")  # Labels of a last row.
+
 ONLY_GPUS_COUNT = "that jobs wait only for GPUs, and never for CPUs or memory"
 
 
-class Job(NamedTuple):
-    """A job that needs `gpus` at once for `duration` seconds, from `submit` on.
-
-    Policies see `estimate` in place of the duration, if there is one. Only pbs and sbs use
-    `iterations`, and only sbs the name of the `model`.
-
-    It may ask for an equal part of its GPUs on each of so many `nodes`, for one of the types
-    "a|b", and for one of the partitions "p,q". `recorded_wait` is what its log says it waited.
-    """
-
+class _JobTuple(NamedTuple):
     id: str
     submit: Seconds
     duration: Seconds
@@ -50,12 +43,76 @@ class Job(NamedTuple):
     estimate: Seconds | None = None
     iterations: Seconds | None = None
     model: str = ""
+
+
+_DETAILS = ("nodes", "gpu_type", "partition", "user", "tenant", "recorded_wait")
+_NO_DETAILS = (None, "", "", "", "", None)
+_details_of = attrgetter(*_DETAILS)
+JOB_FIELDS = (*_JobTuple._fields, *_DETAILS)
+
+
+class Job(_JobTuple):
+    """A job that needs `gpus` at once for `duration` seconds, from `submit` on.
+
+    Policies see `estimate` in place of the duration, if there is one. Only pbs and sbs use
+    `iterations`, and only sbs the name of the `model`. A job is a named tuple of these seven.
+
+    It may ask for an equal part of its GPUs on each of so many `nodes`, for one of the types
+    "a|b", and for one of the partitions "p,q". `recorded_wait` is what its log says it waited.
+    These details are attributes outside the tuple, whose length programs rely on.
+    """
+
     nodes: int | None = None
     gpu_type: str = ""
     partition: str = ""
     user: str = ""
     tenant: str = ""
     recorded_wait: Seconds | None = None
+
+    def __new__(
+        cls,
+        id: str,
+        submit: Seconds,
+        duration: Seconds,
+        gpus: int,
+        estimate: Seconds | None = None,
+        iterations: Seconds | None = None,
+        model: str = "",
+        nodes: int | None = None,
+        gpu_type: str = "",
+        partition: str = "",
+        user: str = "",
+        tenant: str = "",
+        recorded_wait: Seconds | None = None,
+    ) -> Self:
+        job = tuple.__new__(cls, (id, submit, duration, gpus, estimate, iterations, model))
+        if (details := (nodes, gpu_type, partition, user, tenant, recorded_wait)) != _NO_DETAILS:
+            vars(job).update(zip(_DETAILS, details, strict=True))
+        return job
+
+    def _replace(self, **changes: Any) -> Self:
+        return type(self)(**self._asdict() | vars(self) | changes)
+
+    def __setattr__(self, name: str, value: object) -> None:
+        raise AttributeError(f"a job cannot be changed; use _replace({name}=...)")
+
+    def __eq__(self, other: object) -> bool:
+        if isinstance(other, Job) and _details_of(self) != _details_of(other):
+            return False
+        return tuple.__eq__(self, other)
+
+    def __ne__(self, other: object) -> bool:
+        return not self == other
+
+    def __hash__(self) -> int:
+        return tuple.__hash__(self)
+
+    def __repr__(self) -> str:
+        details = (f", {k}={v!r}" for k, v in vars(self).items() if v not in (None, ""))
+        return f"{super().__repr__()[:-1]}{''.join(details)})"
+
+
+fields_of = attrgetter(*JOB_FIELDS)
 
 
 @dataclass(frozen=True, repr=False)
@@ -129,7 +186,7 @@ class TraceBuilder:
             raise no_jobs(self._left_out)
         if from_first_submit:
             first = jobs[0].submit
-            jobs = [Job(job.id, simplest(job.submit - first), *job[2:]) for job in jobs]
+            jobs = [Job(job.id, simplest(job.submit - first), *fields_of(job)[2:]) for job in jobs]
         name, count = Counter(job.id for job in jobs).most_common(1)[0]
         if count > 1:
             self.assume(f"that rows with the same id, such as {quoted(name)}, are separate jobs")

@@ -194,7 +194,9 @@ def _waits(timeline: Timeline) -> Picture:
     )
     over_time.set(title=f"Each job's simulated wait, {unit}", xlabel=f"submitted, {submit_unit}")
     drawing.legend(figure, entries, columns=6)
-    return Picture("Waits", "From submission to start, by size of job and over time.", figure)
+    return Picture(
+        "Waits", "Time queued, with any pauses and restarts, by size and over time.", figure
+    )
 
 
 def mean_level(rises: Floats, falls: Floats, weights: Floats, edges: Floats) -> Floats:

@@ -99,10 +99,13 @@ def _makespan(problem: Problem, ends: Sequence[Exact]) -> Statement:
     """left[j] is how long job j runs after a moment, by which no schedule can have ended.
 
     That is at least what it would have left had it started when submitted. The blocks that these
-    times need must fit between the moment and the makespan, which some best schedule has whole.
+    times need must fit between the moment and the makespan. Without pre-emption, some best
+    schedule has a whole one.
     """
     draft, (block, moment) = Draft(), _tightest_moment(problem)
-    makespan = draft.variable("makespan", math.ceil(max(ends)), cost=1, integer=True)
+    is_whole = problem.restart_cost is None
+    last_end = math.ceil(max(ends)) if is_whole else max(ends)
+    makespan = draft.variable("makespan", last_end, cost=1, integer=is_whole)
     supply, held = resource(problem, block)
     terms = {makespan: supply}
     for j, (submit, duration) in enumerate(zip(problem.submits, problem.durations, strict=True)):

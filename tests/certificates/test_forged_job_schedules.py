@@ -150,3 +150,14 @@ def test_the_replay_notices_a_clash_by_itself():
 def test_stored_files_still_open(name, status, mean_wait):
     result = tightcut.verify(REPOSITORY / "tests" / "schedules" / "stored-jobs" / f"v1-{name}.json")
     assert (result.status, result.mean_wait) == (status, mean_wait)
+
+
+def test_pre_emption_may_end_between_two_ticks(tmp_path):
+    """McNaughton's rule runs three jobs of 1 s on two GPUs in 1.5 s, so 2 s is not the least."""
+    jobs = [(name, 0, 1, 1) for name in "abc"]
+    result = tightcut.jobs.simulate(jobs, nodes=1, gpus_per_node=2, restart_cost=0)
+    assert result.makespan_bound <= Fraction(3, 2)
+    file = {key: value for key, value in saved(result, tmp_path).items() if key not in FIGURES}
+    file["jobs"][1]["pauses"] = [{"stop": "1/2", "resume": 1, "on": [0]}]
+    file["jobs"][2] |= {"start": "1/2", "on": [1]}
+    assert tightcut.verify(written(tmp_path, file)).makespan == Fraction(3, 2)

@@ -4,6 +4,7 @@ import pytest
 
 from tightcut import InputError
 from tightcut.instances.jobs.node_lists import load_cluster, load_quotas
+from tightcut.instances.jobs.trace import fields_of
 from tightcut.jobs import load_trace, save_trace, simulate, solve
 
 from harness import written
@@ -110,7 +111,7 @@ def test_odd_logs(text, durations, left_out, tmp_path):
 def test_all_that_sacct_says_survives_as_a_plain_trace(tmp_path):
     text = f"User|Account|Partition|{HEAD}\nada|nlp|p|1|{RAN}|gres/gpu:t4=2,gres/gpu=2,node=2"
     trace = load_trace(written(tmp_path, text))
-    assert trace.jobs[0][7:] == (2, "t4", "p", "ada", "nlp", 600)
+    assert fields_of(trace.jobs[0])[7:] == (2, "t4", "p", "ada", "nlp", 600)
     save_trace(trace, tmp_path / "plain.csv")
     assert load_trace(tmp_path / "plain.csv") == trace
 
@@ -127,3 +128,18 @@ def test_types_are_kept_apart_or_said_to_be_pooled(tmp_path):
     assert "types 'a100', 'v100' are pooled" in simulate(trace, nodes=3).assumptions[-1]
     result = solve(trace, cluster="1x4:a100+2x4:v100")
     assert (result.status, result.mean_wait) == ("optimal", 1200)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "NodeName=a1 Gres=gpu:t4:4 OS=Linux 5.15 #101-Ubuntu SMP Partitions=dev CfgTRES=cpu=8\n",
+        "NodeName=a1\n   ActiveFeatures=\n   Gres=gpu:t4:4\n   Comment= Partitions=dev\n",
+        "# One node.\rNodeName = a1 Gres=gpu:t4:4\rPartitionName=dev Nodes=a1\r",
+        "name,gpus,type,partition\na1,4,t4,dev\nTotal,4,,\n",
+    ],
+    ids=["scontrol --oneliner", "empty values", "carriage returns", "totals"],
+)
+def test_nothing_is_lost_or_added_by_the_way_a_list_is_written(text, tmp_path):
+    (path := tmp_path / "nodes").write_bytes(text.encode())
+    assert load_cluster(path).groups == ((1, 4, "t4", ("dev",)),)

@@ -1,6 +1,8 @@
 """Each layout of trace, the ways to save one, and what is refused."""
 
+import copy
 import gzip
+import pickle
 from collections import Counter
 from datetime import datetime, timedelta
 from fractions import Fraction
@@ -213,3 +215,16 @@ def test_a_spreadsheet_error_in_swf_is_no_comment(tmp_path):
     fields = " 0 0 10 1" + " -1" * 13
     trace = load_trace(written(tmp_path, f"1{fields}\n#REF!{fields}\n# 3{fields}\n"))
     assert [job.id for job in trace.jobs] == ["1", "#REF!"]
+
+
+def test_a_job_is_a_tuple_of_seven_whatever_else_it_asks_for():
+    job = Job("a", 0, 5, 2, nodes=2, tenant="vision")
+    assert job == tuple(job) == tuple(job._asdict().values()) == ("a", 0, 5, 2, None, None, "")
+    assert job != Job(*job) == Job._make(job)
+    assert job._replace(gpus=4, user="ada") == Job(
+        "a", 0, 5, 4, nodes=2, user="ada", tenant="vision"
+    )
+    assert {job} == {copy.deepcopy(job), pickle.loads(pickle.dumps(job)), *load_trace([job]).jobs}
+    assert repr(job).endswith("model='', nodes=2, tenant='vision')")
+    with pytest.raises(AttributeError):
+        job.tenant = "speech"

@@ -158,6 +158,7 @@ COMMANDS = (
     "repair compact.json --remove gpu3 --set-link gpu9,network=50%",
     "upgrade cables.csv --budget 400 --candidates offers.csv",
     "efficiency dgx-h100 --log all_reduce.log",
+    "solve mesh:3 --collective alltoall --gap 1%",
     "calibrate dgx-h100 --log four_sizes.log -o profile.json",
     "plan dgx2 --ranks 0-3 --model model.json --search --top 1",
     "rails --gpus 16 --domain 4 --radix 8",

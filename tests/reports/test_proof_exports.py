@@ -16,10 +16,12 @@ import pytest
 
 import tightcut
 from tightcut import CheckError, Group, InputError, gnn, jobs, wafer
+from tightcut.certificates.jobs.verdict import proved_bounds
 from tightcut.reports.proofs import fabric_programs, statement
 from tightcut.reports.proofs.clausal import as_clausal
 from tightcut.reports.proofs.statement import Statement
 from tightcut.reports.proofs.vipr import as_vipr
+from tightcut.schedules.jobs.solution import Certificate as JobsCertificate
 from tightcut.schedules.linear_program import LinearProgram
 from tightcut.schedules.proof_tree import Leaf
 from tightcut.solvers.backends.proof_search import prove
@@ -188,7 +190,12 @@ def test_random_traces(seed, tmp_path):
     result = jobs.simulate(trace, policy="fifo", nodes=2, gpus_per_node=4, bound=True)
     found, (metrics, bounds, *_) = proved(result, tmp_path), result.verdict[:2]
     assert found["makespan"] == (bounds.makespan, metrics.makespan)
-    assert found["mean-wait"] == (5 * bounds.mean_wait, 5 * metrics.mean_wait)
+    # Only prices can be written. What conflict cuts add to them must be listed as left out.
+    solution = result.solution
+    priced = proved_bounds(solution.problem, JobsCertificate(solution.certificate.prices)).mean_wait
+    assert found["mean-wait"] == (5 * priced, 5 * metrics.mean_wait)
+    left_out = tightcut.export_proof(result, tmp_path / "again").left_out
+    assert priced == bounds.mean_wait or "conflict cuts" in left_out[0]
 
 
 @pytest.mark.parametrize("by", cases(["rounds", "middles", "unicast", "placement"], quick=3))
@@ -298,3 +305,9 @@ def test_refusals_write_nothing(name, status, words, tmp_path, monkeypatch):
 def test_only_results_have_proofs(tmp_path):
     with pytest.raises(InputError, match="expected a result"):
         tightcut.export_proof(3, tmp_path)
+
+
+def test_a_makespan_with_pre_emption_is_not_rounded_up(tmp_path):
+    trace = [(name, 0, 1, 1) for name in "abc"]
+    result = jobs.simulate(trace, nodes=1, gpus_per_node=2, restart_cost=0)
+    assert proved(result, tmp_path)["makespan"] == (Fraction(3, 2), 2)

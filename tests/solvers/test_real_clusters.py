@@ -33,7 +33,8 @@ def test_optima_and_bounds_against_brute_force(seed, tmp_path):
     for objective, value in zip(("mean-wait", "makespan"), best, strict=True):
         result = solve(jobs, objective, **REAL)
         assert (result.status, result.value) == ("optimal", value)
-        assert (result.mean_wait_bound, result.makespan_bound) <= best
+        assert result.mean_wait_bound <= best[0]
+        assert result.makespan_bound <= best[1]
         assert tightcut.verify(written(tmp_path, saved(result, tmp_path))).bound == value
 
 

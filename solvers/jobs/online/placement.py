@@ -23,10 +23,10 @@ def widest(room: list[int], per_node: int) -> int:
     >>> widest([8, 3, 8, 5], per_node=8)
     21
     """
-    most = max(room)
-    if most < per_node:
-        return most
-    return room.count(per_node) * per_node + max(set(room) - {per_node}, default=0)
+    counts = {0, *room}  # Few differ, and this is faster than comparing every node's.
+    if per_node not in counts:
+        return max(counts)
+    return room.count(per_node) * per_node + max(counts - {per_node})
 
 
 def placer(problem: Problem, placement: Placement) -> Placer:

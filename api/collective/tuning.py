@@ -19,7 +19,7 @@ from tightcut.instances.errors import InputError, choose, located, option, quote
 from tightcut.instances.exact import Number
 from tightcut.instances.files import FilePath, check_folder, make_folder, write_whole
 from tightcut.reports.answer import as_json
-from tightcut.reports.collective.deployment import Deployment, SizeGain, SizeRange
+from tightcut.reports.collective.deployment import SCRIPT_HEADER, Deployment, SizeGain, SizeRange
 from tightcut.runtimes.collective.drafts import Settings
 from tightcut.runtimes.collective.msccl.program import DIALECTS, MSCCL_MAX_FILES
 from tightcut.runtimes.collective.mscclpp.plan import MAX_MIN_SIZE
@@ -285,7 +285,9 @@ class _Folder:
 
     def _earlier_files(self) -> list[Path]:
         """Those of an earlier deployment. Any other is refused, since it would be loaded too."""
-        found = []
+        found, script = [], self.path / _SCRIPT
+        if script.is_file() and not script.read_bytes().startswith(SCRIPT_HEADER.encode()):
+            raise InputError(f"{script}: is your own, and would be replaced; move it away")
         for folder in (self.path / _PROGRAMS, self.path / _TORCH) if self.path.is_dir() else ():
             check_folder(folder)
             found += sorted(folder.glob("*"))

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from fractions import Fraction
 
-from tightcut.instances.errors import InputError
+from tightcut.instances.errors import InputError, option
 from tightcut.instances.exact import whole
 from tightcut.instances.wafer.design import WaferOptions, load_design
 from tightcut.instances.wafer.documents import Source
@@ -43,6 +43,8 @@ def explore(
         experts: Each EP that divides this is tried too.
         time_limit: Seconds for each design.
     """
+    if any("/" in str(name) for name in dead or ()):
+        raise InputError(f"in {option('dead')}, the parts of a switch differ by design; name NPUs")
     shared = WaferOptions(wafer=wafer, npus=npus, dead=dead)
     base, experts = load_design(shared), whole(experts, "the experts", 1, MAX_EXPERTS)
     seats = base.switched().live_npus

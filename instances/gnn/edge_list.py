@@ -176,7 +176,8 @@ def _number_vertices(
         first = int(ends.min() > 0 and ends.max() == declared)
         if ends.min() >= first and ends.max() < declared + first:
             check_size(declared, len(ends))
-            return range(first, declared + first), ends - first, []
+            guess = f"that the vertices are 0 to {declared - 1}, though no edge has vertex 0"
+            return range(first, declared + first), ends - first, [guess] * bool(ends.min() > first)
     ids, positions = np.unique(ends, return_inverse=True)
     if declared is None and ends.dtype != object and are_row_numbers(len(ids), ids[0], ids[-1]):
         numbers = range(int(ids[0] == 1), int(ids[-1]) + 1)

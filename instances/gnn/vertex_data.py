@@ -197,7 +197,8 @@ def position_on_line(graph: Graph, line: int, vertex_id: str) -> int:
 def vertex_rows(count: int, graph: Graph) -> Integers | slice:
     """The vertices' rows in an array that has one for each vertex, or for each id from 0 up."""
     rows = None if count == len(graph.ids) else rows_by_id(graph.ids)
-    if rows is not None and count == rows[-1] + 1:
+    # Ids that start at 1 may count from 1, and then the last row is a vertex without an edge.
+    if rows is not None and rows[0] != 1 and count == rows[-1] + 1:
         return rows
     check_rows(count, graph)
     return slice(None)

@@ -22,6 +22,14 @@ _UNGATED = (
     *("bert", "bloom", "falcon", "gpt2", "gpt_bigcode", "gpt_neo", "gpt_neox", "gptj", "mpt"),
     *("nemotron", "opt", "phi", "roberta", "starcoder2"),
 )
+# Experts in only some layers, or described in a table of their own.
+_UNMODELLED = (
+    "ffn_config",
+    "intermediate_size_mlp",
+    "interleave_moe_layer_step",
+    "decoder_sparse_step",
+    "moe_layer_freq",
+)
 _USUAL_SEQUENCE = 4096  # A long context is seldom the length that most of training uses.
 _MOST = 10**9
 
@@ -43,6 +51,12 @@ def read_config(document: Mapping[str, Any], sequence: int | None = None) -> Dec
         raise InputError("this model has an encoder and a decoder; only one stack can be planned")
     inner = document.get("text_config")
     config = _Config({**document, **inner} if isinstance(inner, Mapping) else document)
+    for key in _UNMODELLED:
+        if config.keys.get(key, 1) not in (1, None):
+            raise InputError(
+                f'"{key}" describes experts in a way that is not modelled; give the shape as a '
+                "wafer workload"
+            )
     hidden, layers, heads = (config.number(*keys) for keys in (_HIDDEN, _LAYERS, _HEADS))
     tokens = sequence or min(config.number(*_CONTEXT, default=_USUAL_SEQUENCE), _USUAL_SEQUENCE)
     kind = str(config.keys.get("model_type", "model"))

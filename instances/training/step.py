@@ -110,7 +110,7 @@ class Step:
         return sum(each, Fraction(0))
 
     def transfers(self) -> list[Transfer]:
-        """Those that move data. The gradients of all microbatches are sent together."""
+        """Those that move data. Sharded gradients cannot wait for the last microbatch."""
         shape, layout, parts = self.shape, self.layout, self.microbatches
         activations = shape.activations * BYTES_PER_NUMBER * self.batch / parts
         routed = activations * shape.active_experts / layout.tp
@@ -121,12 +121,13 @@ class Step:
             Transfer(Among.PP, Exchange.BACKWARD, activations, self.chunks * parts),
         ]
         gathers = 2 * parts if self.sharding is Sharding.FSDP else 1  # FSDP: before every pass.
+        scatters = parts if self.sharding in (Sharding.ZERO2, Sharding.FSDP) else 1
         for among, weights in self._weights().items():
             size = weights * BYTES_PER_NUMBER
             if self.sharding is Sharding.DDP:
                 found.append(Transfer(among, Exchange.ALLREDUCE, size, 1))
             else:
-                found.append(Transfer(among, Exchange.REDUCE_SCATTER, size, 1))
+                found.append(Transfer(among, Exchange.REDUCE_SCATTER, size, scatters))
                 found.append(Transfer(among, Exchange.ALLGATHER, size, gathers))
         return [one for one in found if one.size and layout.size(one.among) > 1]
 

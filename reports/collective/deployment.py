@@ -11,6 +11,8 @@ from tightcut.reports.answer import Printable
 from tightcut.reports.collective.time_bound import microseconds
 from tightcut.reports.text import counted, plain, table
 
+SCRIPT_HEADER = "# Source this on every host before the job starts."
+
 
 class SizeGain(NamedTuple):
     """Simulated times at one size. `seconds` is None where the library keeps it."""
@@ -85,7 +87,7 @@ class Deployment(Printable):
         return "\n".join([*lines, f"activate: tightcut.torch_backend({self.torch_folder!r})"])
 
     def script_text(self) -> str:
-        lines = ["# Source this on every host before the job starts."]
+        lines = [SCRIPT_HEADER]
         lines += [f"# {plain(line)}" for line in self._advice()]
         lines += [f"export {name}={shlex.quote(text)}" for name, text in self.environment.items()]
         return "\n".join([*lines, ""])

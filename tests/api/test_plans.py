@@ -247,3 +247,10 @@ def test_a_plan_is_repaired_phase_by_phase(tmp_path):
     assert tightcut.verify(tmp_path / "new.json").value == new.value
     with pytest.raises(tightcut.InputError, match="plan it again"):
         tightcut.repair(new, remove="gpu3")
+
+
+def test_experts_in_every_other_layer_are_not_miscounted():
+    config = json.loads(CONFIG.read_text())
+    assert read_config(config | {"moe_layer_freq": 1}) == read_config(config)
+    with pytest.raises(tightcut.InputError, match="interleave_moe_layer_step"):
+        read_config(config | {"interleave_moe_layer_step": 2})

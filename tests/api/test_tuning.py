@@ -156,3 +156,10 @@ def test_refusals_write_nothing(fabric, target, options, cause, tmp_path):
     with pytest.raises(tightcut.InputError, match=cause):
         tightcut.tune(fabric, target, tmp_path / "out", **options)
     assert not any(tmp_path.iterdir())
+
+
+def test_a_users_own_script_is_not_replaced(tmp_path):
+    (tmp_path / "env.sh").write_text("export MINE=1\n")
+    with pytest.raises(tightcut.InputError, match="your own"):
+        tightcut.tune("ring:3", "torch", tmp_path, min_size="1KB", max_size="1KB")
+    assert (tmp_path / "env.sh").read_text() == "export MINE=1\n"

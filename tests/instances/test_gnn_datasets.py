@@ -60,3 +60,10 @@ def test_a_folder_gives_graph_features_labels_and_splits(form, tmp_path):
 def test_a_folder_that_cannot_be_split(files, cause, tmp_path):
     with pytest.raises(InputError, match=cause):
         gnn.partition(write(tmp_path, files), 1)
+
+
+def test_ids_from_1_never_shift_their_rows_in_silence(tmp_path):
+    (path := tmp_path / "edges.txt").write_text("1 2\n2 3\n3 4\n")
+    with pytest.raises(InputError, match="5 rows for 4 vertices"):
+        load_features(gnn.load_graph(path), np.arange(5.0).reshape(5, 1))
+    assert "no edge has vertex 0" in "".join(gnn.load_graph(path, vertices=5).assumptions)

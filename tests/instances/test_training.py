@@ -67,7 +67,7 @@ def test_transfers_by_hand():
         ("tp", "allreduce", 40, 48),
         ("pp", "forward", 40, 4),
         ("pp", "backward", 40, 4),
-        ("dp", "reduce-scatter", 600, 1),
+        ("dp", "reduce-scatter", 600, 4),
         ("dp", "allgather", 600, 8),
     ]
     experts = transformer("experts", 1, 10, 3, experts=4, active_experts=2)

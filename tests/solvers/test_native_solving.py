@@ -227,3 +227,12 @@ def test_the_commands(tmp_path):
     assert (printed["algbw"], printed["free_bound"]) == ("6", "9")
     said = command("proof", file, "-o", tmp_path / "proofs").stdout
     assert "the bound of 6 GB/s" in said  # It is left out, and the cut's is written.
+
+
+def test_rings_keep_to_the_rule_and_are_packed_under_it():
+    assert "no gain" in tightcut.solve(two_switches(), native_routes=True).summary()
+    # Neighbours must use their slow cable, so the best rings are a-c-b-d and its reverse.
+    cables = [*((rank, "s", 10) for rank in "abcd"), ("a", "b", 2), ("c", "d", 2)]
+    graph = fabric([link for a, b, r in cables for link in ((a, b, r), (b, a, r))], ["s"])
+    baseline = tightcut.solve(graph, native_routes=True).to_dict()["baseline"]
+    assert Fraction(baseline["algbw"]) >= Fraction(40, 3)

@@ -31,9 +31,11 @@ class Site:
         shards: Mapping[int, Fraction],
         branching: Collection[int],
         clock: Clock | None = None,
+        *,
+        is_native: bool = False,
     ) -> None:
         self.topology, self.shards, self.branching = topology, shards, branching
-        self.clock = clock or Clock()
+        self.clock, self.is_native = clock or Clock(), is_native
 
     @cached_property
     def leaving(self) -> list[list[Link]]:
@@ -95,7 +97,8 @@ def _rings_on(is_member: tuple[bool, ...], links: tuple[Link, ...]) -> Channels:
 
 
 def rings(site: Site) -> list[Lane]:
-    return [Lane(_WHOLE, [[pack_rings(site.topology, site.shards, site.width, site.clock)]])]
+    rings = pack_rings(site.topology, site.shards, site.width, site.clock, is_native=site.is_native)
+    return [Lane(_WHOLE, [[rings]])]
 
 
 def hierarchical_rings(site: Site) -> list[Lane]:

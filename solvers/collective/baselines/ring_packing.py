@@ -7,14 +7,16 @@ pricing is heuristic, and the packing is the best there is only where it fills t
 """
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from fractions import Fraction
-from itertools import pairwise
+from functools import partial
+from itertools import islice, pairwise, permutations
 
 import numpy as np
 from numpy.typing import NDArray
 
+from tightcut.instances.collective.native_routes import NativeRoutes, Route
 from tightcut.instances.collective.problem import Phase
 from tightcut.instances.collective.topology import Topology
 from tightcut.schedules.linear_program import Exact, LinearProgram
@@ -26,15 +28,26 @@ from tightcut.solvers.kernel import Floats
 MAX_CHANNELS = 24  # Of the rings that are routed greedily.
 _MOST_PRICED_RANKS = 32  # Beyond, the tours gain little on greedy rings, and take seconds.
 _ROUNDS_A_LINK, _MOST_ROUNDS = 3, 400
+_MOST_NATIVE_ROUTES = 16  # Of a pair. More tie only over many equal spines.
 _STAGE = "packing rings"
 _NO_WAY = 1e9  # Far above any price.
 _EAGERNESS = 0.15  # How fast a link's price rises, for each ring that is routed over it.
 
 
 def pack_rings(
-    topology: Topology, shards: Mapping[int, Fraction], width: Fraction, clock: Clock
+    topology: Topology,
+    shards: Mapping[int, Fraction],
+    width: Fraction,
+    clock: Clock,
+    *,
+    is_native: bool = False,
 ) -> Channels:
     """Rings through the members, the keys of `shards`. All together are at most `width` wide."""
+    if is_native and len(shards) <= _MOST_PRICED_RANKS:
+        with suppress(NoRouteError):  # Without a ring of native hops, ranks must relay.
+            pricing = _NativeRings(topology, shards).cheap_ring
+            slowness = np.array([1 / float(link.bandwidth) for link in topology.links])
+            return _generated(topology, shards, [pricing(slowness)], width, clock, pricing)
     members, router = list(shards), Router(topology, Phase.BROADCAST)
     is_rooted = 1 in shards.values()  # Then no data takes the route that closes a ring.
     rings, speeds = list[Ring](), list[float]()
@@ -46,7 +59,7 @@ def pack_rings(
     count = speeds.index(max(speeds)) + 1
     if max(speeds) >= float(width) * (1 - 1e-9) or len(members) > _MOST_PRICED_RANKS:
         return [(Fraction(1, count), ring) for ring in rings[:count]]
-    return _generated(topology, shards, rings, width, clock)
+    return _generated(topology, shards, rings, width, clock, partial(_cheap_ring, topology, shards))
 
 
 def best_shares(topology: Topology, loads: Sequence[Mapping[int, Exact]]) -> list[Fraction]:
@@ -74,6 +87,7 @@ def _generated(
     first: Sequence[Ring],
     width: Fraction,
     clock: Clock,
+    cheap_ring: Callable[[Floats], Ring],
 ) -> Channels:
     from tightcut.solvers.backends.highs import WarmLp
 
@@ -102,7 +116,7 @@ def _generated(
                 break
             prices = np.abs(lp.duals()) + 1e-3 * prices / prices.max()
         with suppress(NoRouteError):
-            links = add(_cheap_ring(topology, shards, prices * rng.uniform(1, 1.05, len(rates))))
+            links = add(cheap_ring(prices * rng.uniform(1, 1.05, len(rates))))
             np.multiply.at(rising, links, 1 + _EAGERNESS * rates.min() / rates[links])
     shared = zip(best_shares(topology, columns), rings, strict=True)
     return sorted(((share, ring) for share, ring in shared if share), key=lambda one: -one[0])
@@ -128,6 +142,37 @@ def _cheap_ring(topology: Topology, shards: Mapping[int, Fraction], prices: Floa
         routes.append(tuple(reversed(nodes)))
         at = following[at]
     return Ring(routes)
+
+
+class _NativeRings:
+    """Rings each of whose hops takes a route that a runtime would."""
+
+    def __init__(self, topology: Topology, shards: Mapping[int, Fraction]) -> None:
+        self._shards, self._members, native = shards, list(shards), NativeRoutes(topology)
+        self._ways = {
+            pair: {
+                route: list(native.links_of(route))
+                for route in islice(native.routes(*pair), _MOST_NATIVE_ROUTES)
+            }
+            for pair in permutations(shards, 2)
+        }
+
+    def cheap_ring(self, prices: Floats) -> Ring:
+        members, price_of = self._members, prices.tolist()
+        costs, best = np.full((len(members),) * 2, _NO_WAY), dict[tuple[int, int], Route]()
+        for (i, a), (j, b) in permutations(enumerate(members), 2):
+            if self._shards[b] == 1:  # No data takes the hop into a broadcast's root.
+                costs[i, j], best[i, j] = 0, (a, b)
+            elif ways := self._ways[a, b]:
+                priced = ((sum(price_of[k] for k in links), way) for way, links in ways.items())
+                costs[i, j], best[i, j] = min(priced)
+        following, routes, at = _tour(costs).tolist(), [], 0
+        for _ in members:
+            if (at, following[at]) not in best:
+                raise NoRouteError
+            routes.append(best[at, following[at]])
+            at = following[at]
+        return Ring(routes)
 
 
 def _tour(costs: Floats) -> NDArray[np.intp]:

@@ -71,6 +71,8 @@ class Pipelined(Baseline):
 
     @cached_property
     def algbw(self) -> Fraction | None:
+        if self._problem.native_routes and len(self._problem.topology.ranks) <= _MOST_RANKS_UNASKED:
+            return super().algbw  # Its lanes may have to be moved to other routes.
         topology, loads = self._problem.topology, defaultdict[int, Fraction](Fraction)
         by_site = {s: [lane.loads(s.shards) for lane in own] for s, own in self._lanes.items()}
         for (group, phase), site in self._sites.items() if by_site else ():
@@ -177,9 +179,8 @@ def _sites(problem: Problem, clock: Clock | None = None) -> _Streams:
                 seen = replace(topology, links=tuple(turned))
             mirror = sites.get((group, Phase.REDUCE))
             is_alike = mirror and mirror.topology is seen and mirror.branching == branching
-            sites[group, phase] = (
-                mirror if mirror and is_alike else Site(seen, shards, branching, clock)
-            )
+            own = Site(seen, shards, branching, clock, is_native=problem.native_routes)
+            sites[group, phase] = mirror if mirror and is_alike else own
     return sites
 
 

@@ -76,6 +76,8 @@ class Contest:
         notes = list(self._portfolio.cut_short)
         if self.frontier.is_cut_short:
             notes.append(f"the search for trees ran out of time ({option('time_limit')})")
+        if self.frontier.is_outsized:
+            notes.append("trees of lower heights are not sought, as they have too many messages")
         if self._is_late:
             notes.append(f"there was no time for the baselines ({option('time_limit')})")
         if not self._has_rivals:

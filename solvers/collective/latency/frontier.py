@@ -37,10 +37,11 @@ class Frontier:
         methods.solve(search, shallow=False)
         self._search, self._clock = search, search.clock.within(seconds)
         self.is_cut_short = search.stop is Stop.TIME_LIMIT
+        self.is_outsized = search.best is not None and search.best.route_uses > MOST_MESSAGES
         if search.best is None:
             return
-        if search.best.route_uses > MOST_MESSAGES:  # Each further schedule would take as long.
-            self.by_height, self.is_cut_short = [search], True
+        if self.is_outsized:  # Each further schedule would take as long.
+            self.by_height = [search]
             return
         lower_height(search, thorough=True, clock=self._clock.share(_LOWERING_SHARE))
         if search.problem.whole_fabric:

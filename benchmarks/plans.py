@@ -7,7 +7,7 @@ from measure import Report, command, compile_kernels
 
 PLANS = (
     ("rail-optimised:128 --tp 8 --pp 8", 10),
-    ("rail-optimised:128 --tp 8 --pp 8 --sharding zero1 --overlap dp-reduce-scatter+pp", 10),
+    ("rail-optimised:128 --tp 8 --pp 8 --sharding zero1 --together dp-reduce-scatter+pp", 10),
     ("fat-tree:128 --host dgx-h100 --oversubscription 4 --tp 8 --pp 8", 10),
     ("rail-optimised:2048 --tp 8 --pp 16", 60),
 )

@@ -39,11 +39,13 @@ def plan(
     model: Annotated[
         str | None, flag("MODEL", "A Hugging Face config.json, a shape in JSON, or gpt-3.")
     ] = None,
-    batch: Annotated[int | None, flag("N", "Samples in a step, over all replicas.")] = None,
-    microbatch: Annotated[int | None, flag("N", "Samples in a microbatch (default 1).")] = None,
+    global_batch: Annotated[int | None, flag("N", "Samples in a step, over all replicas.")] = None,
+    microbatch_size: Annotated[
+        int | None, flag("N", "Samples in a microbatch (default 1).")
+    ] = None,
     sequence: Annotated[int | None, flag("N", "Tokens in a sample, for a config.json.")] = None,
     memory: Annotated[str | None, flag("GB", "The memory of one GPU (default 80).")] = None,
-    overlap: Annotated[
+    together: Annotated[
         list[str] | None, flag("A+B", "Phases that run together, such as dp+pp.")
     ] = None,
     relay: Annotated[

@@ -41,7 +41,7 @@ class Job:
         if self.batch % (layout.dp * self.microbatch):
             raise InputError(
                 f"a batch of {self.batch:,} does not divide into {layout.dp:,} replicas with "
-                f"microbatches of {self.microbatch}; make {option('batch')} a multiple of "
+                f"microbatches of {self.microbatch}; make {option('global_batch')} a multiple of "
                 f"{layout.dp * self.microbatch:,}"
             )
         own = self.batch // layout.dp

@@ -67,7 +67,7 @@ def in_phases(
         present = {name for one in transfers for name in (one.among, transfer_name(one))}
         possible = {*Among, *(f"{among}-{what}" for among in Among for what in Exchange)}
         chosen = tuple(one for one in transfers if {one.among, transfer_name(one)} & {*words})
-        place = option("overlap", quoted(overlap).strip("'"))
+        place = option("together", quoted(overlap).strip("'"))
         for word in words:
             if word not in (present if must_match else possible):
                 known = ", ".join(map(transfer_name, transfers))

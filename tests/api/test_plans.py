@@ -30,7 +30,7 @@ def racks(uplink=10, gpus=2):
 
 @pytest.fixture(scope="module")
 def planned():
-    return tightcut.plan(racks(), TINY, tp=2, batch=6)
+    return tightcut.plan(racks(), TINY, tp=2, global_batch=6)
 
 
 def times(plan):
@@ -53,7 +53,7 @@ def test_an_order_places_the_groups():
 
 
 def test_phases_that_overlap_are_solved_together():
-    apart, together = (tightcut.plan(racks(), pp=2, overlap=sets) for sets in (None, "pp+dp"))
+    apart, together = (tightcut.plan(racks(), pp=2, together=sets) for sets in (None, "pp+dp"))
     assert times(apart)["pp-forward"] == times(apart)["pp-backward"] == 2 * 10**9 / 10
     assert times(together) == {"pp-forward+pp-backward+dp-allreduce": 2 * 10**9 / 10}
     assert together.baseline_seconds == together.value
@@ -135,8 +135,8 @@ def test_each_process_group_gets_its_own_part(fabric):
     [
         ({"tp": 3}, "3 does not divide the 4 GPUs"),
         ({"tp": 2, "dp": 4}, "= 8, but the fabric has 4"),
-        ({"batch": 4}, "applies to a model"),
-        ({"model": TINY, "batch": 6}, "multiple of 4"),
+        ({"global_batch": 4}, "applies to a model"),
+        ({"model": TINY, "global_batch": 6}, "multiple of 4"),
         ({"model": TINY, "memory": 0.5}, "needs at least 0.8 GB, and has 0.5"),
         ({"model": TINY, "memory": 8e10}, "is in GB"),
         ({"model": TINY, "ep": 2}, "no experts"),
@@ -145,9 +145,9 @@ def test_each_process_group_gets_its_own_part(fabric):
         ({"model": {"n_embd": 12, "n_layer": 2, "n_head": 3}, "tp": 2}, "3 attention heads"),
         ({"model": {"model_type": "llama"}}, '"hidden_size" is missing'),
         ({"model": {"d_model": 8, "is_encoder_decoder": True}}, "an encoder and a decoder"),
-        ({"overlap": "dp+pp"}, "no phase 'pp'; there are dp-allreduce"),
-        ({"overlap": "dp"}, "names one phase"),
-        ({"pp": 2, "overlap": ["pp", "dp+pp-forward"]}, "in two overlaps"),
+        ({"together": "dp+pp"}, "no phase 'pp'; there are dp-allreduce"),
+        ({"together": "dp"}, "names one phase"),
+        ({"pp": 2, "together": ["pp", "dp+pp-forward"]}, "in two overlaps"),
     ],
 )
 def test_what_cannot_be_planned(options, words):
@@ -176,7 +176,7 @@ def test_a_config_gives_the_published_number_of_weights(config, billions):
 
 
 def test_the_search_agrees_with_planning_every_strategy():
-    job, every = {"batch": 4, "memory": 0.5, "sharding": "ddp"}, {}
+    job, every = {"global_batch": 4, "memory": 0.5, "sharding": "ddp"}, {}
     for tp, pp in [(1, 2), (1, 4), (2, 1), (2, 2), (4, 1)]:  # With DP = 4 it does not fit.
         for order in permutations(["tp", "dp", "pp"]):
             degrees = {"tp": tp, "pp": pp, "dp": 4 // tp // pp}

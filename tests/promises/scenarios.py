@@ -72,7 +72,7 @@ SOLUTIONS = {
     "whole-trees.json": "solve triangle.csv --collective allreduce --trees-per-root 2",
     "shallow.json": "solve fabric.json --collective allreduce --shallow",
     "compact.json": "solve dgx-a100:2 --collective allreduce --compact",
-    "job-plan.json": "plan dgx2 --ranks 0-3 --pp 2 --model model.json --overlap pp",
+    "job-plan.json": "plan dgx2 --ranks 0-3 --pp 2 --model model.json --together pp",
     "too-shallow.json": "solve mesh:3 --max-height 1",
     "few-peers.json": "solve fabric.json --collective broadcast --max-peers 2",
     "sized.json": "solve mesh:3 --size 1MB",

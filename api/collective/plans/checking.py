@@ -47,7 +47,8 @@ def verify_text(text: str) -> Plan:
 
 def plan_of(source: object) -> Plan | None:
     """A plan, or its file once verified. None for anything else."""
-    if not isinstance(source, str | os.PathLike) or Path(source).is_dir():
+    # Standard input can be read only once, so it is left to the caller.
+    if not isinstance(source, str | os.PathLike) or source == "-" or Path(source).is_dir():
         return source if isinstance(source, Plan) else None
     with located(source):
         text = read_text(source)

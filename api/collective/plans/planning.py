@@ -43,11 +43,11 @@ def plan(
     ep: int = 1,
     order: str | Sequence[str] = "tp-ep-dp-pp",
     sharding: str = "ddp",
-    batch: int | None = None,
-    microbatch: int | None = None,
+    global_batch: int | None = None,
+    microbatch_size: int | None = None,
     sequence: int | None = None,
     memory: Number | None = None,
-    overlap: Overlaps = None,
+    together: Overlaps = None,
     relay: bool = False,
     time_limit: float | None = None,
     progress: Progress | None = None,
@@ -64,11 +64,11 @@ def plan(
         tp, dp, pp, ep: The degrees. DP takes the ranks that are left, and EP divides DP.
         order: The axes from the one that varies fastest with the rank; Megatron's by default.
         sharding: "ddp", "zero1", "zero2" or "fsdp".
-        batch: The samples in a step, over all replicas; by default a microbatch for each GPU.
-        microbatch: The samples that a replica takes at a time; 1 by default.
+        global_batch: Samples in a step, over all replicas; by default one microbatch a GPU.
+        microbatch_size: The samples that a replica takes at a time; 1 by default.
         sequence: The tokens in a sample, for a config.json.
         memory: One GPU's GB; 80 by default.
-        overlap: Phases that run together, such as "dp+pp", or a list of such sets.
+        together: Phases that run together, such as "dp+pp", or a list of such sets.
         relay: Let a group's data pass through GPUs outside it, which no runtime does.
         time_limit: Seconds, after which the best that has been found is returned.
         progress: Called now and then with the stage and the part of it done, or None.
@@ -76,12 +76,19 @@ def plan(
     clock, fabric = Clock.start(time_limit, progress), load_topology(topology)
     layout = state_layout(len(fabric.ranks), tp, dp, pp, ep, order)
     job, assumed = None, [f"each group moves 1 GB in each phase ({option('model')})"]
-    of_model = {"batch": batch, "microbatch": microbatch, "sequence": sequence, "memory": memory}
+    of_model = {
+        "global_batch": global_batch,
+        "microbatch_size": microbatch_size,
+        "sequence": sequence,
+        "memory": memory,
+    }
     if model is not None:
-        job, assumed = state_job(model, layout.ranks, batch, microbatch, sequence, memory)
+        job, assumed = state_job(
+            model, layout.ranks, global_batch, microbatch_size, sequence, memory
+        )
     elif given := [name for name, value in of_model.items() if value is not None]:
         raise InputError(f"{option(given[0])} applies to a model; give {option('model')} too")
-    strategy = state_strategy(job, layout, choose(Sharding, sharding, "sharding"), overlap)
+    strategy = state_strategy(job, layout, choose(Sharding, sharding, "sharding"), together)
     routing = Routing(relay=relay)
     problems = [phase_problem(fabric, layout, phase, routing) for phase in strategy.phases]
     results = [

@@ -58,11 +58,11 @@ def search_plans(
     ep: int | None = None,
     order: str | Sequence[str] | None = None,
     sharding: str | None = None,
-    batch: int | None = None,
-    microbatch: int | None = None,
+    global_batch: int | None = None,
+    microbatch_size: int | None = None,
     sequence: int | None = None,
     memory: Number | None = None,
-    overlap: Overlaps = None,
+    together: Overlaps = None,
     relay: bool = False,
     time_limit: float | None = None,
     progress: Progress | None = None,
@@ -79,7 +79,9 @@ def search_plans(
     labels = [fabric.origin for fabric in fabrics] if names is None else list(names)
     if not fabrics or len(labels) != len(fabrics):
         raise InputError(f"give at least one topology, and with {option('names')} a name for each")
-    job, assumed = state_job(model, len(fabrics[0].ranks), batch, microbatch, sequence, memory)
+    job, assumed = state_job(
+        model, len(fabrics[0].ranks), global_batch, microbatch_size, sequence, memory
+    )
     count = whole(top, option("top"), 1, MAX_DEGREE)
     given = {"tp": tp, "dp": dp, "pp": pp, "ep": ep}
     fixed = {k: whole(n, k.upper(), 1, MAX_DEGREE) for k, n in given.items() if n is not None}
@@ -88,7 +90,7 @@ def search_plans(
     for label, fabric in zip(labels, fabrics, strict=True):
         with located(label):
             placed = _placements(len(fabric.ranks), job.shape.experts, fixed, order)
-            candidates.append(_fitting(job, list(placed), shardings, overlap))
+            candidates.append(_fitting(job, list(placed), shardings, together))
     rankings = []
     for done, (label, fabric, own) in enumerate(zip(labels, fabrics, candidates, strict=True)):
         times = _Times(fabric, Routing(relay=relay), clock.share(1 / (len(fabrics) - done)))

@@ -36,14 +36,17 @@ def state_job(
     """The job, and what was assumed of it."""
     tokens = None if sequence is None else whole(sequence, option("sequence"), 1, _MOST)
     shape, heads, assumed = _read_model(model, tokens)
-    each = whole(1 if microbatch is None else microbatch, option("microbatch"), 1, _MOST)
+    each = whole(1 if microbatch is None else microbatch, option("microbatch_size"), 1, _MOST)
     if batch is None:
         batch = ranks * each
-        assumed.append(f"a batch of {batch:,} samples over all replicas ({option('batch')})")
+        assumed.append(f"a batch of {batch:,} samples over all replicas ({option('global_batch')})")
     if memory is None:
         memory = _USUAL_MEMORY
         assumed.append(f"a GPU has {memory} GB ({option('memory')})")
-    samples, gigabytes = whole(batch, option("batch"), 1, _MOST), positive(memory, option("memory"))
+    samples, gigabytes = (
+        whole(batch, option("global_batch"), 1, _MOST),
+        positive(memory, option("memory")),
+    )
     if gigabytes > _MOST_MEMORY:
         raise InputError(f"{option('memory')} is in GB, and at most {_MOST_MEMORY:,}")
     return Job(shape, samples, each, gigabytes, heads), assumed

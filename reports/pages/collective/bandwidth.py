@@ -87,7 +87,7 @@ class Curves:
             return f"{text} Each point has the best number of chunks found."
         return (
             f"{text} At this scale only four sizes and two numbers of chunks are tried, the "
-            "baselines are rings with one channel, and the others are left out, so any curve may "
+            "pipelined baselines have one channel, and the others are left out, so any curve may "
             f"be too low; {spelt('tightcut sweep', 'tightcut.sweep()')} makes the full comparison."
         )
 

@@ -67,6 +67,8 @@ def _claims(fabric: LinkLoads) -> Iterator[str]:
     ):
         gain = gain_text(result.algbw / best.algbw, best.name, f"{decimal(best.algbw)} GB/s")
         yield f"In steady state, {gain}."
+        if best.untried_rings:
+            yield f"Rings were not packed, and may reach {decimal(best.untried_rings)} GB/s."
     if result.bound:
         proved = "Proved optimal" if result.status == "optimal" else "The bound is proved"
         yield f"{proved} for {result.covers}, in steady-state bandwidth."

@@ -151,6 +151,7 @@ def test_a_trace_from_chakras_own_converter_agrees_with_its_text(tmp_path):
     assert found["compute"] * 10**6 == 21020 - 20 - 2000
 
 
+@pytest.mark.slow
 def test_the_account_of_the_paper():
     account = wafer.paper()
     assert [

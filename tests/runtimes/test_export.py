@@ -36,7 +36,7 @@ def test_xml_on_dgx1(collective, tmp_path):
     assert exported.figures["chunks"].bit_count() == 1
 
 
-@pytest.mark.parametrize("collective", cases(["alltoall", *COLLECTIVES[:3]], quick=1))
+@pytest.mark.parametrize("collective", cases(["alltoall", *COLLECTIVES[:3]], quick=0))
 def test_two_boxes_in_every_format(collective, tmp_path):
     result, path = solved("dgx-a100:2", collective), tmp_path / "program"
     dialect = DIALECTS[COLLECTIVES.index(collective) % 3]

@@ -55,6 +55,7 @@ def test_odd_names_survive(name, tmp_path):
     assert tightcut.solve(tmp_path / name).algbw == 42
 
 
+@pytest.mark.slow
 def test_solving_twice_writes_the_same_file(tmp_path):
     assert saved(tightcut.solve("mi250:2"), tmp_path) == saved(tightcut.solve("mi250:2"), tmp_path)
 

@@ -85,6 +85,7 @@ def test_triangles_close_the_semidefinite_gap():
     assert gnn.partition(nx.karate_club_graph(), 4, bound="sdp", **EXACT).bounds == {"sdp": 27}
 
 
+@pytest.mark.slow
 def test_more_roots_prove_more():
     graph = nx.barabasi_albert_graph(400, 2, seed=0)
     few, many = (gnn.partition(graph, 4, method="metis", roots=r, **EXACT) for r in (2, 32))
@@ -172,6 +173,7 @@ def test_no_time_still_gives_a_balanced_partition():
     assert (result.status, result.stop) == ("feasible", "time-limit")
 
 
+@pytest.mark.slow
 def test_a_seed_gives_one_result():
     graph = nx.barabasi_albert_graph(200, 2, seed=0)
     first, again, other = (

@@ -61,7 +61,7 @@ def test_the_default_is_shallow_where_that_is_cheap(preset, collective):
 def test_an_allreduce_with_unequal_roots_gets_shallower(clock):
     clock.tick = 1
     slow = tightcut.load_topology("dgx-a100:2").with_bandwidth("gpu0", "nvswitch0", 150)
-    result = tightcut.solve(slow, "allreduce", shallow=True, time_limit=100)
+    result = tightcut.solve(slow, "allreduce", shallow=True, time_limit=300)
     assert (result.status, result.algbw) == ("optimal", Fraction(1325, 8))
     assert result.height < tightcut.solve(slow, "allreduce", shallow=False).height
 

@@ -77,6 +77,7 @@ def test_nodes_cost_what_pooled_gpus_would_not():
     assert result.makespan_bound == 15  # Two at a time.
 
 
+@pytest.mark.slow
 def test_prices_come_close_to_the_time_indexed_lp():
     jobs, horizon = oracle.random_jobs(1, 25, [1, 2, 4], 40, 12), 130
     columns = [(job, s) for job in jobs for s in range(job.submit, horizon)]

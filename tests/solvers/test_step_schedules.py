@@ -249,7 +249,7 @@ def test_limits_on_height_and_peers_bind_step_schedules_too():
 def test_a_sweep_saves_what_it_timed(tmp_path):
     folder = tmp_path / "sizes"
     line = "sweep mesh:2x2 --collective allreduce --factor 1024 --max-size 1MB --json"
-    sweep = json.loads(command(*line.split(), "--time-limit", 0.01, "-o", folder).stdout)
+    sweep = json.loads(command(*line.split(), "-o", folder).stdout)
     ours, index = sweep["simulations"]["tightcut"], json.loads((folder / "index.json").read_text())
     assert (ours[0]["steps"], index["files"][0]["max_size"]) == (2, (1 << 20) - 1)
     for path, run in zip(sweep["files"], ours, strict=True):

@@ -78,7 +78,7 @@ def search_plans(
     fabrics = [load_topology(source) for source in sources]
     labels = [fabric.origin for fabric in fabrics] if names is None else list(names)
     if not fabrics or len(labels) != len(fabrics):
-        raise InputError(f"give at least one topology, and with {option('names')} a name for each")
+        raise InputError("give at least one topology, and a name for each if you name any")
     job, assumed = state_job(
         model, len(fabrics[0].ranks), global_batch, microbatch_size, sequence, memory
     )

@@ -96,6 +96,7 @@ class Entry:
             return self.chunks
         collective = self.operation.collective
         hops = (self.result.height or 1) * max(1, len(collective.phases))
+        hops += collective is Collective.ALLTOALL  # Whole blocks would collide at their receivers.
         seconds = size / (float(self.result.algbw or 1) * 1e9 * scale)
         piece = size if collective.is_rooted else size / self.result.ranks
         best = min(math.sqrt((hops - 1) * seconds / _STEP_SECONDS), hops * _CHUNKS_PER_HOP)

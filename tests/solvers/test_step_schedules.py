@@ -285,6 +285,11 @@ def test_exports_pass_their_own_interpreters(tmp_path, source, collective, targe
     )
     options = {} if target == "chakra" else {"keep_schedule": True, "max_size": "1MB"}
     exported = tightcut.export(result, target, tmp_path / "out", **options)
-    assert (exported.algbw, exported.solved_again) == (result.algbw, False)
+    algbw = result.algbw
+    if (source, collective) == ("ring:5", "allreduce") and target != "chakra":
+        # The second of its two messages is a sum of two buffers, which a program sends apart.
+        assert [s.reads.bit_count() for s in schedule.sends if s.route == 0] == [1, 2]
+        algbw *= Fraction(2, 3)
+    assert (exported.algbw, exported.solved_again) == (algbw, False)
     with pytest.raises(tightcut.InputError, match="cannot describe"):
         tightcut.export(result, "forestcoll", tmp_path / "trees")

@@ -186,7 +186,7 @@ def test_the_algbw_is_that_of_the_routes(originals, tmp_path):
         assert (result.status, result.algbw) == ("optimal", algbw)
 
 
-@pytest.mark.parametrize("seed", cases(range(20), quick=4))
+@pytest.mark.parametrize("seed", cases(range(20), quick=3))
 @pytest.mark.parametrize("collective", ["allgather", "reduce", "allreduce", "alltoall"])
 def test_no_cut_or_prices_prove_less_than_the_optimum(seed, collective, tmp_path):
     """The checker raises an error if a bound is below the schedule beside it."""

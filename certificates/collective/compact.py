@@ -9,7 +9,13 @@ from collections import Counter, defaultdict
 from fractions import Fraction
 
 from tightcut.certificates.collective.orbits import Orbits, Seat, check_symmetry
-from tightcut.certificates.collective.schedule import Usage, _collective_of, _Walker, check_schedule
+from tightcut.certificates.collective.schedule import (
+    Usage,
+    _collective_of,
+    _Walker,
+    check_schedule,
+    check_totals,
+)
 from tightcut.instances.collective.problem import Phase, Problem
 from tightcut.instances.errors import CheckError, quoted
 from tightcut.instances.exact import common_scale
@@ -76,14 +82,7 @@ def _check_shares(
         for phase in operation.collective.phases:
             totals = tuple(carried[orbit, phase] for orbit in own)
             shards = shards or totals
-            for root, total, shard in zip(operation.members, totals, shards, strict=True):
-                if total != shard:
-                    raise CheckError(
-                        f"the {phase} trees of {quoted(problem.topology.names[root])} carry "
-                        f"{quoted(total)} of the message, not {quoted(shard)}"
-                    )
-            if sum(shards) != 1:
-                raise CheckError(f"the {phase} trees carry {quoted(sum(shards))} of the message")
+            check_totals(problem, operation, phase, totals, shards)
 
 
 def _walk_sender(walker: _Walker, seat: Seat, transfers: list[Transfer], copies: int) -> int:

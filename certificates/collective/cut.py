@@ -53,6 +53,11 @@ def crossing(problem: Problem, side: Set[int]) -> Fraction:
 def _crossing_share(operation: Operation, side: Set[int]) -> Fraction:
     inside = [i for i, node in enumerate(operation.members) if node in side]
     outside = [i for i, node in enumerate(operation.members) if node not in side]
+    return needed_share(operation, inside, outside)
+
+
+def needed_share(operation: Operation, inside: Sequence[int], outside: Sequence[int]) -> Fraction:
+    """The part of the message that the members `outside` need of those `inside`, by position."""
     if not inside or not outside:
         return Fraction(0)
     if operation.demands:

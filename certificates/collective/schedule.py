@@ -80,18 +80,29 @@ def _check_shares(problem: Problem, operation: Operation, phases: dict[Phase, li
                 raise CheckError(f"the root {quoted(names[tree.root])} is not a rank of its group")
             carried[tree.root] += tree.share
         shards = shards or tuple(carried.values())
-        for (root, total), shard in zip(carried.items(), shards, strict=True):
-            if total != shard:
-                raise CheckError(
-                    f"the {phase} trees of {quoted(names[root])} carry {quoted(total)} "
-                    f"of the message, not {quoted(shard)}"
-                )
-        if sum(shards) != 1:
-            raise CheckError(f"the {phase} trees carry {quoted(sum(shards))} of the message")
+        check_totals(problem, operation, phase, tuple(carried.values()), shards)
         if problem.trees_per_root:
             unit = tree_unit(operation, problem.trees_per_root)
             if any(tree.share % unit for tree in trees):
                 raise CheckError(f"with K trees per root, each share must be a multiple of {unit}")
+
+
+def check_totals(
+    problem: Problem,
+    operation: Operation,
+    phase: Phase,
+    totals: Sequence[Fraction],
+    shards: Sequence[Fraction],
+) -> None:
+    """What each member's trees carry in all is its shard, and the shards make the message."""
+    for root, total, shard in zip(operation.members, totals, shards, strict=True):
+        if total != shard:
+            raise CheckError(
+                f"the {phase} trees of {quoted(problem.topology.names[root])} carry "
+                f"{quoted(total)} of the message, not {quoted(shard)}"
+            )
+    if sum(shards) != 1:
+        raise CheckError(f"the {phase} trees carry {quoted(sum(shards))} of the message")
 
 
 class _Walker:

@@ -14,10 +14,10 @@ from collections.abc import Callable, Mapping, Sequence, Set
 from dataclasses import replace
 from fractions import Fraction
 
-from tightcut.certificates.collective.cut import leaving_links
+from tightcut.certificates.collective.cut import leaving_links, needed_share
 from tightcut.certificates.collective.latency.delays import Delays, nearest_first
 from tightcut.certificates.collective.prices import Onward, price_bound
-from tightcut.instances.collective.problem import Collective, Operation, Phase, Problem
+from tightcut.instances.collective.problem import Collective, Operation, Problem
 from tightcut.instances.collective.topology import Topology
 from tightcut.instances.errors import CheckError
 from tightcut.instances.exact import common_scale
@@ -93,16 +93,7 @@ def _share(operation: Operation, cut: TimedCut) -> Fraction:
     """The part of the message that the sinks need of the sources."""
     senders = [i for i, node in enumerate(operation.members) if node in cut.sources]
     receivers = [i for i, node in enumerate(operation.members) if node in cut.sinks]
-    if not senders or not receivers:
-        return Fraction(0)
-    if operation.demands:
-        return sum((operation.demands[i][j] for i in senders for j in receivers), Fraction(0))
-    if operation.collective is Collective.ALLTOALL:
-        return Fraction(len(senders) * len(receivers), len(operation.members))
-    if operation.shards is None:
-        return Fraction(1)
-    owners = receivers if operation.collective.phases == (Phase.REDUCE,) else senders
-    return sum((operation.shards[i] for i in owners), Fraction(0))
+    return needed_share(operation, senders, receivers)
 
 
 def _time_to_pay(

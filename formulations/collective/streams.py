@@ -53,7 +53,7 @@ class Stream:
     @cached_property
     def routing(self) -> RouteGraph:
         """The graph of the routes that the problem allows, turned as `arcs` are."""
-        if (graph := route_graph(self.problem)) is None:
+        if (graph := route_graph(self.problem, self.group)) is None:
             graph = RouteGraph(range(self.size), [(*ends, e) for e, ends in enumerate(self.arcs)])
         elif self.phase is Phase.REDUCE:
             graph = graph._replace(arcs=[(head, tail, e) for tail, head, e in graph.arcs])

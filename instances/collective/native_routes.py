@@ -7,20 +7,21 @@ Several may tie, as over the spines of a fat tree.
 """
 
 from collections.abc import Iterator, Sequence
-from fractions import Fraction
 from functools import lru_cache
 from itertools import pairwise
 from typing import NamedTuple
+from weakref import finalize
 
 from tightcut.instances.collective.problem import Problem
 from tightcut.instances.collective.topology import Topology
 
 Route = tuple[int, ...]
 _Ports = frozenset[tuple[int, int]]  # A node's neighbours, each with the width of the link to it.
-_Reached = dict[int, tuple[int, int]]
+_Way = tuple[int, int]  # The links of a route, and its width.
 
-# The route graph grows as ranks times links. Stored bounds depend on this, so it is format.
-MAX_PRICED_RANKS = 512
+# A route graph grows as senders times links, so there is one only for a fabric, or else for a group
+# without relays, of up to so many ranks. Stored bounds depend on these, so they are format.
+MAX_PRICED_RANKS, MAX_PRICED_MEMBERS = 512, 72
 
 
 class RouteGraph(NamedTuple):
@@ -44,20 +45,31 @@ class NativeRoutes:
     """
 
     def __init__(self, topology: Topology, *, relays: bool = False) -> None:
-        self._topology = topology
+        self._ranks, self._size = topology.ranks, len(topology.nodes)
+        self._index = topology.link_index
         self._forwards = [relays or not node.is_compute for node in topology.nodes]
         # Only the order of the bandwidths matters, and whole numbers compare faster.
-        rates: list[Fraction] = sorted({link.bandwidth for link in topology.links})
-        width_of = {rate: width for width, rate in enumerate(rates)}
+        rates = {id(link.bandwidth): link.bandwidth for link in topology.links}
+        order = {rate: width for width, rate in enumerate(sorted(set(rates.values())))}
+        width_of = {key: order[rate] for key, rate in rates.items()}
+        self._widest = len(order)
         self._onward: list[dict[int, int]] = [{} for _ in topology.nodes]
         self._backward: list[dict[int, int]] = [{} for _ in topology.nodes]
-        for source, target, bandwidth, _ in topology.links:
-            self._onward[source][target] = self._backward[target][source] = width_of[bandwidth]
-        self._forwarding = [
-            [(head, width) for head, width in own.items() if self._forwards[head]]
-            for own in self._onward
-        ]
-        self._searched: dict[_Ports, _Reached] = {}
+        for source, target, rate, _ in topology.links:
+            self._onward[source][target] = self._backward[target][source] = width_of[id(rate)]
+        self._forwarding, self._feeding = (
+            [[step for step in own.items() if self._forwards[step[0]]] for own in links]
+            for links in (self._onward, self._backward)
+        )
+        self._searched: dict[int, dict[int, _Way]] = {}
+
+    @staticmethod
+    def of(topology: Topology) -> "NativeRoutes":
+        """One for as long as the fabric lasts, so that its searches are shared."""
+        if (key := id(topology)) not in _known:  # A fabric takes long to hash.
+            _known[key] = NativeRoutes(topology)
+            finalize(topology, _known.pop, key)
+        return _known[key]
 
     def route(self, sender: int, receiver: int) -> Route | None:
         """One native route, or None. Ties are spread over the receivers."""
@@ -67,13 +79,13 @@ class NativeRoutes:
         """All the native routes of a pair."""
         if receiver == sender or (best := self._best(sender, receiver)) is None:
             return
-        reached, needed = self._reached_from(sender), best[1]
+        needed = best[1]
 
         def ending_at(node: int) -> Iterator[Route]:
             if node in self._onward[sender]:
                 yield sender, node
                 return
-            before = self._before(reached, node, needed)
+            before = self._before(sender, node, needed)
             first = receiver % len(before)
             for tail in before[first:] + before[:first]:
                 yield from ((*route, node) for route in ending_at(tail))
@@ -88,88 +100,128 @@ class NativeRoutes:
         return is_forwarded and best == (len(route) - 1, width)
 
     def links_of(self, route: Sequence[int]) -> tuple[int, ...]:
-        return tuple(self._topology.link_index[step] for step in pairwise(route))
+        return tuple(self._index[step] for step in pairwise(route))
 
-    def unfolded(self) -> RouteGraph:
-        """Ranks with the same links out share their copies of the switches."""
-        nodes, arcs = list(range(len(self._topology.nodes))), list[tuple[int, int, int]]()
-        index, entries = self._topology.link_index, dict[_Ports, list[tuple[int, int]]]()
-        for sender in self._topology.ranks:
-            if (ports := self._ports(sender)) not in entries:
-                entries[ports] = self._unfold(sender, nodes, arcs)
-            arcs += [(sender, copy, index[sender, node]) for node, copy in entries[ports]]
+    def links_among(self, ranks: Sequence[int]) -> set[int]:
+        """The links of all the native routes between these ranks."""
+        links, ends = set[int](), set[tuple[int, int, int]]()
+        for sender in ranks:
+            for receiver in ranks:
+                if receiver in self._onward[sender]:
+                    links.add(self._index[sender, receiver])
+                elif receiver != sender and (best := self._best(sender, receiver)):
+                    for port, tail, way in self._ways(sender, receiver):
+                        if way == best:
+                            links.update(self._index[k] for k in [(sender, port), (tail, receiver)])
+                            ends.add((port, tail, best[1]))
+        queue = list(ends)
+        for port, node, needed in queue:  # From here on, senders with the same port are alike.
+            reached = self._reached_from(port)
+            for tail, width in self._feeding[node]:
+                depth, so_far = reached.get(tail, (-2, 0))
+                if depth + 1 == reached[node][0] and min(width, so_far) >= needed:
+                    links.add(self._index[tail, node])
+                    if (port, tail, needed) not in ends:
+                        ends.add((port, tail, needed))
+                        queue.append((port, tail, needed))
+        return links
+
+    def unfolded(self, ranks: Sequence[int] | None = None) -> RouteGraph:
+        """The routes among these ranks, or all. Those with the same links out share the copies."""
+        nodes, arcs = list(range(self._size)), list[tuple[int, int, int]]()
+        ranks, entries = ranks or self._ranks, dict[_Ports, list[tuple[int, int]]]()
+        for sender in ranks:
+            if (ports := frozenset(self._onward[sender].items())) not in entries:
+                entries[ports] = self._unfold(sender, ranks, nodes, arcs)
+            arcs += [(sender, copy, self._index[sender, node]) for node, copy in entries[ports]]
         return RouteGraph(nodes, arcs)
 
     def _unfold(
-        self, sender: int, nodes: list[int], arcs: list[tuple[int, int, int]]
+        self, sender: int, ranks: Sequence[int], nodes: list[int], arcs: list[tuple[int, int, int]]
     ) -> list[tuple[int, int]]:
         """Copy each switch once for each width that is needed beyond it. Return the first nodes."""
-        reached, index = self._reached_from(sender), self._topology.link_index
         copies: dict[tuple[int, int], int] = {}
-        queue = [
-            (rank, best[1], rank)
-            for rank in self._topology.ranks
-            if (best := self._best(sender, rank))
-        ]
+        queue = [(rank, best[1], rank) for rank in ranks if (best := self._best(sender, rank))]
         first = []
         for node, needed, copy in queue:
             if node in self._onward[sender]:
                 first.append((node, copy))
                 continue
-            for tail in self._before(reached, node, needed):
+            for tail in self._before(sender, node, needed):
                 if (tail, needed) not in copies:
                     copies[tail, needed] = len(nodes)
                     queue.append((tail, needed, len(nodes)))
                     nodes.append(tail)
-                arcs.append((copies[tail, needed], copy, index[tail, node]))
+                arcs.append((copies[tail, needed], copy, self._index[tail, node]))
         return first
 
-    def _before(self, reached: _Reached, node: int, needed: int) -> list[int]:
+    def _before(self, sender: int, node: int, needed: int) -> list[int]:
         """The nodes from which a shortest route that is this wide enters the node."""
-        tails = [(tail, w) for tail, w in self._backward[node].items() if tail in reached]
-        fewest = min(reached[tail][0] for tail, _ in tails)
-        return [t for t, w in tails if reached[t][0] == fewest and min(w, reached[t][1]) >= needed]
+        ways = self._ways(sender, node)
+        fewest = min(links for _, _, (links, _) in ways)
+        tails = (tail for _, tail, (links, width) in ways if links == fewest and width >= needed)
+        return list(dict.fromkeys(tails))
 
-    def _best(self, sender: int, receiver: int) -> tuple[int, int] | None:
+    def _best(self, sender: int, receiver: int) -> _Way | None:
         """The fewest links of a route, and the greatest width with so few."""
         if receiver in self._onward[sender]:
             return 1, self._onward[sender][receiver]
-        reached = self._reached_from(sender)
-        ways = [
-            (reached[tail][0] + 1, min(width, reached[tail][1]))
-            for tail, width in self._backward[receiver].items()
-            if tail in reached
-        ]
+        ways = (way for _, _, way in self._ways(sender, receiver))
         return min(ways, key=lambda way: (way[0], -way[1]), default=None)
 
-    def _ports(self, sender: int) -> _Ports:
-        return frozenset(self._onward[sender].items())
+    def _ways(self, sender: int, node: int) -> list[tuple[int, int, _Way]]:
+        """The best route by each port of the sender, and each node that feeds this one."""
+        ports = [(p, width, self._reached_from(p)) for p, width in self._forwarding[sender]]
+        return [
+            (port, tail, (way[0] + 2, min(first, way[1], last)))
+            for tail, last in self._feeding[node]
+            for port, first, reached in ports
+            if (way := reached.get(tail))
+        ]
 
-    def _reached_from(self, sender: int) -> _Reached:
-        """As `_best`, for each node that forwards. Senders with equal links out share it."""
-        if (ports := self._ports(sender)) not in self._searched:
-            widths = {node: width for node, width in ports if self._forwards[node]}
-            reached, depth = _Reached(), 0
+    def _reached_from(self, port: int) -> dict[int, _Way]:
+        """As `_best`, from one node that forwards to each of the others."""
+        if port not in self._searched:
+            widths, reached, depth = {port: self._widest}, dict[int, _Way](), 0
             while layer := widths:
-                depth, widths = depth + 1, {}
                 reached |= {node: (depth, width) for node, width in layer.items()}
+                depth, widths = depth + 1, {}
                 for tail, so_far in layer.items():
                     for head, width in self._forwarding[tail]:
-                        if head not in reached:
+                        if head not in reached and widths.get(head, -1) < so_far:
                             widths[head] = max(widths.get(head, 0), min(so_far, width))
-            self._searched[ports] = reached
-        return self._searched[ports]
+            self._searched[port] = reached
+        return self._searched[port]
 
 
-def route_graph(problem: Problem) -> RouteGraph | None:
-    """The graph in which a problem's routes are priced, or None for the fabric itself.
+_known: dict[int, NativeRoutes] = {}
+
+
+def is_priced_natively(problem: Problem, group: int | None = None) -> bool:
+    """Whether there is a route graph for this group, or else for any."""
+    if not problem.native_routes or problem.has_branching_switches:
+        return False
+    if len(problem.topology.ranks) <= MAX_PRICED_RANKS:
+        return True
+    operations = problem.operations if group is None else [problem.operations[group]]
+    return not problem.relay and any(len(op.members) <= MAX_PRICED_MEMBERS for op in operations)
+
+
+def route_graph(problem: Problem, group: int | None = None) -> RouteGraph | None:
+    """The graph in which one group's routes are priced, or all. None for the fabric itself.
 
     Prices on the fabric itself bound native schedules too, but less tightly.
     """
-    is_priced = problem.native_routes and len(problem.topology.ranks) <= MAX_PRICED_RANKS
-    return _unfolded(problem.topology) if is_priced and not problem.has_branching_switches else None
+    ranks = problem.topology.ranks
+    if group is not None and not problem.relay:
+        ranks = problem.operations[group].members
+    elif len(ranks) > MAX_PRICED_RANKS:
+        return None
+    if not is_priced_natively(problem, group):
+        return None
+    return _unfolded(NativeRoutes.of(problem.topology), ranks)
 
 
-@lru_cache(maxsize=1)
-def _unfolded(topology: Topology) -> RouteGraph:
-    return NativeRoutes(topology).unfolded()
+@lru_cache(maxsize=2)
+def _unfolded(routes: NativeRoutes, ranks: tuple[int, ...]) -> RouteGraph:
+    return routes.unfolded(ranks)

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from tightcut.formulations.collective.streams import ModelTooLargeError
-from tightcut.instances.collective.native_routes import MAX_PRICED_RANKS
+from tightcut.instances.collective.native_routes import MAX_PRICED_RANKS, is_priced_natively
 from tightcut.schedules.collective.compact import CompactSchedule, is_stored_compactly
 from tightcut.schedules.status import Stop
 from tightcut.solvers.collective.limits import within_limits
@@ -27,7 +27,7 @@ def solve(search: Search, solve_freely: Callable[[Search], None], *, lowers_heig
     search.offer(free.best, free.method)
     if (moved := search.best) is None or not search.has_gap:
         return False
-    if len(problem.topology.ranks) > MAX_PRICED_RANKS:
+    if len(problem.topology.ranks) > MAX_PRICED_RANKS and not is_priced_natively(problem):
         search.stop = Stop.GAVE_UP
         return False
     with search.effort.timing("solve"), search.until_out_of_time():

@@ -28,3 +28,11 @@ def test_they_are_the_widest_of_the_shortest(seed, relays):
         assert sorted(native.routes(a, b)) == sorted(best)
         assert {path for path in paths if native.is_native(path)} == best
         assert native.route(a, b) in (best or {None})
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_the_links_among_some_ranks(seed):
+    fabric = tightcut.load_topology(random_fabric(seed, duplex=seed % 2 == 0, most_gpus=5))
+    native, ranks = NativeRoutes.of(fabric), fabric.ranks[:3]
+    routes = (route for a, b in permutations(ranks, 2) for route in native.routes(a, b))
+    assert native.links_among(ranks) == {k for route in routes for k in native.links_of(route)}

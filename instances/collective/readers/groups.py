@@ -1,5 +1,6 @@
 """Groups of concurrent collectives, as JSON."""
 
+from bisect import bisect_left
 from collections.abc import Mapping, Sequence
 from dataclasses import fields
 from fractions import Fraction
@@ -48,8 +49,7 @@ def operation_to_json(topology: Topology, operation: Operation) -> dict[str, Any
     def texts(numbers: Sequence[Fraction]) -> list[str]:
         return [str(number) for number in numbers]
 
-    rank_of = {node: rank for rank, node in enumerate(topology.ranks)}
-    ranks = [rank_of[node] for node in operation.members]
+    ranks = [bisect_left(topology.ranks, node) for node in operation.members]
     stated = {"collective": operation.name, "ranks": ranks, "size": str(operation.size)}
     if operation.pattern is Pattern.SEND_RECEIVE:
         return stated

@@ -36,7 +36,7 @@ def on_native_routes(problem: Problem, schedule: Schedule) -> Schedule:
 class _Router:
     def __init__(self, problem: Problem) -> None:
         self._problem, self._ranks = problem, set(problem.topology.ranks)
-        self._native = NativeRoutes(problem.topology)
+        self._native = NativeRoutes.of(problem.topology)
         self._uses: dict[int, int] = defaultdict(int)
         self._moved: dict[Route, Route] = {}
 

@@ -28,7 +28,12 @@ def pack_by_rerouting(packing: Packing, clock: Clock) -> list[PackedTree] | None
     prices = _FIRST_PRICE * scarcity / scarcity.max()
     trees = TreeSet(graph, roots, [1] * count)
     lagrangian = Lagrangian(np.zeros_like(capacity), capacity, prices, 1.0)
-    if not trees.lower(lagrangian, height, np.arange(count)):
+
+    def may_go_on() -> bool:
+        clock.step("packing trees")
+        return True
+
+    if not trees.lower(lagrangian, height, np.arange(count), may_go_on):
         return None
     if not Rerouter([trees], lagrangian, height).fit(clock, patience=_PATIENCE):
         return None

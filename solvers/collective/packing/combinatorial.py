@@ -8,6 +8,7 @@ from fractions import Fraction
 
 from tightcut.certificates.collective.cut import crossing, cut_bound
 from tightcut.instances.collective.problem import Phase, Problem
+from tightcut.instances.exact import exact_sum
 from tightcut.schedules.collective.schedule import Schedule
 from tightcut.solvers.clock import Clock
 from tightcut.solvers.collective.graphs.graph import Graph, Packing
@@ -42,7 +43,7 @@ def limiting_cut(problem: Problem, clock: Clock) -> frozenset[int]:
         phases = operation.collective.phases
         if operation.demands:  # The narrowest cut may carry none of these, but a sender's does.
             rows = enumerate(operation.demands)
-            busiest, _ = max(rows, key=lambda row: sum(row[1]) - row[1][row[0]])
+            busiest, _ = max(rows, key=lambda row: exact_sum(row[1]) - row[1][row[0]])
             sides.append(frozenset([operation.members[busiest]]))
         if len(phases) != 1:
             sides += narrowest_cuts(problem, group, clock)

@@ -19,12 +19,14 @@ from tightcut.schedules.collective.schedule import Route
 from tightcut.solvers.clock import Clock
 from tightcut.solvers.collective.graphs.graph import Graph, PackedTree, Packing
 from tightcut.solvers.collective.graphs.min_cut import MinCuts
+from tightcut.solvers.collective.packing import by_local_flows
 from tightcut.solvers.collective.packing.by_rerouting import pack_by_rerouting
 from tightcut.solvers.collective.packing.forestcoll import pack_by_forestcoll
 from tightcut.solvers.collective.packing.growth import Grower, GrownTree
 from tightcut.solvers.collective.packing.known_cuts import KnownCuts
 from tightcut.solvers.kernel import Amounts, amounts
 
+FEW_NODES = 64  # Beyond, one root's trees grow too unevenly to be peeled one by one.
 MANY_SWITCHES = 32  # Splitting off more takes longer than trying fitter first.
 MAX_BATCH = 64  # Trees between two tests. A failed test may undo them all.
 MIN_PATIENCE = 20  # Failures in a row before peeling gives up, beside one for each tree left.
@@ -36,6 +38,8 @@ log = logging.getLogger("tightcut")
 
 def pack_by_peeling(packing: Packing, clock: Clock) -> list[PackedTree]:
     graph = packing.graph
+    if graph.size > FEW_NODES and by_local_flows.applies_to(packing):
+        return by_local_flows.pack_by_local_flows(packing, clock)
     peeler = _Peeler(packing)
     peeler.peel(clock)
     trees = [PackedTree(tree.root, tree.copies, _routes(graph, tree)) for tree in peeler.taken]

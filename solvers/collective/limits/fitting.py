@@ -106,8 +106,8 @@ class ScheduleFitter(Rerouter):
         scarcity = (busy / busy.max()) ** _FULLNESS_POWER / bandwidth
         self.lagrangian.price[:] = _FIRST_PRICE * scarcity / scarcity.max()
 
-    def lower(self, height: int, clock: Clock) -> bool:
-        return super().lower(min(height, len(self.problem.topology.ranks)), clock)
+    def lower(self, height: int, clock: Clock, most_work: float = math.inf) -> bool:
+        return super().lower(min(height, len(self.problem.topology.ranks)), clock, most_work)
 
     def keep(self) -> None:
         """Remember the trees as they are now, for `schedule`."""

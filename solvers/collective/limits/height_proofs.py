@@ -7,6 +7,7 @@ price, this shows that H hops do not reach t at all.
 
 from collections.abc import Iterator
 from fractions import Fraction
+from functools import cached_property
 
 import numpy as np
 
@@ -52,7 +53,7 @@ class HeightProver:
         }
         self._random = np.random.default_rng(0)
 
-    @property
+    @cached_property
     def reach(self) -> int:
         """The least height at which there is any schedule."""
         hops, operation = np.max(list(self._hops.values()), axis=0), self._operation

@@ -126,7 +126,7 @@ class _HeightSearch:
         low, high = self.floor, self.height
         while low < high and fitter.work < work:
             height = (low + high - 1) // 2
-            is_lowered = fitter.lower(height, clock)
+            is_lowered = fitter.lower(height, clock, work - fitter.work)
             if is_lowered and fitter.fit(clock, work - fitter.work):
                 fitter.keep()
                 high = height

@@ -79,6 +79,7 @@ def _record(whole: str, real: str = "") -> np.dtype[np.void]:
 _RUN = _record(
     "random"  # The state of the generator.
     " moves searches scans"  # Counts, which also serve as stamps in `_NODE`.
+    " steps pause"  # The arcs looked at so far, and after how many a lowering pauses.
     " touched"  # How many nodes this move has changed.
     " deadline states fan_out",  # Of this search: the greatest label allowed, and its size.
     real="hop_cost best",  # What a hop costs in this move, and this search's cheapest chain.

@@ -90,7 +90,7 @@ def _scan_hop(
             continue
         first, degree = network.first_in[node], network.first_in[node + 1] - network.first_in[node]
         offered = degree + peer_degree
-        start = int(draw(run) * offered)
+        start, run.steps = int(draw(run) * offered), run.steps + offered
         for turn in range(start, start + offered):
             slot = turn - offered if turn >= offered else turn
             if slot < degree:

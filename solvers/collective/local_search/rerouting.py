@@ -41,8 +41,14 @@ class Rerouter:
         per_round = routes // _ROUTES_PER_SCAN + _SCANS_PER_ROUND
         return sum(own.scans for own in self.tree_sets) + self._rounds * per_round
 
-    def lower(self, height: int, clock: Clock) -> bool:
-        """Bring every tree within a height, whatever the load. Return whether that can be done."""
+    def lower(self, height: int, clock: Clock, most_work: float = math.inf) -> bool:
+        """Bring every tree within a height, whatever the load. Return whether that is done."""
+        last_work = self.work + most_work
+
+        def may_go_on() -> bool:
+            clock.step(f"fitting trees of height {height}")
+            return self.work <= last_work
+
         if any(own.least_height > height for own in self.tree_sets):
             return False
         if height < self._height:
@@ -54,7 +60,7 @@ class Rerouter:
                     built += int(tree_set.trees.weight[chosen].sum())
                     so_far = (self.lagrangian.capacity * (built / total)).astype(np.int64)
                     lagrangian = lagrangian._replace(capacity=so_far)
-                if not tree_set.lower(lagrangian, height, chosen):
+                if not tree_set.lower(lagrangian, height, chosen, may_go_on):
                     return False
         self._height = height
         return True

@@ -57,7 +57,7 @@ def ruin_and_recreate(
     """Try a move at each route of the chosen trees that uses an overloaded link.
 
     If `is_lowering`, instead attach anew all that is missing or too deep, and return whether that
-    could be done.
+    could be done. That ends early at the run's `pause`, and a further call goes on from there.
     """
     terminals = network.terminals
     for index in chosen:
@@ -67,6 +67,8 @@ def ruin_and_recreate(
             open_tree(network, tree, scratch)
             if not _lower(network, lagrangian, tree, scratch):
                 return False
+            if scratch.run[0].steps > scratch.run[0].pause:
+                break
             continue
         is_open, start = False, int(draw(scratch.run[0]) * len(terminals))
         for turn in range(start, start + len(terminals)):
@@ -163,4 +165,6 @@ def _recreate_listed(
             change += attach(network, lagrangian, tree, scratch, node, tree.height)
             if change > most + _TOLERANCE:
                 return inf
+        if most == inf and scratch.run[0].steps > scratch.run[0].pause:
+            break
     return change

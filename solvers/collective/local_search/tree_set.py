@@ -1,6 +1,6 @@
 """The trees of one stream as the arrays that ruin and recreate works on, and back as routes."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import chain, pairwise
 
 import numpy as np
@@ -20,6 +20,8 @@ from tightcut.solvers.collective.local_search.ruin_and_recreate import ruin_and_
 from tightcut.solvers.kernel import Flags, Indices
 
 _DETOUR_ARCS = 2  # Enough to go round one busy switch.
+_STEPS_PER_SCAN = 200  # On a large fabric a scan looks at more arcs, and then counts as several.
+_STEPS_BETWEEN_PAUSES = 10_000_000
 
 
 class TreeSet:
@@ -45,7 +47,8 @@ class TreeSet:
     @property
     def scans(self) -> int:
         """How many hops have been scanned so far."""
-        return int(self._scratch.run["scans"][0])
+        (run,) = self._scratch.run
+        return int(max(run["scans"], run["steps"] // _STEPS_PER_SCAN))
 
     def set_routes(self, routes: Sequence[Route], trees: Sequence[Sequence[int]]) -> None:
         """Give each tree the routes that it lists. One that is too long is left out."""
@@ -60,11 +63,25 @@ class TreeSet:
             total += weight * np.bincount(_arcs_of(routes), minlength=len(total))
         return total
 
-    def lower(self, lagrangian: Lagrangian, height: int, chosen: Indices) -> bool:
+    def lower(
+        self,
+        lagrangian: Lagrangian,
+        height: int,
+        chosen: Indices,
+        may_go_on: Callable[[], bool] = lambda: True,
+    ) -> bool:
         """Attach all that is missing or too deep in these trees. Return whether that worked."""
-        return ruin_and_recreate(
-            self._network, lagrangian, self.trees, self._scratch, chosen, height, True
-        )
+        run = self._scratch.run
+        while True:
+            run["pause"] = run["steps"] + _STEPS_BETWEEN_PAUSES
+            if not ruin_and_recreate(
+                self._network, lagrangian, self.trees, self._scratch, chosen, height, True
+            ):
+                return False
+            if run["steps"] <= run["pause"]:
+                return True
+            if not may_go_on():
+                return False
 
     def improve(self, lagrangian: Lagrangian, height: int, chosen: Indices) -> None:
         """Try a move at each route of these trees that uses an overloaded link."""

@@ -71,6 +71,7 @@ class Search(search.Search[Problem, Schedule]):
 
     _certificate = Certificate()
     _proved: tuple[Certificate, Fraction] | None = None
+    _price_bound: Fraction | None = None
     _walked: Sequence[tuple[Schedule, Usage]] = ()
     free_bound: Fraction | None = None  # What is proved without the rule of native routes.
 
@@ -163,13 +164,11 @@ class Search(search.Search[Problem, Schedule]):
             bound = price_bound(self.problem, prices, moats, symmetry)
         except CheckError:
             return
-        known = self._certificate
-        if known.prices is None or bound < price_bound(
-            self.problem, known.prices, known.moats, known.symmetry
-        ):
+        if self._price_bound is None or bound < self._price_bound:
+            known, self._price_bound = self._certificate, bound
+            least = bound if known == Certificate() else min(bound, self.bound)
             self._certificate = replace(known, prices=prices, moats=moats, symmetry=symmetry)
-            if self._proved and self._proved[0] is known:
-                self._proved = self._certificate, min(self._proved[1], bound)
+            self._proved = self._certificate, least
 
     def add_counting_proof(self, proof: CountingProof) -> None:
         self._certificate = replace(self._certificate, counting=proof)

@@ -5,16 +5,19 @@ An axis divides the ranks into lines of one length. Islands of fast or short lin
 (the axes of a torus or a hypercube). Any fabric is also a single line.
 """
 
+from __future__ import annotations
+
 import math
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from itertools import combinations, pairwise
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
-from scipy.cluster.hierarchy import DisjointSet
-
+from tightcut.instances.collective.reachability import components
 from tightcut.instances.collective.topology import Topology
-from tightcut.solvers.collective.steps.routes import Routes
+
+if TYPE_CHECKING:
+    from tightcut.solvers.collective.steps.routes import Routes  # It loads SciPy.
 
 Line = tuple[int, ...]
 Neighbours = tuple[tuple[int, ...], ...]
@@ -76,12 +79,11 @@ def _by_bandwidth(topology: Topology) -> Iterator[list[list[int]]]:
     by_rate = defaultdict(list)
     for link in topology.links:
         by_rate[link.bandwidth].append(link[:2])
-    joined = DisjointSet(range(len(topology.nodes)))
+    rank_of, joined = {node: rank for rank, node in enumerate(topology.ranks)}, []
     for position, rate in enumerate(sorted(by_rate, reverse=True)):
-        for ends in by_rate[rate]:
-            joined.merge(*ends)
+        joined += by_rate[rate]
         if position % -(-len(by_rate) // _MOST_RATES) == 0:
-            yield _groups(joined[node] for node in topology.ranks)
+            yield [[rank_of[node] for node in part] for part in components(rank_of, joined)]
 
 
 def _by_switch(topology: Topology) -> Iterator[list[list[int]]]:
@@ -159,12 +161,10 @@ def _wired(lines: Sequence[Line], wiring: list[set[int]]) -> Axis:
         )
         for place in range(len(lines[0]))
     ]
-    joined = DisjointSet(range(len(shared)))
-    for place, others in enumerate(shared):
-        for other in others:
-            joined.merge(place, other)
+    joined = ((place, other) for place, others in enumerate(shared) for other in others)
+    is_connected = len(components(range(len(shared)), joined)) == 1
     neighbours = tuple(tuple(sorted(others)) for others in shared)
-    return Axis(tuple(lines), neighbours if joined.n_subsets == 1 else None)
+    return Axis(tuple(lines), neighbours if is_connected else None)
 
 
 def _product(wiring: list[set[int]]) -> Iterator[Grid]:
@@ -175,21 +175,19 @@ def _product(wiring: list[set[int]]) -> Iterator[Grid]:
     """
     if not all(0 < len(others) <= _MOST_FACTORED_DEGREE for others in wiring):
         return
-    factors = DisjointSet(frozenset((a, b)) for a, others in enumerate(wiring) for b in others)
+    cables = dict.fromkeys(frozenset((a, b)) for a, others in enumerate(wiring) for b in others)
+    alike = []
     for rank, others in enumerate(wiring):
         for a, b in combinations(others, 2):
             corners = (wiring[a] & wiring[b]) - {rank}
             if len(corners) == 1 and b not in wiring[a] and corners.isdisjoint(others):
-                factors.merge(frozenset((rank, a)), frozenset((b, *corners)))
-                factors.merge(frozenset((rank, b)), frozenset((a, *corners)))
+                alike.append((frozenset((rank, a)), frozenset((b, *corners))))
+                alike.append((frozenset((rank, b)), frozenset((a, *corners))))
             else:
-                factors.merge(frozenset((rank, a)), frozenset((rank, b)))
+                alike.append((frozenset((rank, a)), frozenset((rank, b))))
     coordinates = []
-    for factor in factors.subsets():
-        layers = DisjointSet(range(len(wiring)))  # What the other factors join has one coordinate.
-        for link in set(factors) - factor:
-            layers.merge(*link)
-        parts = _groups(layers[rank] for rank in range(len(wiring)))
+    for factor in components(cables, alike):  # What the other factors join has one coordinate.
+        parts = components(range(len(wiring)), ((a, b) for a, b in cables.keys() - factor))
         coordinates.append({rank: place for place, part in enumerate(parts) for rank in part})
     lengths = [1 + max(places.values()) for places in coordinates]
     at = {tuple(c[rank] for c in reversed(coordinates)): rank for rank in range(len(wiring))}

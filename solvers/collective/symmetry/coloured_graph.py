@@ -78,8 +78,7 @@ class ColouredGraph:
         ]
         repeats: Counter[Hashable] = Counter()
         for operation in operations:
-            ratios = (shard.as_integer_ratio() for shard in operation.shards_or_equal)
-            shards = list(zip(operation.members, ratios, strict=True))
+            shards = list(zip(operation.members, operation.whole_shards, strict=True))
             if len(operations) == 1:
                 for node, shard in shards:
                     nodes[node] = nodes[node], shard

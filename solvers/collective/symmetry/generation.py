@@ -100,6 +100,7 @@ class Generation:
         links, self.random = self.problem.topology.links, np.random.default_rng(0)
         self.in_cut = np.zeros(len(self.sizes))
         self.in_cut[self.row_of[[k.source in cut and k.target not in cut for k in links]]] = 1
+        self.may_be_tight = True
         self.growers: dict[tuple[int, Phase | None], Grower] = {}
         by_source: dict[Seat, list[Seat]] = {}
         for seat in sorted(quotient.source_of, key=lambda seat: -quotient.seat_sizes[seat]):
@@ -213,9 +214,12 @@ class Generation:
         # If the cut is tight, then only trees that cross it least are of any use.
         in_cut = self.in_cut + prices / _CUT_WEIGHT
         if not height:
-            yield from ((in_cut, 0), (prices, 0))
+            if self.may_be_tight:
+                yield in_cut, 0
+                self.may_be_tight = False  # No such tree was of use.
+            yield prices, 0
             if not self.quotient.is_mirrored:
-                yield prices, None
+                yield from ((in_cut, 0), (prices, None))
             return
         yield from ((prices, 0), (in_cut, 2 / _CUT_WEIGHT), (prices, 4 * height))
         for shake in range(_SHAKES if self.is_polished else 0):

@@ -4,6 +4,7 @@ Trees grow as in Prim's algorithm, over paths through switches. That gives the c
 a hop costs the same both ways and the height is free. Otherwise it is a heuristic.
 """
 
+import math
 from collections.abc import Mapping, Sequence
 from heapq import heappop, heappush
 from typing import NamedTuple
@@ -12,8 +13,10 @@ from tightcut.formulations.collective.orbit_lp import Path, Quotient
 from tightcut.formulations.collective.streams import stream
 from tightcut.instances.collective.problem import Phase
 
-_NEVER = (float("inf"), 0)
+_FIELD = 1 << 30  # Above any depth, and any number of ways.
 _NONE_BELOW: Mapping[int, int] = {}
+
+_Way = tuple[int, int, int, Path]  # To a node, at a depth and a price, from the tree.
 
 
 class Grown(NamedTuple):
@@ -74,36 +77,43 @@ class Grower:
         """
         onward, members, is_tree = self.onward, self.members, self.is_tree
         grown, depths = Grown([], {}), dict[int, int]()
-        best: dict[int, tuple[float, int]] = {root: (-1, 0)}
-        labels: dict[int, list[tuple[int, int]]] = {}
-        queue: list[tuple[int, int, int, int, int, Path]] = [(0, 0, 0, root, 0, ())]
-        pushed = 0
+        best, labels = [math.inf] * len(onward), dict[int, list[tuple[int, int]]]()
+        ways: list[_Way] = [(root, 0, 0, ())]
+        # Integers compare much faster than tuples. One holds a rank, a depth and a way's position.
+        queue, best[root] = [0], -1
         while queue and len(depths) < len(members):
-            rank, depth, _, node, cost, path = heappop(queue)
+            key, position = divmod(heappop(queue), _FIELD)
+            node, depth, cost, path = ways[position]
             if node in members and node not in depths:
                 depths[node] = depth
                 if path:
                     grown.paths.append(path)
                 if is_tree:
-                    cost, path, best[node] = 0, (), (-1, 0)
-            elif (is_tree and node in members) or (not height and (rank, depth) > best[node]):
+                    cost, path, best[node] = 0, (), -1
+            elif (is_tree and node in members) or (not height and key > best[node]):
                 continue
             if depth == height:
                 continue
             for head, link, row, is_hop in onward[node]:
+                if best[head] == -1:
+                    continue
                 price, level = cost + prices[row], depth + is_hop
-                key = price + patience * level
+                key = (price + patience * level) * _FIELD + level
                 if not height or (is_tree and head in members):
-                    if (key, level) >= best.get(head, _NEVER):
+                    if key >= best[head] or (height and level + below.get(head, 0) > height):
                         continue
-                    if height and level + below.get(head, 0) > height:
-                        continue
-                    best[head] = key, level
-                else:  # A dearer way through this node is still of use if it has fewer hops.
-                    known = labels.setdefault(head, [])
-                    if head == root or any(c <= price and d <= level for c, d in known):
-                        continue
-                    known.append((price, level))
-                pushed += 1
-                heappush(queue, (key, level, pushed, head, price, (*path, link)))
+                    best[head] = key
+                elif not _is_new_label(labels.setdefault(head, []), price, level):
+                    continue
+                heappush(queue, key * _FIELD + len(ways))
+                ways.append((head, level, price, (*path, link)))
         return grown._replace(depths=depths)
+
+
+def _is_new_label(known: list[tuple[int, int]], price: int, level: int) -> bool:
+    """Note a way through a node, unless a known one is as cheap and has as few hops."""
+    for other_price, other_level in known:
+        if other_price <= price and other_level <= level:
+            return False
+    known.append((price, level))
+    return True

@@ -23,16 +23,14 @@ _RATIO = re.compile(r"(-?\d+)(?:/(0*[1-9]\d*))?", re.ASCII)
 
 def exact(value: object, what: str) -> Fraction:
     """`value` as a fraction. A decimal means what it says: 31.5 is 63/2 and 0.1 is 1/10."""
-    if isinstance(value, bool) or not isinstance(value, Real | Decimal | str):
+    if type(value) is int:  # The usual kinds come first, since abstract ones are slow to test for.
+        return _of_workable_size(Fraction(value), what)
+    if isinstance(value, Fraction):
+        return _of_workable_size(value, what)
+    if isinstance(value, bool) or not isinstance(value, str | Decimal | Real):
         raise InputError(f"{what} must be a number, not {quoted(value)}")
-    if isinstance(value, Fraction | Integral):
-        number = value if isinstance(value, Fraction) else Fraction(int(value))
-        if (
-            max(abs(number.numerator), number.denominator).bit_length()
-            > _BITS_PER_DIGIT * MAX_DIGITS
-        ):
-            raise InputError(f"{what} has more than {MAX_DIGITS} digits")
-        return number
+    if isinstance(value, Integral):
+        return exact(int(value), what)
     text = str(value).strip()
     if max(map(len, text.split("/", 1))) > MAX_DIGITS:
         raise InputError(f"{what} has more than {MAX_DIGITS} digits")
@@ -41,6 +39,13 @@ def exact(value: object, what: str) -> Fraction:
             f"{what} must be a finite number such as 25, 31.5 or 63/2, not {quoted(text)}"
         )
     return Fraction(text)
+
+
+def _of_workable_size(number: Fraction, what: str) -> Fraction:
+    top, bottom = number.as_integer_ratio()
+    if (abs(top) | bottom).bit_length() > _BITS_PER_DIGIT * MAX_DIGITS:
+        raise InputError(f"{what} has more than {MAX_DIGITS} digits")
+    return number
 
 
 def exact_text(number: Fraction | int) -> str:
@@ -69,7 +74,7 @@ def from_exact_text(value: object, what: str) -> Fraction:
 def positive(value: object, what: str) -> Fraction:
     """`value` as a fraction above zero."""
     number = exact(value, what)
-    if number <= 0:
+    if number.numerator <= 0:
         raise InputError(f"{what} must be above zero, not {quoted(value)}")
     return number
 
@@ -87,13 +92,34 @@ def whole(value: object, what: str, least: int, most: int) -> int:
 
 def common_scale(numbers: Iterable[Fraction | int]) -> tuple[list[int], int]:
     """Whole numerators of `numbers` over their least common denominator, and that denominator."""
-    fractions = list(numbers)
-    scale = 1
-    for denominator in {number.denominator for number in fractions}:
+    ratios = [number.as_integer_ratio() for number in numbers]
+    scale, denominators = 1, {denominator for _, denominator in ratios}
+    for denominator in denominators:
         scale = math.lcm(scale, denominator)
         if scale.bit_length() > 100 * MAX_DIGITS:
             raise InputError("the fractions have no common denominator of a workable size")
-    return [number.numerator * (scale // number.denominator) for number in fractions], scale
+    factors = {denominator: scale // denominator for denominator in denominators}
+    return [numerator * factors[denominator] for numerator, denominator in ratios], scale
+
+
+def exact_sum(numbers: Iterable[Fraction | int]) -> Fraction:
+    """As `sum`, but much faster where few denominators differ.
+
+    >>> exact_sum([Fraction(1, 2), Fraction(1, 3), Fraction(1, 2)]), exact_sum([])
+    (Fraction(4, 3), Fraction(0, 1))
+    """
+    totals: dict[int, int] = {}
+    for number in numbers:
+        numerator, denominator = number.as_integer_ratio()
+        totals[denominator] = totals.get(denominator, 0) + numerator
+    return sum(map(Fraction, totals.values(), totals), Fraction(0))
+
+
+def in_units(amounts: Iterable[int], unit: Fraction) -> list[Fraction]:
+    """Each amount times `unit`. Equal amounts are worked out once, and share their result."""
+    listed, (top, bottom) = list(amounts), unit.as_integer_ratio()
+    products = {amount: Fraction(amount * top, bottom) for amount in set(listed)}
+    return [products[amount] for amount in listed]
 
 
 def least_proportion(numbers: Iterable[Fraction]) -> list[int]:

@@ -17,7 +17,7 @@ from tightcut.certificates.collective.schedule import (
     check_totals,
 )
 from tightcut.instances.collective.problem import Phase, Problem
-from tightcut.instances.errors import CheckError, quoted
+from tightcut.instances.errors import CheckError
 from tightcut.instances.exact import common_scale
 from tightcut.schedules.collective.compact import CompactSchedule
 from tightcut.schedules.collective.schedule import Schedule, Transfer, Tree
@@ -87,21 +87,9 @@ def _check_shares(
 
 def _walk_sender(walker: _Walker, seat: Seat, transfers: list[Transfer], copies: int) -> int:
     """Check that a sender gives each other member its part. Return the most hops."""
-    operation, sender = walker.problem.operations[seat[0]], seat[1]
+    operation, indices = walker.problem.operations[seat[0]], [item.route for item in transfers]
     weights, scale = common_scale(transfer.share for transfer in transfers)
-    delivered = {node: 0 for node in operation.members if node != sender}
-    carried: dict[int, int] = defaultdict(int)
-    for transfer, weight in zip(transfers, weights, strict=True):
-        route = walker.routes[transfer.route]
-        if route[-1] not in delivered:
-            raise walker.fault(route, "does not join two ranks of its group")
-        delivered[route[-1]] += weight
-        carried[transfer.route] += weight
-    for receiver, sent in delivered.items():
-        if sent * len(operation.members) != scale:
-            raise CheckError(
-                f"{walker.name(sender)} sends {quoted(Fraction(sent, scale))} of its message to "
-                f"{walker.name(receiver)}, not 1/{len(operation.members)}"
-            )
+    carried = list(zip(indices, weights, strict=True))
+    walker.check_sender(operation, operation.members.index(seat[1]), carried, scale)
     walker.add_loads(carried, operation.size * copies / scale, backwards=False)
-    return max(walker.hops[index] for index in carried)
+    return max(walker.hops[index] for index in indices)

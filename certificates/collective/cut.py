@@ -8,6 +8,7 @@ from tightcut.certificates.collective.schedule import tree_unit
 from tightcut.instances.collective.problem import Collective, Operation, Phase, Problem
 from tightcut.instances.collective.topology import Topology
 from tightcut.instances.errors import CheckError
+from tightcut.instances.exact import exact_sum
 
 
 def cut_bound(problem: Problem, side: Set[int]) -> Fraction:
@@ -22,7 +23,7 @@ def cut_bound(problem: Problem, side: Set[int]) -> Fraction:
     links = problem.topology.links
     bandwidths = [links[link].bandwidth for link in usable_links(problem, side)]
     if problem.trees_per_root is None or not bandwidths:
-        return sum(bandwidths, Fraction(0)) / must_leave
+        return exact_sum(bandwidths) / must_leave
     unit = tree_unit(problem.operations[0], problem.trees_per_root)
     return greatest_tree_rate(bandwidths, int(must_leave / unit)) / unit
 
@@ -61,13 +62,13 @@ def needed_share(operation: Operation, inside: Sequence[int], outside: Sequence[
     if not inside or not outside:
         return Fraction(0)
     if operation.demands:
-        return sum((operation.demands[i][j] for i in inside for j in outside), Fraction(0))
+        return exact_sum(operation.demands[i][j] for i in inside for j in outside)
     if operation.collective is Collective.ALLTOALL:
         return Fraction(len(inside) * len(outside), len(operation.members))
     if operation.shards is None:  # Every element of an allreduce depends on the inside.
         return Fraction(1)
     roots = outside if operation.collective.phases == (Phase.REDUCE,) else inside
-    return sum((operation.shards[i] for i in roots), Fraction(0))
+    return exact_sum(operation.shards[i] for i in roots)
 
 
 def greatest_tree_rate(bandwidths: Sequence[Fraction], trees: int) -> Fraction:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from itertools import repeat
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
@@ -75,21 +76,24 @@ def _checked_orbits(problem: Problem, symmetry: Symmetry) -> Orbits:
 
 def _link_images(topology: Topology, shifts: Sequence[Permutation]) -> list[list[int]]:
     kinds = [(node.is_compute, node.multicast, node.reduce) for node in topology.nodes]
-    links = [(a, b, rate.numerator, rate.denominator) for a, b, rate, _ in topology.links]
-    position_of = {link: position for position, link in enumerate(links)}
+    sources, targets = [k.source for k in topology.links], [k.target for k in topology.links]
+    rates = [link.bandwidth.as_integer_ratio() for link in topology.links]
     images = []
     for number, shift in enumerate(shifts):
         if sorted(shift) != list(range(len(kinds))):
             raise CheckError(f"shift {number} is not a permutation of the nodes")
         if [kinds[node] for node in shift] != kinds:
             raise CheckError(f"shift {number} takes a node to one of another kind")
-        try:
-            images.append([position_of[shift[a], shift[b], p, q] for a, b, p, q in links])
-        except KeyError as missing:
-            ends = " to ".join(quoted(topology.names[node]) for node in missing.args[0][:2])
-            raise CheckError(
-                f"shift {number} is no symmetry: it needs a link of another rate from {ends}"
-            ) from None
+        moved = zip(map(shift.__getitem__, sources), map(shift.__getitem__, targets), strict=True)
+        images.append(list(map(topology.link_index.get, moved, repeat(-1))))
+        for link, image in enumerate(images[-1]):
+            if image < 0 or rates[image] != rates[link]:
+                ends = " to ".join(
+                    quoted(topology.names[shift[v]]) for v in topology.links[link][:2]
+                )
+                raise CheckError(
+                    f"shift {number} is no symmetry: it needs a link of another rate from {ends}"
+                )
     return images
 
 

@@ -10,6 +10,7 @@ import heapq
 from collections import Counter
 from collections.abc import Mapping, Sequence, Set
 from fractions import Fraction
+from operator import mul
 
 from tightcut.certificates.collective.orbits import check_symmetry
 from tightcut.instances.collective.native_routes import route_graph
@@ -89,7 +90,8 @@ def _representatives(
         )
         return Counter(range(len(problem.operations))), Counter(seats)
     orbits = check_symmetry(problem, symmetry)
-    if any(prices.get(link, 0) != prices.get(first, 0) for link, first in enumerate(orbits.links)):
+    by_link = [prices.get(link, 0) for link in range(len(orbits.links))]
+    if by_link != [by_link[first] for first in orbits.links]:
         raise CheckError("the certificate's symmetry does not keep its prices")
     return Counter(orbits.groups), Counter(orbits.seats.values())
 
@@ -99,25 +101,29 @@ def priced_links(
 ) -> tuple[dict[Phase, Onward], Fraction, int]:
     """Each phase's priced graph, P, and the factor that has made the prices in both whole."""
     links = problem.topology.links
-    if any(price < 0 for price in prices.values()):
+    if any(price.numerator < 0 for price in prices.values()):
         raise CheckError("a price is negative")
     whole_prices, scale = common_scale(prices.get(i, 0) for i in range(len(links)))
     own_arcs = ((link.source, link.target, i) for i, link in enumerate(links))
     nodes, arcs = route_graph(problem) or (problem.topology.nodes, own_arcs)
-    onward: dict[Phase, Onward] = {phase: [[] for _ in nodes] for phase in Phase}
+    forwards: Onward = [[] for _ in nodes]
+    backwards: Onward = [[] for _ in nodes]
     for tail, head, link in arcs:
-        onward[Phase.BROADCAST][tail].append((head, whole_prices[link]))
-        onward[Phase.REDUCE][head].append((tail, whole_prices[link]))
-    worth = sum((links[link].bandwidth * whole_prices[link] for link in prices), Fraction(0))
-    return onward, worth, scale
+        forwards[tail].append((head, whole_prices[link]))
+        backwards[head].append((tail, whole_prices[link]))
+    rates, rate_scale = common_scale(links[link].bandwidth for link in prices)
+    worth = Fraction(sum(map(mul, rates, map(whole_prices.__getitem__, prices))), rate_scale)
+    return {Phase.BROADCAST: forwards, Phase.REDUCE: backwards}, worth, scale
 
 
 def message_cost(operation: Operation, by_phase: Sequence[Sequence[Fraction]]) -> Fraction:
     """The least cost of a unit of message, from that of a tree at each root in each phase."""
-    by_root = [sum(costs, Fraction(0)) for costs in zip(*by_phase, strict=True)]
+    costs, scale = common_scale(cost for own in by_phase for cost in own)
+    by_root = [sum(costs[root :: len(operation.members)]) for root in range(len(operation.members))]
     if operation.shards is None:  # An allreduce may put everything on its cheapest root.
-        return min(by_root)
-    return sum(map(Fraction.__mul__, operation.shards, by_root), Fraction(0))
+        return Fraction(min(by_root), scale)
+    shards, whole = common_scale(operation.shards)
+    return Fraction(sum(map(mul, shards, by_root)), whole * scale)
 
 
 def distances(onward: Onward, start: int, stops: Set[int]) -> dict[int, int]:
@@ -141,9 +147,8 @@ def _cheapest_sending(onward: Onward, operation: Operation, sender: int) -> Frac
     costs = [distance.get(receiver, 0) for receiver in operation.members]
     if not operation.demands:
         return Fraction(sum(costs), len(costs))
-    return sum(
-        (x * cost for x, cost in zip(operation.demands[sender], costs, strict=True)), Fraction(0)
-    )
+    demands, scale = common_scale(operation.demands[sender])
+    return Fraction(sum(map(mul, demands, costs)), scale)
 
 
 def _cheapest_undirected_tree(onward: Onward, members: Sequence[int]) -> int:

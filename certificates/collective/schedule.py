@@ -3,15 +3,17 @@
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from fractions import Fraction
-from itertools import pairwise
+from itertools import chain, pairwise
 from typing import NamedTuple
 
 from tightcut.certificates.collective.steps import check_steps
 from tightcut.instances.collective.problem import Collective, Operation, Phase, Problem
 from tightcut.instances.collective.topology import Topology
 from tightcut.instances.errors import CheckError, quoted
-from tightcut.instances.exact import common_scale, least_proportion
+from tightcut.instances.exact import common_scale, exact_sum, in_units
 from tightcut.schedules.collective.schedule import Route, Schedule, Transfer, Tree
+
+Carried = Iterable[tuple[int, int]]  # Routes by their positions, each with a whole weight.
 
 
 class Usage(NamedTuple):
@@ -22,8 +24,11 @@ class Usage(NamedTuple):
 
     def algbw(self, topology: Topology) -> Fraction:
         """In steady state all links work at once, so the one that needs longest sets the pace."""
-        pairs = zip(topology.links, self.loads, strict=True)
-        return min(link.bandwidth / load for link, load in pairs if load)
+        kinds = {  # Few links differ, and fractions are slow to divide.
+            (link.bandwidth.as_integer_ratio(), load.as_integer_ratio())
+            for link, load in zip(topology.links, self.loads, strict=True)
+        }
+        return min(Fraction(p * s, q * r) for (p, q), (r, s) in kinds if r)
 
 
 def check_schedule(problem: Problem, schedule: Schedule, *, relays: bool = False) -> Usage:
@@ -58,13 +63,13 @@ def check_schedule(problem: Problem, schedule: Schedule, *, relays: bool = False
 
 def tree_unit(operation: Operation, trees_per_root: int) -> Fraction:
     """The share that one tree carries when there are K trees per root."""
-    return Fraction(1, trees_per_root * sum(least_proportion(operation.shards_or_equal)))
+    return Fraction(1, trees_per_root * sum(operation.whole_shards))
 
 
 def _collective_of(problem: Problem, part: Tree | Transfer) -> Collective:
     if not 0 <= part.group < len(problem.operations):
         raise CheckError(f"there is no group {part.group}")
-    if part.share <= 0:
+    if part.share.numerator <= 0:
         raise CheckError(f"a share of {quoted(part.share)} is not above zero")
     return problem.operations[part.group].collective
 
@@ -101,7 +106,7 @@ def check_totals(
                 f"the {phase} trees of {quoted(problem.topology.names[root])} carry "
                 f"{quoted(total)} of the message, not {quoted(shard)}"
             )
-    if sum(shards) != 1:
+    if exact_sum(shards) != 1:
         raise CheckError(f"the {phase} trees carry {quoted(sum(shards))} of the message")
 
 
@@ -109,13 +114,14 @@ class _Walker:
     """Follows trees and transfers over the real links, adding up their loads."""
 
     def __init__(self, problem: Problem, routes: Sequence[Route], relays: bool) -> None:
-        if any(len(route) < 2 for route in routes):
+        if min(map(len, routes), default=2) < 2:
             raise CheckError("a route has fewer than two nodes")
         self.problem, self.topology, self.routes = problem, problem.topology, routes
         self.relays = relays
         self.loads = [Fraction(0)] * len(self.topology.links)
         self.is_compute = [node.is_compute for node in self.topology.nodes]
-        self.hops = [sum(map(self.is_compute.__getitem__, route[1:])) for route in routes]
+        is_compute = self.is_compute.__getitem__
+        self.hops = [sum(map(is_compute, route[1:])) for route in routes]
 
     def walk_trees(self, operation: Operation, phase: Phase, trees: list[Tree]) -> int:
         """Check that each tree reaches every member exactly once. Return the greatest depth."""
@@ -149,48 +155,57 @@ class _Walker:
         for index in carried:
             if not self.relays and not members.isdisjoint(routes[index][1:-1]):
                 raise self.fault(routes[index], "passes through a rank")
-        self.add_loads(carried, operation.size / scale, backwards=phase is Phase.REDUCE)
+        self.add_loads(carried.items(), operation.size / scale, backwards=phase is Phase.REDUCE)
         return height
 
     def walk_transfers(self, operation: Operation, transfers: list[Transfer]) -> int:
         """Check that each pair of members exchanges exactly its demand."""
         self.check_listed([transfer.route for transfer in transfers])
         weights, scale = common_scale(transfer.share for transfer in transfers)
-        members = set(operation.members)
-        carried: dict[int, int] = defaultdict(int)
-        delivered: dict[tuple[int, int], int] = defaultdict(int)
-        for transfer, weight in zip(transfers, weights, strict=True):
-            route = self.routes[transfer.route]
-            if route[0] == route[-1] or not members >= {route[0], route[-1]}:
-                raise self.fault(route, "does not join two ranks of its group")
-            carried[transfer.route] += weight
-            delivered[route[0], route[-1]] += weight
-        for i, sender in enumerate(operation.members):
-            for j, receiver in enumerate(operation.members):
-                sent, demand = delivered.get((sender, receiver), 0), operation.demand(i, j)
-                if i != j and sent * demand.denominator != demand.numerator * scale:
-                    raise CheckError(
-                        f"{self.name(sender)} sends {quoted(Fraction(sent, scale))} of its "
-                        f"message to {self.name(receiver)}, not {quoted(demand)}"
-                    )
+        by_sender: dict[int, list[tuple[int, int]]] = defaultdict(list)
+        for (index, _, _), weight in zip(transfers, weights, strict=True):
+            by_sender[self.routes[index][0]].append((index, weight))
+        for stranger in by_sender.keys() - operation.members:
+            route = self.routes[by_sender[stranger][0][0]]
+            raise self.fault(route, "does not join two ranks of its group")
+        for position, sender in enumerate(operation.members):
+            self.check_sender(operation, position, by_sender[sender], scale)
+        carried = chain.from_iterable(by_sender.values())
         self.add_loads(carried, operation.size / scale, backwards=False)
-        return max(self.hops[index] for index in carried)
+        return max(self.hops[transfer.route] for transfer in transfers)
 
-    def add_loads(self, carried: dict[int, int], unit: Fraction, *, backwards: bool) -> None:
+    def check_sender(self, operation: Operation, position: int, sends: Carried, scale: int) -> None:
+        """Check that one member gives each other its demand. A weight of `scale` is the message."""
+        sender, delivered = operation.members[position], dict.fromkeys(operation.members, 0)
+        for index, weight in sends:
+            receiver = self.routes[index][-1]
+            if receiver == sender or receiver not in delivered:
+                raise self.fault(self.routes[index], "does not join two ranks of its group")
+            delivered[receiver] += weight
+        equal = [1] * len(delivered), len(delivered)
+        parts, whole = common_scale(operation.demands[position]) if operation.demands else equal
+        for (receiver, sent), part in zip(delivered.items(), parts, strict=True):
+            if sent * whole != part * scale and receiver != sender:
+                raise CheckError(
+                    f"{self.name(sender)} sends {quoted(Fraction(sent, scale))} of its "
+                    f"message to {self.name(receiver)}, not {quoted(Fraction(part, whole))}"
+                )
+
+    def add_loads(self, carried: Carried, unit: Fraction, *, backwards: bool) -> None:
         totals: dict[tuple[int, int], int] = defaultdict(int)
-        for index, weight in carried.items():
+        for index, weight in carried:
             for step in pairwise(self.routes[index]):
                 totals[step] += weight
-        for step, total in totals.items():
-            source, target = reversed(step) if backwards else step
+        for step, load in zip(totals, in_units(totals.values(), unit), strict=True):
+            source, target = step[::-1] if backwards else step
             link = self.topology.link_index.get((source, target))
             if link is None:
                 raise CheckError(
                     f"there is no link from {self.name(source)} to {self.name(target)}"
                 )
-            self.loads[link] += total * unit
+            self.loads[link] = self.loads[link] + load if self.loads[link] else load
 
-    def check_listed(self, indices: Iterable[int]) -> None:
+    def check_listed(self, indices: Sequence[int]) -> None:
         for index in (min(indices, default=None), max(indices, default=None)):
             if index is not None and not 0 <= index < len(self.routes):
                 raise CheckError(f"there is no route {index}")

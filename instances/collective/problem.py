@@ -6,15 +6,26 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from fractions import Fraction
+from functools import cached_property
+from itertools import chain
 
 from tightcut.instances.collective.point_to_point import Pattern, chain_demands, rooted_demands
 from tightcut.instances.collective.topology import MAX_NODES, Topology
 from tightcut.instances.errors import InputError, choose, located, option, quoted
-from tightcut.instances.exact import Number, exact, positive, whole
+from tightcut.instances.exact import (
+    Number,
+    common_scale,
+    exact,
+    in_units,
+    least_proportion,
+    positive,
+    whole,
+)
 
 MAX_TREES_PER_ROOT = 10**9  # Equal trees are stored once, so K may be large.
 MAX_DEMAND_RANKS = 4096  # A gather, a scatter or a chain is held as a matrix of all pairs.
 CONCURRENT = "concurrent"  # The name of a problem that is not one collective on all ranks.
+_PLAINLY_SMALL = 1 << 64  # A whole amount below this needs no test of its length.
 
 
 class Phase(StrEnum):
@@ -115,11 +126,16 @@ class Operation:
     @property
     def root(self) -> int:
         """The position among the members of a broadcast's or reduce's root."""
-        return self.shards_or_equal.index(max(self.shards_or_equal))
+        return self.whole_shards.index(max(self.whole_shards))
 
     @property
     def shards_or_equal(self) -> tuple[Fraction, ...]:
         return self.shards or (Fraction(1, len(self.members)),) * len(self.members)
+
+    @cached_property
+    def whole_shards(self) -> list[int]:
+        """The least whole numbers that are in proportion to the shards."""
+        return least_proportion(self.shards) if self.shards else [1] * len(self.members)
 
 
 @dataclass(frozen=True)
@@ -163,7 +179,7 @@ class Problem:
         nodes = tuple(node._replace(multicast=False, reduce=False) for node in self.topology.nodes)
         return replace(self, topology=replace(self.topology, nodes=nodes))
 
-    @property
+    @cached_property
     def whole_fabric(self) -> Operation | None:
         """The only operation, if there is just one and every rank takes part in order."""
         first = self.operations[0]
@@ -276,13 +292,15 @@ def _operation(topology: Topology, group: Group) -> Operation:
             root = topology.ranks[whole(group.root, "the root", 0, len(topology.ranks) - 1)]
         if root not in members:
             raise InputError(f"the root, rank {group.root}, is not in the group")
-        return replace(operation, shards=tuple(Fraction(node == root) for node in members))
+        shards = in_units((node == root for node in members), Fraction(1))
+        return replace(operation, shards=tuple(shards))
     if takes_shards:
-        given = [1] * len(members) if group.shards is None else group.shards
-        amounts = _amounts(given, len(members), "shards")
-        if not (total := sum(amounts)):
+        amounts = [1] * len(members)
+        if group.shards is not None:
+            amounts, _ = common_scale(_amounts(group.shards, len(members), "shards"))
+        if not any(amounts):
             raise InputError("all the shards are zero")
-        return replace(operation, shards=tuple(amount / total for amount in amounts))
+        return replace(operation, shards=tuple(in_units(amounts, Fraction(1, sum(amounts)))))
     if group.demands is not None:
         return replace(operation, demands=_demands(group.demands, len(members)))
     return operation
@@ -319,8 +337,13 @@ def _sized(values: object, count: int, what: str) -> list[object]:
     return listed
 
 
-def _amounts(values: object, count: int, what: str) -> list[Fraction]:
-    amounts = [exact(v, f"{what}[{i}]") for i, v in enumerate(_sized(values, count, what))]
+def _amounts(values: object, count: int, what: str) -> list[Fraction | int]:
+    amounts = [
+        value
+        if type(value) is int and 0 <= value < _PLAINLY_SMALL
+        else exact(value, f"{what}[{i}]")
+        for i, value in enumerate(_sized(values, count, what))
+    ]
     if min(amounts) < 0:
         raise InputError(f"{what}[{amounts.index(min(amounts))}] is negative")
     return amounts
@@ -328,8 +351,10 @@ def _amounts(values: object, count: int, what: str) -> list[Fraction]:
 
 def _demands(matrix: object, count: int) -> tuple[tuple[Fraction, ...], ...]:
     listed = _sized(matrix, count, "demands")
-    rows = [_amounts(row, count, f"demands[{i}]") for i, row in enumerate(listed)]
+    given = (_amounts(row, count, f"demands[{i}]") for i, row in enumerate(listed))
+    amounts, _ = common_scale(chain.from_iterable(given))
+    rows = [amounts[start : start + count] for start in range(0, len(amounts), count)]
     if all(sum(row) == row[i] for i, row in enumerate(rows)):
         raise InputError("the demands move nothing between ranks")
-    largest = max(sum(row) for row in rows)
-    return tuple(tuple(amount / largest for amount in row) for row in rows)
+    scaled = in_units(amounts, Fraction(1, max(map(sum, rows))))
+    return tuple(tuple(scaled[start : start + count]) for start in range(0, len(scaled), count))

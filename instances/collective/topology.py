@@ -82,12 +82,8 @@ class Topology:
     @cached_property
     def is_duplex(self) -> bool:
         """Whether every link has an equal one in the opposite direction."""
-        links, index = self.links, self.link_index
-        opposites = (index.get((link.target, link.source)) for link in links)
-        return all(
-            other is not None and links[other][2:] == link[2:]
-            for link, other in zip(links, opposites, strict=True)
-        )
+        kinds = {(a, b): (rate, latency) for a, b, rate, latency in self.links}
+        return all(kinds.get((b, a)) == kind for (a, b), kind in kinds.items())
 
     @cached_property
     def node_index(self) -> dict[str, int]:
@@ -210,7 +206,7 @@ class TopologyBuilder:
         rate, delay = checked_bandwidth(bandwidth), checked_latency(latency)
         bundle = rate if cables == 1 else checked_bandwidth(rate * cables)
         for pair in [(start, end)] if one_way else [(start, end), (end, start)]:
-            link = Link(*pair, bundle, delay)
+            link = Link(pair[0], pair[1], bundle, delay)
             if parallel := self._links.get(pair):
                 self._cables.setdefault(pair, [parallel.bandwidth])
                 delays = [known for known in (parallel.latency, delay) if known is not None]
@@ -244,9 +240,9 @@ def _shares(rates: list[Fraction]) -> tuple[Fraction, ...]:
 
 
 def _position(index: dict[str, int], name: Name) -> int:
-    if str(name) not in index:
+    if (position := index.get(str(name))) is None:
         raise InputError(f"there is no node {quoted(name)}{suggestion(name, index)}")
-    return index[str(name)]
+    return position
 
 
 def check_size(nodes: int, links: int) -> None:
@@ -258,7 +254,8 @@ def check_size(nodes: int, links: int) -> None:
 
 def checked_bandwidth(value: object, what: str = "bandwidth") -> Fraction:
     rate = positive(value, what)
-    if not MIN_BANDWIDTH <= rate <= MAX_BANDWIDTH:
+    is_plain = rate.denominator == 1 and rate.numerator <= MAX_BANDWIDTH.numerator
+    if not (is_plain or MIN_BANDWIDTH <= rate <= MAX_BANDWIDTH):
         raise InputError(
             f"{what} {quoted(value)} is outside the range from {float(MIN_BANDWIDTH):g} to "
             f"{float(MAX_BANDWIDTH):g}; the unit is GB/s, so 400 Gb/s is 50"

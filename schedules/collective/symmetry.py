@@ -5,12 +5,11 @@ boxes under every leaf, one the spines, and so on. An element of their group is 
 """
 
 import math
-from collections import Counter
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-from tightcut.instances.collective.problem import Operation, Problem
+from tightcut.instances.collective.problem import Problem
 from tightcut.instances.errors import CheckError
 
 Permutation = Sequence[int]
@@ -86,22 +85,21 @@ def elements(permutations: Sequence[Permutation], size: int) -> Iterator[Permuta
 
 def group_images(problem: Problem, shift: Permutation) -> list[int]:
     """The operation that a shift takes each one to. Equal operations keep their order."""
+    kinds = [
+        (op.collective, op.size.as_integer_ratio(), op.members, op.whole_shards)
+        for op in problem.operations
+    ]
 
     def described(moved: Permutation) -> Iterator[Hashable]:
-        seen: Counter[Hashable] = Counter()
-        for operation in problem.operations:
-            key = _description(operation, moved)
-            seen[key] += 1
-            yield key, seen[key]
+        seen: dict[Hashable, int] = {}
+        for collective, size, members, shards in kinds:
+            places = map(moved.__getitem__, members)
+            key = collective, size, frozenset(zip(places, shards, strict=True))
+            seen[key] = count = seen.get(key, 0) + 1
+            yield key, count
 
     position = {key: group for group, key in enumerate(described(range(len(shift))))}
     try:
         return [position[key] for key in described(shift)]
     except KeyError:
         raise CheckError("a shift does not keep the collective's ranks, root or shards") from None
-
-
-def _description(operation: Operation, moved: Permutation) -> Hashable:
-    members = (moved[node] for node in operation.members)
-    shards = (shard.as_integer_ratio() for shard in operation.shards_or_equal)
-    return operation.collective, operation.size, frozenset(zip(members, shards, strict=True))

@@ -1,6 +1,6 @@
 """A routing in whole numbers that meets every demand exactly, and its schedule."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from fractions import Fraction
 from functools import cached_property
 from itertools import pairwise, repeat
@@ -8,6 +8,7 @@ from itertools import pairwise, repeat
 import numpy as np
 
 from tightcut.certificates.collective.schedule import Usage
+from tightcut.instances.exact import in_units
 from tightcut.schedules.collective.schedule import Route, Schedule, ScheduleBuilder, Transfer
 from tightcut.solvers.collective.exchange.kernels import Routes
 from tightcut.solvers.collective.exchange.pairs import GRID, Pairs, offsets
@@ -55,22 +56,16 @@ class Routing:
         """What the checker will find of `schedule`."""
         is_compute = np.array([float(n.is_compute) for n in self.pairs.problem.topology.nodes])
         height = int(self.totals(is_compute[self.pairs.network.head]).max())
-        return Usage([load * self.unit for load in self.loads], height)
+        return Usage(in_units(self.loads, self.unit), height)
 
     def schedule(self) -> Schedule:
         groups = self.pairs.group[self.pairs.sender[self.pair]]
         firsts = np.searchsorted(groups, np.arange(len(self._share_units) + 1)).tolist()
         transfers: list[Transfer] = []
         for group, (first, last) in enumerate(pairwise(firsts)):
-            amounts, (top, bottom) = (
-                self.amount[first:last].tolist(),
-                self._share_units[group].as_integer_ratio(),
-            )
-            share = {amount: Fraction(amount * top, bottom) for amount in set(amounts)}
-            transfers += map(
-                Transfer, range(first, last), map(share.__getitem__, amounts), repeat(group)
-            )
-        return Schedule(list(self._routes()), [], transfers)
+            shares = in_units(self.amount[first:last].tolist(), self._share_units[group])
+            transfers += map(Transfer._make, zip(range(first, last), shares, repeat(group)))
+        return Schedule(self._routes(), [], transfers)
 
     def schedule_after(self, moves: Sequence[Move]) -> Schedule:
         builder, before, network = ScheduleBuilder(), self.schedule(), self.pairs.network
@@ -85,10 +80,10 @@ class Routing:
                 builder.add_transfer(nodes, share, transfer.group)
         return builder.build()
 
-    def _routes(self) -> Iterator[Route]:
+    def _routes(self) -> list[Route]:
         network, starts = self.pairs.network, self.first_step[:-1]
         backwards = np.insert(network.tail[self.links], starts, network.head[self.links[starts]])
         # Taken from an array of objects, all mentions of a node share one integer.
         nodes = tuple(np.arange(self.pairs.size).astype(object)[backwards[::-1]].tolist())
         ends = len(nodes) - self.first_step - np.arange(len(self.first_step))
-        return (nodes[start:end] for end, start in pairwise(ends.tolist()))
+        return [nodes[start:end] for end, start in pairwise(ends.tolist())]

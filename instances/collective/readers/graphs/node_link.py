@@ -59,12 +59,16 @@ def from_node_link(document: object) -> Topology:
             'are compute nodes (set "kind": "switch" on those that are not)'
         )
     for position, entry in enumerate(edges):
-        with located(f"{edges_key}[{position}]"):
+        ends: tuple[Name, ...] = ()
+        try:
             edge = _fields(entry, _EDGE_KEYS)
-            source, target = _name(_required(edge, "source")), _name(_required(edge, "target"))
-        with located(f"{edges_key}[{position}], {quoted(source)} to {quoted(target)}"):
+            ends = _name(_required(edge, "source")), _name(_required(edge, "target"))
             bandwidth = _required(edge, "bandwidth", " (GB/s in one direction)")
-            builder.add_link(source, target, bandwidth, edge.get("latency"), one_way=directed)
+            builder.add_link(*ends, bandwidth, edge.get("latency"), one_way=directed)
+        except InputError:  # Spelling out the place takes longer than reading the edge.
+            between = f", {quoted(ends[0])} to {quoted(ends[1])}" if ends else ""
+            with located(f"{edges_key}[{position}]{between}"):
+                raise
     return builder.build(assumptions)
 
 
@@ -123,6 +127,8 @@ def _name(value: object) -> Name:
     def hashable(part: object) -> object:
         return tuple(map(hashable, part)) if isinstance(part, list | tuple) else part
 
+    if type(value) is str and value.isascii():
+        return value
     if isinstance(value, bool | Mapping):
         raise InputError(f"a node id must be a string or an integer, not {quoted(value)}")
     if isinstance(value, Integral | Decimal) and str(value).lstrip("-").isdigit():
@@ -132,7 +138,7 @@ def _name(value: object) -> Name:
 
 def _fields(entry: object, known: tuple[str, ...]) -> dict[str, Any]:
     """An object's fields without its nulls, known keys being matched in any letter case."""
-    if not isinstance(entry, Mapping):
+    if not isinstance(entry, dict | Mapping):
         raise InputError(f"expected an object with {quoted(known[0])}, not {quoted(entry)}")
     fields = {key: value for key, value in entry.items() if value is not None}
     for key in list(fields):

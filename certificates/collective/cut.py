@@ -48,10 +48,13 @@ def usable_links(problem: Problem, side: Set[int]) -> list[int]:
 
 def crossing(problem: Problem, side: Set[int]) -> Fraction:
     """The part of the message that has to go from inside `side` to outside."""
-    return sum((op.size * _crossing_share(op, side) for op in problem.operations), Fraction(0))
+    shares = ((op.size, _crossing_share(op, side)) for op in problem.operations)
+    return exact_sum(size * share for size, share in shares if share)
 
 
-def _crossing_share(operation: Operation, side: Set[int]) -> Fraction:
+def _crossing_share(operation: Operation, side: Set[int]) -> Fraction | int:
+    if side.isdisjoint(operation.members) or all(node in side for node in operation.members):
+        return 0
     inside = [i for i, node in enumerate(operation.members) if node in side]
     outside = [i for i, node in enumerate(operation.members) if node not in side]
     return needed_share(operation, inside, outside)

@@ -25,7 +25,7 @@ class Orbits(NamedTuple):
 
 
 # A solution's schedule and its prices usually share one symmetry, which is tested only once.
-_passed = WeakKeyDictionary[Symmetry, tuple[Problem, Orbits]]()
+_passed = WeakKeyDictionary[Symmetry, tuple[object, object, Orbits]]()
 
 
 def check_symmetry(problem: Problem, symmetry: Symmetry) -> Orbits:
@@ -34,9 +34,11 @@ def check_symmetry(problem: Problem, symmetry: Symmetry) -> Orbits:
     The shifts must also commute, and reach each image of a rank by just one choice of powers, since
     that is how a rank finds its own part in the schedule.
     """
-    if symmetry not in _passed or _passed[symmetry][0] is not problem:
-        _passed[symmetry] = problem, _checked_orbits(problem, symmetry)
-    return _passed[symmetry][1]
+    known = _passed.get(symmetry)
+    if not known or known[0] is not problem.topology or known[1] is not problem.operations:
+        known = problem.topology, problem.operations, _checked_orbits(problem, symmetry)
+        _passed[symmetry] = known
+    return known[2]
 
 
 def _checked_orbits(problem: Problem, symmetry: Symmetry) -> Orbits:

@@ -19,17 +19,21 @@ def peers_by_rank(topology: Topology, schedule: Schedule) -> dict[int, set[int]]
     used = {
         *chain(*(tree.routes for tree in schedule.trees), (t.route for t in schedule.transfers))
     }
-    routes = {schedule.routes[index] for index in used}
-    if any(route[0] not in compute for route in routes):
-        routes = {route for route in routes if route[0] in compute}
+    routes = [route for index in used if (route := schedule.routes[index])[0] in compute]
+    if len(routes) < len(used):
         for tree in schedule.trees:
-            routes.update(from_compute_nodes([schedule.routes[i] for i in tree.routes], compute))
-    routes |= _rank_to_rank({schedule.routes[send.route] for send in schedule.sends}, compute)
+            routes += from_compute_nodes([schedule.routes[i] for i in tree.routes], compute)
+    routes += _rank_to_rank({schedule.routes[send.route] for send in schedule.sends}, compute)
     peers: dict[int, set[int]] = defaultdict(set)
     for route in routes:
-        for a, b in pairwise(filter(compute.__contains__, route)):
-            peers[a].add(b)
-            peers[b].add(a)
+        sender = route[0]
+        for node in route[1:]:
+            if node in compute:
+                peers[sender].add(node)
+                sender = node
+    for sender, receivers in [(sender, list(own)) for sender, own in peers.items()]:
+        for receiver in receivers:
+            peers[receiver].add(sender)
     return peers
 
 

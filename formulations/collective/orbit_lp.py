@@ -14,11 +14,9 @@ A source is an orbit of roots. An allreduce chooses its roots, so all of its own
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from fractions import Fraction
-from itertools import chain
 from typing import NamedTuple
 
 from tightcut.certificates.collective.orbits import Orbits, Seat
-from tightcut.formulations.collective.streams import Allocation
 from tightcut.instances.collective.problem import Collective, Phase, Problem
 from tightcut.schedules.collective.schedule import Schedule, ScheduleBuilder
 from tightcut.schedules.linear_program import Exact, LinearProgram
@@ -125,24 +123,6 @@ class OrbitLp:
                 for route in routes if phase is None else ():
                     builder.add_transfer(route, share, group)
         return builder.build()
-
-    def allocation(self, values: Sequence[Fraction]) -> Allocation:
-        """What the average over the group gives each phase, for a single collective of trees."""
-        quotient, orbit_of = self.quotient, self.quotient.orbits.links
-        sizes, allocation = Counter(orbit_of), Allocation(algbw=values[self.algbw])
-        used = [(values[j], column) for j, column in self.columns.items() if values[j] > 0]
-        (operation,) = quotient.problem.operations
-        for phase in operation.collective.phases:
-            loads = dict.fromkeys(sizes, Fraction(0))
-            for rate, column in used:
-                for orbit, n in Counter(orbit_of[e] for e in chain(*column.paths[phase])).items():
-                    loads[orbit] += rate * n / sizes[orbit]
-            allocation.capacity[0, phase] = [loads[orbit] for orbit in orbit_of]
-        rates = dict.fromkeys(quotient.seat_sizes, Fraction(0))
-        for rate, column in used:
-            rates[column.seat] += rate / quotient.seat_sizes[column.seat]
-        allocation.root_rates[0] = [rates[quotient.orbits.seats[0, v]] for v in operation.members]
-        return allocation
 
     def prices(self, duals: Sequence[Fraction]) -> list[Fraction]:
         """The price of each link of each row."""

@@ -51,7 +51,8 @@ def part_to_search(problem: Problem, schedule: Schedule) -> Part:
     operation, whole = problem.whole_fabric, Part(problem, schedule)
     if operation and operation.collective is Collective.ALLREDUCE and can_mirror(problem):
         half = broadcasting_half(problem, schedule)
-        if _algbw(half) >= half.algbw_for(_algbw(whole)):
+        is_mirrored = mirrored(half.schedule).trees == schedule.trees  # This spares two long walks.
+        if is_mirrored or _algbw(half) >= half.algbw_for(_algbw(whole)):
             return half
     return whole
 

@@ -10,21 +10,15 @@ import numpy as np
 from tightcut.certificates.collective.cut import crossing
 from tightcut.certificates.collective.orbits import check_symmetry
 from tightcut.formulations.collective.orbit_lp import OrbitLp, Quotient
-from tightcut.instances.collective.problem import Collective, Phase, Problem
+from tightcut.instances.collective.problem import Collective, Problem
 from tightcut.schedules.collective.compact import MAX_LISTED_ROUTES, CompactSchedule
-from tightcut.schedules.collective.schedule import Schedule
 from tightcut.schedules.collective.symmetry import Symmetry
 from tightcut.solvers.clock import OutOfTimeError
 from tightcut.solvers.collective.fallbacks import add_limiting_cut
-from tightcut.solvers.collective.limits.mirroring import mirrored
-from tightcut.solvers.collective.packing.allocations import realise
-from tightcut.solvers.collective.packing.combinatorial import (
-    algbw_in_turn,
-    has_overdrawn_switches,
-    schedule_by_peeling,
-)
+from tightcut.solvers.collective.limits.mirroring import can_mirror
 from tightcut.solvers.collective.search import Search
 from tightcut.solvers.collective.symmetry.coloured_graph import components
+from tightcut.solvers.collective.symmetry.coupling import coupled
 from tightcut.solvers.collective.symmetry.finder import find_symmetry
 from tightcut.solvers.collective.symmetry.generation import Generation, Master
 from tightcut.solvers.collective.symmetry.lanes import in_lanes
@@ -54,13 +48,12 @@ def solve_on_orbits(search: Search, *, is_compact: bool, lowers_height: bool) ->
     if not is_compact and all(op.collective.is_rooted for op in problem.operations):
         return  # With one root, peeling gives far fewer trees.
     symmetry = find_symmetry(problem, clock)
-    ranks, operation = problem.topology.ranks, problem.whole_fabric
+    ranks = problem.topology.ranks
+    most_images = _MOST_IMAGES_PER_RANK * len(ranks)
     # Around a fault, many elements fix the same ranks, and each would add its own image to a list.
-    has_images = is_compact or math.prod(symmetry.orders(ranks)) <= _MOST_IMAGES_PER_RANK * len(
-        ranks
-    )
-    is_allreduce = operation is not None and operation.collective is Collective.ALLREDUCE
-    if not symmetry.shifts or not (has_images or (is_allreduce and len(ranks) > _FEW_RANKS)):
+    has_images = is_compact or math.prod(symmetry.orders(ranks)) <= most_images
+    is_coupled = not has_images and len(ranks) > _FEW_RANKS and _is_mirrored_allreduce(problem)
+    if not symmetry.shifts or not (has_images or is_coupled):
         return
     if not (quotient := _quotient(problem, symmetry, is_compact)):
         return
@@ -77,9 +70,6 @@ def solve_on_orbits(search: Search, *, is_compact: bool, lowers_height: bool) ->
     with search.until_out_of_time():
         generation.improve(master, float(search.bound), search.budget())
     _add_bound(search, master, symmetry)
-    if not has_images:
-        search.offer(_peeled(search, master), SYMMETRY)
-        return
     if lowers_height or problem.max_height:
         master = _lowest(search, generation, master, reach)
 
@@ -92,10 +82,25 @@ def solve_on_orbits(search: Search, *, is_compact: bool, lowers_height: bool) ->
         return
     for listable in in_lanes(schedule):
         listable.is_stored_compactly = False
-        if listable.image_count * listable.base.route_uses <= MAX_LISTED_ROUTES:
+        if is_coupled:
+            _offer_coupled(search, listable, most_images)
+        elif listable.image_count * listable.base.route_uses <= MAX_LISTED_ROUTES:
             search.offer(listable, SYMMETRY)
         if not search.has_gap:
             return
+
+
+def _offer_coupled(search: Search, schedule: CompactSchedule, most_trees: int) -> None:
+    usage = search.usage_of(schedule)
+    is_faster = usage.algbw(search.problem.topology) > search.algbw
+    if is_faster and (listed := coupled(schedule, most_trees, search.clock)):
+        search.note_usage(listed, usage)
+        search.offer(listed, SYMMETRY)
+
+
+def _is_mirrored_allreduce(problem: Problem) -> bool:
+    operation = problem.whole_fabric
+    return bool(operation and operation.collective is Collective.ALLREDUCE) and can_mirror(problem)
 
 
 def _has_one_phase(problem: Problem) -> bool:
@@ -110,18 +115,6 @@ def _quotient(problem: Problem, symmetry: Symmetry, is_compact: bool) -> Quotien
     else:
         is_small = roots <= _MOST_ROOT_ORBITS and links <= _MOST_LINK_ORBITS
     return Quotient(problem, orbits) if is_small else None
-
-
-def _peeled(search: Search, master: Master) -> Schedule:
-    """Listed trees for an allreduce's rates. Equal shards give smaller trees, so they win a tie."""
-    problem, clock = search.problem, search.clock
-    if not has_overdrawn_switches(problem) and algbw_in_turn(problem, clock) >= search.bound:
-        return schedule_by_peeling(problem, clock)
-    allocation = master.model.allocation(master.lp.exact_values(clock))
-    if not master.model.quotient.is_mirrored:
-        return realise(problem, allocation, clock)
-    del allocation.capacity[0, Phase.REDUCE]
-    return mirrored(realise(problem, allocation, clock))
 
 
 def _simple_cuts(quotient: Quotient) -> Iterator[tuple[float, frozenset[int]]]:

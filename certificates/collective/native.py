@@ -28,7 +28,7 @@ def foreign_hops(topology: Topology, schedule: Schedule) -> Iterator[Route]:
     """
     if isinstance(schedule, CompactSchedule):
         schedule = schedule.base
-    ranks, native, routes = set(topology.ranks), NativeRoutes(topology), schedule.routes
+    ranks, native, routes = set(topology.ranks), NativeRoutes.of(topology), schedule.routes
     taken = {routes[transfer.route] for transfer in schedule.transfers}
     taken |= {routes[send.route] for send in schedule.sends}
     may_branch = any(route[0] not in ranks for route in routes)

@@ -13,7 +13,7 @@ from fractions import Fraction
 from operator import mul
 
 from tightcut.certificates.collective.orbits import check_symmetry
-from tightcut.instances.collective.native_routes import route_graph
+from tightcut.instances.collective.native_routes import is_priced_natively, route_graph
 from tightcut.instances.collective.problem import Operation, Phase, Problem
 from tightcut.instances.errors import CheckError
 from tightcut.instances.exact import common_scale
@@ -37,16 +37,23 @@ def price_bound(
     """
     if any(moat.toll < 0 for moat in moats):
         raise CheckError("a toll is negative")
-    everywhere, worth, scale = priced_links(problem, prices)
+    whole_prices, worth, scale = _whole_prices(problem, prices)
     groups, senders = _representatives(problem, prices, symmetry)
-    both_ways = zip(everywhere[Phase.BROADCAST], everywhere[Phase.REDUCE], strict=True)
-    is_undirected = all(sorted(out) == sorted(back) for out, back in both_ways)
+    shared: tuple[dict[Phase, Onward], bool] | None = None
     least_cost = Fraction(0)
     for group, copies in groups.items():
         operation, by_phase = problem.operations[group], []
-        onward = everywhere if problem.relay else _without_relays(problem, operation, everywhere)
+        if not problem.relay and is_priced_natively(problem, group):
+            onward, is_undirected = _priced_graph(problem, whole_prices, group), False
+        else:
+            if shared is None:
+                everywhere = _priced_graph(problem, whole_prices)
+                both_ways = zip(*everywhere.values(), strict=True)
+                shared = everywhere, all(sorted(back) == sorted(out) for back, out in both_ways)
+            onward, is_undirected = shared
+            onward = onward if problem.relay else _without_relays(problem, operation, onward)
         for phase in operation.collective.phases:
-            if branching := problem.branching_switches(phase):
+            if branching := {v for v in problem.branching_switches(phase) if onward[phase][v]}:
                 own = [
                     (m.nodes, m.toll * scale) for m in moats if (m.group, m.phase) == (group, phase)
                 ]
@@ -100,20 +107,33 @@ def priced_links(
     problem: Problem, prices: Mapping[int, Fraction]
 ) -> tuple[dict[Phase, Onward], Fraction, int]:
     """Each phase's priced graph, P, and the factor that has made the prices in both whole."""
+    whole_prices, worth, scale = _whole_prices(problem, prices)
+    return _priced_graph(problem, whole_prices), worth, scale
+
+
+def _whole_prices(
+    problem: Problem, prices: Mapping[int, Fraction]
+) -> tuple[Sequence[int], Fraction, int]:
     links = problem.topology.links
     if any(price.numerator < 0 for price in prices.values()):
         raise CheckError("a price is negative")
     whole_prices, scale = common_scale(prices.get(i, 0) for i in range(len(links)))
-    own_arcs = ((link.source, link.target, i) for i, link in enumerate(links))
-    nodes, arcs = route_graph(problem) or (problem.topology.nodes, own_arcs)
+    rates, rate_scale = common_scale(links[link].bandwidth for link in prices)
+    worth = Fraction(sum(map(mul, rates, map(whole_prices.__getitem__, prices))), rate_scale)
+    return whole_prices, worth, scale
+
+
+def _priced_graph(
+    problem: Problem, prices: Sequence[int], group: int | None = None
+) -> dict[Phase, Onward]:
+    own_arcs = ((link.source, link.target, i) for i, link in enumerate(problem.topology.links))
+    nodes, arcs = route_graph(problem, group) or (problem.topology.nodes, own_arcs)
     forwards: Onward = [[] for _ in nodes]
     backwards: Onward = [[] for _ in nodes]
     for tail, head, link in arcs:
-        forwards[tail].append((head, whole_prices[link]))
-        backwards[head].append((tail, whole_prices[link]))
-    rates, rate_scale = common_scale(links[link].bandwidth for link in prices)
-    worth = Fraction(sum(map(mul, rates, map(whole_prices.__getitem__, prices))), rate_scale)
-    return {Phase.BROADCAST: forwards, Phase.REDUCE: backwards}, worth, scale
+        forwards[tail].append((head, prices[link]))
+        backwards[head].append((tail, prices[link]))
+    return {Phase.BROADCAST: forwards, Phase.REDUCE: backwards}
 
 
 def message_cost(operation: Operation, by_phase: Sequence[Sequence[Fraction]]) -> Fraction:
@@ -231,6 +251,8 @@ def _tolls_by_root(
     path costs at least the tolls of the moats that it ends in and did not start in, then a tree
     costs at least the tolls of the moats that hold a member and leave out its root.
     """
+    if not moats:
+        return [Fraction(0)] * len(members)
     if any(nodes.isdisjoint(members) for nodes, _ in moats):
         raise CheckError("a moat holds no rank of its group")
     tolls, scale = common_scale(toll for _, toll in moats)

@@ -17,7 +17,7 @@ from tightcut.certificates.collective.peers import has_too_few_peers, peer_cut_b
 from tightcut.certificates.collective.prices import price_bound
 from tightcut.certificates.collective.relays import check_no_relays
 from tightcut.certificates.collective.schedule import Usage
-from tightcut.instances.collective.native_routes import route_graph
+from tightcut.instances.collective.native_routes import is_priced_natively
 from tightcut.instances.collective.problem import Problem
 from tightcut.instances.errors import CheckError, quoted
 from tightcut.schedules.collective.schedule import Schedule
@@ -142,7 +142,7 @@ def _bounds(
     count = problem.trees_per_root
     counted = f"schedules with {count} tree{'' if count == 1 else 's'} per root"
     is_priced = certificate.prices is not None or by_height
-    native = " on native routes" if is_priced and route_graph(problem) else ""
+    native = " on native routes" if is_priced and is_priced_natively(problem) else ""
     if certificate.cut is not None:
         covers = counted if count else "all schedules"
         covers += _WITHOUT_RELAYS * problem.bars_relays

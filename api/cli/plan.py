@@ -35,6 +35,9 @@ def plan(
     versus: Annotated[
         list[str] | None, flag("'TOPOLOGY ...'", "With --search, another fabric and its options.")
     ] = None,
+    spare: Annotated[
+        list[str] | None, flag("NAMES", "Keep these GPUs or hosts idle, for `repair` to take.")
+    ] = None,
     *,
     model: Annotated[
         str | None, flag("MODEL", "A Hugging Face config.json, a shape in JSON, or gpt-3.")
@@ -51,6 +54,7 @@ def plan(
     relay: Annotated[
         bool, Option("--relay", help="Let a group's data pass through GPUs outside it.")
     ] = False,
+    native_routes: Annotated[bool, Option(help="Use only the routes that a runtime takes.")] = True,
     output: Output = None,
     time_limit: TimeLimit = None,
 ) -> None:
@@ -61,7 +65,7 @@ def plan(
         if versus or top is not None:
             raise InputError("--versus and --top apply to --search")
         check_outputs([output], [*fabric.inputs(), model])
-        planned = terminal.call(tightcut.plan, fabric.load(terminal), **given)
+        planned = terminal.call(tightcut.plan, fabric.load(terminal), spare=spare, **given)
         terminal.assume(planned.assumptions)
         terminal.work(lambda: planned.baseline_seconds)
         terminal.answer(planned, output)
@@ -70,6 +74,8 @@ def plan(
         raise InputError("--search needs a --model, whose bytes and memory it compares")
     if output is not None:
         raise InputError("--search saves nothing; plan the strategy that you choose with -o")
+    if spare:
+        raise InputError("--spare applies to a plan; leave GPUs out of a search with --remove")
     fabrics = [fabric.load(terminal)]
     for text in versus or ():
         with located(f"--versus {quoted(text)}"):

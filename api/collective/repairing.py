@@ -1,15 +1,21 @@
 """`repair`."""
 
-from tightcut.collective.checking import collective_result
-from tightcut.collective.plans.checking import plan_of
+from dataclasses import replace
+
+from tightcut.collective.plans.checking import plan_or_result
 from tightcut.collective.solving import checked
-from tightcut.instances.collective.faults import Texts, remains_of, with_faults
+from tightcut.instances.collective.faults import Remains, Texts, remains_of, with_faults
+from tightcut.instances.collective.problem import make_problem
 from tightcut.instances.collective.reachability import check_reachable
 from tightcut.instances.collective.topology import MAX_NODES, Topology
-from tightcut.instances.errors import InputError, option
+from tightcut.instances.errors import InputError, located, option
 from tightcut.instances.exact import whole
 from tightcut.instances.files import FilePath
-from tightcut.reports.collective.design.plan import Plan
+from tightcut.instances.training.layout import Layout
+from tightcut.instances.training.recovery import Recovery, recovered
+from tightcut.instances.training.step import Transfer
+from tightcut.instances.training.traffic import Together, groups_of, phase_name, ranks_of
+from tightcut.reports.collective.design.plan import Plan, PlannedPhase
 from tightcut.reports.collective.design.repaired_plan import RepairedPlan
 from tightcut.reports.collective.repair import Repair
 from tightcut.reports.collective.result import Result
@@ -33,6 +39,8 @@ def repair(
 ) -> Repair | RepairedPlan:
     """A proved schedule for the fabric after a fault, which keeps as much of the old as it can.
 
+    A plan that loses a GPU moves its ranks to spares, or else drops their replica.
+
     Args:
         schedule: A collective's result or a plan, or its file, which is verified first.
         remove: GPUs, hosts and switches, such as "gpu3", "dgx-[01-04]" or "spine*".
@@ -48,26 +56,67 @@ def repair(
             f"say what has broken, with {option('remove')}, {option('set_link')} or "
             f"{option('remove_link')}"
         )
-    if (plan := plan_of(schedule)) is None:
-        assert not isinstance(schedule, Plan)
-        before = collective_result(schedule)
-        faulty = with_faults(before.topology, remove, set_link, remove_link)
-        return _repaired(before, faulty, max_height, max_peers, clock)
-    faulty = with_faults(plan.topology, remove, set_link, remove_link)
-    if len(faulty.ranks) < len(plan.topology.ranks):
-        raise InputError(
-            "a job needs all its ranks; plan it again on the GPUs that are left, with "
-            f"{option('remove')} and degrees that divide them"
-        )
+    before = plan_or_result(schedule)
+    faulty = with_faults(before.topology, remove, set_link, remove_link)
+    if isinstance(before, Plan):
+        return _repaired_plan(before, faulty, max_height, max_peers, clock)
+    remains = remains_of(before.solution.problem, faulty)
+    check_reachable(remains.problem, "remove")
+    return _repaired(before, remains, max_height, max_peers, clock)
+
+
+def _repaired_plan(
+    plan: Plan, faulty: Topology, max_height: int | None, max_peers: int | None, clock: Clock
+) -> RepairedPlan:
+    recovery = recovered(plan.layout, plan.topology, faulty)
+    strategy = plan.strategy.with_replicas(recovery.layout)
+    if not strategy.phases:
+        raise InputError("one GPU of the job is left, so there is nothing to schedule")
+    nodes, work = _positions(plan, recovery), []
+    for phase in strategy.phases:
+        old = next(old for old in plan.phases if phase[0] in old.transfers)
+        with located(phase_name(phase)):
+            remains = _remains_of_phase(old, phase, recovery, nodes)
+            check_reachable(remains.problem, "remove")
+        work.append((old.result, remains))
     repairs = tuple(
-        _repaired(old, faulty, max_height, max_peers, clock.share(1 / (len(plan.results) - done)))
-        for done, old in enumerate(plan.results)
+        _repaired(*one, max_height, max_peers, clock.share(1 / (len(work) - done)))
+        for done, one in enumerate(work)
     )
-    return RepairedPlan(plan.strategy, repairs, plan.assumptions, has_baselines=False, before=plan)
+    return RepairedPlan(
+        strategy, repairs, plan.assumptions, has_baselines=False, before=plan, seats=recovery.seats
+    )
+
+
+def _positions(plan: Plan, recovery: Recovery) -> dict[int, int]:
+    """The node that takes over each old one's part. A rank's part goes with it to a spare."""
+    old, index = plan.topology, recovery.fabric.node_index
+    nodes = {old.ranks[rank]: index[str(gpu)] for rank, gpu in recovery.seats.items()}
+    taken, job = set(nodes.values()), set(old.ranks[: plan.layout.ranks])
+    others = ((node, index.get(name)) for name, node in old.node_index.items() if node not in job)
+    return nodes | {node: new for node, new in others if new is not None and new not in taken}
+
+
+def _remains_of_phase(
+    old: PlannedPhase, phase: Together, recovery: Recovery, nodes: dict[int, int]
+) -> Remains:
+    def kinds(layout: Layout, transfers: Together) -> list[Transfer]:
+        return [one for one in transfers for _ in ranks_of(layout, one)]
+
+    problem = old.result.solution.problem
+    operations = make_problem(recovery.fabric, groups_of(recovery.layout, phase)).operations
+    pairs = enumerate(zip(kinds(recovery.layout, phase), operations, strict=True))
+    position = {(kind, operation.members[0]): group for group, (kind, operation) in pairs}
+    groups = {}
+    for group, kind in enumerate(kinds(old.layout, old.transfers)):
+        first = next((nodes[v] for v in problem.operations[group].members if v in nodes), None)
+        if first is not None and (kind, first) in position:
+            groups[group] = position[kind, first]
+    return Remains(replace(problem, topology=recovery.fabric, operations=operations), nodes, groups)
 
 
 def _repaired(
-    before: Result, faulty: Topology, max_height: int | None, max_peers: int | None, clock: Clock
+    before: Result, remains: Remains, max_height: int | None, max_peers: int | None, clock: Clock
 ) -> Repair:
     problem, old = before.solution.problem, before.solution.schedule
     assert old is not None
@@ -83,8 +132,6 @@ def _repaired(
             whole(max_peers, option("max_peers"), peers, MAX_NODES), problem.max_peers or MAX_NODES
         ),
     )
-    remains = remains_of(problem, faulty)
-    check_reachable(remains.problem, "remove")
     search = Search(remains.problem, clock, Options(MethodName.AUTO))
     solution, kept, why_new = mend(search, remains, old, limits)
     after = checked(search, solution)

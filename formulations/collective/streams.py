@@ -1,10 +1,11 @@
 """The sets that the throughput models are stated over, and what they decode into."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, Sequence, Set
 from dataclasses import dataclass, field
 from enum import Enum, auto
 from fractions import Fraction
 from functools import cached_property
+from operator import itemgetter
 
 from tightcut.instances.collective.native_routes import RouteGraph, route_graph
 from tightcut.instances.collective.problem import Collective, Operation, Phase, Problem
@@ -43,21 +44,34 @@ class Stream:
     group: int
     phase: Phase
     operation: Operation
-    arcs: Sequence[tuple[int, int]]
     sinks: Sequence[int]
-    forwarders: Sequence[int]
+    branching: Set[int]
     size: int
     problem: Problem = field(repr=False, compare=False)
-    closed: frozenset[int] = frozenset()
+
+    @cached_property
+    def arcs(self) -> Sequence[tuple[int, int]]:
+        ends = itemgetter(1, 0) if self.phase is Phase.REDUCE else itemgetter(0, 1)
+        return list(map(ends, self.problem.topology.links))
+
+    @cached_property
+    def forwarders(self) -> Sequence[int]:
+        return sorted(set(range(self.size)).difference(self.operation.members, self.branching))
+
+    @cached_property
+    def closed(self) -> frozenset[int]:
+        return self.problem.closed_links(self.group)
 
     @cached_property
     def routing(self) -> RouteGraph:
         """The graph of the routes that the problem allows, turned as `arcs` are."""
         if (graph := route_graph(self.problem, self.group)) is None:
-            graph = RouteGraph(range(self.size), [(*ends, e) for e, ends in enumerate(self.arcs)])
-        elif self.phase is Phase.REDUCE:
-            graph = graph._replace(arcs=[(head, tail, e) for tail, head, e in graph.arcs])
-        return graph._replace(arcs=[arc for arc in graph.arcs if arc[2] not in self.closed])
+            closed = self.closed
+            arcs = [(a, b, e) for e, (a, b) in enumerate(self.arcs) if e not in closed]
+            return RouteGraph(range(self.size), arcs)
+        if self.phase is Phase.REDUCE:
+            return graph._replace(arcs=[(head, tail, e) for tail, head, e in graph.arcs])
+        return graph
 
     @cached_property
     def arcs_out(self) -> list[list[int]]:
@@ -78,13 +92,9 @@ def stream(
     problem: Problem, group: int, phase: Phase, branching: Branching = Branching.FREE
 ) -> Stream:
     operation, size = problem.operations[group], len(problem.topology.nodes)
-    step = -1 if phase is Phase.REDUCE else 1
-    arcs = [((link.source, link.target)[::step]) for link in problem.topology.links]
     switches = set() if branching is Branching.UNUSED else problem.branching_switches(phase)
     sinks = [*operation.members, *sorted(switches if branching is Branching.IN_EVERY_TREE else ())]
-    forwarders = sorted(set(range(size)) - set(operation.members) - switches)
-    ends, closed = [(a, b) for a, b in arcs], problem.closed_links(group)
-    return Stream(group, phase, operation, ends, sinks, forwarders, size, problem, closed)
+    return Stream(group, phase, operation, sinks, switches, size, problem)
 
 
 def tree_streams(problem: Problem, branching: Branching = Branching.FREE) -> list[Stream]:

@@ -45,6 +45,18 @@ def with_faults(
     return _without_nodes(topology, gone) if gone else topology
 
 
+def with_spares_last(topology: Topology, spare: Texts) -> tuple[Topology, int]:
+    """The fabric with the named GPUs as its last ranks, and the number of the others."""
+    idle: set[int] = set()
+    for text in _each(spare, "spare"):
+        with located(f"{option('spare')} {quoted(text)}"):
+            if (named := nodes_named(topology, text)).isdisjoint(topology.ranks):
+                raise InputError("a spare is a GPU or a host, not a switch")
+        idle |= named.intersection(topology.ranks)
+    order = sorted(range(len(topology.ranks)), key=lambda rank: topology.ranks[rank] in idle)
+    return topology.with_ranks(order) if idle else topology, len(order) - len(idle)
+
+
 def nodes_named(topology: Topology, text: str) -> set[int]:
     """The nodes that a name, a host's name, a pattern such as "leaf*" or a Slurm list means."""
     if text in topology.node_index:

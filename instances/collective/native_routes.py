@@ -6,18 +6,22 @@ through switches, the native ones have the fewest links, and among those the wid
 Several may tie, as over the spines of a fat tree.
 """
 
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from fractions import Fraction
 from functools import lru_cache
-from itertools import pairwise
-from typing import NamedTuple
+from itertools import pairwise, permutations
+from typing import Any, NamedTuple, TypeVar
 from weakref import finalize
 
 from tightcut.instances.collective.problem import Problem
 from tightcut.instances.collective.topology import Topology
+from tightcut.instances.exact import common_scale
 
 Route = tuple[int, ...]
 _Ports = frozenset[tuple[int, int]]  # A node's neighbours, each with the width of the link to it.
 _Way = tuple[int, int]  # The links of a route, and its width.
+_Amount = TypeVar("_Amount", Fraction, float)
 
 # A route graph grows as senders times links, so there is one only for a fabric, or else for a group
 # without relays, of up to so many ranks. Stored bounds depend on these, so they are format.
@@ -52,7 +56,7 @@ class NativeRoutes:
         rates = {id(link.bandwidth): link.bandwidth for link in topology.links}
         order = {rate: width for width, rate in enumerate(sorted(set(rates.values())))}
         width_of = {key: order[rate] for key, rate in rates.items()}
-        self._widest = len(order)
+        self._rates, _ = common_scale(order)  # By width, and in whole numbers.
         self._onward: list[dict[int, int]] = [{} for _ in topology.nodes]
         self._backward: list[dict[int, int]] = [{} for _ in topology.nodes]
         for source, target, rate, _ in topology.links:
@@ -61,6 +65,7 @@ class NativeRoutes:
             [[step for step in own.items() if self._forwards[step[0]]] for own in links]
             for links in (self._onward, self._backward)
         )
+        self._fewest: dict[tuple[int, int], int | None] = {}
         self._searched: dict[int, dict[int, _Way]] = {}
 
     @staticmethod
@@ -92,6 +97,15 @@ class NativeRoutes:
 
         yield from ending_at(receiver)
 
+    def joins(self, sender: int, receiver: int) -> bool:
+        return self._best(sender, receiver) is not None
+
+    def fewest_links(self, start: int, end: int) -> int | None:
+        """From any node to another, through nodes that forward."""
+        if (start, end) not in self._fewest:
+            self._fewest[start, end] = best[0] if (best := self._best(start, end)) else None
+        return self._fewest[start, end]
+
     def is_native(self, route: Sequence[int]) -> bool:
         """Whether a route of the fabric, from one rank to another, is one that a runtime takes."""
         width = min(self._onward[tail][head] for tail, head in pairwise(route))
@@ -104,27 +118,41 @@ class NativeRoutes:
 
     def links_among(self, ranks: Sequence[int]) -> set[int]:
         """The links of all the native routes between these ranks."""
-        links, ends = set[int](), set[tuple[int, int, int]]()
-        for sender in ranks:
-            for receiver in ranks:
-                if receiver in self._onward[sender]:
-                    links.add(self._index[sender, receiver])
-                elif receiver != sender and (best := self._best(sender, receiver)):
-                    for port, tail, way in self._ways(sender, receiver):
-                        if way == best:
-                            links.update(self._index[k] for k in [(sender, port), (tail, receiver)])
-                            ends.add((port, tail, best[1]))
-        queue = list(ends)
-        for port, node, needed in queue:  # From here on, senders with the same port are alike.
-            reached = self._reached_from(port)
-            for tail, width in self._feeding[node]:
-                depth, so_far = reached.get(tail, (-2, 0))
-                if depth + 1 == reached[node][0] and min(width, so_far) >= needed:
-                    links.add(self._index[tail, node])
-                    if (port, tail, needed) not in ends:
-                        ends.add((port, tail, needed))
-                        queue.append((port, tail, needed))
-        return links
+        return set(self.spread(dict.fromkeys(permutations(ranks, 2), 1.0)))
+
+    def spread(self, amounts: Mapping[tuple[int, int], _Amount]) -> dict[int, _Amount]:
+        """Each link's load if each pair's amount is spread over all its native routes, if any.
+
+        As with adaptive routing, what enters a switch is shared among links by their rates.
+        """
+        loads: dict[int, Any] = defaultdict(int)
+        # By depth, and whoever sent it: what goes from a port to a switch by routes of some width.
+        waiting: dict[int, dict[tuple[int, int, int], Any]] = defaultdict(lambda: defaultdict(int))
+        for (sender, receiver), amount in amounts.items():
+            if receiver in self._onward[sender]:
+                loads[self._index[sender, receiver]] += amount
+            elif ways := self._ways(sender, receiver):
+                best = min((way for _, _, way in ways), key=_preference)
+                tied = [(port, tail) for port, tail, way in ways if way == best]
+                part = amount / len(tied)
+                for port, tail in tied:
+                    loads[self._index[sender, port]] += part
+                    loads[self._index[tail, receiver]] += part
+                    waiting[best[0] - 2][port, tail, best[1]] += part
+        for depth in range(max(waiting, default=0), 0, -1):
+            for (port, node, needed), amount in waiting[depth].items():
+                reached = self._reached_from(port)
+                feeding = [
+                    (tail, self._rates[width])
+                    for tail, width in self._feeding[node]
+                    if (way := reached.get(tail)) and way[0] == depth - 1
+                    if min(width, way[1]) >= needed
+                ]
+                unit = amount / sum(rate for _, rate in feeding)
+                for tail, rate in feeding:
+                    loads[self._index[tail, node]] += (part := unit * rate)
+                    waiting[depth - 1][port, tail, needed] += part
+        return loads
 
     def unfolded(self, ranks: Sequence[int] | None = None) -> RouteGraph:
         """The routes among these ranks, or all. Those with the same links out share the copies."""
@@ -167,7 +195,7 @@ class NativeRoutes:
         if receiver in self._onward[sender]:
             return 1, self._onward[sender][receiver]
         ways = (way for _, _, way in self._ways(sender, receiver))
-        return min(ways, key=lambda way: (way[0], -way[1]), default=None)
+        return min(ways, key=_preference, default=None)
 
     def _ways(self, sender: int, node: int) -> list[tuple[int, int, _Way]]:
         """The best route by each port of the sender, and each node that feeds this one."""
@@ -182,7 +210,7 @@ class NativeRoutes:
     def _reached_from(self, port: int) -> dict[int, _Way]:
         """As `_best`, from one node that forwards to each of the others."""
         if port not in self._searched:
-            widths, reached, depth = {port: self._widest}, dict[int, _Way](), 0
+            widths, reached, depth = {port: len(self._rates)}, dict[int, _Way](), 0
             while layer := widths:
                 reached |= {node: (depth, width) for node, width in layer.items()}
                 depth, widths = depth + 1, {}
@@ -197,29 +225,37 @@ class NativeRoutes:
 _known: dict[int, NativeRoutes] = {}
 
 
+def _preference(way: _Way) -> tuple[int, int]:
+    return way[0], -way[1]
+
+
 def is_priced_natively(problem: Problem, group: int | None = None) -> bool:
     """Whether there is a route graph for this group, or else for any."""
-    if not problem.native_routes or problem.has_branching_switches:
+    if not problem.native_routes:
         return False
-    if len(problem.topology.ranks) <= MAX_PRICED_RANKS:
-        return True
     operations = problem.operations if group is None else [problem.operations[group]]
-    return not problem.relay and any(len(op.members) <= MAX_PRICED_MEMBERS for op in operations)
+    if problem.bars_relays and any(len(op.members) <= MAX_PRICED_MEMBERS for op in operations):
+        return True
+    return len(problem.topology.ranks) <= MAX_PRICED_RANKS and not problem.has_branching_switches
 
 
 def route_graph(problem: Problem, group: int | None = None) -> RouteGraph | None:
     """The graph in which one group's routes are priced, or all. None for the fabric itself.
 
-    Prices on the fabric itself bound native schedules too, but less tightly.
+    Prices on the fabric itself bound native schedules too, but less tightly. A switch in which
+    trees branch cannot be copied, so there a group's graph only lacks the links that it cannot use.
     """
-    ranks = problem.topology.ranks
-    if group is not None and not problem.relay:
-        ranks = problem.operations[group].members
-    elif len(ranks) > MAX_PRICED_RANKS:
-        return None
+    topology, is_own = problem.topology, group is not None and not problem.relay
     if not is_priced_natively(problem, group):
         return None
-    return _unfolded(NativeRoutes.of(problem.topology), ranks)
+    ranks = problem.operations[group or 0].members if is_own else topology.ranks
+    if not problem.has_branching_switches:
+        is_small = is_own or len(ranks) <= MAX_PRICED_RANKS
+        return _unfolded(NativeRoutes.of(topology), ranks) if is_small else None
+    if not is_own:
+        return None
+    links = sorted(NativeRoutes.of(topology).links_among(ranks))
+    return RouteGraph(range(len(topology.nodes)), [(*topology.links[e][:2], e) for e in links])
 
 
 @lru_cache(maxsize=2)

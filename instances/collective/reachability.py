@@ -41,10 +41,10 @@ def check_reachable(problem: Problem, remedy: str = "ranks") -> None:
         own = _Paths(problem.open_fabric(group)) if problem.bars_relays else paths
         if missing := _missing_pair(own, problem.operations[group]):
             sender, receiver = (_describe(problem.topology, node) for node in missing)
-            if not _missing_pair(paths, problem.operations[group]):
+            if remedy != "remove" and not _missing_pair(paths, problem.operations[group]):
                 raise InputError(
                     f"{receiver} is unreachable from {sender} unless a rank outside their group "
-                    "relays; allow relays, or put such a rank in the group"
+                    f"relays; give {option('relay', True)}, or put such a rank in the group"
                 )
             raise InputError(
                 f"{receiver} is unreachable from {sender}; "
@@ -106,6 +106,8 @@ class _Paths:
 def _missing_pair(paths: _Paths, operation: Operation) -> tuple[int, int] | None:
     members = operation.members
     if operation.demands:
+        if all(paths.reached(members[0], backwards=way) >= {*members} for way in (False, True)):
+            return None
         for sender, row in zip(members, operation.demands, strict=True):
             reached = paths.reached(sender)
             for receiver, amount in zip(members, row, strict=True):

@@ -76,6 +76,11 @@ class Layout:
         firsts = self._offsets([axis for axis in Axis if axis not in within])
         return [tuple(first + member for member in members) for first in firsts]
 
+    def replicas(self) -> list[Ranks]:
+        """The least sets of ranks that hold the whole model. With experts, that is EP pipelines."""
+        members = self._offsets([Axis.TP, Axis.EP, Axis.PP])
+        return [tuple(first + m for m in members) for first in self._offsets([Axis.DP])]
+
     def pipelines(self) -> list[list[Ranks]]:
         """For each replica of the model, the tensor-parallel group of each of its stages."""
         members, stages = self._offsets([Axis.TP]), self._offsets([Axis.PP])

@@ -27,6 +27,15 @@ class Sharding(StrEnum):
     FSDP = "fsdp"
 
 
+# For each weight: the bytes that every replica holds, and those that the replicas divide.
+STATE_BYTES = {
+    Sharding.DDP: (2 * BYTES_PER_NUMBER + _OPTIMISER_BYTES, 0),
+    Sharding.ZERO1: (2 * BYTES_PER_NUMBER, _OPTIMISER_BYTES),
+    Sharding.ZERO2: (BYTES_PER_NUMBER, BYTES_PER_NUMBER + _OPTIMISER_BYTES),
+    Sharding.FSDP: (0, 2 * BYTES_PER_NUMBER + _OPTIMISER_BYTES),
+}
+
+
 class Exchange(StrEnum):
     """The collectives, and the handovers from one stage of a pipeline to the next."""
 
@@ -36,6 +45,10 @@ class Exchange(StrEnum):
     ALLTOALL = "alltoall"
     FORWARD = "forward"
     BACKWARD = "backward"
+
+
+# Where every link has an equal opposite, these take as long as their mirror images.
+MIRRORS = {Exchange.REDUCE_SCATTER: Exchange.ALLGATHER, Exchange.BACKWARD: Exchange.FORWARD}
 
 
 class Transfer(NamedTuple):
@@ -97,12 +110,7 @@ class Step:
     @property
     def memory(self) -> Fraction:
         """The bytes of weights, gradients and optimiser state. Activations are not counted."""
-        whole, divided = {
-            Sharding.DDP: (2 * BYTES_PER_NUMBER + _OPTIMISER_BYTES, 0),
-            Sharding.ZERO1: (2 * BYTES_PER_NUMBER, _OPTIMISER_BYTES),
-            Sharding.ZERO2: (BYTES_PER_NUMBER, BYTES_PER_NUMBER + _OPTIMISER_BYTES),
-            Sharding.FSDP: (0, 2 * BYTES_PER_NUMBER + _OPTIMISER_BYTES),
-        }[self.sharding]
+        whole, divided = STATE_BYTES[self.sharding]
         each = (
             weights * (whole + Fraction(divided, self.layout.size(among)))
             for among, weights in self._weights().items()

@@ -77,13 +77,19 @@ def bottleneck_text(limit: Bottleneck, topology: Topology) -> str:
     return f"{roles_text(limit.links, topology)} ({links}, {total})"
 
 
-def by_host(nodes: Sequence[Name], topology: Topology) -> list[str]:
+def by_host(nodes: Sequence[Name], topology: Topology, *, ranks_only: bool = False) -> list[str]:
     """The nodes' names, with just its host's name for a host all of whose nodes are listed."""
-    sizes = Counter(str(name).partition("/")[0] for name in topology.names)
+    every = (node.name for node in topology.nodes if node.is_compute or not ranks_only)
+    sizes = Counter(str(name).partition("/")[0] for name in every)
     listed = Counter(str(name).partition("/")[0] for name in nodes)
     hosts = (str(name).partition("/")[0] for name in nodes)
     short = (h if listed[h] == sizes[h] > 1 else str(n) for h, n in zip(hosts, nodes, strict=True))
     return list(dict.fromkeys(short))
+
+
+def hosts_text(nodes: Sequence[Name], topology: Topology) -> str:
+    """The first few GPUs, with just its host's name for a host all of whose GPUs are listed."""
+    return ", ".join(first_few([*map(plain, by_host(nodes, topology, ranks_only=True))], 6))
 
 
 def link_lines(links: Sequence[NamedLink], most: int, joint: str = "->") -> list[str]:

@@ -2,7 +2,9 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence, Set
+from fractions import Fraction
+from functools import lru_cache
 
 from tightcut.instances.collective.topology import Topology
 from tightcut.reports.collective.bottleneck import NamedLink
@@ -17,22 +19,71 @@ _PORTS = (
 _MOST_NAMES, _MOST_ROLES = 4, 3
 
 _Role = tuple[str, str, str]  # What it is called, whose it is, and the kind of its other end.
+_Cable = tuple[int, int]
 
 
 def roles_text(links: Iterable[NamedLink], topology: Topology) -> str:
     """A phrase for each role among the links, the commonest first, whatever their direction."""
-    chosen = {frozenset(map(topology.find, link[:2])) for link in links}
+    return _text(_cables_by_role(topology), _ends(links, topology), topology)
+
+
+def full_roles_text(
+    links: Iterable[NamedLink],
+    topology: Topology,
+    loads: Sequence[Fraction],
+    algbw: Fraction,
+    idle: Set[int],
+) -> str | None:
+    """As `roles_text`, if every cable of those roles is full in some direction at this algbw.
+
+    Those of `idle` ranks do not count.
+    """
+    cables, chosen = _cables_by_role(topology), _ends(links, topology)
+    index, (over, under) = topology.link_index, algbw.as_integer_ratio()
+
+    def is_full(link: int | None) -> bool:
+        if link is None:
+            return False
+        load, rate = loads[link], topology.links[link].bandwidth
+        return load.numerator * over * rate.denominator == rate.numerator * under * load.denominator
+
+    alike = {cable for own in cables.values() if not chosen.isdisjoint(own) for cable in own}
+    if all(a in idle or is_full(index.get((a, b))) or is_full(index.get((b, a))) for a, b in alike):
+        return _text(cables, alike, topology)
+    return None
+
+
+def _ends(links: Iterable[NamedLink], topology: Topology) -> set[_Cable]:
+    ends = [(topology.find(link.source), topology.find(link.target)) for link in links]
+    return {*ends, *((b, a) for a, b in ends)}
+
+
+def _cables_by_role(topology: Topology) -> dict[_Role, list[_Cable]]:
     kinds = [_kind(name) for name in topology.names]
-    is_rank = [node.is_compute for node in topology.nodes]
-    cables: dict[_Role, list[tuple[int, int]]] = defaultdict(list)
-    for a, b in dict.fromkeys(tuple(sorted(link[:2])) for link in topology.links):
-        near, far = (b, a) if (not is_rank[b], kinds[b]) < (not is_rank[a], kinds[a]) else (a, b)
-        port = _port(kinds[far]) if is_rank[near] and not is_rank[far] else None
-        role = (port, kinds[near], "") if port else ("link", kinds[near], kinds[far])
+    hosts = [str(name).rpartition("/")[0] for name in topology.names]
+    ports = {kind: _port(kind) for kind in set(kinds)}
+    # Of a cable's ends, a rank comes first, and then whatever is inside a host.
+    order = [
+        (not n.is_compute, not host, k)
+        for n, host, k in zip(topology.nodes, hosts, kinds, strict=True)
+    ]
+    cables: dict[_Role, list[_Cable]] = defaultdict(list)
+    for a, b in dict.fromkeys((a, b) if a < b else (b, a) for a, b, _, _ in topology.links):
+        near, far = (b, a) if order[b] < order[a] else (a, b)
+        is_rank, to_switch = not order[near][0], order[far][0]
+        port = ports[kinds[far]] if is_rank and to_switch else None
+        if hosts[near] and not hosts[far] and to_switch and port != "NVLink":
+            role = "NIC", kinds[near] if is_rank else "host", ""
+        else:
+            role = (port, kinds[near], "") if port else ("link", kinds[near], kinds[far])
         cables[role].append((near, far))
+    return cables
+
+
+def _text(cables: Mapping[_Role, Sequence[_Cable]], chosen: Set[_Cable], topology: Topology) -> str:
     phrases = []
     for role, alike in cables.items():
-        if own := [cable for cable in alike if frozenset(cable) in chosen]:
+        if own := [cable for cable in alike if cable in chosen]:
             phrases.append((-len(own), _phrase(role, own, len(alike), topology)))
     return "; ".join(first_few([text for _, text in sorted(phrases)], _MOST_ROLES))
 
@@ -43,7 +94,12 @@ def _kind(name: object) -> str:
     >>> _kind("dgx-07/gpu3"), _kind("leaf-1-2"), _kind(5)
     ('GPU', 'leaf', 'node')
     """
-    kind = re.sub(r"[-_.:,]*\d+", "", plain(name).rpartition("/")[2]) or "node"
+    return _without_numbers(str(name).rpartition("/")[2])
+
+
+@lru_cache(maxsize=4096)
+def _without_numbers(name: str) -> str:
+    kind = re.sub(r"[-_.:,]*\d+", "", plain(name)) or "node"
     return "GPU" if kind.lower() == "gpu" else kind
 
 
@@ -51,7 +107,7 @@ def _port(switch: str) -> str | None:
     return next((port for words, port in _PORTS if re.search(words, switch.lower())), None)
 
 
-def _phrase(role: _Role, own: Sequence[tuple[int, int]], alike: int, topology: Topology) -> str:
+def _phrase(role: _Role, own: Sequence[_Cable], alike: int, topology: Topology) -> str:
     (noun, owner, other), names = role, topology.names
     if len(own) == alike > 1:
         return f"every {owner}-to-{other} link" if other else f"every {owner}'s {noun}"

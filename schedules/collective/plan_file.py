@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from fractions import Fraction
 from typing import Annotated
 
 import msgspec
@@ -10,7 +11,13 @@ from tightcut.instances.errors import InputError, located
 from tightcut.instances.exact import positive
 from tightcut.instances.training.job import Workload
 from tightcut.instances.training.layout import Among, Layout, make_layout
-from tightcut.instances.training.step import Exchange, Sharding, Transfer
+from tightcut.instances.training.step import (
+    BYTES_PER_NUMBER,
+    STATE_BYTES,
+    Exchange,
+    Sharding,
+    Transfer,
+)
 from tightcut.instances.training.traffic import Together
 from tightcut.schedules.collective.file import KIND, decode_solution, encode_solution
 from tightcut.schedules.collective.solution import Claims, Solution
@@ -30,6 +37,21 @@ class Strategy:
     sharding: Sharding
     phases: tuple[Together, ...]
     workload: Workload | None = None
+
+    def with_replicas(self, layout: Layout) -> "Strategy":
+        """The same job with another DP. Each replica keeps its samples, and so its bytes."""
+        phases = (tuple(t for t in phase if layout.size(t.among) > 1) for phase in self.phases)
+        workload, old = self.workload, self.layout
+        if workload:
+            sizes = {t.among: t.size for phase in self.phases for t in phase}
+            more = sum(
+                sizes.get(among, 0)
+                * (Fraction(1, layout.size(among)) - Fraction(1, old.size(among)))
+                for among in (Among.DP, Among.EXPERT_DP)
+            )
+            memory = workload.memory + more * STATE_BYTES[self.sharding][1] / BYTES_PER_NUMBER / 1e9
+            workload = workload._replace(batch=workload.batch * layout.dp // old.dp, memory=memory)
+        return Strategy(layout, self.sharding, tuple(filter(None, phases)), workload)
 
 
 class _Transfer(msgspec.Struct):

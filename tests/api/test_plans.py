@@ -1,6 +1,7 @@
 """Plans for training jobs, against closed forms and against trying every strategy."""
 
 import json
+import random
 from fractions import Fraction
 from itertools import permutations
 
@@ -9,9 +10,12 @@ import pytest
 import tightcut
 from tightcut import CheckError, InputError
 from tightcut.collective.running.repertoire import Repertoire
+from tightcut.instances.collective.faults import with_faults
 from tightcut.instances.training.huggingface import read_config
+from tightcut.instances.training.traffic import groups_of
 
-from harness import REPOSITORY, command, saved, written
+from fabrics import fabric as fabric_of
+from harness import REPOSITORY, cases, command, saved, written
 
 CONFIG = REPOSITORY / "examples" / "config.json"
 TINY = {"layers": 4, "hidden": 1000, "sequence": 100}
@@ -80,6 +84,70 @@ def test_no_gpu_relays_for_another_group_unless_asked():
         plan.group_results([0, 2])
 
 
+def test_a_box_is_not_credited_with_its_nics():
+    native, free = (tightcut.plan("dgx-h100:2", tp=8, native_routes=rule) for rule in (True, False))
+    # Each GPU sends 2 (8 - 1) / 8 of the message, by 450 GB/s of NVLink or with 50 of NIC too.
+    assert times(native)["tp-allreduce"] == Fraction(7, 4 * 450) * 10**9
+    assert times(free)["tp-allreduce"] == Fraction(7, 4 * 500) * 10**9
+    assert native.phases[0].free_seconds == free.phases[0].seconds
+    for plan in (native, free):
+        assert (plan.status, plan.baseline_seconds) == ("optimal", plan.value)
+    assert "with any, tp-allreduce could take up to 10% less" in native.summary()
+    assert [phase.limit for phase in native.phases] == ["every GPU's NVLink", "every GPU's NIC"]
+    first = native.to_dict()["phases"][0]
+    assert (first["collective"], first["algbw"]) == ("allreduce", "1800/7")
+
+
+@pytest.mark.parametrize("seed", cases(range(12), quick=2))
+def test_a_mirrored_phase_is_as_if_solved_by_itself(seed):
+    fabric = racks(uplink=5 + seed, gpus=3)
+    for edge in fabric["edges"][:6]:
+        edge["bandwidth"] = random.Random(f"{seed} {edge}").choice([4, 9, 100])
+    plan = tightcut.plan(fabric, pp=2 + seed % 2, sharding="zero1")
+    for phase in plan.phases:
+        groups = groups_of(plan.layout, phase.transfers)
+        alone = tightcut.solve(fabric, groups=groups, relay=False, native_routes=True)
+        assert (phase.result.status, phase.result.algbw) == ("optimal", alone.algbw)
+    assert tightcut.run(plan, length=24).correct
+
+
+def test_the_baselines_of_unlike_groups_do_not_pile_onto_one_spine():
+    edges = [(f"gpu{n}", "ab"[n // 2], 100 + n) for n in range(4)]
+    edges += [(leaf, spine, 10) for leaf in "ab" for spine in "xy"]
+    plan = tightcut.plan(fabric_of([f"gpu{n}" for n in range(4)], "abxy", edges), pp=2)
+    assert plan.phases[0].baseline_seconds == plan.phases[0].seconds == Fraction(2, 20)
+
+
+def test_gpus_without_a_nic_borrow_one_if_they_may():
+    bare = with_faults(tightcut.load_topology("dgx-a100:2"), remove_link="gpu[1,9],network")
+    with pytest.raises(InputError, match="give relay=True"):
+        tightcut.plan(bare, tp=8)
+    last = tightcut.plan(bare, tp=8, relay=True).phases[-1]
+    assert last.baseline_seconds >= last.seconds == Fraction(8, 7 * 25)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("in_network", "seconds"), [(False, Fraction(7, 4)), (True, 1)])
+def test_native_routes_are_proved_beyond_512_gpus(in_network, seconds, tmp_path):
+    boxes = tightcut.load_topology("rail-optimised:72", in_network=in_network)
+    tightcut.plan(boxes, tp=8, pp=9).save(tmp_path / "plan.json")
+    plan = tightcut.verify(tmp_path / "plan.json")
+    assert (plan.status, plan.phases[0].seconds * 450) == ("optimal", seconds)
+
+
+def test_a_plan_that_is_out_of_time_is_still_whole(clock, tmp_path):
+    def slowly(stage, _):
+        clock.advance(100 * (stage == "finding the symmetry"))
+
+    options = {"tp": 4, "pp": 2, "ep": 2, "sharding": "zero1"}
+    plan = tightcut.plan("dgx-a100:4", **options, time_limit=50, progress=slowly)
+    assert (plan.status, plan.stop, plan.baseline_seconds) == ("feasible", "time-limit", None)
+    assert plan.bound <= tightcut.plan("dgx-a100:4", **options).value < plan.value
+    assert "the time ran out" in plan.summary()
+    plan.save(tmp_path / "plan.json")
+    assert tightcut.run(tmp_path / "plan.json", length=32).correct
+
+
 def test_one_file_is_verified_and_run(planned, tmp_path):
     planned.save(path := tmp_path / "plan.json")
     again = tightcut.verify(path)
@@ -135,6 +203,8 @@ def test_each_process_group_gets_its_own_part(fabric):
     [
         ({"tp": 3}, "3 does not divide the 4 GPUs"),
         ({"tp": 2, "dp": 4}, "= 8, but the fabric has 4"),
+        ({"spare": "a"}, "not a switch"),
+        ({"spare": "gpu0", "tp": 2}, "does not divide the 3 GPUs"),
         ({"global_batch": 4}, "applies to a model"),
         ({"model": TINY, "global_batch": 6}, "multiple of 4"),
         ({"model": TINY, "memory": 0.5}, "needs at least 0.8 GB, and has 0.5"),
@@ -234,19 +304,6 @@ def test_the_baselines_are_spread_over_the_spines(tmp_path):
     assert plan.status == "optimal"
     assert plan.baseline_seconds == plan.value  # A ring on one NIC of each host is optimal.
     assert "Time by phase" in tightcut.report(plan).html()
-
-
-def test_a_plan_is_repaired_phase_by_phase(tmp_path):
-    tightcut.plan("dgx-a100:2", tp=8).save(tmp_path / "old.json")
-    new = tightcut.repair(tmp_path / "old.json", set_link="gpu3,network=50%")
-    # Without relays, gpu3's pair has that NIC alone.
-    assert new.phases[1].seconds == 2 * new.before.phases[1].seconds
-    assert new.to_dict()["kept"]["dp-allreduce"] == "1"
-    assert "time +100%" in new.summary()
-    new.save(tmp_path / "new.json")
-    assert tightcut.verify(tmp_path / "new.json").value == new.value
-    with pytest.raises(tightcut.InputError, match="plan it again"):
-        tightcut.repair(new, remove="gpu3")
 
 
 def test_experts_in_every_other_layer_are_not_miscounted():

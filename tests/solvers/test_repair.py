@@ -11,6 +11,8 @@ import tightcut
 from tightcut import Group
 from tightcut.instances.collective.faults import with_faults
 from tightcut.reports.collective.fabric_text import bottleneck_text
+from tightcut.solvers.clock import Clock
+from tightcut.solvers.collective.repair.listing import listed
 
 from fabrics import random_fabric
 from harness import cases, command, slow
@@ -102,6 +104,49 @@ def test_an_allreduce_moves_its_sums(hosts):
     assert bottleneck_text(new.bottleneck, new.topology).startswith("every GPU's NIC")
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("fabric", ["dgx-a100:2", "dgx-h100:3", "dgx-h100:4"])
+def test_an_allreduce_on_few_hosts(fabric):
+    old = tightcut.solve(fabric, "allreduce")
+    new = tightcut.repair(old, remove="gpu3", set_link="gpu12,network=50%")
+    assert_near(old, new)
+    assert new.kept > 0.9
+
+
+@pytest.mark.parametrize(
+    ("fabric", "collective", "fault"),
+    [
+        ("dgx-h100:1", "allgather", {"remove": "gpu3"}),
+        ("dgx-h100:4", "reduce-scatter", DEAD_AND_SLOW),
+        slow("dgx-h100:9", "allreduce", DEAD_AND_SLOW),
+        slow("fat-tree:16,radix=8", "alltoall", {"remove_link": "leaf0,spine1"}),
+    ],
+)
+def test_native_routes_are_mended_on_native_routes(fabric, collective, fault):
+    old = tightcut.solve(fabric, collective, native_routes=True)
+    new = tightcut.repair(old, **fault)
+    assert_near(old, new)
+    assert new.solution.problem.native_routes
+    assert new.bound == tightcut.bound(new.topology, collective, native_routes=True).bound
+    assert new.kept > 0.7
+
+
+@pytest.mark.parametrize("ep", [1, 2])
+def test_a_compact_schedule_is_listed_as_its_symmetry_lists_it(ep):
+    def traffic(schedule):
+        amounts = Counter()
+        for root, phase, share, indices, group in schedule.trees:
+            amounts[group, root, phase, frozenset(schedule.routes[i] for i in indices)] += share
+        for index, share, group in schedule.transfers:
+            amounts[group, schedule.routes[index]] += share
+        return amounts
+
+    for phase in tightcut.plan("fat-tree:8,radix=4", ep=ep, pp=2).phases:
+        compact = phase.result.solution.schedule
+        assert traffic(whole := listed(compact, 10**6, Clock())) == traffic(compact.listed)
+        assert listed(compact, whole.route_uses - 1, Clock()) is None
+
+
 @pytest.mark.parametrize("seed", cases(range(32), quick=8))
 def test_random_faults_beside_a_new_solve(seed):
     rng, fabric = random.Random(seed), random_fabric(seed, duplex=seed % 3 > 0, most_gpus=6)
@@ -176,3 +221,9 @@ def test_bottlenecks_are_named_by_role(fabric, collective, fault, words):
     topology = with_faults(tightcut.load_topology(fabric), set_link=fault)
     text = bottleneck_text(tightcut.solve(topology, collective).bottleneck, topology)
     assert words in text
+
+
+def test_a_link_that_leaves_a_host_is_a_nic_whatever_the_switch_is_called(tmp_path):
+    (file := tmp_path / "topology.conf").write_text("SwitchName=s0 Nodes=n[1-3]\n")
+    plan = tightcut.plan(tightcut.load_topology(file, host="dgx-a100"), tp=8)
+    assert plan.phases[-1].limit == "every GPU's NIC"

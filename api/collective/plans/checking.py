@@ -2,22 +2,22 @@
 
 from __future__ import annotations
 
-import os
 from dataclasses import dataclass
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from tightcut.certificates.claims import check_claims
 from tightcut.certificates.collective.verdict import check
 from tightcut.collective import checking
 from tightcut.instances.collective.problem import make_problem
-from tightcut.instances.errors import CheckError, located
-from tightcut.instances.files import read_text
+from tightcut.instances.errors import CheckError, InputError, located, quoted
+from tightcut.instances.files import FilePath, read_text
 from tightcut.instances.training.traffic import groups_of, phase_name
 from tightcut.reports.collective.design.plan import Plan
 from tightcut.reports.collective.result import Result
+from tightcut.schedules.collective.file import KIND
 from tightcut.schedules.collective.plan_file import PLAN, decode_plan
 from tightcut.schedules.envelope import kind_of
+from tightcut.schedules.status import Status
 from tightcut.solvers.clock import Progress
 
 if TYPE_CHECKING:
@@ -30,8 +30,8 @@ def verify_text(text: str) -> Plan:
     layout, results = strategy.layout, []
     for phase, (solution, own_claims) in zip(strategy.phases, solutions, strict=True):
         name, problem = phase_name(phase), solution.problem
-        if layout.ranks != len(problem.topology.ranks):
-            raise CheckError(f"the degrees make {layout.ranks:,} ranks, and the fabric has others")
+        if layout.ranks > len(problem.topology.ranks):
+            raise CheckError(f"the degrees make {layout.ranks:,} ranks, and the fabric has fewer")
         with located(name):
             stated = make_problem(problem.topology, groups_of(layout, phase))
         if problem.operations != stated.operations:
@@ -45,14 +45,19 @@ def verify_text(text: str) -> Plan:
     return plan
 
 
-def plan_of(source: object) -> Plan | None:
-    """A plan, or its file once verified. None for anything else."""
-    # Standard input can be read only once, so it is left to the caller.
-    if not isinstance(source, str | os.PathLike) or source == "-" or Path(source).is_dir():
-        return source if isinstance(source, Plan) else None
-    with located(source):
-        text = read_text(source)
-        return verify_text(text) if kind_of(text) == PLAN else None
+def plan_or_result(source: Plan | Result | FilePath) -> Plan | Result:
+    """A plan, or a collective's result that has a schedule. A file is verified first."""
+    if not isinstance(source, Plan | Result):
+        with located(source):
+            text = read_text(source)
+            if (kind := kind_of(text)) not in (PLAN, KIND):
+                raise InputError(f"this is a {quoted(kind)} solution, not a collective or a plan")
+            source = verify_text(text) if kind == PLAN else checking.verify_text(text)
+    if isinstance(source, Result):
+        return checking.collective_result(source)
+    if source.status is Status.UNKNOWN:
+        raise InputError("a phase of this plan has no schedule")
+    return source
 
 
 @dataclass(frozen=True)

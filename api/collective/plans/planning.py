@@ -1,6 +1,7 @@
 """`plan`: every phase of a training step, solved and proved."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
+from contextlib import suppress
 from typing import TypedDict
 
 from tightcut.collective.plans.stating import (
@@ -12,25 +13,33 @@ from tightcut.collective.plans.stating import (
 )
 from tightcut.collective.solving import checked
 from tightcut.collective.stating import state_problem
+from tightcut.instances.collective.faults import Texts, with_spares_last
 from tightcut.instances.collective.loading import TopologySource, load_topology
 from tightcut.instances.collective.problem import Problem
 from tightcut.instances.collective.topology import Topology
 from tightcut.instances.errors import InputError, choose, located, option
 from tightcut.instances.exact import Number
 from tightcut.instances.training.layout import Layout
-from tightcut.instances.training.step import Sharding
+from tightcut.instances.training.step import MIRRORS, Sharding
 from tightcut.instances.training.traffic import Together, groups_of, phase_name
 from tightcut.reports.collective.design.plan import Plan
 from tightcut.reports.collective.result import Result
+from tightcut.schedules.collective.solution import Solution
+from tightcut.schedules.status import Stop
 from tightcut.solvers.clock import Clock, Progress
 from tightcut.solvers.collective import methods
-from tightcut.solvers.collective.search import MethodName, Options
+from tightcut.solvers.collective.baselines.rank_order import RANK_ORDER, in_rank_order
+from tightcut.solvers.collective.baselines.routing import NoRouteError
+from tightcut.solvers.collective.fallbacks import add_limiting_cut
+from tightcut.solvers.collective.graphs.reversal import reversed_solution
+from tightcut.solvers.collective.search import MethodName, Options, Search
 
 
 class Routing(TypedDict):
     """The options of a problem that say which ways its data may take."""
 
     relay: bool
+    native_routes: bool
 
 
 def plan(
@@ -48,7 +57,9 @@ def plan(
     sequence: int | None = None,
     memory: Number | None = None,
     together: Overlaps = None,
+    spare: Texts = None,
     relay: bool = False,
+    native_routes: bool = True,
     time_limit: float | None = None,
     progress: Progress | None = None,
 ) -> Plan:
@@ -69,12 +80,15 @@ def plan(
         sequence: The tokens in a sample, for a config.json.
         memory: One GPU's GB; 80 by default.
         together: Phases that run together, such as "dp+pp", or a list of such sets.
+        spare: GPUs or hosts that stay idle until `repair` needs them, such as "dgx-[07-08]".
         relay: Let a group's data pass through GPUs outside it, which no runtime does.
+        native_routes: False allows any route between two ranks, which no runtime does either.
         time_limit: Seconds, after which the best that has been found is returned.
         progress: Called now and then with the stage and the part of it done, or None.
     """
-    clock, fabric = Clock.start(time_limit, progress), load_topology(topology)
-    layout = state_layout(len(fabric.ranks), tp, dp, pp, ep, order)
+    clock = Clock.start(time_limit, progress)
+    fabric, ranks = with_spares_last(load_topology(topology), spare)
+    layout = state_layout(ranks, tp, dp, pp, ep, order)
     job, assumed = None, [f"each group moves 1 GB in each phase ({option('model')})"]
     of_model = {
         "global_batch": global_batch,
@@ -89,13 +103,11 @@ def plan(
     elif given := [name for name, value in of_model.items() if value is not None]:
         raise InputError(f"{option(given[0])} applies to a model; give {option('model')} too")
     strategy = state_strategy(job, layout, choose(Sharding, sharding, "sharding"), together)
-    routing = Routing(relay=relay)
+    routing = Routing(relay=relay, native_routes=native_routes)
     problems = [phase_problem(fabric, layout, phase, routing) for phase in strategy.phases]
-    results = [
-        solve_phase(problem, clock.share(1 / (len(problems) - done)))
-        for done, problem in enumerate(problems)
-    ]
-    return Plan(strategy, tuple(results), (*fabric.assumptions, *assumed))
+    results = _solve_phases(strategy.phases, problems, clock)
+    assumptions = *fabric.assumptions, *assumed
+    return Plan(strategy, results, assumptions, spare_seconds=clock.overtime().seconds_left)
 
 
 def phase_problem(fabric: Topology, layout: Layout, phase: Together, routing: Routing) -> Problem:
@@ -107,3 +119,36 @@ def solve_phase(problem: Problem, clock: Clock, *, shallow: bool | None = None) 
     search = methods.start(problem, clock, Options(MethodName.AUTO, compact=True))
     methods.solve(search, shallow)
     return checked(search)
+
+
+def _solve_phases(
+    phases: Sequence[Together], problems: Sequence[Problem], clock: Clock
+) -> tuple[Result, ...]:
+    """Under a time limit each phase first gets a plain schedule, so that there is a whole plan."""
+    searches = [Search(problem, clock, Options(MethodName.AUTO)) for problem in problems]
+    for search in searches if clock.is_limited else ():
+        with search.until_out_of_time(), suppress(NoRouteError):
+            search.offer(in_rank_order(search.problem, clock.overtime()), RANK_ORDER)
+    kinds = [tuple((t.among, MIRRORS.get(t.exchange, t.exchange)) for t in p) for p in phases]
+    solved: dict[Hashable, Solution] = {}
+    results = []
+    for done, (kind, search) in enumerate(zip(kinds, searches, strict=True)):
+        problem, share = search.problem, clock.share(1 / max(1, len({*kinds[done:]} - {*solved})))
+        if kind in solved and (turned := reversed_solution(solved[kind], problem)):
+            results.append(checked(search, turned))
+            continue
+        if clock.seconds_left:
+            plain, search = (
+                search,
+                methods.start(problem, share, Options(MethodName.AUTO, compact=True)),
+            )
+            methods.solve(search)
+            if plain.algbw > search.algbw:
+                search.offer(plain.best, plain.method)
+        else:
+            search.stop = Stop.TIME_LIMIT
+            if search.best:
+                add_limiting_cut(search)
+        solved[kind] = search.solution
+        results.append(checked(search))
+    return tuple(results)

@@ -35,15 +35,14 @@ from tightcut.instances.training.layout import (
     layouts,
     make_layout,
 )
-from tightcut.instances.training.step import Exchange, Sharding
+from tightcut.instances.training.step import MIRRORS, Sharding
 from tightcut.reports.collective.design.ranking import FabricRanking, Ranked, Ranking
 from tightcut.schedules.collective.plan_file import Strategy
 from tightcut.schedules.status import Status
 from tightcut.solvers.clock import Clock, Progress
+from tightcut.solvers.collective.graphs.reversal import is_reversible
 
 _RATES_TRIED = 4  # The widest, each of which marks the edge of a box or a rack.
-# Where every link has an equal opposite, these take as long as their mirror images.
-_MIRRORS = {Exchange.REDUCE_SCATTER: Exchange.ALLGATHER, Exchange.BACKWARD: Exchange.FORWARD}
 
 
 def search_plans(
@@ -64,6 +63,7 @@ def search_plans(
     memory: Number | None = None,
     together: Overlaps = None,
     relay: bool = False,
+    native_routes: bool = True,
     time_limit: float | None = None,
     progress: Progress | None = None,
 ) -> Ranking:
@@ -91,9 +91,9 @@ def search_plans(
         with located(label):
             placed = _placements(len(fabric.ranks), job.shape.experts, fixed, order)
             candidates.append(_fitting(job, list(placed), shardings, together))
-    rankings = []
+    rankings, routing = [], Routing(relay=relay, native_routes=native_routes)
     for done, (label, fabric, own) in enumerate(zip(labels, fabrics, candidates, strict=True)):
-        times = _Times(fabric, Routing(relay=relay), clock.share(1 / (len(fabrics) - done)))
+        times = _Times(fabric, routing, clock.share(1 / (len(fabrics) - done)))
         best, is_complete = _best_first(own, times, count)
         rankings.append(FabricRanking(label, len(fabric.ranks), len(own), best, is_complete))
     known = dict.fromkeys(text for fabric in fabrics for text in fabric.assumptions)
@@ -151,7 +151,7 @@ class _Times:
         self.fabric, self.routing, self.clock = fabric, routing, clock
         self.solved: dict[Hashable, tuple[Fraction, bool] | None] = {}
         self._bounds: dict[Hashable, Fraction] = {}
-        self._is_mirrored = fabric.is_duplex and all(n.multicast == n.reduce for n in fabric.nodes)
+        self._is_mirrored = is_reversible(fabric)
         nodes, first = range(len(fabric.nodes)), fabric.ranks[0]
         sides = {frozenset([first])}
         for rate in sorted({link.bandwidth for link in fabric.links})[::-1][:_RATES_TRIED]:
@@ -170,7 +170,7 @@ class _Times:
         for one in phase:
             exchange = one.exchange
             if self._is_mirrored and len(phase) == 1:
-                exchange = _MIRRORS.get(exchange, exchange)
+                exchange = MIRRORS.get(exchange, exchange)
             # The groups are the translates of the first, which its strides determine.
             first = _first_group(layout, one.among)
             parts.append((exchange, first, traffic.step_bytes(layout, one) / unit))

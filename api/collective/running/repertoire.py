@@ -13,7 +13,7 @@ from typing import Annotated
 import msgspec
 
 from tightcut.collective.checking import collective_result
-from tightcut.collective.plans.checking import plan_of
+from tightcut.collective.plans.checking import plan_or_result
 from tightcut.instances.collective.problem import Collective, Operation
 from tightcut.instances.collective.timing import MAX_BYTES, TimeModel
 from tightcut.instances.errors import InputError, choose, located, quoted
@@ -117,9 +117,9 @@ class Repertoire:
     @classmethod
     def load_for_job(cls, schedules: Schedules | Plan) -> "Repertoire":
         """As `load`, or of one plan."""
-        if isinstance(schedules, Plan):
-            return cls([], [], [schedules])
-        return cls([], [], [plan]) if (plan := plan_of(schedules)) else cls.load(schedules)
+        if isinstance(schedules, str | os.PathLike) and not Path(schedules).is_dir():
+            schedules = plan_or_result(schedules)
+        return cls([], [], [schedules]) if isinstance(schedules, Plan) else cls.load(schedules)
 
     @classmethod
     def load(cls, schedules: Schedules) -> "Repertoire":

@@ -2,28 +2,33 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from fractions import Fraction
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from tightcut.certificates.collective.verdict import check
+from tightcut.instances.collective.problem import CONCURRENT
 from tightcut.instances.collective.timing import size_text
-from tightcut.instances.collective.topology import Topology
+from tightcut.instances.collective.topology import Name, Topology
 from tightcut.instances.errors import InputError
 from tightcut.instances.files import FilePath, write_whole
 from tightcut.instances.training import traffic
 from tightcut.instances.training.layout import Axis, Layout
 from tightcut.reports.answer import Answer, as_json
-from tightcut.reports.collective.fabric_text import bottleneck_text
+from tightcut.reports.collective.fabric_text import bottleneck_text, hosts_text
+from tightcut.reports.collective.link_roles import full_roles_text
 from tightcut.reports.collective.result import Result
+from tightcut.reports.collective.summary import why_stopped
 from tightcut.reports.text import counted, decimal, labelled, percent, plain, table
 from tightcut.schedules.collective.compact import CompactSchedule
 from tightcut.schedules.collective.one_group import part_of_group
 from tightcut.schedules.collective.plan_file import PLAN, Strategy, encode_plan, layout_keys
 from tightcut.schedules.collective.solution import Certificate, Solution
 from tightcut.schedules.status import Status, Stop
+from tightcut.solvers.clock import Clock, OutOfTimeError
 
 if TYPE_CHECKING:
     from tightcut.solvers.collective.baselines.schedules import Standing
@@ -38,6 +43,7 @@ class PlannedPhase:
     layout: Layout
     transfers: traffic.Together
     result: Result
+    clock: Clock = field(default_factory=Clock)  # For laying out the baselines.
 
     @property
     def name(self) -> str:
@@ -55,24 +61,39 @@ class PlannedPhase:
     @cached_property
     def baseline(self) -> Standing | None:
         """The best of the usual algorithms, with all the groups sharing the links."""
-        from tightcut.solvers.clock import Clock
         from tightcut.solvers.collective.baselines.many_groups import best_shared_baseline
         from tightcut.solvers.collective.symmetry.finder import find_symmetry
 
         problem, schedule = self.result.solution.problem, self.result.solution.schedule
-        if isinstance(schedule, CompactSchedule):
-            return best_shared_baseline(problem, schedule.symmetry)
-        return best_shared_baseline(problem, find_symmetry(problem, Clock()))
+        try:
+            known = schedule.symmetry if isinstance(schedule, CompactSchedule) else None
+            symmetry = known or find_symmetry(problem, self.clock)
+            return best_shared_baseline(problem, symmetry, self.result.bound, self.clock)
+        except OutOfTimeError:
+            return None
+
+    @property
+    def free_seconds(self) -> Fraction | None:
+        """The proved least time if any routes could be taken. A file does not keep it."""
+        return self._seconds_at(self.result.free_bound)
 
     @property
     def baseline_seconds(self) -> Fraction | None:
         return self._seconds_at(self.baseline.algbw if self.baseline else None)
 
-    @property
+    @cached_property
     def limit(self) -> str | None:
-        """The links that set its time, in words."""
-        found = self.result.bottleneck
-        return bottleneck_text(found, self.result.topology) if found else None
+        """The links that set its time, in words.
+
+        A proof needs only one of many alike hosts, so where all are full it names them all.
+        """
+        result, topology, every = self.result, self.result.topology, None
+        if (found := result.bottleneck) is None:
+            return None
+        if result.verdict.usage and result.algbw and result.status is Status.OPTIMAL:
+            loads, idle = result.verdict.usage.loads, {*topology.ranks[self.layout.ranks :]}
+            every = full_roles_text(found.links, topology, loads, result.algbw, idle)
+        return every or bottleneck_text(found, topology)
 
     def _seconds_at(self, algbw: Fraction | None) -> Fraction | None:
         return self._gigabytes / algbw if algbw else None
@@ -81,6 +102,7 @@ class PlannedPhase:
     def _gigabytes(self) -> Fraction:
         return traffic.gigabytes(self.layout, self.transfers)
 
+    @cached_property
     def transfer_keys(self) -> list[dict[str, Any]]:
         return [
             {
@@ -109,6 +131,7 @@ class Plan(Answer):
     results: tuple[Result, ...]
     assumptions: tuple[str, ...] = ()
     has_baselines: bool = True
+    spare_seconds: float = math.inf  # What a time limit has left for the baselines.
 
     def __repr__(self) -> str:
         return f"<Plan: {layout_text(self.layout)}, {self.status}>"
@@ -116,7 +139,8 @@ class Plan(Answer):
     @cached_property
     def phases(self) -> tuple[PlannedPhase, ...]:
         pairs = zip(self.strategy.phases, self.results, strict=True)
-        return tuple(PlannedPhase(self.layout, *pair) for pair in pairs)
+        clock = Clock().within(self.spare_seconds)
+        return tuple(PlannedPhase(self.layout, *pair, clock) for pair in pairs)
 
     @property
     def layout(self) -> Layout:
@@ -125,6 +149,11 @@ class Plan(Answer):
     @property
     def topology(self) -> Topology:
         return self.results[0].topology
+
+    @property
+    def spares(self) -> tuple[Name, ...]:
+        """The GPUs that stay idle. They follow the job's ranks in the fabric."""
+        return tuple(self.topology.names[v] for v in self.topology.ranks[self.layout.ranks :])
 
     @property
     def status(self) -> Status:
@@ -187,7 +216,7 @@ class Plan(Answer):
             rival = "-"
             if self.has_baselines and phase.baseline:
                 rival = f"{time_text(phase.baseline_seconds)} ({phase.baseline.name})"
-            for later, keys in enumerate(phase.transfer_keys()):
+            for later, keys in enumerate(phase.transfer_keys):
                 rows.append(
                     [
                         f"+ {keys['name']}" if later else keys["name"],
@@ -222,14 +251,43 @@ class Plan(Answer):
             facts.append(("memory", f"at least {decimal(job.memory)} GB on a GPU"))
             if job.bubble:
                 facts.append(("bubble", f"{percent(job.bubble)} of a stage's work, not counted"))
+        if self.spares:
+            facts.append(
+                (
+                    "spare",
+                    f"{counted(len(self.spares), 'GPU')}: {hosts_text(self.spares, self.topology)}",
+                )
+            )
+        facts.append(("routes", self._routes_text()))
         if self.gap:
             facts.append(("bound", f"{time_text(self.bound)}, a gap of {percent(self.gap)}"))
+        if short := [
+            r
+            for r in self.results
+            if r.status is not Status.OPTIMAL and r.stop is not Stop.FINISHED
+        ]:
+            facts.append(("stopped", why_stopped(short[0].solution)))
         if self.value and (rival := self.baseline_seconds):
-            gain = (
-                f"{percent(rival / self.value - 1)} longer" if rival > self.value else "no slower"
+            change = percent(abs(rival / self.value - 1))
+            change += " longer" if rival > self.value else " shorter"
+            facts.append(
+                (
+                    "baselines",
+                    f"{time_text(rival)}, {change if rival != self.value else 'no slower'}",
+                )
             )
-            facts.append(("baselines", f"{time_text(rival)}, {gain}"))
         return facts
+
+    def _routes_text(self) -> str:
+        problem = self.results[0].solution.problem
+        rule = "those that a runtime takes" if problem.native_routes else "any"
+        rule += ", and through GPUs outside a group" * problem.relay
+        dearer = [
+            f"{phase.name} could take up to {percent(1 - phase.free_seconds / least)} less"
+            for phase in self.phases
+            if phase.free_seconds and (least := phase.least_seconds) and phase.free_seconds < least
+        ]
+        return f"{rule}; with any, {' and '.join(dearer)}" if dearer else rule
 
     def to_dict(self) -> dict[str, Any]:
         workload = self.strategy.workload
@@ -240,6 +298,9 @@ class Plan(Answer):
             **layout_keys(self.layout),
             "sharding": self.strategy.sharding,
             "workload": workload and workload._asdict(),
+            "spares": self.spares,
+            "relay": self.results[0].solution.problem.relay,
+            "native_routes": self.results[0].solution.problem.native_routes,
             "baseline_seconds": self.baseline_seconds,
             "phases": [self._phase_keys(phase) for phase in self.phases],
         }
@@ -247,16 +308,20 @@ class Plan(Answer):
 
     def _phase_keys(self, phase: PlannedPhase) -> dict[str, Any]:
         rival = phase.baseline if self.has_baselines else None
+        names = {op.name: None for op in phase.result.solution.problem.operations}
         return {
             "name": phase.name,
+            "collective": next(iter(names)) if len(names) == 1 else CONCURRENT,
+            "algbw": phase.transfer_keys[0]["algbw"],
             "status": phase.result.status,
             "seconds": phase.seconds,
             "least_seconds": phase.least_seconds,
+            "free_seconds": phase.free_seconds,
             "covers": phase.result.covers,
             "baseline": rival and rival.name,
             "baseline_seconds": rival and phase.baseline_seconds,
             "limit": phase.limit,
-            "transfers": phase.transfer_keys(),
+            "transfers": phase.transfer_keys,
         }
 
 

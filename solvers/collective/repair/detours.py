@@ -202,9 +202,10 @@ class Detours:
         level_cost: float = _LEVEL,
     ) -> _Detour | None:
         """The cheapest route below `limit` to an entry from a rank with a `depth`, by Dijkstra."""
-        work, prices, arcs = self.work, self._prices, self._arcs[part.phase is Phase.REDUCE]
+        work, is_summing = self.work, part.phase is Phase.REDUCE
+        prices, arcs, native = self._prices, self._arcs[is_summing], work.native
         is_rank, peers, members = work.is_rank, work.peers, part.members
-        own_group = None if work.problem.relay else work.problem.operations[part.group].members
+        own_group = None if work.problem.relay else work.members[part.group]
         # A label has the hops from the next rank to the foot of the branch, and the last rank.
         queue: list[tuple[float, int, Route, int, _Entry]] = []
         for entry in entries:
@@ -223,6 +224,10 @@ class Detours:
             for node, link in arcs[route[0]]:
                 if (total := cost + prices[link]) >= limit or node in route:
                     continue
+                if is_rank[node] and own_group is not None and node not in own_group:
+                    continue
+                if native and not self._may_be_native(node, route, last, is_summing):
+                    continue
                 if not is_rank[node]:
                     heappush(queue, (total, hops, (node, *route), last, entry))
                     continue
@@ -236,6 +241,17 @@ class Detours:
                     total += level_cost * (depth[node] + hops)
                     if depth[node] + hops <= self.height and total < limit:
                         best, limit = _Detour(entry, (node, *route)), total
-                elif node not in members and (own_group is None or node in own_group):
+                elif node not in members:
                     heappush(queue, (total, hops + 1, (node, *route), node, entry))
         return best
+
+    def _may_be_native(self, node: int, route: Route, last: int, is_summing: bool) -> bool:
+        """Whether a hop to `last` that has grown by `node` is native, or from a switch shortest."""
+        assert self.work.native is not None
+        hop = node, *route[: route.index(last) + 1]
+        if self.work.is_rank[node]:
+            return self.work.native.is_native(hop[::-1] if is_summing else hop)
+        return (
+            self.work.native.fewest_links(*((last, node) if is_summing else (node, last)))
+            == len(hop) - 1
+        )

@@ -14,6 +14,7 @@ from tightcut.schedules.collective.solution import Solution
 from tightcut.solvers.collective import methods
 from tightcut.solvers.collective.limits.least_height import bound_height
 from tightcut.solvers.collective.repair.detours import Detours
+from tightcut.solvers.collective.repair.listing import listed
 from tightcut.solvers.collective.repair.patchwork import Patchwork
 from tightcut.solvers.collective.search import MethodName, Options, Search
 from tightcut.solvers.collective.symmetry.solving import solve_on_orbits
@@ -27,6 +28,7 @@ _SCANS, _SCANS_PER_ROUTE = 1_000_000, 8  # Arcs that the detours for one goal ma
 _RESHARINGS = 8  # Turns of an allreduce's shares and its routes.
 _FEW_RANKS = 64  # Up to here a search within the limits, from nothing, takes seconds.
 _SEARCH_SECONDS = 2  # For each stage of that search that may never end.
+_BOUND_SHARE = 1 / 2  # Of the time, so that some is left for mending.
 _MOST_ROUTES = 5_000_000  # In a schedule that is mended, for the sake of memory.
 
 
@@ -46,26 +48,38 @@ class Mended(NamedTuple):
 def mend(search: Search, remains: Remains, old: Schedule, limits: Limits) -> Mended:
     """A schedule within the limits or, if none is found, one beyond them."""
     problem, is_compact, work = search.problem, is_stored_compactly(old), None
-    if reason := _obstacle(problem, old):
+    solved, reason = None, _obstacle(problem, old)
+    if isinstance(old, CompactSchedule) and not reason:
+        with search.until_out_of_time():
+            old = listed(old, _MOST_ROUTES, search.clock) or old
+    if not reason and (isinstance(old, CompactSchedule) or old.route_uses > _MOST_ROUTES):
+        reason = f"the old one has over {_MOST_ROUTES:,} routes"
+    if reason:
         _solve_anew(search, problem, is_compact)
         return Mended(search.solution, why_new=reason)
     with search.effort.timing("solve"):
-        _prove_bound(search)
-        with search.until_out_of_time():
-            for patched in _patches(search, remains, old, limits):
-                work = patched
+        for found in _bounds(search):
+            solved = found
+            with search.until_out_of_time():
+                for patched in _patches(search, remains, old, limits, work):
+                    work = patched
+            if work and work.algbw >= search.bound * _NEAR:
+                break
     schedule = work.schedule() if work else None
-    if len(problem.topology.ranks) <= _FEW_RANKS:
-        if schedule:
-            search.offer(schedule, REPAIR)
+    if len(problem.topology.ranks) > _FEW_RANKS and work:
+        if not (solved and work.algbw < solved.algbw * _NEAR and _is_within(solved, limits)):
+            # It is not offered, which would walk every tree once more.
+            return Mended(replace(search.solution, schedule=schedule, method=REPAIR), work.kept)
+        search.offer(solved.best, solved.method)
+    elif len(problem.topology.ranks) <= _FEW_RANKS:
+        search.offer(schedule, REPAIR)
         if search.algbw < search.bound * _NEAR:
             within = replace(problem, max_height=limits.height, max_peers=limits.peers)
             _solve_anew(search, within if problem.whole_fabric else problem, False, limits)
         bound_height(search)
-    elif work:  # It is not offered, which would walk every tree once more.
-        return Mended(replace(search.solution, schedule=schedule, method=REPAIR), work.kept)
     if search.best is None:
-        _solve_anew(search, problem, is_compact)
+        if not (solved and search.offer(solved.best, solved.method)):
+            _solve_anew(search, problem, is_compact)
         return Mended(search.solution, why_new="none was found within the limits on its shape")
     if work and search.best is schedule:
         return Mended(search.solution, work.kept)
@@ -73,40 +87,54 @@ def mend(search: Search, remains: Remains, old: Schedule, limits: Limits) -> Men
 
 
 def _obstacle(problem: Problem, old: Schedule) -> str | None:
-    copies, base = (old.image_count, old.base) if isinstance(old, CompactSchedule) else (1, old)
-    routes = copies * base.route_uses
-    if routes > _MOST_ROUTES:
-        return f"the old one has over {_MOST_ROUTES:,} routes"
-    if old.sends:
+    if not isinstance(old, CompactSchedule) and old.sends:
         return "the old one goes in steps"
-    if problem.native_routes:
-        return "mending may take routes that no runtime does"
     if problem.trees_per_root:
         return "mending would split its equal trees"
     return "its trees branch in switches" if problem.has_branching_switches else None
 
 
-def _prove_bound(search: Search) -> None:
-    """One fault leaves most of a symmetry, on which the linear programs are small."""
-    problem = search.problem
-    is_cut = len(problem.operations) == 1 == len(problem.operations[0].collective.phases)
-    if not (is_cut or problem.has_limits):
-        solve_on_orbits(solved := search.related(problem), is_compact=True, lowers_height=False)
-        if solved.best is not None and not solved.has_gap:
-            search.add_bounds_of(solved)
-            return
-    with methods.from_limiting_cut(search):
-        methods.tighten_bound(search)
+def _bounds(search: Search) -> Iterator[Search | None]:
+    """Prove a bound, and then if asked a tighter one. Yield any new solution that it has taken.
+
+    One fault leaves most of a symmetry, on which the linear programs are small.
+    """
+    problem, clock, known = search.problem, search.clock, None
+    if not (problem.native_routes and problem.bars_relays):  # There the rule nearly always costs.
+        free = Search(
+            problem.with_any_routes, clock.share(_BOUND_SHARE), search.options, search.effort
+        )
+        is_cut = len(problem.operations) == 1 == len(problem.operations[0].collective.phases)
+        if not (is_cut or problem.has_limits):
+            with free.until_out_of_time():
+                solve_on_orbits(free, is_compact=True, lowers_height=False)
+        if free.best is None or free.has_gap:
+            with methods.from_limiting_cut(free):
+                methods.tighten_bound(free)
+        search.add_bounds_of(free)
+        search.stop, known = free.stop, search.bound
+        yield None
+    if problem.native_routes and (known is None or clock.seconds_left):
+        options = Options(MethodName.AUTO, search_seconds=_SEARCH_SECONDS, compact=True)
+        solved = Search(problem.without_limits, clock.share(_BOUND_SHARE), options, search.effort)
+        methods.solve(solved, shallow=None if problem.bars_relays else False)
+        search.add_bounds_of(solved)
+        search.stop = solved.stop
+        if known is None or search.bound < known:
+            yield solved
 
 
 def _patches(
-    search: Search, remains: Remains, old: Schedule, limits: Limits
+    search: Search, remains: Remains, old: Schedule, limits: Limits, known: Patchwork | None
 ) -> Iterator[Patchwork]:
     """The old schedule mended for lower goals until it meets one. Each is faster than the last."""
     bound, clock, operations = search.bound, search.clock, search.problem.operations
     has_shares = any(operation.collective is Collective.ALLREDUCE for operation in operations)
-    is_large = len(search.problem.topology.ranks) > _FEW_RANKS
-    most_scans, reached = _SCANS + _SCANS_PER_ROUTE * old.route_uses, Fraction(0)
+    is_large = max(len(operation.members) for operation in operations) > _FEW_RANKS
+    most_scans, reached = (
+        _SCANS + _SCANS_PER_ROUTE * old.route_uses,
+        known.algbw if known else Fraction(0),
+    )
     # A large allreduce meets its bound only with shares that are right to the last digit.
     for goal in _GOALS[has_shares and is_large :]:
         if reached >= bound * min(goal, _NEAR):
@@ -131,9 +159,26 @@ def _fit_with_new_shares(search: Search, detours: Detours, margin: float, scans:
     work = detours.work
     for _ in range(_RESHARINGS):
         if work.algbw < search.bound:
-            reshare(work, detours.rooms, margin)
+            reshare(
+                work,
+                detours.rooms,
+                margin,
+                search.clock,
+                by_tree=len(search.problem.topology.ranks) <= _FEW_RANKS,
+            )
+            detours.reprice(range(len(work.loads)))
         if detours.fit(search.clock, detours.scans + scans / _RESHARINGS):
             return
+
+
+def _is_within(search: Search, limits: Limits) -> bool:
+    if (found := search.best) is None:
+        return False
+    if isinstance(found, CompactSchedule):
+        peers = found.most_peers
+    else:
+        peers = max(map(len, peers_by_rank(search.problem.topology, found).values()))
+    return peers <= limits.peers and search.usage_of(found).height <= limits.height
 
 
 def _solve_anew(
@@ -147,8 +192,7 @@ def _solve_anew(
         search.stop = fresh.stop
         return
     if limits:
-        peers = max(map(len, peers_by_rank(problem.topology, found).values()))
-        if peers > limits.peers or fresh.usage_of(found).height > limits.height:
+        if not _is_within(fresh, limits):
             return
         if fresh.algbw * _NEAR <= search.algbw and fresh.algbw < search.bound * _NEAR:
             return

@@ -14,6 +14,7 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from tightcut.instances.collective.faults import Remains
+from tightcut.instances.collective.native_routes import NativeRoutes
 from tightcut.instances.collective.problem import Phase
 from tightcut.instances.exact import common_scale
 from tightcut.schedules.collective.schedule import Route, Schedule, Transfer, Tree
@@ -58,11 +59,12 @@ class Patchwork:
     def __init__(self, remains: Remains, old: Schedule, bound: Fraction) -> None:
         self.problem, topology = remains.problem, remains.problem.topology
         self.is_rank = [node.is_compute for node in topology.nodes]
+        self.native = NativeRoutes.of(topology) if self.problem.native_routes else None
         self.ways: list[Way] = []
         self.loads = [0] * len(topology.links)
         self.peers = [defaultdict[int, int](int) for _ in topology.nodes]
         self.broken: list[tuple[Part, int, int]] = []
-        self._members = [frozenset(op.members) for op in self.problem.operations]
+        self.members = [frozenset(op.members) for op in self.problem.operations]
         self._numbers: dict[tuple[Route, bool], int] = {}
         self._ways_on: list[list[int]] = [[] for _ in topology.links]
         self._users: list[list[Part]] = []  # Of each way. Some may have left it since.
@@ -98,13 +100,15 @@ class Patchwork:
                 self._join(hops, 1)
 
     def way(self, route: Route, phase: Phase | None) -> int | None:
-        """The number of the way along a route, unless one of its links is missing."""
+        """The number of the way along a route, if it has all its links and may be taken."""
         is_backwards = phase is Phase.REDUCE
         if (number := self._numbers.get((route, is_backwards))) is None:
             index = self.problem.topology.link_index
             try:
                 links = [index[step] for step in pairwise(route[::-1] if is_backwards else route)]
             except KeyError:
+                return None
+            if self.native and not self._is_native(route[::-1] if is_backwards else route):
                 return None
             self._numbers[route, is_backwards] = number = len(self.ways)
             hops = list(pairwise(filter(self.is_rank.__getitem__, route)))
@@ -192,6 +196,11 @@ class Patchwork:
         trees.sort(key=lambda tree: (tree.group, tree.phase is Phase.BROADCAST, tree.root))
         return Schedule(list(table), trees, transfers)
 
+    def _is_native(self, route: Route) -> bool:
+        assert self.native is not None
+        stops = [i for i, node in enumerate(route) if self.is_rank[node]]
+        return all(self.native.is_native(route[a : b + 1]) for a, b in pairwise(stops))
+
     def _join(self, hops: Sequence[tuple[int, int]], sign: int) -> None:
         for a, b in hops:
             self.peers[a][b] = self.peers[b][a] = ways = self.peers[a][b] + sign
@@ -220,7 +229,7 @@ class Patchwork:
 
         for root, phase, share, indices, group in old.trees:
             if root in nodes and group in groups:
-                part = Part(groups[group], phase, nodes[root], self._members[groups[group]], {})
+                part = Part(groups[group], phase, nodes[root], self.members[groups[group]], {})
                 found[part.group, phase, part.root, None].append((share, fill(part, indices)))
         for index, share, group in old.transfers:
             sender, receiver = routes[index][0], ends[index]
@@ -234,7 +243,7 @@ class Patchwork:
         for duty, amount in self._duties(found):
             group, phase, root, receiver = duty
             if (own := found.get(duty)) is None:
-                members = self._members[group] if receiver is None else (root, receiver)
+                members = self.members[group] if receiver is None else (root, receiver)
                 yield amount, Part(group, phase, root, members, {})
             elif len(own) == 1:
                 yield amount, own[0][1]

@@ -1,86 +1,143 @@
 """Lets an allreduce sum less at the roots that a fault has made dear, which changes no route.
 
-With x[r] the factor on all trees of root r, and n[e, r] the part of link e that those fill:
+A bundle is one tree or, on a large fabric, all those of a root. With d[b] the change in what bundle
+b carries, and n[e, b] the part of link e that a unit of it fills:
 
-    minimise    sum of over[e] + slip + a little for each |x[r] - 1|
-    subject to  sum over r of n[e, r] * x[r] + what other trees fill <= 1 - margin + slip + over[e]
-                each allreduce keeps its size,  0 <= slip <= margin
+    minimise    sum of over[e] + slip + a little for each |d[b]|
+    subject to  sum over b of n[e, b] * d[b] + what is filled now <= 1 - margin + slip + over[e]
+                each allreduce keeps its size, and each root spreads what it sums
+                0 <= slip <= margin
 
-So the links are filled only to 1 - margin if that can be done, and to 1 if it must be.
+So the links are filled only to 1 - margin if that can be done, and to 1 if it must be. A link gets
+its row only once it is too full.
 """
 
 from collections import defaultdict
 from collections.abc import Sequence
 from itertools import chain
-from typing import Any
 
+import highspy
 import numpy as np
 from scipy import sparse
-from scipy.optimize import linprog
 
 from tightcut.instances.collective.problem import Collective, Phase
+from tightcut.solvers.clock import Clock
 from tightcut.solvers.collective.repair.patchwork import Part, Patchwork
+from tightcut.solvers.kernel import Floats
 
-_MOST_GROWTH = 2  # Of one root's share. Links that are emptier than 1 over this need no row.
 _SLIP_COST, _CHANGE_COST = 0.5, 1e-4  # Against 1 for overload.
 _ROUNDING = 1e-6  # Of each link is left free, since the shares are rounded afterwards.
 _STEPS = 2**40  # Factors are made whole at this scale.
+_NOTHING = 1e-7  # Of a root's usual share. A bundle with less is dropped, which may free a peer.
 
 
-def reshare(work: Patchwork, rooms: Sequence[int], margin: float) -> None:
+def reshare(
+    work: Patchwork, rooms: Sequence[int], margin: float, clock: Clock, *, by_tree: bool
+) -> None:
     by_root: dict[tuple[int, int], list[Part]] = defaultdict(list)
     for part in work.parts:
         if work.problem.operations[part.group].collective is Collective.ALLREDUCE:
             by_root[part.group, part.root].append(part)
-    roots = list(by_root.values())
-    fullness = np.array([load / room for load, room in zip(work.loads, rooms, strict=True)])
-    rows = np.flatnonzero(fullness * _MOST_GROWTH > 1 - margin)
-    scarcity = sparse.diags_array([work.scale / rooms[link] for link in rows.tolist()])
-    filled = scarcity @ _link_loads(work, roots)[rows]
-    totals = [sum(part.weight for part in own if part.phase is Phase.REDUCE) for own in roots]
-    groups = [group for group, _ in by_root]
-    sizes = sparse.csr_array(([t / max(totals) for t in totals], (groups, range(len(roots)))))
-
-    # The variables are the rise of each x, its fall, the slip, and each link's overload.
-    count, slip = len(roots), sparse.csr_array(np.ones((len(rows), 1)))
-    limits = [(0.0, _MOST_GROWTH - 1.0)] * count + [(0.0, 1.0)] * count
-    program: dict[str, Any] = {
-        "c": [_CHANGE_COST] * 2 * count + [_SLIP_COST] + [1] * len(rows),
-        "A_ub": sparse.hstack([filled, -filled, -slip, -sparse.eye_array(len(rows))]),
-        "b_ub": 1 - margin - _ROUNDING - fullness[rows],
-        "A_eq": sparse.hstack([sizes, -sizes, sparse.csr_array((sizes.shape[0], 1 + len(rows)))]),
-        "b_eq": np.zeros(sizes.shape[0]),
-        "bounds": [*limits, (0, margin), *[(0, None)] * len(rows)],
-    }
-    solved = linprog(**program)
-    if not solved.success:
+    bundles = [[part] for part in chain(*by_root.values())] if by_tree else [*by_root.values()]
+    unit = sum(part.weight for part in chain(*bundles)) / len(by_root)
+    sizes = np.array([sum(part.weight for part in own) / unit for own in bundles])
+    scarcity = sparse.diags_array([work.scale / room for room in rooms])
+    filled = sparse.csr_array(scarcity @ _link_loads(work, bundles) @ sparse.diags_array(1 / sizes))
+    spare = (
+        1
+        - margin
+        - _ROUNDING
+        - np.array([x / room for x, room in zip(work.loads, rooms, strict=True)])
+    )
+    changes = _least_change(filled, spare, _balances(bundles, by_tree), sizes, margin, clock)
+    if changes is None:
         return
-    factors = np.rint((1 + solved.x[:count] - solved.x[count : 2 * count]).clip(0) * _STEPS)
-    for group in set(groups):
-        own = [r for r in range(count) if groups[r] == group]
-        wanted = [totals[r] * int(factors[r]) for r in own]
-        for r, total in zip(own, _divided(sum(totals[r] for r in own), wanted), strict=True):
-            for phase in Phase:
-                parts = [part for part in roots[r] if part.phase is phase]
-                weights = _divided(total, [part.weight for part in parts])
-                for part, weight in zip(parts, weights, strict=True):
+    factors = np.rint(np.where(sizes + changes < _NOTHING, 0, 1 + changes / sizes) * _STEPS)
+    wanted = {
+        part: part.weight * int(x) for own, x in zip(bundles, factors, strict=True) for part in own
+    }
+    groups = defaultdict[int, list[list[list[Part]]]](list)
+    for (group, _), own in by_root.items():
+        groups[group].append([[part for part in own if part.phase is phase] for phase in Phase])
+    for roots in groups.values():
+        size = sum(part.weight for summing, _ in roots for part in summing)
+        amounts = [min(sum(map(wanted.__getitem__, own)) for own in root) for root in roots]
+        for root, total in zip(roots, _divided(size, amounts), strict=True):
+            for own in root:
+                weights = _divided(total, [wanted[part] if total else 1 for part in own])
+                for part, weight in zip(own, weights, strict=True):
                     part.weight = weight
     work.recount()
 
 
-def _link_loads(work: Patchwork, roots: Sequence[Sequence[Part]]) -> sparse.csr_array:
-    """The part of the message that each root's trees put on each link."""
+def _balances(bundles: Sequence[Sequence[Part]], by_tree: bool) -> sparse.csr_array:
+    """Rows whose changes add up to 0: each group's, and each root's sums less what it spreads."""
+    rows: dict[object, int] = {}
+    entries = []
+    for column, (first, *_) in enumerate(bundles):
+        entries.append((1, rows.setdefault(first.group, len(rows)), column))
+        if by_tree:
+            row = rows.setdefault((first.group, first.root), len(rows))
+            entries.append((1 if first.phase is Phase.REDUCE else -1, row, column))
+    signs, *place = np.array(entries).T
+    return sparse.csr_array((signs.astype(float), place))
+
+
+def _least_change(
+    filled: sparse.csr_array,
+    spare: Floats,
+    balances: sparse.csr_array,
+    sizes: Floats,
+    margin: float,
+    clock: Clock,
+) -> Floats | None:
+    """The variables are the rise of each bundle, its fall, the slip, and each link's overload."""
+    highs, count, links = highspy.Highs(), len(sizes), len(spare)
+    highs.silent()
+    highs.setOptionValue("presolve", "off")
+    costs = np.array([_CHANGE_COST] * 2 * count + [_SLIP_COST] + [1] * links)
+    most = np.concatenate([np.full(count, np.inf), sizes, [margin], np.full(links, np.inf)])
+    highs.addVars(len(most), np.zeros(len(most)), most)
+    highs.changeColsCost(len(costs), np.arange(len(costs), dtype=np.int32), costs)
+
+    def add_rows(blocks: list[sparse.csr_array], lower: float, upper: Floats) -> None:
+        rows = sparse.csr_array(sparse.hstack(blocks))
+        starts, columns = rows.indptr[:-1].astype(np.int32), rows.indices.astype(np.int32)
+        highs.addRows(
+            len(upper), np.full(len(upper), lower), upper, rows.nnz, starts, columns, rows.data
+        )
+
+    add_rows([balances, -balances], 0, np.zeros(balances.shape[0]))
+    slack = sparse.csr_array(
+        sparse.hstack([sparse.csr_array(np.ones((links, 1))), sparse.eye_array(links)])
+    )
+    changes, slip, has_row = np.zeros(count), 0.0, np.zeros(links, np.bool_)
+    while len(new := np.flatnonzero((filled @ changes > spare + slip) & ~has_row)):
+        clock.step("moving the sums")
+        has_row[new] = True
+        add_rows([filled[new], -filled[new], -slack[new]], -np.inf, spare[new])
+        highs.setOptionValue("time_limit", highs.getRunTime() + clock.seconds_left)
+        highs.run()
+        if highs.getModelStatus() != highspy.HighsModelStatus.kOptimal:
+            return None
+        values = np.array(highs.getSolution().col_value)
+        changes, slip = values[:count] - values[count : 2 * count], values[2 * count]
+    return changes
+
+
+def _link_loads(work: Patchwork, bundles: Sequence[Sequence[Part]]) -> sparse.csr_array:
+    """The part of the message that each bundle puts on each link."""
     links = np.fromiter(chain.from_iterable(way.links for way in work.ways), np.int64)
     ways = np.repeat(np.arange(len(work.ways)), [len(way.links) for way in work.ways])
     on_links = sparse.csr_array(
         (np.ones(len(links)), (links, ways)), (len(work.loads), len(work.ways))
     )
-    parts = list(chain(*roots))
+    parts = list(chain(*bundles))
     used = np.fromiter(chain.from_iterable(part.into.values() for part in parts), np.int64)
     counts = [len(part.into) for part in parts]
-    columns = np.repeat([r for r, own in enumerate(roots) for _ in own], counts)
+    columns = np.repeat([r for r, own in enumerate(bundles) for _ in own], counts)
     weights = np.repeat([part.weight / work.scale for part in parts], counts)
-    carried = sparse.csr_array((weights, (used, columns)), (len(work.ways), len(roots)))
+    carried = sparse.csr_array((weights, (used, columns)), (len(work.ways), len(bundles)))
     return sparse.csr_array(on_links @ carried)
 
 

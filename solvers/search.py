@@ -112,7 +112,10 @@ class Search(ABC, Generic[Problem, Candidate]):
         try:
             yield
         except OutOfTimeError:
-            self.stop = Stop.TIME_LIMIT
+            self.note_time_limit()
+
+    def note_time_limit(self) -> None:
+        self.stop = Stop.TIME_LIMIT
 
 
 @dataclass(frozen=True)

@@ -77,14 +77,9 @@ def solve(search: Search, shallow: bool | None = None) -> None:
     Its height is then lowered: thoroughly if `shallow`, not at all if that is False, and
     otherwise a little after the default method.
     """
+    if not maximise(search, shallow):
+        return
     is_default = search.options.method == MethodName.AUTO
-    if is_default and search.problem.native_routes:
-        solve_freely = partial(solve, shallow=shallow)
-        if not native.solve(search, solve_freely, lowers_height=shallow is not False):
-            return
-    elif not (is_default and _is_settled_by_symmetry(search, shallow)):
-        with from_limiting_cut(search):
-            METHODS[search.options.method].run(search)
     best, ranks = search.best, len(search.problem.topology.ranks)
     if ranks**2 > MAX_ROUTE_ENTRIES:  # The search for a height, and its proof, take all pairs.
         return
@@ -99,6 +94,18 @@ def solve(search: Search, shallow: bool | None = None) -> None:
             lower_height(search, thorough=bool(shallow))
         else:
             bound_height(search)
+
+
+def maximise(search: Search, shallow: bool | None = False) -> bool:
+    """As `solve`, up to its last stage. Return whether the height is still to be looked at."""
+    is_default = search.options.method == MethodName.AUTO
+    if is_default and search.problem.native_routes:
+        solve_freely = partial(solve, shallow=shallow)
+        return native.solve(search, solve_freely, lowers_height=shallow is not False)
+    if not (is_default and _is_settled_by_symmetry(search, shallow)):
+        with from_limiting_cut(search):
+            METHODS[search.options.method].run(search)
+    return True
 
 
 def _is_settled_by_symmetry(search: Search, shallow: bool | None) -> bool:
@@ -228,7 +235,7 @@ def _by_best_method(search: Search) -> None:
     if problem.has_limits:
         within_limits.solve(search, _by_default)
     elif _cut_is_tight(problem) or problem.trees_per_root:
-        search.offer(combinatorial.schedule_by_peeling(problem, search.clock), PEELING)
+        _by_peeling(search)
         if problem.trees_per_root:
             _close_counting_gap(search)
     elif not needs_one_tree_collective(problem):
@@ -237,6 +244,13 @@ def _by_best_method(search: Search) -> None:
         _by_cut_lp(search)
     else:
         _by_routing(search)
+
+
+def _by_peeling(search: Search) -> None:
+    schedule = combinatorial.schedule_by_peeling(
+        search.problem, search.clock, search.note_time_limit
+    )
+    search.offer(schedule, PEELING)
 
 
 def _by_routing(search: Search) -> None:
@@ -261,7 +275,7 @@ def _by_best_split(search: Search) -> None:
     with search.until_out_of_time():
         generation.by_cut_lp(search, search.clock.share(_CUT_LP_SHARE), in_turn)
     if search.best is None:
-        search.offer(combinatorial.schedule_by_peeling(problem, search.clock), PEELING)
+        _by_peeling(search)
 
 
 def _close_counting_gap(search: Search) -> None:

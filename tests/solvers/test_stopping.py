@@ -1,12 +1,14 @@
 """What is left when the time runs out, or a model is too large."""
 
 import itertools
+import random
 from fractions import Fraction
 
 import pytest
 
 import tightcut
 from tightcut.solvers.backends import proof_search
+from tightcut.solvers.collective.packing import peeling
 
 from fabrics import fabric
 
@@ -33,6 +35,18 @@ def test_stopping_at_any_step_brackets_the_optimum(method, steps, clock):
     result = tightcut.solve(slow, "allreduce", method=method, time_limit=1000, progress=progress)
     assert (result.algbw or 0) <= Fraction(1325, 8) <= result.bound
     assert result.status == "optimal" or result.stop == "time-limit"
+
+
+@pytest.mark.parametrize("collective", ["allgather", "allreduce"])
+def test_peeling_that_is_short_of_time_finishes_in_haste(collective, monkeypatch):
+    topology, rng = tightcut.load_topology("dgx-a100:2"), random.Random(0)
+    for gpu in range(16):
+        topology = topology.with_bandwidth(f"gpu{gpu}", "network", rng.randint(150, 250) / 10)
+    best = tightcut.solve(topology, collective, shallow=False)
+    monkeypatch.setattr(peeling, "_ROUTE_SECONDS", 1000)
+    hasty = tightcut.solve(topology, collective, time_limit=1000, shallow=False)
+    assert (hasty.stop, hasty.bound) == ("time-limit", best.algbw)
+    assert best.algbw / 2 < hasty.algbw <= best.algbw
 
 
 def test_a_solvers_optimal_is_not_ours_without_the_proof(monkeypatch):

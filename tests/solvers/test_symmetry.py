@@ -27,6 +27,7 @@ from tightcut.schedules.collective import compact
 from tightcut.solvers.clock import Clock
 from tightcut.solvers.collective import methods
 from tightcut.solvers.collective.symmetry import solving
+from tightcut.solvers.collective.symmetry.coupling import coupled
 from tightcut.solvers.collective.symmetry.finder import find_symmetry
 
 from harness import command, slow
@@ -150,14 +151,23 @@ def test_concurrent_groups_share_a_symmetry():
     assert check_schedule(result.solution.problem, listed) == result.verdict.usage
 
 
-def test_an_allreduce_around_a_fault_is_listed_from_the_orbits_rates(monkeypatch):
+def test_an_allreduce_around_faults_lists_a_sum_of_images_and_not_their_product(monkeypatch):
     monkeypatch.setattr(solving, "_FEW_RANKS", 0)
-    monkeypatch.setattr(solving, "_MOST_IMAGES_PER_RANK", 0)
-    for topology in (FABRICS["slowed"](), boxes()):
-        result = tightcut.solve(topology, "allreduce")
-        assert (result.method, result.status) == ("symmetry", "optimal")
-        total = sum(k.bandwidth for k in topology.links if topology.names[k.source] == "net")
-        assert result.algbw == total / (result.ranks - 2)  # Each phase enters all boxes but one.
+    topology = boxes(12, 4)
+    for gpu in range(0, 20, 4):
+        topology = topology.with_bandwidth(gpu, "net", "50%")
+    result = tightcut.solve(topology, "allreduce")
+    assert (result.method, result.status) == ("symmetry", "optimal")
+    assert result.algbw == Fraction(48 * 4 - 5 * 2, 2 * 11)  # Each phase enters all boxes but one.
+    assert result.trees < 2 * (7 * 4) * (5 * 3) // 2
+
+
+@pytest.mark.parametrize("fabric", ["slowed", "thin spines", "torus", "uneven pods"])
+def test_a_coupled_list_has_the_loads_of_its_compact_schedule(fabric):
+    result = tightcut.solve(FABRICS[fabric](), "allreduce", compact=True)
+    listed = coupled(result.solution.schedule, 10**4, Clock())
+    assert check_schedule(result.solution.problem, listed) == result.verdict.usage
+    assert coupled(result.solution.schedule, 0, Clock()) is None
 
 
 def test_the_default_has_few_trees_and_peers_and_the_least_height():

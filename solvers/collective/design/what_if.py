@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 from fractions import Fraction
 from functools import cached_property
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
@@ -17,7 +18,7 @@ from tightcut.instances.collective.changes import Changes, changed
 from tightcut.instances.collective.problem import Phase, Problem
 from tightcut.instances.collective.reachability import closed_sets
 from tightcut.instances.errors import CheckError
-from tightcut.instances.exact import common_scale
+from tightcut.instances.exact import common_scale, exact_sum
 from tightcut.schedules.collective.solution import Certificate
 from tightcut.solvers.clock import Clock
 from tightcut.solvers.collective import methods
@@ -181,8 +182,12 @@ class BySolving(WhatIf):
 
     def __init__(self, problem: Problem, clock: Clock) -> None:
         super().__init__(problem, clock)
+        clock.report("solving the fabric as it is")
         self.base, self._loads = self._solve({})
+        links = problem.topology.links
+        self._paces = sorted((links[e].bandwidth / load, e) for e, load in self._loads.items())
         self._weights = link_weights(problem, self.base.certificate)
+        self._worth = exact_sum(links[e].bandwidth * y for e, y in self._weights.items())
         self._last: tuple[Changes, Throughput] = {}, self.base
 
     def throughput(self, changes: Changes) -> Throughput:
@@ -191,11 +196,15 @@ class BySolving(WhatIf):
         return self._last[1]
 
     def _throughput(self, changes: Changes) -> Throughput:
-        links = changed(self.problem, changes).topology.links
-        paces = (links[index].bandwidth / load for index, load in self._loads.items())
-        parts = (links[index].bandwidth * weight for index, weight in self._weights.items())
+        """The old schedule and the old certificate come first, at the new rates."""
+        links = self.problem.topology.links
+        paces = [rate / self._loads[e] for e, rate in changes.items() if e in self._loads]
+        paces += islice((pace for pace, e in self._paces if e not in changes), 1)
+        gains = (
+            (rate - links[e].bandwidth) * self._weights.get(e, 0) for e, rate in changes.items()
+        )
         known = self.base._replace(
-            attained=min(paces, default=Fraction(0)), bound=sum(parts, Fraction(0))
+            attained=min(paces, default=Fraction(0)), bound=self._worth + exact_sum(gains)
         )
         if known.is_exact or not self.clock.seconds_left:
             return known
@@ -218,7 +227,7 @@ class BySolving(WhatIf):
         for side in closed_sets(problem):
             if crossing(problem, side):
                 return self.bounded(changes, Fraction(0), Certificate(side)), {}
-        methods.solve(search := methods.start(problem, Clock(self.clock.deadline), Options()))
+        methods.maximise(search := methods.start(problem, Clock(self.clock.deadline), Options()))
         verdict, certificate = check(search.solution), search.certificate
         if certificate.prices:  # An absent link must offer no short cut.
             prices = dict.fromkeys(

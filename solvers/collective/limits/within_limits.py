@@ -67,6 +67,7 @@ def solve(search: Search, solve_freely: Callable[[Search], None]) -> None:
     if problem.max_peers and problem.max_peers < len(problem.topology.ranks) - 1:
         from tightcut.solvers.collective.limits.peer_choice import choose_peers
 
+        search.clock.overtime().step("choosing peers")
         peers = choose_peers(problem, relaxation.usage_of(free).loads, clock)
         if peers is None:
             search.stop = Stop.GAVE_UP
@@ -101,6 +102,7 @@ def _reroute(
     search: Search, start: Schedule, peers: Flags | None, clock: Clock, *, is_final: bool
 ) -> None:
     """Aim at the bound. If that fails and nothing else will be tried, bisect for the algbw."""
+    search.clock.overtime().step("cutting the trees up")
     ruin_and_recreate.compile_soon()
     part = part_to_search(search.problem, start)
     if not can_be_fitted(part.problem, part.schedule):
@@ -121,7 +123,7 @@ def _reroute(
     fitter.aim_at(goal)
     if peers is not None:
         fitter.start_prices(search.usage_of(start).loads)
-    if not fitter.lower(problem.max_height or ranks, clock.unlimited()):
+    if not fitter.lower(problem.max_height or ranks, search.clock.overtime()):
         return
     fitter.keep()
     reached, failed, aim = fitter.algbw(), goal, goal

@@ -30,7 +30,8 @@ def add_cut_lp_bound(
 def by_cut_lp(search: Search, clock: Clock, known: Fraction | None = None) -> None:
     """No schedule is made if the optimum is no better than an algbw that is `known`."""
     if allocation := add_cut_lp_bound(search, clock, known):
-        search.offer(realise(search.problem, allocation, clock), MethodName.CUT_LP)
+        schedule = realise(search.problem, allocation, search.clock, search.note_time_limit)
+        search.offer(schedule, MethodName.CUT_LP)
         if search.problem.has_branching_switches:
             close_branching_gap(search)
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from fractions import Fraction
+from functools import partial
 
 from tightcut.formulations.collective.streams import Allocation
 from tightcut.instances.collective.problem import Phase, Problem
@@ -20,7 +21,7 @@ from tightcut.solvers.collective.packing.forest import (
     pack_shares,
     with_balanced_switches,
 )
-from tightcut.solvers.collective.packing.peeling import pack_by_peeling
+from tightcut.solvers.collective.packing.peeling import OnHaste, pack_by_peeling
 
 
 class NothingCarriedError(InputError):
@@ -28,7 +29,9 @@ class NothingCarriedError(InputError):
         super().__init__("the model's solution has an algbw of zero, so it holds no schedule")
 
 
-def realise(problem: Problem, allocation: Allocation, clock: Clock) -> Schedule:
+def realise(
+    problem: Problem, allocation: Allocation, clock: Clock, on_haste: OnHaste | None = None
+) -> Schedule:
     """A schedule that is valid even if the allocation is only nearly feasible."""
     forest: Forest = {}
     for (group, phase), capacity in allocation.capacity.items():
@@ -37,7 +40,8 @@ def realise(problem: Problem, allocation: Allocation, clock: Clock) -> Schedule:
             packing = counted_packing(rates, problem.trees_per_root, clock)
         else:
             packing = best_packing(rates, clock)
-        forest[group, phase] = pack_shares(packing, rates.weight, pack_by_peeling, clock)
+        packer = partial(pack_by_peeling, on_haste=on_haste)
+        forest[group, phase] = pack_shares(packing, rates.weight, packer, clock)
     builder = ScheduleBuilder()
     add_forest(builder, problem, forest)
     for done, ((group, sender), flow) in enumerate(allocation.flows.items()):

@@ -5,6 +5,7 @@ overdrawn. An allreduce is a reduce-scatter and an allgather with equal shards.
 """
 
 from fractions import Fraction
+from functools import partial
 
 from tightcut.certificates.collective.cut import crossing, cut_bound
 from tightcut.instances.collective.problem import Phase, Problem
@@ -33,7 +34,7 @@ from tightcut.solvers.collective.packing.forest import (
     with_balanced_switches,
 )
 from tightcut.solvers.collective.packing.forestcoll import pack_by_forestcoll
-from tightcut.solvers.collective.packing.peeling import pack_by_peeling
+from tightcut.solvers.collective.packing.peeling import OnHaste, pack_by_peeling
 
 
 def limiting_cut(problem: Problem, clock: Clock) -> frozenset[int]:
@@ -82,8 +83,10 @@ def algbw_in_turn(problem: Problem, clock: Clock) -> Fraction:
     return 1 / sum(times, Fraction(0))
 
 
-def schedule_by_peeling(problem: Problem, clock: Clock) -> Schedule:
-    return _schedule(problem, pack_by_peeling, clock)
+def schedule_by_peeling(
+    problem: Problem, clock: Clock, on_haste: OnHaste | None = None
+) -> Schedule:
+    return _schedule(problem, partial(pack_by_peeling, on_haste=on_haste), clock)
 
 
 def schedule_by_forestcoll(problem: Problem, clock: Clock) -> Schedule:

@@ -10,7 +10,7 @@ it goes to ForestColl's algorithm, which keeps the whole polynomial.
 """
 
 import logging
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import pairwise
 
 import numpy as np
@@ -32,16 +32,26 @@ MAX_BATCH = 64  # Trees between two tests. A failed test may undo them all.
 MIN_PATIENCE = 20  # Failures in a row before peeling gives up, beside one for each tree left.
 STEPS_PER_ARC = 500  # Never reached in practice; it keeps the running time polynomial.
 _TESTED_BITS = 56  # Of the trees that are left, so that a test runs in compiled code.
+_WIDENINGS = 8  # The first widening is this part of what the trees that are left would need.
+# About how long it takes to list, check and save a route, and to grow a tree past an arc.
+_ROUTE_SECONDS, _ARC_SECONDS = 3e-6, 3e-7
+
+OnHaste = Callable[[], None]
 
 log = logging.getLogger("tightcut")
 
 
-def pack_by_peeling(packing: Packing, clock: Clock) -> list[PackedTree]:
+def pack_by_peeling(
+    packing: Packing, clock: Clock, on_haste: OnHaste | None = None
+) -> list[PackedTree]:
+    """With `on_haste`, the last trees may overload links to end in time. It is then called."""
     graph = packing.graph
     if graph.size > FEW_NODES and by_local_flows.applies_to(packing):
         return by_local_flows.pack_by_local_flows(packing, clock)
     peeler = _Peeler(packing)
-    peeler.peel(clock)
+    if not peeler.peel(clock, may_hurry=on_haste is not None) and on_haste:
+        on_haste()
+        peeler.finish_in_haste(clock.overtime())
     trees = [PackedTree(tree.root, tree.copies, _routes(graph, tree)) for tree in peeler.taken]
     if peeler.supply.any():
         log.debug("peeling leaves %d trees", peeler.supply.sum())
@@ -59,7 +69,7 @@ def largest_amount(packing: Packing) -> int:
 
 class _Peeler:
     def __init__(self, packing: Packing) -> None:
-        self.graph = packing.graph
+        self.packing, self.graph = packing, packing.graph
         self.capacity = amounts(packing.capacity, largest_amount(packing))
         self.supply = amounts(packing.supply, largest_amount(packing))
         self.cuts = KnownCuts(self.graph, self.capacity.dtype)
@@ -71,18 +81,24 @@ class _Peeler:
         # In a shuffled order the roots still to be served stay spread over the fabric.
         self.turns = self.random.permutation(self.graph.terminals)
 
-    def peel(self, clock: Clock) -> None:
-        """Take trees until none is left or growth gives up. What remains has passed a test."""
-        total = int(self.supply.sum())
+    def peel(self, clock: Clock, *, may_hurry: bool) -> bool:
+        """Take trees until none is left or growth gives up. What remains has passed a test.
+
+        Return False instead if it `may_hurry`, and there is just time to finish in haste.
+        """
+        total, roots = int(self.supply.sum()), np.count_nonzero(self.supply)
         self.learn_nearly_tight_cuts()
         batch, failures, least_left, is_blind = 1, 0, total, False
-        for _ in range(int(STEPS_PER_ARC * len(self.capacity))):
+        for step in range(int(STEPS_PER_ARC * len(self.capacity))):
             left = int(self.supply.sum())
             if self.tested == len(self.taken) and left < least_left:
                 failures, least_left = 0, left
             # The fewer trees are left, the cheaper it is to finish by the polynomial algorithm.
             if not left or failures > MIN_PATIENCE + min(left, len(self.graph.terminals)):
                 break
+            # Until each root has had a turn, haste would be no faster.
+            if may_hurry and step > roots and clock.seconds_left < self.seconds_to_finish():
+                return False
             clock.step("packing trees", 1 - left / total)
             tree = self.grow(shuffled=is_blind)
             if not tree.copies:
@@ -99,6 +115,28 @@ class _Peeler:
                 batch = min(2 * batch, MAX_BATCH)
         while self.test(exactly=True):
             pass
+        return True
+
+    def seconds_to_finish(self) -> float:
+        roots = np.count_nonzero(self.supply)
+        routes = (len(self.taken) + roots) * len(self.graph.terminals)
+        return float(_ROUTE_SECONDS * routes + _ARC_SECONDS * roots * len(self.capacity))
+
+    def finish_in_haste(self, clock: Clock) -> None:
+        """One more tree for each root, whatever the cuts. All links widen when one is stuck."""
+        no_cuts, left = KnownCuts(self.graph, self.capacity.dtype), int(self.supply.sum())
+        parts, plenty = _WIDENINGS * sum(self.packing.supply), self.graph.size * left
+        extra = np.array([-(-full * left // parts) for full in self.packing.capacity], dtype=object)
+        for root in self.turns.tolist():
+            while copies := int(self.supply[root]):
+                clock.step("packing the last trees in haste")
+                tree = self.grower.grow(root, copies, self.capacity, no_cuts)
+                if tree.copies == copies:
+                    self.taken.append(tree)
+                    self.account(root, *self.cost_of(tree), copies)
+                else:
+                    self.capacity[:] = np.minimum(self.capacity + extra, plenty)
+                    extra += extra // 2
 
     def learn_nearly_tight_cuts(self) -> None:
         """Start from each root's own way out, and the cuts that are short of a larger need."""

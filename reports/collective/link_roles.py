@@ -113,7 +113,13 @@ def _phrase(role: _Role, own: Sequence[_Cable], alike: int, topology: Topology) 
         return f"every {owner}-to-{other} link" if other else f"every {owner}'s {noun}"
     if other and len(own) == 1:
         return f"the link between {plain(names[own[0][0]])} and {plain(names[own[0][1]])}"
-    owners = list(dict.fromkeys(plain(names[near]) for near, _ in own))
+    links, index = topology.links, topology.link_index
+
+    def rate(cable: _Cable) -> float:
+        return min(float(links[index[k]].bandwidth) for k in (cable, cable[::-1]) if k in index)
+
+    # A slow link is likely to be the one that has broken, so it comes first.
+    owners = list(dict.fromkeys(plain(names[near]) for near, _ in sorted(own, key=rate)))
     whose = ", ".join(first_few(owners, _MOST_NAMES))
     if other:
         return f"{len(own):,} of the {alike:,} {owner}-to-{other} links, at {whose}"

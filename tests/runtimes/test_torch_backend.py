@@ -130,3 +130,27 @@ def test_ddp_and_fsdp_get_the_same_losses(tmp_path, monkeypatch):
         np.testing.assert_allclose(found["halves"], 60_000, rtol=2e-3)
         assert found["races"] == 1
         assert found["batches"].tolist() == [i % 8 for i in range(50)]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("is_repaired", [False, True], ids=["compact", "on a spare host"])
+def test_each_group_of_a_job_runs_its_part_of_a_plan(is_repaired, tmp_path, monkeypatch):
+    pytest.importorskip("torch")
+    boxes = tightcut.load_topology("rail-optimised:3").with_ranks(
+        [0, 1, 2, 3, 8, 9, 10, 11, *range(16, 20)]
+    )
+    plan = tightcut.plan(boxes, tp=2, ep=2, sharding="fsdp", spare="host2")
+    (tightcut.repair(plan, remove="host0/gpu1") if is_repaired else plan).save(
+        tmp_path / "plan.json"
+    )
+    monkeypatch.setenv("PYTHONPATH", str(Path(__file__).parent))
+    request = {"plan": str(tmp_path / "plan.json"), "store": str(tmp_path / "store")}
+    for found in run_ranks(Backend.TORCH, "planned_job", request, [{}] * 8):
+        np.testing.assert_array_equal(found["data"], found["gloo data"])
+        np.testing.assert_allclose(found["losses"], found["gloo losses"], rtol=1e-5)
+        assert {name: found[name].tolist() for name in ("tp", "ep", "dp", "other")} == {
+            "tp": ["allreduce"],
+            "ep": ["alltoall"],
+            "dp": ["allgather", "reduce-scatter"],
+            "other": [],
+        }

@@ -14,6 +14,7 @@ its row only once it is too full.
 
 from collections import defaultdict
 from collections.abc import Sequence
+from fractions import Fraction
 from itertools import chain
 
 import highspy
@@ -27,7 +28,6 @@ from tightcut.solvers.kernel import Floats
 
 _SLIP_COST, _CHANGE_COST = 0.5, 1e-4  # Against 1 for overload.
 _ROUNDING = 1e-6  # Of each link is left free, since the shares are rounded afterwards.
-_STEPS = 2**40  # Factors are made whole at this scale.
 _NOTHING = 1e-7  # Of a root's usual share. A bundle with less is dropped, which may free a peer.
 
 
@@ -52,10 +52,9 @@ def reshare(
     changes = _least_change(filled, spare, _balances(bundles, by_tree), sizes, margin, clock)
     if changes is None:
         return
-    factors = np.rint(np.where(sizes + changes < _NOTHING, 0, 1 + changes / sizes) * _STEPS)
-    wanted = {
-        part: part.weight * int(x) for own, x in zip(bundles, factors, strict=True) for part in own
-    }
+    factors = np.where(sizes + changes < _NOTHING, 0, 1 + changes / sizes).tolist()
+    pairs = zip(bundles, factors, strict=True)
+    wanted = {part: round(part.weight * Fraction(factor)) for own, factor in pairs for part in own}
     groups = defaultdict[int, list[list[list[Part]]]](list)
     for (group, _), own in by_root.items():
         groups[group].append([[part for part in own if part.phase is phase] for phase in Phase])

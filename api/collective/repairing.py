@@ -120,6 +120,7 @@ def _repaired(
 ) -> Repair:
     problem, old = before.solution.problem, before.solution.schedule
     assert old is not None
+    search = Search(remains.problem, clock, Options(MethodName.AUTO))
     height, peers = before.height or 1, before.peers or 1
     max_height = height + _MORE_HOPS if max_height is None else max_height
     max_peers = peers + peers // 4 if max_peers is None else max_peers
@@ -132,7 +133,6 @@ def _repaired(
             whole(max_peers, option("max_peers"), peers, MAX_NODES), problem.max_peers or MAX_NODES
         ),
     )
-    search = Search(remains.problem, clock, Options(MethodName.AUTO))
     solution, kept, why_new = mend(search, remains, old, limits)
     after = checked(search, solution)
     return Repair(

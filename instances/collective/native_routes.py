@@ -66,6 +66,7 @@ class NativeRoutes:
             for links in (self._onward, self._backward)
         )
         self._fewest: dict[tuple[int, int], int | None] = {}
+        self._beyond: dict[_Ports, dict[int, _Way]] = {}
         self._searched: dict[int, dict[int, _Way]] = {}
 
     @staticmethod
@@ -210,16 +211,22 @@ class NativeRoutes:
     def _reached_from(self, port: int) -> dict[int, _Way]:
         """As `_best`, from one node that forwards to each of the others."""
         if port not in self._searched:
-            widths, reached, depth = {port: len(self._rates)}, dict[int, _Way](), 0
-            while layer := widths:
-                reached |= {node: (depth, width) for node, width in layer.items()}
-                depth, widths = depth + 1, {}
-                for tail, so_far in layer.items():
-                    for head, width in self._forwarding[tail]:
-                        if head not in reached and widths.get(head, -1) < so_far:
-                            widths[head] = max(widths.get(head, 0), min(so_far, width))
-            self._searched[port] = reached
+            if (first := frozenset(self._forwarding[port])) not in self._beyond:
+                self._beyond[first] = self._search(dict(first))
+            self._searched[port] = self._beyond[first] | {port: (0, len(self._rates))}
         return self._searched[port]
+
+    def _search(self, widths: dict[int, int]) -> dict[int, _Way]:
+        """Breadth first, from links of these widths. The leaves of a pod have the same ones."""
+        reached, depth = dict[int, _Way](), 1
+        while layer := widths:
+            reached |= {node: (depth, width) for node, width in layer.items()}
+            depth, widths = depth + 1, {}
+            for tail, so_far in layer.items():
+                for head, width in self._forwarding[tail]:
+                    if head not in reached and widths.get(head, -1) < so_far:
+                        widths[head] = max(widths.get(head, 0), min(so_far, width))
+        return reached
 
 
 _known: dict[int, NativeRoutes] = {}

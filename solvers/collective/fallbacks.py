@@ -1,8 +1,9 @@
 """What a search falls back on when its time is up, or its model would be too large."""
 
-from itertools import islice
+from functools import partial
+from itertools import chain, islice
 
-from tightcut.certificates.collective.cut import crossing
+from tightcut.certificates.collective.cut import crossing, cut_bound
 from tightcut.schedules.collective.schedule import ScheduleBuilder
 from tightcut.schedules.status import Stop
 from tightcut.solvers.collective.graphs.limiting_cut import STAGE
@@ -18,21 +19,39 @@ from tightcut.solvers.collective.search import Search
 
 SEPARATELY = "each group alone"
 
+_FEW_GROUPS = 16
 _QUICK_CUTS = 4  # Each is added up over all the links.
 
 
 def add_limiting_cut(search: Search) -> None:
-    """If even the overtime runs out, a cut around one rank gives a weaker bound."""
-    problem, clock = search.problem, search.clock.overtime()
+    """If even the overtime runs out, the quick cuts give a weaker bound.
+
+    Many groups take a least cut each, and so get no overtime.
+    """
+    problem = search.problem
+    clock = search.clock if len(problem.operations) > _FEW_GROUPS else search.clock.overtime()
     with search.until_out_of_time():
         clock.step(STAGE)
         search.add_cut(limiting_cut(problem, clock))
     if search.certificate.cut is None:
-        nodes = frozenset(range(len(problem.topology.nodes)))
-        alone = (frozenset([node]) for op in problem.operations for node in op.members)
-        sides = (side for own in alone for side in (own, nodes - own) if crossing(problem, side))
-        for side in islice(sides, _QUICK_CUTS):
-            search.add_cut(side)
+        add_quick_cut(search)
+
+
+def add_quick_cut(search: Search) -> None:
+    """The tightest of a few cuts: around a rank, and around it and its box."""
+    problem, links = search.problem, search.problem.topology.links
+    nodes, first = frozenset(range(len(problem.topology.nodes))), problem.operations[0].members[0]
+    boxes, alone = [], (frozenset([node]) for op in problem.operations for node in op.members)
+    if own := [link for link in links if link.source == first]:
+        hub = max(own, key=lambda link: link.bandwidth).target
+        boxes = [frozenset([hub, *(link.source for link in links if link.target == hub)])]
+    sides = (
+        side
+        for one in chain(boxes, alone)
+        for side in (one, nodes - one)
+        if crossing(problem, side)
+    )
+    search.add_cut(min(islice(sides, _QUICK_CUTS), key=partial(cut_bound, problem)))
 
 
 def solve_separately(search: Search) -> None:

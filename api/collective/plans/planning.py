@@ -2,8 +2,10 @@
 
 from collections.abc import Hashable, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from typing import TypedDict
 
+from tightcut.certificates.collective.verdict import check
 from tightcut.collective.plans.stating import (
     ModelSource,
     Overlaps,
@@ -24,15 +26,16 @@ from tightcut.instances.training.step import MIRRORS, Sharding
 from tightcut.instances.training.traffic import Together, groups_of, phase_name
 from tightcut.reports.collective.design.plan import Plan
 from tightcut.reports.collective.result import Result
-from tightcut.schedules.collective.solution import Solution
 from tightcut.schedules.status import Stop
-from tightcut.solvers.clock import Clock, Progress
+from tightcut.solvers.clock import Clock, OutOfTimeError, Progress, now
 from tightcut.solvers.collective import methods
 from tightcut.solvers.collective.baselines.rank_order import RANK_ORDER, in_rank_order
 from tightcut.solvers.collective.baselines.routing import NoRouteError
-from tightcut.solvers.collective.fallbacks import add_limiting_cut
+from tightcut.solvers.collective.fallbacks import add_quick_cut
 from tightcut.solvers.collective.graphs.reversal import reversed_solution
 from tightcut.solvers.collective.search import MethodName, Options, Search
+
+_RESERVE = 4  # Checking and saving take about so many times as long as stating the problems.
 
 
 class Routing(TypedDict):
@@ -104,8 +107,10 @@ def plan(
         raise InputError(f"{option(given[0])} applies to a model; give {option('model')} too")
     strategy = state_strategy(job, layout, choose(Sharding, sharding, "sharding"), together)
     routing = Routing(relay=relay, native_routes=native_routes)
+    began = now()
     problems = [phase_problem(fabric, layout, phase, routing) for phase in strategy.phases]
-    results = _solve_phases(strategy.phases, problems, clock)
+    reserve = _RESERVE * (now() - began)
+    results = _solve_phases(strategy.phases, problems, clock, reserve)
     assumptions = *fabric.assumptions, *assumed
     return Plan(strategy, results, assumptions, spare_seconds=clock.overtime().seconds_left)
 
@@ -115,40 +120,48 @@ def phase_problem(fabric: Topology, layout: Layout, phase: Together, routing: Ro
         return state_problem(fabric, None, groups=groups_of(layout, phase), **routing)
 
 
-def solve_phase(problem: Problem, clock: Clock, *, shallow: bool | None = None) -> Result:
+def solve_phase(
+    problem: Problem, clock: Clock, *, shallow: bool | None = None, known: Result | None = None
+) -> Result:
+    """A result that is `known` is kept, with any better bound, unless a faster one is found."""
     search = methods.start(problem, clock, Options(MethodName.AUTO, compact=True))
     methods.solve(search, shallow)
+    if known and known.algbw and known.algbw > search.algbw:
+        search.add_cut(known.solution.certificate.cut)
+        return checked(search, replace(known.solution, certificate=search.certificate))
     return checked(search)
 
 
 def _solve_phases(
-    phases: Sequence[Together], problems: Sequence[Problem], clock: Clock
+    phases: Sequence[Together], problems: Sequence[Problem], clock: Clock, reserve: float
 ) -> tuple[Result, ...]:
-    """Under a time limit each phase first gets a plain schedule, so that there is a whole plan."""
-    searches = [Search(problem, clock, Options(MethodName.AUTO)) for problem in problems]
-    for search in searches if clock.is_limited else ():
-        with search.until_out_of_time(), suppress(NoRouteError):
-            search.offer(in_rank_order(search.problem, clock.overtime()), RANK_ORDER)
+    """Under a time limit each phase first gets a plain schedule, so that there is a whole plan.
+
+    The solvers stop `reserve` seconds early, since a check cannot be cut short.
+    """
     kinds = [tuple((t.among, MIRRORS.get(t.exchange, t.exchange)) for t in p) for p in phases]
-    solved: dict[Hashable, Solution] = {}
-    results = []
-    for done, (kind, search) in enumerate(zip(kinds, searches, strict=True)):
-        problem, share = search.problem, clock.share(1 / max(1, len({*kinds[done:]} - {*solved})))
-        if kind in solved and (turned := reversed_solution(solved[kind], problem)):
-            results.append(checked(search, turned))
-            continue
-        if clock.seconds_left:
-            plain, search = (
-                search,
-                methods.start(problem, share, Options(MethodName.AUTO, compact=True)),
-            )
-            methods.solve(search)
-            if plain.algbw > search.algbw:
-                search.offer(plain.best, plain.method)
-        else:
-            search.stop = Stop.TIME_LIMIT
-            if search.best:
-                add_limiting_cut(search)
-        solved[kind] = search.solution
-        results.append(checked(search))
+    plain = [_plain_result(problem, clock) for problem in problems]
+    clock, solved, results = (
+        clock.within(clock.seconds_left - reserve),
+        dict[Hashable, Result](),
+        [],
+    )
+    for done, (kind, problem, result) in enumerate(zip(kinds, problems, plain, strict=True)):
+        if kind in solved and (turned := reversed_solution(solved[kind].solution, problem)):
+            result = Result(turned, check(turned))
+        elif clock.seconds_left > reserve / len(problems):
+            share = clock.share(1 / max(1, len({*kinds[done:]} - {*solved})))
+            result = solved[kind] = solve_phase(problem, share, known=result)
+        results.append(result)
     return tuple(results)
+
+
+def _plain_result(problem: Problem, clock: Clock) -> Result:
+    search = Search(problem, clock, Options(MethodName.AUTO))
+    search.stop, schedule = Stop.TIME_LIMIT, None
+    with suppress(OutOfTimeError, NoRouteError):
+        if clock.is_limited:
+            schedule = in_rank_order(problem, clock.overtime())
+            add_quick_cut(search)
+    method = RANK_ORDER if schedule else search.method
+    return checked(search, replace(search.solution, schedule=schedule, method=method))

@@ -65,7 +65,10 @@ class PlannedPhase:
         from tightcut.solvers.collective.symmetry.finder import find_symmetry
 
         problem, schedule = self.result.solution.problem, self.result.solution.schedule
+        if schedule is None:
+            return None
         try:
+            self.clock.step("laying out the baselines")
             known = schedule.symmetry if isinstance(schedule, CompactSchedule) else None
             symmetry = known or find_symmetry(problem, self.clock)
             return best_shared_baseline(problem, symmetry, self.result.bound, self.clock)
@@ -231,10 +234,12 @@ class Plan(Answer):
         return rows
 
     def summary(self) -> str:
+        time = "a phase has no schedule"
+        if self.value:
+            time = f"{time_text(self.value)} of communication in a step, modelled"
         shown = len(COLUMNS) - (not self.has_baselines)
         lines = [
-            f"{self.status}: {time_text(self.value)} of communication in a step, modelled, "
-            f"on {counted(self.layout.ranks, 'GPU')}",
+            f"{self.status}: {time}, on {counted(self.layout.ranks, 'GPU')}",
             *labelled(self.facts()),
             "",
             *table(COLUMNS[:shown], (row[:shown] for row in self.rows()), labels=2),

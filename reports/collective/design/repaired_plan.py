@@ -86,6 +86,8 @@ class RepairedPlan(Plan):
             first = next(p for p in before.phases if new.transfers[0] in p.transfers)
             part = self.kept[new.name]
             kept = "a new schedule" if part is None else f"{percent(part)} of the traffic kept"
-            if first.seconds and new.seconds:
+            if not new.seconds:
+                kept = "no schedule"
+            elif first.seconds:
                 kept += f", time {signed_percent(new.seconds / first.seconds - 1)}"
             yield "", f"{new.name}: {kept}"

@@ -17,6 +17,7 @@ _TIED_ROUTES = 4  # Of a pair, among which the least used is taken.
 
 def in_rank_order(problem: Problem, clock: Clock) -> Schedule:
     """Each root's shard goes round its group's ring. An allreduce is summed at the first rank."""
+    clock.step(RANK_ORDER)
     native, builder = NativeRoutes.of(problem.topology), ScheduleBuilder()
     relayed = NativeRoutes(problem.topology, relays=True) if problem.relay else native
     uses, hops = Counter[int](), dict[tuple[int, int], Route]()

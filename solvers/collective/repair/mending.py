@@ -11,7 +11,10 @@ from tightcut.instances.collective.problem import Collective, Problem
 from tightcut.schedules.collective.compact import CompactSchedule, is_stored_compactly
 from tightcut.schedules.collective.schedule import Schedule
 from tightcut.schedules.collective.solution import Solution
+from tightcut.schedules.status import Stop
+from tightcut.solvers.clock import OutOfTimeError
 from tightcut.solvers.collective import methods
+from tightcut.solvers.collective.fallbacks import add_quick_cut
 from tightcut.solvers.collective.limits.least_height import bound_height
 from tightcut.solvers.collective.repair.detours import Detours
 from tightcut.solvers.collective.repair.listing import listed
@@ -49,9 +52,12 @@ def mend(search: Search, remains: Remains, old: Schedule, limits: Limits) -> Men
     """A schedule within the limits or, if none is found, one beyond them."""
     problem, is_compact, work = search.problem, is_stored_compactly(old), None
     solved, reason = None, _obstacle(problem, old)
-    if isinstance(old, CompactSchedule) and not reason:
-        with search.until_out_of_time():
-            old = listed(old, _MOST_ROUTES, search.clock) or old
+    try:
+        search.clock.overtime().step("listing the old schedule")
+        if isinstance(old, CompactSchedule) and not reason:
+            old = listed(old, _MOST_ROUTES, search.clock.overtime()) or old
+    except OutOfTimeError:
+        return Mended(replace(search.solution, stop=Stop.TIME_LIMIT))
     if not reason and (isinstance(old, CompactSchedule) or old.route_uses > _MOST_ROUTES):
         reason = f"the old one has over {_MOST_ROUTES:,} routes"
     if reason:
@@ -73,12 +79,12 @@ def mend(search: Search, remains: Remains, old: Schedule, limits: Limits) -> Men
         search.offer(solved.best, solved.method)
     elif len(problem.topology.ranks) <= _FEW_RANKS:
         search.offer(schedule, REPAIR)
-        if search.algbw < search.bound * _NEAR:
+        if search.algbw < search.bound * _NEAR and search.clock.seconds_left:
             within = replace(problem, max_height=limits.height, max_peers=limits.peers)
             _solve_anew(search, within if problem.whole_fabric else problem, False, limits)
         bound_height(search)
     if search.best is None:
-        if not (solved and search.offer(solved.best, solved.method)):
+        if not (solved and search.offer(solved.best, solved.method)) and search.clock.seconds_left:
             _solve_anew(search, problem, is_compact)
         return Mended(search.solution, why_new="none was found within the limits on its shape")
     if work and search.best is schedule:
@@ -100,6 +106,11 @@ def _bounds(search: Search) -> Iterator[Search | None]:
     One fault leaves most of a symmetry, on which the linear programs are small.
     """
     problem, clock, known = search.problem, search.clock, None
+    if not clock.seconds_left:
+        add_quick_cut(search)
+        search.stop = Stop.TIME_LIMIT
+        yield None
+        return
     if not (problem.native_routes and problem.bars_relays):  # There the rule nearly always costs.
         free = Search(
             problem.with_any_routes, clock.share(_BOUND_SHARE), search.options, search.effort
@@ -131,17 +142,16 @@ def _patches(
     bound, clock, operations = search.bound, search.clock, search.problem.operations
     has_shares = any(operation.collective is Collective.ALLREDUCE for operation in operations)
     is_large = max(len(operation.members) for operation in operations) > _FEW_RANKS
-    most_scans, reached = (
-        _SCANS + _SCANS_PER_ROUTE * old.route_uses,
-        known.algbw if known else Fraction(0),
-    )
+    most_scans = _SCANS + _SCANS_PER_ROUTE * old.route_uses
+    reached = known.algbw if known else Fraction(0)
     # A large allreduce meets its bound only with shares that are right to the last digit.
     for goal in _GOALS[has_shares and is_large :]:
         if reached >= bound * min(goal, _NEAR):
             return
+        (clock if reached else clock.overtime()).step("pruning the old schedule")
         work = Patchwork(remains, old, bound)
         detours = Detours(work, *limits, goal * bound)
-        if not detours.complete(clock):
+        if not detours.complete(clock if reached else clock.overtime()):
             return
         with search.until_out_of_time():
             if has_shares and goal < 1:

@@ -132,7 +132,7 @@ def capacity(
     ] = None,
     placement: Placement = "best-fit",
     noise: Noise = 0,
-    time_limit: Annotated[float | None, flag("S", "For the proof.")] = None,
+    time_limit: TimeLimit = None,
     output: Annotated[str | None, output_flag("FOLDER", "Save the schedules and proof.")] = None,
 ) -> None:
     """Find the fewest nodes that meet a target for the waits."""

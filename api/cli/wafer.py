@@ -172,7 +172,7 @@ def explore(
     per_switch: Annotated[list[int] | None, flag("K", "NPUs a switch to try; repeatable.")] = None,
     dead: Dead = None,
     experts: Experts = 1,
-    time_limit: Annotated[float | None, flag("S", "Seconds for each design.")] = None,
+    time_limit: TimeLimit = None,
 ) -> None:
     """Find the fewest uplinks and middles that route every strategy."""
     if output is not None:

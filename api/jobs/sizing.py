@@ -28,7 +28,7 @@ from tightcut.jobs.stating import (
 from tightcut.reports.jobs.capacity import Capacity, Need
 from tightcut.reports.jobs.result import Result
 from tightcut.schedules.jobs.solution import Certificate, Schedule, Solution
-from tightcut.solvers.clock import Clock, Progress
+from tightcut.solvers.clock import Clock, OutOfTimeError, Progress
 from tightcut.solvers.effort import Effort
 from tightcut.solvers.jobs.methods import certify_mean_wait
 from tightcut.solvers.jobs.online.placement import Placement, placer
@@ -38,6 +38,7 @@ from tightcut.solvers.jobs.online.simulator import simulate
 # More nodes can lengthen a policy's waits, so bisection may miss the fewest. The counts below its
 # answer are then tried one by one, until so many jobs have been simulated.
 _JOBS_TO_SCAN = 100_000
+_POLICY_SHARE = 2 / 3  # Of a time limit. The proof gets the rest.
 
 
 def capacity(
@@ -58,7 +59,8 @@ def capacity(
     Args:
         target: Seconds of wait, as "mean=600", "max=86400" or a percentile such as "p95=3600".
         grow: With a `cluster` of several kinds of node, the GPU type or partition that varies.
-        time_limit: Seconds for the proof; 60 by default.
+        time_limit: Seconds, of which the policies may take two thirds, one after another. Without
+            it they are all finished, and the proof gets 60.
 
     The other arguments are as for `compare`, but that `nodes` is what is sought.
 
@@ -68,25 +70,26 @@ def capacity(
     """
     if options.get("nodes") is not None:
         raise InputError(f"the number of nodes is what is sought; leave out {option('nodes')}")
-    Clock.start(time_limit)  # A bad limit is refused before the work.
+    clock = Clock.start(time_limit, progress)
     goal, chosen = Target.parse(target), distinct_policies(policies, options)
     one_node: ProblemOptions = {"nodes": 1} if options.get("cluster") is None else {}
     cluster, jobs = state_cluster(trace, options | one_node), state_trace(trace, seed, options)
     sizing = _Sizing(jobs, _resizer(cluster, grow), chosen, options)
-    rule, clock = choose(Placement, placement, "placement"), Clock(progress=progress)
+    rule = choose(Placement, placement, "placement")
     estimates = noisy_estimates(announce(sizing.largest), noise, seed)
 
-    def run(policy: Policy, problem: Problem) -> Schedule:
+    def run(policy: Policy, problem: Problem, own: Clock) -> Schedule:
         stage = f"simulating {policy.name} on {problem.cluster.nodes:,} nodes"
-        return simulate(problem, policy.make_queue, placer(problem, rule), estimates, clock, stage)
+        return simulate(problem, policy.make_queue, placer(problem, rule), estimates, own, stage)
 
-    needs = {policy.name: sizing.need(policy, goal, run) for policy in chosen}
+    for_policies = clock.share(_POLICY_SHARE)
+    needs = {policy.name: sizing.need(policy, goal, run, for_policies) for policy in chosen}
     enough = min((need.nodes for need in needs.values() if need.nodes), default=sizing.most + 1)
-    least, proof = sizing.prove(goal, enough, run, Clock.start(time_limit, progress).budget())
+    least, proof = sizing.prove(goal, enough, run, clock.budget())
     return Capacity(goal, sizing.largest, needs, least, proof, grow)
 
 
-_Simulate = Callable[[Policy, Problem], Schedule]
+_Simulate = Callable[[Policy, Problem, Clock], Schedule]
 
 
 class _Sizing:
@@ -125,25 +128,39 @@ class _Sizing:
     def on(self, nodes: int) -> Problem:
         return replace(self.largest, cluster=self._resize(nodes))
 
-    def need(self, policy: Policy, goal: Target, run: _Simulate) -> Need:
+    def need(self, policy: Policy, goal: Target, run: _Simulate, clock: Clock) -> Need:
+        """If the time runs out, the lowest count that has been seen to meet the target."""
+        enough: dict[int, Schedule] = {}
+
         @cache
         def meets(nodes: int) -> bool:
-            problem = self.on(nodes)
-            return goal.figure(problem, run(policy, problem).waits(problem)) <= goal.seconds
+            clock.step(f"simulating {policy.name}")
+            schedule = run(policy, problem := self.on(nodes), clock)
+            if goal.figure(problem, schedule.waits(problem)) <= goal.seconds:
+                enough[nodes] = schedule
+            return nodes in enough
 
+        try:
+            is_fewest, is_cut_short = self._search(meets), False
+        except OutOfTimeError:
+            is_fewest, is_cut_short = False, True
+        if not enough:
+            return Need(None, None, None, is_fewest, is_cut_short)
+        problem, schedule = self.on(nodes := min(enough)), enough[nodes]
+        result = checked(Solution(problem, schedule, policy.name), clock, Effort())
+        wait = goal.figure(problem, schedule.waits(problem))
+        return Need(nodes, wait, result, is_fewest, is_cut_short)
+
+    def _search(self, meets: Callable[[int], bool]) -> bool:
+        """Try counts by doubling, bisection and a scan. True if the scan leaves none out."""
         high = self.fewest
         while not meets(high):
             if high == self.most:
-                return Need(None, None, None, is_fewest=False)
+                return False
             high = min(2 * high, self.most)
         nodes = _first(max(self.fewest, high // 2), high, meets)
         lowest = max(self.fewest, nodes - 1 - _JOBS_TO_SCAN // len(self.largest.jobs))
-        nodes = next(filter(meets, range(lowest, nodes + 1)))
-        schedule = run(policy, problem := self.on(nodes))
-        result = checked(Solution(problem, schedule, policy.name), Clock(), Effort())
-        return Need(
-            nodes, goal.figure(problem, schedule.waits(problem)), result, lowest == self.fewest
-        )
+        return any(map(meets, range(lowest, nodes + 1))) and lowest == self.fewest
 
     def prove(
         self, goal: Target, enough: int, run: _Simulate, clock: Clock
@@ -158,7 +175,10 @@ class _Sizing:
         while low < high and clock.seconds_left:
             nodes, own = (low + high - 1) // 2, clock.share(1 / (high - low).bit_length())
             problem = replace(self.on(nodes), starved_after=goal.seconds)
-            schedule = run(policy, problem)
+            try:
+                schedule = run(policy, problem, clock)
+            except OutOfTimeError:
+                break
             if goal.rank is None:
                 certificate = certify_mean_wait(problem, [schedule], own)
             else:

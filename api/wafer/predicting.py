@@ -110,7 +110,7 @@ def train(
     options = {"mode": mode, "batch": batch, "microbatches": microbatches, "strategy": strategy}
     options["global_batch"] = global_batch
     fabrics = _fabrics(hardware)
-    mesh, estimates = OptimalMesh(fabrics[0], solve_groups), list[Estimate]()
+    mesh, estimates = OptimalMesh(fabrics[0], solve_groups, Clock()), list[Estimate]()
     is_papers_wafer = all(value is None for value in hardware.values())
     published = {}
     for stated in WORKLOADS.values() if model is None else [load_workload(model)]:
@@ -171,5 +171,7 @@ def _fabrics(hardware: WaferOptions) -> list[Fabric]:
 
 
 def solve_groups(mesh: Topology, groups: Sequence[Group], clock: Clock) -> tuple[Fraction, bool]:
-    result = solve(mesh, groups=groups, time_limit=clock.seconds_left)
+    if not (seconds := clock.seconds_left):
+        return Fraction(0), False
+    result = solve(mesh, groups=groups, time_limit=seconds)
     return result.algbw or Fraction(0), result.status is Status.OPTIMAL

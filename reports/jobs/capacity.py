@@ -19,12 +19,14 @@ class Need(NamedTuple):
     """A policy's `nodes`, with the `wait` and the `result` there. None if no count is enough.
 
     One node fewer misses the target. With `is_fewest`, every lower count was tried and does.
+    With `is_cut_short` the time ran out, and all that is known is that `nodes` are enough.
     """
 
     nodes: int | None
     wait: Fraction | None
     result: Result | None
     is_fewest: bool
+    is_cut_short: bool
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -63,10 +65,11 @@ class Capacity(Printable):
             f"for a {target.name} wait of at most {seconds(target.seconds)}"
         )
         rows = []
-        for policy, (nodes, wait, result, _) in self.needs.items():
-            cells = ["no count", "", ""]
+        for policy, (nodes, wait, result, _, is_cut_short) in self.needs.items():
+            cells = ["out of time" if is_cut_short else "no count", "", ""]
             if result and wait is not None:
-                cells = [f"{nodes:,}", amount(wait), percent(result.utilization)]
+                count = f"at most {nodes:,}" if is_cut_short else f"{nodes:,}"
+                cells = [count, amount(wait), percent(result.utilization)]
             rows.append([plain(policy), *cells])
         reason = (
             "a job does not fit" if self.proof is None else "a checked bound rules the target out"
@@ -75,16 +78,17 @@ class Capacity(Printable):
             ("least", f"{self.least_nodes:,} for any schedule: on fewer, {reason}"),
             ("that covers", f"{covered_schedules(problem)}, even clairvoyant"),
         ]
-        if any(need.nodes and not need.is_fewest for need in self.needs.values()):
+        if any(n.nodes and not (n.is_fewest or n.is_cut_short) for n in self.needs.values()):
             notes.append(("search", "one node fewer misses; not every lower count was tried"))
         titles = ["policy", "nodes", f"{target.name} wait s", "utilization"]
         lines = [title, "", *table(titles, rows), "", *labelled(notes + left_out_rows(problem))]
         return "\n".join(lines)
 
     def to_dict(self) -> dict[str, Any]:
+        figures = ("nodes", "wait", "is_fewest", "is_cut_short")
         rows = [
-            {"policy": policy, "nodes": nodes, "wait": wait, "is_fewest": is_fewest}
-            for policy, (nodes, wait, _, is_fewest) in self.needs.items()
+            {"policy": policy} | {name: getattr(need, name) for name in figures}
+            for policy, need in self.needs.items()
         ]
         keys = {
             "target": {"figure": self._target.name, "seconds": str(self._target.seconds)},

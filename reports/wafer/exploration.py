@@ -51,11 +51,12 @@ class Candidate(NamedTuple):
 
 @dataclass(frozen=True, repr=False)
 class Exploration(Printable):
-    """What `explore` returns."""
+    """What `explore` returns. `left_out` counts the designs for which no time was left."""
 
     _candidates: Sequence[Candidate]
     _mesh: Fabric
     _is_proved: bool
+    left_out: int
 
     def __repr__(self) -> str:
         return f"<Exploration: {counted(len(self._candidates), 'design')}>"
@@ -127,13 +128,16 @@ class Exploration(Printable):
             "speed-ups are modelled from link loads, over the phases of the strategies that fill "
             f"the wafer; the mesh's schedules are {schedules}"
         )
+        if self.left_out:
+            lines.append(f"the time limit left out {counted(self.left_out, 'design')}")
         return "\n".join(lines)
 
     def to_dict(self) -> dict[str, Any]:
         design = self._mesh.design
         mesh = {"rows": design.rows, "columns": design.columns, "wires": len(design.mesh_links())}
         mesh["proved_optimal"] = self._is_proved
-        return {"designs": as_json(self.designs), "least": as_json(self.least), "mesh": mesh}
+        found = {"designs": as_json(self.designs), "least": as_json(self.least)}
+        return found | {"mesh": mesh, "left_out": self.left_out}
 
 
 def _cell(value: object) -> str:

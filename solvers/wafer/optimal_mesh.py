@@ -11,9 +11,10 @@ from tightcut.instances.training.step import Exchange
 from tightcut.instances.wafer.strategy import Strategy
 from tightcut.schedules.wafer.link_loads import Cost, Fabric
 from tightcut.schedules.wafer.traffic import STREAM, Traffic
-from tightcut.solvers.clock import Clock
+from tightcut.solvers.clock import DEFAULT_BUDGET_SECONDS, Clock
 
 OPTIMAL_MESH = "fred-mesh, optimal"
+_SECONDS_FOR_A_PHASE = DEFAULT_BUDGET_SECONDS / 6
 
 # The certified algbw of groups that run at once (0 without a schedule), and whether it is optimal.
 SolveGroups = Callable[[Topology, Sequence[Group], Clock], tuple[Fraction, bool]]
@@ -26,18 +27,16 @@ class OptimalMesh:
     controllers as one, so that any of them may bring any weight.
     """
 
-    def __init__(self, mesh: Fabric, solve: SolveGroups) -> None:
-        self.mesh, self._solve, self.is_proved = mesh, solve, True
+    def __init__(self, mesh: Fabric, solve: SolveGroups, clock: Clock) -> None:
+        self.mesh, self._solve, self._clock, self.is_proved = mesh, solve, clock, True
         self._known: dict[tuple[Group, ...], Fraction] = {}
 
     def cost(self, traffic: Traffic, strategy: Strategy) -> Cost:
         """The latency is the least that any schedule could have, which favours this mesh."""
         usual = traffic.loads(strategy, self.mesh).cost  # This also refuses a mesh that is cut.
         if (groups := self._groups(traffic, strategy)) not in self._known:
-            is_stream = traffic == STREAM
-            algbw, is_optimal = self._solve(
-                self._topology(is_stream), groups, Clock().budget(1 / 6)
-            )
+            is_stream, clock = traffic == STREAM, self._clock.within(_SECONDS_FOR_A_PHASE)
+            algbw, is_optimal = self._solve(self._topology(is_stream), groups, clock)
             self.is_proved &= is_optimal
             # The algbw of groups counts all their messages. Streamed shards are one message.
             times = [(1 if is_stream else len(groups)) / algbw] if algbw else []

@@ -24,6 +24,18 @@ def test_equal_jobs_in_rounds(target, nodes):
     assert answer.proof.to_dict()["nodes"] == nodes - 1
 
 
+def test_a_time_limit_leaves_only_true_claims(clock):
+    clock.tick, seen = 1, set()
+    for limit in (1, *range(10, 40, 3), 1000):
+        answer = capacity(SIX, "max=100", ["fifo"], time_limit=limit)
+        need = answer.needs["fifo"]
+        assert answer.least_nodes <= 3 <= (need.nodes or 3)
+        assert need.is_fewest != need.is_cut_short
+        assert ("out of time" in str(answer)) == (need.nodes is None)
+        seen.add((need.nodes, need.is_cut_short))
+    assert seen == {(None, True), (4, True), (3, False)}
+
+
 @pytest.mark.parametrize("seed", cases(range(6), quick=0))
 def test_against_trying_every_count(seed):
     jobs = oracle.random_jobs(seed, 20, [1, 2, 3, 5], 100, 60)
@@ -41,7 +53,8 @@ def test_the_command_saves_a_proof_that_verifies(tmp_path):
     trace = written(tmp_path, "submit,duration,gpus\n0,9,8\n0,9,8\n")
     words = ("--target", "max=5", "--policy", "slurm", "-o", tmp_path / "all", "--json")
     keys = json.loads(command("jobs", "capacity", trace, *words).stdout)
-    assert keys["rows"] == [{"policy": "slurm", "nodes": 2, "wait": "0", "is_fewest": True}]
+    flags = {"is_fewest": True, "is_cut_short": False}
+    assert keys["rows"] == [{"policy": "slurm", "nodes": 2, "wait": "0", **flags}]
     assert "at least 1 jobs" in str(tightcut.verify(tmp_path / "all" / "proof.json"))
     assert tightcut.verify(tmp_path / "all" / "slurm-2.json").max_wait == 0
 

@@ -257,6 +257,14 @@ def test_the_least_hardware_for_every_strategy(npus, tmp_path):
     assert wafer.explore(wafer=matched).least[0]["least_speedup"] == 1
 
 
+def test_exploring_stops_at_its_time_limit(clock):
+    clock.tick = 1
+    found = wafer.explore(npus=4, per_switch=[2, 4], time_limit=1)
+    assert (len(found.designs), found.left_out) == (1, 5)
+    assert not found.to_dict()["mesh"]["proved_optimal"]
+    assert "the time limit left out 5 designs" in str(found)
+
+
 @pytest.mark.slow
 def test_designs_in_a_study(tmp_path):
     keys = 'strategy = "all", npus = 4, per_switch = 2, uplinks = [1, 2], goal = "middles"'

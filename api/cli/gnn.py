@@ -42,7 +42,7 @@ def partition(
         str | None, flag("FILE", "Judge this partition of your own instead of finding one.")
     ] = None,
     objective: Annotated[
-        str | None, flag("O", "time, cut or shuffle. With --weights or --method: cut.")
+        str | None, flag("O", "time, cut or shuffle. Small graphs, --weights, --method: cut.")
     ] = None,
     bound: Annotated[
         str, flag("B", "The proof: auto, flow, spectral, sdp, tree or none.")

@@ -52,7 +52,9 @@ def compare(
             assumed.append(option(field.name, field.default))
         else:
             settings[field.name] = _within_reason(figure, option(field.name))
-    result, clock = opened(partition), Clock(progress=progress)
+    clock = Clock(progress=progress)
+    clock.report("checking the partition")
+    result = opened(partition)
     rows = cache_rows(DEFAULT_CACHE if cache is None else cache, len(result.ids))
     count, sampler = whole(batches, option("batches"), 1, MAX_BATCHES), sampler_of(result, seed)
     if assumed:

@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import Any, Unpack
 
 from tightcut.certificates.gnn import verdict
-from tightcut.gnn.partitioning import checked
+from tightcut.gnn.partitioning import checked, leaving_time_to_check
 from tightcut.gnn.stating import ProblemOptions, state_problem
 from tightcut.instances.errors import CheckError, InputError, choose, option, quoted, some
 from tightcut.instances.exact import whole
@@ -58,9 +58,8 @@ def check(
     with effort.timing("build"):
         weighted = state_problem(graph, parts, seed, clock, **options).weighted
     check_bound_size(weighted.problem, how)
-    return judge(
-        PartitionSearch(weighted, clock, how, effort), assignment, certificate, prove=prove
-    )
+    search = PartitionSearch(weighted, leaving_time_to_check(clock, weighted.problem), how, effort)
+    return judge(search, assignment, certificate, prove=prove)
 
 
 def judge(
@@ -72,6 +71,7 @@ def judge(
 ) -> Result:
     """`check`, on a search that has nothing yet."""
     problem, weighted, effort = search.problem, search.weighted, search.effort
+    search.clock.report("checking")
     with effort.timing("check"):
         solution = search.solution
         if assignment is not None:

@@ -9,7 +9,7 @@ from tightcut.instances.errors import InputError, choose, option
 from tightcut.instances.exact import whole
 from tightcut.instances.files import FilePath
 from tightcut.instances.gnn.loading import GraphSource
-from tightcut.instances.gnn.problem import MAX_SEED, MAX_VERTICES
+from tightcut.instances.gnn.problem import MAX_SEED, MAX_VERTICES, Problem
 from tightcut.reports.gnn.result import Findings, Result
 from tightcut.solvers.backends.modellers import DEFAULT_SOLVER
 from tightcut.solvers.clock import Clock, Progress
@@ -17,6 +17,7 @@ from tightcut.solvers.effort import Effort
 from tightcut.solvers.gnn import methods
 from tightcut.solvers.gnn.bounds.proving import check_bound_size, prove_bounds
 from tightcut.solvers.gnn.partitioning.shuffle_refinement import ShuffleModel, check_shuffle_size
+from tightcut.solvers.gnn.sampling.presampling import Load
 from tightcut.solvers.gnn.search import (
     Bound,
     MethodName,
@@ -25,6 +26,8 @@ from tightcut.solvers.gnn.search import (
     PartitionSearch,
 )
 from tightcut.solvers.search import find_method
+
+_CHECKING_SECONDS = 4e-7  # For each edge, with saving.
 
 
 def partition(
@@ -60,7 +63,8 @@ def partition(
         method: "auto", "polynomial" (or "metis"), "kahip", "mtkahypar", "random" or "milp".
         assignment: A partition of your own to judge, by id, in order, or as its file.
         objective: The least modelled "time", the least "cut", or the fewest rows to "shuffle". By
-            default time, unless weights, a method or an assignment are given.
+            default time; but the cut on up to 300 vertices, and with weights, a method, an
+            assignment, the load "vertices", or the bound "tree" or "sdp".
         bound: "auto", "flow", "spectral", "sdp", "tree" or "none".
         roots: The number of flows. More give a better bound and a larger file.
         solver: For "milp", any solver that Pyomo finds.
@@ -79,13 +83,14 @@ def partition(
         given = option("method", MethodName.GIVEN)
         raise InputError(f"{option('assignment')} goes with {given}, and with no other")
     if objective is None:
-        is_stated = options.get("weights") is not None or chosen is not MethodName.AUTO
-        objective = Objective.CUT if is_stated else Objective.TIME
-    aim = choose(Objective, objective, "objective")
+        aim = _implied_objective(chosen, proof, options)
+    else:
+        aim = choose(Objective, objective, "objective")
     how = PartitionOptions(chosen, solver, write_model, seed, proof, roots, assignment)
     find_method(methods.METHODS, None, how)  # Reading a graph can take minutes, so refuse first.
     with effort.timing("build"):
-        weighted, workload = state_problem(graph, parts, seed, clock, aim, **options)
+        weighted, workload, aim = state_problem(graph, parts, seed, clock, aim, **options)
+    clock = leaving_time_to_check(clock, weighted.problem)
     search, findings = PartitionSearch(weighted, clock, how, effort), Findings()
     check_bound_size(search.problem, how)
     if aim is Objective.SHUFFLE:
@@ -97,6 +102,7 @@ def partition(
         else:
             methods.find_partition(search)
         if aim is Objective.SHUFFLE and workload is not None and search.best is not None:
+            clock.report("refining for the shuffle")
             model = ShuffleModel(weighted, workload.sampler, workload.counts)
             before, refined = search.best, model.refined(search.best, seed, clock)
             findings = Findings(shuffled_rows=(model.rows(before), model.rows(refined)))
@@ -105,6 +111,21 @@ def partition(
         improve = chosen in (MethodName.AUTO, MethodName.MILP) and aim is Objective.CUT
         prove_bounds(search, improve=improve)
     return checked(search, findings)
+
+
+def _implied_objective(
+    method: MethodName, bound: Bound, options: ProblemOptions
+) -> Objective | None:
+    """The objective that the other options speak of, if any."""
+    given = {name for name, value in options.items() if value is not None}
+    is_cut_stated = "weights" in given or options.get("load") == Load.VERTICES
+    if is_cut_stated or method is not MethodName.AUTO or bound in (Bound.TREE, Bound.SDP):
+        return Objective.CUT
+    return Objective.TIME if given & {"feature_width", "hidden", "cache"} else None
+
+
+def leaving_time_to_check(clock: Clock, problem: Problem) -> Clock:
+    return clock.within(clock.seconds_left - _CHECKING_SECONDS * len(problem.tails))
 
 
 def checked(search: PartitionSearch, findings: Findings) -> Result:

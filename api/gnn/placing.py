@@ -20,6 +20,7 @@ from tightcut.schedules.gnn.solution import Placement
 from tightcut.solvers.clock import Clock, Progress
 from tightcut.solvers.gnn.placing import best_placement
 from tightcut.solvers.gnn.sampling.splitting import traffic
+from tightcut.solvers.kernel import Indices
 
 MAX_RANKS = 256
 _MAX_ROW_BYTES = 1 << 30
@@ -42,6 +43,7 @@ def place(
     """
     clock = Clock.start(time_limit, progress)
     clock = clock.budget(0.5) if time_limit is None else clock
+    clock.report("checking the partition")
     result, fabric = opened(partition), load_topology(topology)
     row_bytes = whole(row_bytes, option("row_bytes"), 1, _MAX_ROW_BYTES)
     if not result.part_count <= len(fabric.ranks) <= MAX_RANKS:
@@ -49,21 +51,22 @@ def place(
             f"the fabric has {len(fabric.ranks):,} ranks; {result.part_count} parts need at least "
             f"as many, and {MAX_RANKS} is the limit"
         )
-    clock.report("counting the traffic")
-    rows = np.sum([traffic(each).sum(axis=0) for each in plans(result, batches, seed=seed)], axis=0)
+    rows, batches = _traffic(result, batches, seed, clock if time_limit else clock.unlimited())
     if not rows.any():
         raise InputError("the parts send each other nothing, so any placement will do")
     tried: dict[tuple[int, ...], Placement] = {}
 
     def evaluate(ranks: Sequence[int]) -> tuple[Fraction, Certificate]:
         demands = rank_demands(rows.tolist(), ranks, len(fabric.ranks))
-        shuffle = solve(fabric, "alltoall", demands=demands)
+        seconds = None if time_limit is None else clock.overtime().seconds_left or 1
+        shuffle = solve(fabric, "alltoall", demands=demands, time_limit=seconds)
         if not shuffle.algbw:
             raise TightcutError("no schedule was found for the shuffle")
         tried[tuple(ranks)] = Placement(ranks, rows.tolist(), batches, row_bytes, shuffle.solution)
         return max(map(sum, demands)) / shuffle.algbw, shuffle.solution.certificate
 
     ranks, is_exhaustive = best_placement(rows, fabric, evaluate, seed, clock)
+    clock.report("checking the shuffle")
     in_order = check_placement(tried[tuple(range(result.part_count))], result.part_count)
     return Result(
         replace(result.solution, placement=tried[ranks]),
@@ -73,3 +76,15 @@ def place(
             result.findings, seconds_in_order=in_order.seconds, is_best_placement=is_exhaustive
         ),
     )
+
+
+def _traffic(result: Result, batches: int, seed: int, clock: Clock) -> tuple[Indices, int]:
+    """The rows between each two parts, and on how many mini-batches there was time to count."""
+    clock, rows, done = clock.share(1 / 3), np.zeros((result.part_count,) * 2, dtype=np.int64), 0
+    clock.report("counting the traffic")
+    for done, own in enumerate(plans(result, batches, seed=seed), 1):
+        rows += traffic(own).sum(axis=0)
+        if not clock.seconds_left:
+            break
+        clock.report("counting the traffic", done / batches)
+    return rows, done

@@ -28,6 +28,7 @@ def run_partition(result: Result, backend: str, seed: int, progress: Progress | 
     if chosen is Backend.MPI:
         raise InputError(f"a partition runs with {option('backend', 'local')} or torch")
     processes.require(chosen)
+    clock.report("choosing the cached rows")
     sampler, parts = sampler_of(result, seed), parts_of(result)
     splitter = splitter_of(sampler, parts, result.part_count, DEFAULT_CACHE)
     network = Network.random(len(parts), len(sampler.fanouts), _WIDTH, seed)

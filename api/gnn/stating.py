@@ -28,7 +28,7 @@ from tightcut.solvers.gnn.sampling.presampling import (
     weights_of,
 )
 from tightcut.solvers.gnn.sampling.sampler import Sampler
-from tightcut.solvers.gnn.search import Objective
+from tightcut.solvers.gnn.search import MOST_SMALL_VERTICES, Objective
 
 log = logging.getLogger("tightcut")
 
@@ -72,6 +72,7 @@ class Stated(NamedTuple):
 
     weighted: WeightedGraph
     workload: Workload | None
+    objective: Objective
 
 
 def cache_rows(cache: Number, vertices: int) -> int:
@@ -89,9 +90,10 @@ def state_problem(
     parts: int,
     seed: int,
     clock: Clock,
-    objective: Objective = Objective.CUT,
+    objective: Objective | None = Objective.CUT,
     **options: Unpack[ProblemOptions],
 ) -> Stated:
+    """Without an `objective` it is time, or on a small graph the cut."""
     for keyword in options:
         if keyword not in ProblemOptions.__annotations__:
             raise TypeError(f"got an unexpected keyword argument {keyword!r}")
@@ -102,7 +104,10 @@ def state_problem(
     imbalance = checked_imbalance(chosen["imbalance"])
     epochs = whole(given["epochs"], option("epochs"), 1, _MAX_EPOCHS) if "epochs" in given else None
     reading = {name: given[name] for name in ("directed", "format", "vertices") if name in given}
+    clock.report("reading the graph")
     graph = load_graph(source, **reading)
+    if objective is None:
+        objective = Objective.CUT if len(graph.ids) <= MOST_SMALL_VERTICES else Objective.TIME
     part_count = checked_part_count(parts, len(graph.ids))
     has_own_split = "train" not in given and (own := as_dataset(source)) and "train" in own.splits()
     if has_own_split:
@@ -136,6 +141,7 @@ def state_problem(
     for assumption in assumptions:
         log.info("assuming %s", assumption)
 
+    clock.report("indexing the graph")
     sampler, counts, workload = Sampler(graph, sampling, seed), None, None
     if is_sampled or needs_counts:
         counts = presample(sampler, clock.share(1 / 3), epochs)
@@ -157,4 +163,4 @@ def state_problem(
         directions=None if graph.directions is None else packed(graph.directions),
         assumptions=tuple(assumptions),
     )
-    return Stated(WeightedGraph(problem, graph), workload)
+    return Stated(WeightedGraph(problem, graph), workload, objective)

@@ -92,7 +92,10 @@ def train(
         "weight_decay": _below_one(weight_decay, option("weight_decay")),
         "dropout": _below_one(dropout, option("dropout")),
     }
+    clock = Clock(progress=progress)
+    clock.report("checking the partition")
     result = opened(partition)
+    clock.report("reading the features and labels")
     sampler, links = sampler_of(result, seed), _links(result, emulate, scale)
     table, (classes, splits) = (
         load_features(sampler.graph, features),
@@ -106,8 +109,9 @@ def train(
         named[name] = np.setdiff1d(named[name], named["train"])
     if not len(named["train"]):
         raise InputError("no training vertex has a label")
+    clock.report("choosing the cached rows")
     cached = _cached(result, sampler, sharing, cache)
-    Clock(progress=progress).step(f"training in {result.part_count} processes")
+    clock.step(f"training in {result.part_count} processes")
     with links as network:
         by_vertex = {"labels": classes, "cached": cached, **named}
         found = in_processes(result, sampler, request, table, by_vertex, network)

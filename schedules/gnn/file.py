@@ -160,10 +160,8 @@ def _store_certificate(certificate: Certificate) -> dict[str, Any]:
 
 
 def _store_flow(flow: RootedFlow) -> dict[str, Any]:
-    stored = {"root": flow.root, "price": str(flow.price), "amounts": flow.amounts}
-    if flow.steps is None:
-        return stored
-    return stored | {"amounts": pack(flow.amounts), "steps": pack(flow.steps)}
+    stored = {"root": flow.root, "price": str(flow.price), "amounts": pack(flow.amounts)}
+    return stored if flow.steps is None else stored | {"steps": pack(flow.steps)}
 
 
 def decode_solution(text: str) -> tuple[Solution, dict[str, object]]:

@@ -1,7 +1,8 @@
 """Long lists of 64-bit integers as short text, for the proofs of large graphs.
 
 The lowest bytes of all numbers come first, then the second lowest, and so on, which puts like with
-like. That is compressed by zlib and written in base 64. Short lists stay plain JSON.
+like. Each of the lower seven is XORed with the highest, so that a small negative number also ends
+in zeros. That is compressed by zlib and written in base 64. Short lists stay plain JSON.
 """
 
 import base64
@@ -22,8 +23,10 @@ def pack(numbers: Sequence[int]) -> Stored:
     if len(numbers) <= _LONGEST_PLAIN:
         return list(numbers)
     data = _little_endian(array("q", numbers)).tobytes()
-    planes = b"".join(data[i::_WIDTH] for i in range(_WIDTH))
-    return base64.b64encode(zlib.compress(planes, 4)).decode()
+    writer, pieces = zlib.compressobj(strategy=zlib.Z_RLE), []
+    for plane in _folded([data[i::_WIDTH] for i in range(_WIDTH)]):
+        pieces += [writer.compress(plane), writer.flush(zlib.Z_BLOCK)]  # Each gets its own code.
+    return base64.b64encode(b"".join([*pieces, writer.flush()])).decode()
 
 
 class Unpacker:
@@ -48,9 +51,17 @@ class Unpacker:
         if not reader.eof or len(planes) % _WIDTH:
             raise InputError("a packed list of the proof is damaged; copy the file again")
         data, count = bytearray(len(planes)), len(planes) // _WIDTH
-        for i in range(_WIDTH):
-            data[i::_WIDTH] = planes[i * count : (i + 1) * count]
+        unfolded = _folded([planes[i * count : (i + 1) * count] for i in range(_WIDTH)])
+        for i, plane in enumerate(unfolded):
+            data[i::_WIDTH] = plane
         return _little_endian(array("q", data))
+
+
+def _folded(planes: list[bytes]) -> list[bytes]:
+    """Its own inverse."""
+    *lower, highest = planes
+    signs = int.from_bytes(highest)
+    return [*((int.from_bytes(plane) ^ signs).to_bytes(len(plane)) for plane in lower), highest]
 
 
 def _little_endian(numbers: "array[int]") -> "array[int]":

@@ -77,6 +77,7 @@ class Trial:
         for name, parts in partitions.items():
             clock.step("splitting mini-batches", len(rows) / (len(partitions) + 1))
             rows.append(self._split_row(name, parts))
+        clock.step("sampling for the other designs", len(rows) / (len(partitions) + 1))
         return (*rows, *self._rival_rows())
 
     def _split_row(self, name: str, parts: Indices) -> Row:

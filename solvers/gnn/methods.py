@@ -24,13 +24,14 @@ from tightcut.schedules.status import Stop
 from tightcut.solvers.backends.model_files import write_model
 from tightcut.solvers.backends.modellers import model_size, solve_model
 from tightcut.solvers.clock import Clock
-from tightcut.solvers.gnn.partitioning.annealing import MOST_STARTS, Schedule, anneal
+from tightcut.solvers.gnn.partitioning.annealing import MOST_STARTS, Schedule
 from tightcut.solvers.gnn.partitioning.balancing import enforce_balance, from_packing
-from tightcut.solvers.gnn.partitioning.multilevel import multilevel_partition, thinned
+from tightcut.solvers.gnn.partitioning.cycles import bred, cycle
+from tightcut.solvers.gnn.partitioning.multilevel import is_quick, multilevel_partition, thinned
 from tightcut.solvers.gnn.partitioning.timing import TimeSearch
 from tightcut.solvers.gnn.partitioning.weighted import Arrays
 from tightcut.solvers.gnn.sampling.expected_time import Workload
-from tightcut.solvers.gnn.search import MethodName, PartitionSearch
+from tightcut.solvers.gnn.search import Bound, MethodName, PartitionSearch
 from tightcut.solvers.kernel import Indices
 from tightcut.solvers.search import PROOF_SEARCH, Method, find_method
 
@@ -38,15 +39,14 @@ if TYPE_CHECKING:
     from tightcut.formulations.gnn.splitting_milp import SplittingMilp
 
 # Work is counted in visits to a vertex or a neighbour, so that a seed always gives one result.
-# These are for all the starts together: a few seconds of partitioning, and as many of annealing.
-_PARTITIONING_WORK, _ANNEALING_WORK = 3_000_000, 300_000_000
-_LEAST_PASSES, _MOST_PASSES = 20, 2000
-# A short annealing could not repair what a high temperature undoes, so it starts cooler.
-_HOTTEST, _PASSES_FOR_HOTTEST = 2.0, 200
-# A search for time has more stages, and gains less from more work, so it gets this share of it. Its
-# candidates are compared on so many pre-sampled mini-batches for each start, within so many draws.
-_TIMED_SHARE, _JUDGING_BATCHES, _JUDGING_DRAWS = 0.1, 12, 2_000_000
+# These are for all the starts together: a second or two of partitioning, and of annealing.
+_PARTITIONING_WORK, _ANNEALING_WORK = 3_000_000, 75_000_000
+_LEAST_PASSES, _MOST_PASSES, _HOTTEST = 20, 300, 1.5
+# A search for time has more stages, so it gets this share of the work. Its candidates are compared
+# on so many pre-sampled mini-batches, within so many draws.
+_TIMED_SHARE, _JUDGING_BATCHES, _JUDGING_DRAWS = 0.5, 100, 2_000_000
 _VERTICES_PER_START = 250  # On fewer, the time is all latency, and further starts gain nothing.
+_PARTITIONING_SHARE = 0.75  # Of a time limit.
 _LIBRARIES = {
     MethodName.AUTO: "metis",
     MethodName.KAHIP: "kahip",
@@ -66,52 +66,88 @@ def find_fastest(search: PartitionSearch, workload: Workload) -> None:
 
     A method with one result, such as a baseline, supplies the start.
     """
-    problem, clock, library = (
-        search.problem,
-        search.clock,
-        _LIBRARIES.get(MethodName(search.method)),
-    )
     if not _may_balance(search):
         return
+    problem, clock, method = search.problem, _own_clock(search), MethodName(search.method)
+    clock.report("partitioning for time")
     timing, found = TimeSearch(search.weighted, workload), []
     starts, schedule = _effort(problem, _TIMED_SHARE)
     starts = min(starts, 1 + len(problem.ids) // _VERTICES_PER_START)
     own = PartitionSearch(search.weighted, clock, search.options, search.effort)
-    if library is None:
+    if method not in _LIBRARIES:
         find_partition(own)
 
     def begin(seed: int, graph: Arrays) -> Indices:
         if own.best is not None:
             return own.best
-        return multilevel_partition(library or "metis", thinned(graph), problem, seed)
+        return _first_partition(search, _LIBRARIES.get(method, "metis"), graph, seed, clock)
 
     for start in range(starts):
         clock.report("partitioning for time", start / starts if starts > 1 else None)
-        seed = (search.options.seed + start) % (MAX_SEED + 1)
-        passes = schedule if clock.seconds_left else schedule._replace(passes=0)
-        found.append(timing.start(partial(begin, seed), start, passes, seed))
-        if not clock.seconds_left:
-            search.stop = Stop.TIME_LIMIT
+        seed = _seed(search, start)
+        if (parts := timing.start(partial(begin, seed), start, schedule, seed, clock)) is not None:
+            found.append((parts, start))
+        if _has_run_out(search, clock):
             break
-    if not (candidates := [parts for parts in found if parts is not None]):
+    if not found:
         find_partition(search)
         return
     draws = int(workload.counts.drawn.sum()) // workload.counts.batches + 1
-    batches = min(
-        max(_JUDGING_DRAWS // draws, 1), _JUDGING_BATCHES * starts, workload.counts.batches
-    )
-    seconds = partial(workload.sampled_seconds, batches=batches)
-    best = candidates[0] if len(candidates) == 1 else min(candidates, key=seconds)
-    refined = timing.refined(best, search.options.seed, clock)
-    search.offer(best if refined is best else min(best, refined, key=seconds))
+    batches = min(max(_JUDGING_DRAWS // draws, 1), _JUDGING_BATCHES, workload.counts.batches)
+
+    def fastest(candidates: list[Indices]) -> int:
+        """Those that the time does not reach are passed over."""
+        seconds: list[float] = []
+        while len(candidates) > max(len(seconds), 1) and clock.seconds_left:
+            clock.report("timing the partitions", len(seconds) / len(candidates))
+            seconds.append(workload.sampled_seconds(candidates[len(seconds)], batches))
+        return int(np.argmin(seconds or [0]))
+
+    members = [parts for parts, _ in found]
+    best, start = found[fastest(members)]
+    child = timing.bred(members, start, schedule, search.options.seed, clock)
+    refined = timing.refined(child, search.options.seed, clock)
+    finalists = list({id(parts): parts for parts in (refined, child, best)}.values())
+    search.offer(finalists[fastest(finalists)])
+    _has_run_out(search, clock)
+
+
+def _first_partition(
+    search: PartitionSearch, library: str, graph: Arrays, seed: int, clock: Clock
+) -> Indices:
+    """The library's partition. If that takes too long, METIS's or else a random one, to anneal."""
+    problem, parts = search.problem, None
+    if clock.seconds_left:
+        parts = multilevel_partition(library, thinned(graph), problem, seed, clock.share(0.6))
+    if parts is None:
+        search.stop = Stop.TIME_LIMIT
+        if is_quick("metis", len(problem.tails)):
+            parts = multilevel_partition("metis", graph, problem, seed, clock)
+    return _random_owners(problem, seed) if parts is None else parts
+
+
+def _own_clock(search: PartitionSearch) -> Clock:
+    """Some of the time is left for the bound."""
+    return search.clock.share(1 if search.options.bound is Bound.NONE else _PARTITIONING_SHARE)
+
+
+def _seed(search: PartitionSearch, start: int) -> int:
+    return (search.options.seed + start) % (MAX_SEED + 1)
+
+
+def _has_run_out(search: PartitionSearch, clock: Clock) -> bool:
+    """If so, the search is marked as cut short."""
+    if is_over := not clock.seconds_left:
+        search.stop = Stop.TIME_LIMIT
+    return is_over
 
 
 def _effort(problem: Problem, share: float = 1) -> tuple[int, Schedule]:
     """How many starts to make, and how to anneal each."""
     size = len(problem.ids) + 2 * len(problem.tails)
     starts = min(max(int(share * _PARTITIONING_WORK) // size, 1), MOST_STARTS)
-    passes = max(int(share * min(_ANNEALING_WORK // (starts * size), _MOST_PASSES)), _LEAST_PASSES)
-    return starts, Schedule(_HOTTEST * min(1, passes / _PASSES_FOR_HOTTEST), passes)
+    passes = max(min(int(share * _ANNEALING_WORK) // (starts * size), _MOST_PASSES), _LEAST_PASSES)
+    return starts, Schedule.of(_HOTTEST, passes)
 
 
 def _build_milp(search: PartitionSearch) -> "SplittingMilp":
@@ -136,35 +172,50 @@ def _solve_milp(search: PartitionSearch, milp: "SplittingMilp") -> None:
 
 
 def _by_multistart(method: MethodName, search: PartitionSearch, clock: Clock | None = None) -> None:
-    """Several multilevel partitions, each balanced and annealed, to the credit of `method`."""
+    """Several multilevel partitions, annealed and then recombined, to the credit of `method`."""
     if not _may_balance(search):
         return
-    weighted, problem = search.weighted, search.problem
-    starts, schedule = _effort(problem)
+    weighted, problem, clock = search.weighted, search.problem, clock or _own_clock(search)
+    (starts, schedule), members = _effort(problem), []
     for start in range(starts):
-        search.clock.report("partitioning", start / starts if starts > 1 else None)
-        seed = (search.options.seed + start) % (MAX_SEED + 1)
-        found = multilevel_partition(_LIBRARIES[method], thinned(weighted.arrays), problem, seed)
+        clock.report("partitioning", start / starts if starts > 1 else None)
+        seed = _seed(search, start)
+        found = _first_partition(search, _LIBRARIES[method], weighted.arrays, seed, clock)
         parts = enforce_balance(weighted, found, seed)
         search.offer(parts, method)
-        if not (clock or search.clock).seconds_left:
-            search.stop = Stop.TIME_LIMIT
-            return
         if parts is not None:
-            search.offer(anneal(weighted.arrays, parts, problem.part_count, schedule, seed), method)
+            members.append(cycle(weighted.arrays, parts, problem.part_count, schedule, seed, clock))
+            search.offer(members[-1], method)
+        if _has_run_out(search, clock):
+            return
+    if members:
+        seed = search.options.seed
+        search.offer(
+            bred(weighted.arrays, members, problem.part_count, schedule, seed, clock), method
+        )
+        _has_run_out(search, clock)
 
 
 def _by_metis(search: PartitionSearch) -> None:
     if _may_balance(search):
         search.clock.report("partitioning")
         graph, seed = search.weighted.arrays, search.options.seed
-        _offer_balanced(search, multilevel_partition("metis", graph, search.problem, seed))
+        parts = multilevel_partition("metis", graph, search.problem, seed, search.clock)
+        if parts is None:
+            search.stop = Stop.TIME_LIMIT
+            parts = enforce_balance(search.weighted, _random_owners(search.problem, seed), seed)
+            search.offer(parts, MethodName.RANDOM)
+        else:
+            _offer_balanced(search, parts)
 
 
 def _at_random(search: PartitionSearch) -> None:
-    problem, rng = search.problem, np.random.default_rng(search.options.seed)
     if _may_balance(search):
-        _offer_balanced(search, rng.integers(problem.part_count, size=len(problem.ids)))
+        _offer_balanced(search, _random_owners(search.problem, search.options.seed))
+
+
+def _random_owners(problem: Problem, seed: int) -> Indices:
+    return np.random.default_rng(seed).integers(problem.part_count, size=len(problem.ids))
 
 
 def _by_milp(search: PartitionSearch) -> None:

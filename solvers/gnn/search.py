@@ -1,5 +1,6 @@
 """The search for a partition: its options, the least cut so far, and the strongest proof."""
 
+import math
 from dataclasses import dataclass
 from enum import StrEnum
 from functools import cached_property
@@ -14,6 +15,9 @@ from tightcut.solvers.effort import Effort
 from tightcut.solvers.gnn.partitioning.weighted import WeightedGraph
 from tightcut.solvers.kernel import Indices
 from tightcut.solvers.search import Options, Search
+
+# On so few vertices the cut can often be proved least, and a mini-batch takes only latency.
+MOST_SMALL_VERTICES = 300
 
 
 class MethodName(StrEnum):
@@ -57,10 +61,13 @@ class _Proof:
 
     problem: Problem
     certificate: Certificate
+    flow_bound: float | None = None  # If given, it is believed until the final check.
 
     @cached_property
     def strength(self) -> tuple[int, bool, bool]:
         """The bound. A tie goes to the proof that is simpler to check: flows, then squares."""
+        if self.flow_bound is not None:
+            return math.ceil(self.flow_bound * (1 - 1e-9)), True, False
         bounds = proved_bounds(self.problem, self.certificate)
         return max(bounds.values(), default=0), "flow" in bounds, "sdp" in bounds
 
@@ -111,8 +118,8 @@ class PartitionSearch(Search[Problem, Indices]):
         search.stop = self.stop
         return search
 
-    def offer_proof(self, certificate: Certificate) -> None:
+    def offer_proof(self, certificate: Certificate, flow_bound: float | None = None) -> None:
         """Keep the stronger proof only. The other would make the file slower to verify."""
-        proof = _Proof(self.problem, certificate)
+        proof = _Proof(self.problem, certificate, flow_bound)
         if self._proof.certificate == Certificate() or proof.strength >= self._proof.strength:
             self._proof = proof

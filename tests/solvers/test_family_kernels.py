@@ -10,8 +10,8 @@ import pytest
 from tightcut import jobs
 from tightcut.gnn.stating import state_problem
 from tightcut.solvers.clock import Clock
-from tightcut.solvers.gnn.bounds import flows, sparsifying, spectral
-from tightcut.solvers.gnn.partitioning import annealing, balancing, shuffle_refinement
+from tightcut.solvers.gnn.bounds import flows, sparsifying, spectral, spreading
+from tightcut.solvers.gnn.partitioning import annealing, balancing, cycles, shuffle_refinement
 from tightcut.solvers.gnn.sampling import sampler, splitting
 from tightcut.solvers.jobs.bounds import relaxations
 from tightcut.solvers.kernel import Kernel, always_compiling
@@ -50,25 +50,30 @@ def balance(seed):
 
 
 def refine(seed):
-    weighted, workload = stated(seed, fanouts=(3, 2)[: 1 + seed % 2])
+    weighted, workload, _ = stated(seed, fanouts=(3, 2)[: 1 + seed % 2])
     model = shuffle_refinement.ShuffleModel(weighted, workload.sampler, workload.counts)
     parts = model.refined(np.arange(30) % 3, seed, Clock())
     return parts, model.rows(parts)
 
 
-def flow(seed):
-    iterate = flows._Iterate(stated(seed).weighted, root_count=1 + 4 * seed)
+def spread(seed, roots):
+    iterate = spreading.Spreading(stated(seed).weighted, np.arange(roots))
     for _ in range(40):
         iterate.step()
-    return iterate.flows, iterate.value()
+    return iterate
+
+
+def flow(seed):
+    return list(spread(seed, 1 + 9 * seed).flows())
 
 
 def sparsify(seed):
-    iterate = flows._Iterate(weighted := stated(seed).weighted, root_count=2 + seed)
-    for _ in range(60):
-        iterate.step()
-    iterate.remember()
-    return iterate.sparse_proof(weighted)
+    return flows._in_integers(stated(seed).weighted, spread(seed, 3), 3, False, Clock())
+
+
+def recombine(seed):
+    graph = stated(seed).weighted.arrays
+    return cycles._clustered(graph, random_parts(seed), graph.limit, np.random.default_rng(0))
 
 
 def factor(seed):
@@ -94,7 +99,8 @@ def bits(value):
         (anneal, [annealing._anneal]),
         (balance, [balancing._price_moves]),
         (refine, [shuffle_refinement._multiply_out, shuffle_refinement._gibbs_pass]),
-        (flow, [flows._step_flows, flows._step_sides]),
+        (flow, [spreading._step_flows, spreading._step_sides]),
+        (recombine, [cycles._propagate]),
         (sparsify, [sparsifying._route_back]),
         (factor, [spectral._mix, spectral._count_digits]),
         (price, [relaxations._cheapest_starts, relaxations._count_use]),

@@ -95,7 +95,7 @@ def test_a_bound_too_large_to_prove_is_shown_as_unproved(monkeypatch):
 
 def test_sparse_flows_prove_about_as_much_and_survive_their_file(monkeypatch, tmp_path):
     graph = nx.barabasi_albert_graph(30, 3, seed=0)
-    monkeypatch.setattr(flows, "_MOST_ROUNDS", 5)
+    monkeypatch.setattr(flows, "_MOST_STEPS", 100)
     dense = gnn.partition(graph, 2, bound="flow", roots=4, **EXACT)
     monkeypatch.setattr(flows, "_MOST_DENSE_AMOUNTS", 0)
     monkeypatch.setattr(packing, "_LONGEST_PLAIN", 0)
@@ -114,7 +114,7 @@ def test_sparse_flows_prove_about_as_much_and_survive_their_file(monkeypatch, tm
 @pytest.mark.slow
 def test_a_time_limit_buys_a_better_bound(monkeypatch):
     monkeypatch.setattr(proving, "_AUTO_SDP_VERTICES", 0)
-    monkeypatch.setattr(flows, "_MOST_ROOTS", 2)
+    monkeypatch.setattr(flows, "_USUAL_ROOTS", 4)
     graph = nx.barabasi_albert_graph(100, 2, seed=0)
     short, long = (
         gnn.partition(graph, 4, bound="flow", time_limit=t, **EXACT) for t in (None, 1000)

@@ -1,16 +1,8 @@
-"""Finds the flows of `certificates.gnn.flow`, by the primal-dual hybrid gradient method.
+"""Finds the flows of `certificates.gnn.flow`: as many as the time allows, rounded to integers."""
 
-For each root r let x[v, r] in [0, 1] say whether v is outside r's part. The linear program
-
-    minimise    the sum over edges of weight(e) max_r |x[head, r] - x[tail, r]|
-    subject to  x[r, r] = 0  and  sum_v w(v) x[v, r] >= total - limit
-
-relaxes the splitting problem, and its dual variables are the flows and their prices. Every
-iterate keeps within the edges' weights, so stopping early only weakens the bound.
-"""
-
+from collections.abc import Iterator
 from fractions import Fraction
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,142 +11,116 @@ from tightcut.instances.gnn.graph import packed
 from tightcut.schedules.gnn.solution import FlowProof, RootedFlow
 from tightcut.solvers.clock import Clock
 from tightcut.solvers.gnn.bounds.sparsifying import Ledger, sparse_flow
+from tightcut.solvers.gnn.bounds.spreading import Spreading
 from tightcut.solvers.gnn.partitioning.weighted import WeightedGraph
-from tightcut.solvers.kernel import Floats, Indices, kernel
+from tightcut.solvers.kernel import Floats
 
-Singles = NDArray[np.float32]
+# An amount is one flow on one edge, and a step updates them all. By default there are as many
+# roots and steps as take a second or two. Few roots prove little, so a larger graph gets longer.
+_USUAL_AMOUNTS, _USUAL_ROOTS, _USUAL_UPDATES = 4_300_000, 256, 400_000_000
+_FEW_ROOTS, _MOST_AMOUNTS_FOR_FEW, _LEAST_ROOTS = 64, 12_000_000, 4
+_LEAST_STEPS, _MOST_STEPS = 90, 1000
+# A time limit buys more roots, with so many steps for each, until the file would near 20 MB or the
+# arrays a gigabyte. After that it buys more steps.
+_STEPS_PER_ROOT, _MOST_ROOTS, _MOST_AMOUNTS = 200, 1024, 60_000_000
+_FILE_BYTES, _VERTEX_BYTES, _EDGE_BYTES = 15_000_000, 1.2, 0.2
+_MOST_TIMED_UPDATES, _MOST_TIMED_STEPS = 20_000_000_000, 3000
+# The time of an update. A flow's rounding, checking and saving take time by vertices and edges.
+_UPDATE_SECONDS, _VERTEX_SECONDS, _EDGE_SECONDS = 5e-9, 1.5e-6, 1e-7
+# Flows with more amounts are made sparse, which costs about 2% of the bound.
+_MOST_DENSE_AMOUNTS, _MOST_TIMED_DENSE_AMOUNTS = 1_500_000, 6_000_000
+# A mean vertex keeps so many units of a sparse flow, and shares below this part of an edge's
+# weight are pooled.
+_UNITS_PER_VERTEX, _POOLED_SHARE = 30, 0.02
 
-MAX_AMOUNTS = 200_000_000
-# By default there are as many roots as keep the flows to some megabytes, and as many rounds as take
-# a few seconds. The bound is worked out once a round.
-_USUAL_AMOUNTS, _MOST_ROOTS = 3_500_000, 256
-_UPDATES, _STEPS_PER_ROUND, _LEAST_ROUNDS, _MOST_ROUNDS = 350_000_000, 20, 3, 50
-# A time limit buys more roots, each of which gets about so many steps, at about this rate. They end
-# where the file, with a few bytes for each root and vertex, would near 20 MB. A share of the time
-# is left for rounding and checking.
-_UPDATES_PER_SECOND, _STEPS_PER_ROOT, _MOST_ROOTS_BY_VERTICES, _SEARCH_SHARE = (
-    1e8,
-    500,
-    4_000_000,
-    0.7,
-)
-_MOST_TIMED_AMOUNTS, _MOST_TIMED_ROUNDS = 40_000_000, 150
-# Flows with more amounts than this are made sparse. A mean vertex then keeps so many units of each,
-# and shares below this part of an edge's weight are pooled.
-_MOST_DENSE_AMOUNTS, _UNITS_PER_VERTEX, _POOLED_SHARE = 1_500_000, 30, 0.02
-# Diagonal preconditioning (Pock and Chambolle, 2011) leaves two ratios free, which affect only the
-# speed: the flows' step size against that of x, for one root, and the prices' part in the latter.
-_FLOW_STEP, _PRICE_SHARE = 3.0, 0.1
+
+class Flows(NamedTuple):
+    """A proof, and its bound in floating point."""
+
+    proof: FlowProof
+    bound: float
 
 
 def find_flows(
     weighted: WeightedGraph, root_count: int | None, clock: Clock, *, takes_its_time: bool = False
-) -> FlowProof:
+) -> Flows:
     """A flow is worth no more than its root's edges, so the roots have the heaviest edges.
 
-    With `takes_its_time`, a time limit is spent on more roots and more rounds.
+    With `takes_its_time`, a time limit is spent on more roots and more steps.
     """
-    if not weighted.costs.any() or weighted.problem.limit == weighted.problem.total_weight:
-        return FlowProof(1, [])
-    edge_count = len(weighted.costs)
-    count = min(_USUAL_AMOUNTS // edge_count, _MOST_ROOTS)
-    rounds = _UPDATES // (max(count, 1) * edge_count * _STEPS_PER_ROUND)
-    rounds = min(max(rounds, _LEAST_ROUNDS), _MOST_ROUNDS)
+    problem, size, edge_count = weighted.problem, len(weighted.loads), len(weighted.costs)
+    if not weighted.costs.any() or problem.limit == problem.total_weight:
+        return Flows(FlowProof(1, []), 0)
+    finishing = size * _VERTEX_SECONDS + edge_count * _EDGE_SECONDS
+    amounts = max(edge_count, size)  # Of one flow.
+    few = min(_MOST_AMOUNTS_FOR_FEW // amounts, _FEW_ROOTS)
+    count = min(max(_USUAL_AMOUNTS // amounts, few), _USUAL_ROOTS)
+    updates, most_steps, most_dense = _USUAL_UPDATES, _MOST_STEPS, _MOST_DENSE_AMOUNTS
+
+    def affordable(steps: int) -> int:
+        return int(clock.seconds_left / (steps * edge_count * _UPDATE_SECONDS + finishing))
+
     if takes_its_time and clock.is_limited:
-        clock, rounds = clock.share(_SEARCH_SHARE), _MOST_TIMED_ROUNDS
-        amounts = min(
-            clock.seconds_left * _UPDATES_PER_SECOND / _STEPS_PER_ROOT, _MOST_TIMED_AMOUNTS
-        )
-        affordable = min(int(amounts) // edge_count, _MOST_ROOTS_BY_VERTICES // len(weighted.loads))
-        count = max(count, affordable)
-    if not (root_count or count):  # On such a graph one root would prove next to nothing.
-        return FlowProof(1, [])
-    iterate = _Iterate(weighted, root_count or count)
-    for done in range(rounds):
+        updates, most_steps = _MOST_TIMED_UPDATES, _MOST_TIMED_STEPS
+        most_dense = _MOST_TIMED_DENSE_AMOUNTS
+        fitting = int(_FILE_BYTES / (size * _VERTEX_BYTES + edge_count * _EDGE_BYTES))
+        most = min(_MOST_AMOUNTS // amounts, fitting, _MOST_ROOTS)
+        count = max(min(affordable(_STEPS_PER_ROOT), most), min(affordable(_LEAST_STEPS), count))
+    if (root_count is None and count < _LEAST_ROOTS) or not clock.seconds_left:
+        return Flows(FlowProof(1, []), 0)
+
+    count = min(root_count or count, size)
+    clock.report("bounding by flows", 0)
+    searching = clock.within(max(clock.seconds_left - count * finishing, clock.seconds_left / 3))
+    roots = np.lexsort((np.random.default_rng(0).random(size), -weighted.strengths))[:count]
+    spreading = Spreading(weighted, roots)
+    steps = min(max(updates // (count * edge_count), _LEAST_STEPS), most_steps)
+    for done in range(steps):
+        if not searching.seconds_left:
+            break
+        clock.report("bounding by flows", done / steps)
+        spreading.step()
+    is_dense = count * edge_count <= most_dense
+    return _in_integers(weighted, spreading, count, is_dense, clock.overtime())
+
+
+def _in_integers(
+    weighted: WeightedGraph, spreading: Spreading, count: int, is_dense: bool, clock: Clock
+) -> Flows:
+    """If the time runs out, the flows that have been rounded so far."""
+    if not spreading.mean_price:
+        return Flows(FlowProof(1, []), 0)
+    costs, kept = weighted.costs, spreading.mean_price * weighted.loads.mean()
+    # Rounding a dense flow towards zero costs up to a unit for each edge.
+    units = 200 * len(costs) / len(weighted.loads) if is_dense else _UNITS_PER_VERTEX
+    scale = min(int(units / kept) + (100 if is_dense else 1), (1 << 52) // int(costs.max()))
+    proof, bound = [], 0.0
+    for done, (root, amounts) in enumerate(_rounded(weighted, spreading, scale, is_dense)):
         if not clock.seconds_left:
             break
-        clock.report("bounding by flows", done / rounds)
-        for _ in range(_STEPS_PER_ROUND):
-            iterate.step()
-        iterate.remember()
-    if not iterate.best_value:
-        return FlowProof(1, [])
-    if iterate.flows.size > _MOST_DENSE_AMOUNTS:
-        return iterate.sparse_proof(weighted)
-    return _in_integers(weighted, iterate.roots, iterate.best_flows, iterate.best_value)
+        clock.report("rounding the flows", done / count)
+        price, worth = _best_price(weighted, root, _left_at(weighted, amounts))
+        if worth > 0:
+            bound, edges = bound + worth / scale, np.flatnonzero(amounts)
+            steps = None if is_dense else packed(np.diff(edges, prepend=0))
+            own = packed(amounts if is_dense else amounts[edges])
+            proof.append(RootedFlow(root, price, own, steps))
+    return Flows(FlowProof(scale, proof), bound)
 
 
-class _Iterate:
-    """Arrays have a column for each root. Flows are in units of the mean edge weight.
-
-    `outside` is x, and `ahead` its extrapolation. `left` is what the flows leave at each vertex.
-    """
-
-    def __init__(self, weighted: WeightedGraph, root_count: int) -> None:
-        graph, problem, size = weighted.graph, weighted.problem, len(weighted.loads)
-        self._ends = graph.tails.astype(np.uint32), graph.heads.astype(np.uint32)
-        self._room = (weighted.costs / weighted.costs.mean()).astype(np.float32)
-        self._shares = (weighted.loads / problem.total_weight).astype(np.float32)
-        self._away = 1 - problem.limit / problem.total_weight
-        strength = weighted.strengths / weighted.costs.mean()
-        self.roots = np.lexsort((np.random.default_rng(0).random(size), -strength))[:root_count]
-        self._at_roots = self.roots, np.arange(len(self.roots))
-
-        ratio, coupling = _FLOW_STEP / len(self.roots), _PRICE_SHARE * np.sum(strength)
-        self._flow_step, self._price_step = np.float32(ratio / 2), float(ratio * coupling)
-        pull = np.maximum(strength + coupling * self._shares, 1e-9)
-        self._side_steps = (1 / (ratio * pull)).astype(np.float32)
-
-        self._outside = np.full((size, len(self.roots)), self._away, dtype=np.float32)
-        self._outside[self._at_roots] = 0
-        self._ahead, self._left = self._outside.copy(), np.zeros_like(self._outside)
-        self._prices = np.zeros(len(self.roots), dtype=np.float32)
-        self.flows = np.zeros((len(self._room), len(self.roots)), dtype=np.float32)
-        self.best_value, self.best_flows, self._best_prices = 0.0, self.flows, self._prices
-        self._distances = np.zeros_like(self._outside)  # Flows run up the sum of all x so far.
-
-    def step(self) -> None:
-        self._left[:] = 0
-        self._distances += self._ahead
-        _step_flows(*self._ends, self._room, self._flow_step, self._ahead, self.flows, self._left)
-        shortfall = self._away - self._shares @ self._ahead
-        self._prices[:] = np.maximum(self._prices + self._price_step * shortfall, 0)
-        _step_sides(
-            self._side_steps, self._shares, self._prices, self._left, self._outside, self._ahead
-        )
-        self._outside[self._at_roots] = self._ahead[self._at_roots] = 0
-
-    def value(self) -> float:
-        """The bound that the flows prove at these prices, in floating point."""
-        worth = np.minimum(self._left, np.outer(self._shares, self._prices))
-        worth[self._at_roots] = self._shares[self.roots] * self._prices
-        by_root = worth.sum(axis=0, dtype=float) - self._prices * (1 - self._away)
-        return float(np.maximum(by_root, 0).sum())
-
-    def remember(self) -> None:
-        if (value := self.value()) > self.best_value:
-            self.best_value, self.best_flows = value, self.flows.T.copy().T
-            self._best_prices = self._prices.copy()
-
-    def sparse_proof(self, weighted: WeightedGraph) -> FlowProof:
-        graph, costs = weighted.graph, weighted.costs
-        scale = int(_UNITS_PER_VERTEX * self._outside.size / (self.best_value * costs.mean())) + 1
-        scale = min(scale, (1 << 52) // int(costs.max()))
-        ledger = Ledger(
-            costs * scale, costs.astype(float) * scale * _POOLED_SHARE, np.zeros(len(costs))
-        )
-        proof = []
-        for r, root in enumerate(self.roots.tolist()):
-            flow, distances = self.best_flows[:, r], self._distances[:, r].astype(float)
-            keeps = np.minimum(_left_at(weighted, flow), self._shares * self._best_prices[r])
-            keeps[root], distances[root] = 0, -np.inf
-            keeps *= scale * costs.mean()
-            amounts = sparse_flow(graph.adjacency, ledger, flow, distances, keeps)
-            if (price := _best_price(weighted, root, _left_at(weighted, amounts))) is not None:
-                edges = np.flatnonzero(amounts)
-                steps = packed(np.diff(edges, prepend=0))
-                proof.append(RootedFlow(root, price, packed(amounts[edges]), steps))
-        return FlowProof(scale, proof)
+def _rounded(
+    weighted: WeightedGraph, spreading: Spreading, scale: int, is_dense: bool
+) -> Iterator[tuple[int, NDArray[Any]]]:
+    """Each root, and its flow's whole amounts."""
+    costs = weighted.costs
+    ledger = Ledger(costs * scale, costs * (scale * _POOLED_SHARE), np.zeros(len(costs)))
+    for root, price, amounts, distances in spreading.flows():
+        if is_dense:
+            yield root, np.trunc(amounts * scale)
+            continue
+        keeps = scale * np.minimum(_left_at(weighted, amounts), price * weighted.loads)
+        keeps[root], distances[root] = 0, -np.inf
+        yield root, sparse_flow(weighted.graph.adjacency, ledger, amounts, distances, keeps)
 
 
 def _left_at(weighted: WeightedGraph, amounts: NDArray[Any]) -> Floats:
@@ -163,26 +129,10 @@ def _left_at(weighted: WeightedGraph, amounts: NDArray[Any]) -> Floats:
     return left.astype(float)
 
 
-def _in_integers(
-    weighted: WeightedGraph, roots: Indices, flows: Singles, value: float
-) -> FlowProof:
-    """The flows rounded towards zero, on a grid so fine that this costs under half a percent."""
-    costs = weighted.costs
-    scale = min(int(100 * flows.size / (value * costs.mean())) + 100, (1 << 52) // int(costs.max()))
-    used = np.abs(flows).sum(axis=1, dtype=float)
-    stretch = scale * np.minimum(costs.mean(), costs / np.maximum(used, 1e-30)) * (1 - 1e-12)
-    proof = []
-    for root, column in zip(roots.tolist(), flows.T, strict=True):
-        amounts = np.trunc(column * stretch)
-        if (price := _best_price(weighted, root, _left_at(weighted, amounts))) is not None:
-            proof.append(RootedFlow(root, price, packed(amounts)))
-    return FlowProof(scale, proof)
-
-
-def _best_price(weighted: WeightedGraph, root: int, left: Floats) -> Fraction | None:
+def _best_price(weighted: WeightedGraph, root: int, left: Floats) -> tuple[Fraction, float]:
     """The critical ratio of the fractional knapsack that fills the root's part with the most flow.
 
-    None if the flow proves nothing.
+    With it comes what the flow proves at that price.
     """
     others = np.arange(len(left)) != root
     left, loads = left[others], weighted.loads[others]
@@ -191,56 +141,4 @@ def _best_price(weighted: WeightedGraph, root: int, left: Floats) -> Fraction | 
     order = np.argsort(-ratios)
     last = order[min(np.searchsorted(np.cumsum(loads[order]), room, "right"), len(order) - 1)]
     price = Fraction(max(int(left[last]), 0), max(int(loads[last]), 1))
-    return price if np.minimum(left, float(price) * loads).sum() > float(price) * room else None
-
-
-@kernel(compile_seconds=0.6, steps=lambda flows: 25 * flows.size * _STEPS_PER_ROUND * _MOST_ROUNDS)
-def _step_flows(
-    tails: NDArray[np.uint32],
-    heads: NDArray[np.uint32],
-    room: Singles,
-    step: np.float32,
-    ahead: Singles,
-    flows: Singles,
-    left: Singles,
-) -> None:
-    """A gradient step on the flows, then their projection on each edge's l1 ball (Michelot)."""
-    count, zero = flows.shape[1], np.float32(0)
-    for edge in range(len(tails)):
-        tail, head, push = tails[edge], heads[edge], step * room[edge]
-        for r in range(count):
-            flows[edge, r] += push * (ahead[head, r] - ahead[tail, r])
-        cutback = zero
-        for _ in range(count):  # Newton's method, which drops a flow at each step but the last.
-            over, active = zero, 0
-            for r in range(count):
-                above = abs(flows[edge, r]) - cutback
-                over += max(above, zero)
-                active += above > 0
-            if over <= room[edge] * np.float32(1.00001):
-                break
-            cutback += (over - room[edge]) / np.float32(active)
-        if cutback > 0:
-            for r in range(count):
-                flows[edge, r] -= min(max(flows[edge, r], -cutback), cutback)
-        for r in range(count):
-            left[head, r] += flows[edge, r]
-        for r in range(count):
-            left[tail, r] -= flows[edge, r]
-
-
-@kernel(compile_seconds=0.2, steps=lambda left: 20 * left.size * _STEPS_PER_ROUND * _MOST_ROUNDS)
-def _step_sides(
-    steps: Singles,
-    shares: Singles,
-    prices: Singles,
-    left: Singles,
-    outside: Singles,
-    ahead: Singles,
-) -> None:
-    """A gradient step on x, clipped to [0, 1], and its extrapolation."""
-    for v in range(len(steps)):
-        for r in range(len(prices)):
-            moved = outside[v, r] + steps[v] * (prices[r] * shares[v] - left[v, r])
-            moved = min(max(moved, np.float32(0)), np.float32(1))
-            outside[v, r], ahead[v, r] = moved, moved + moved - outside[v, r]
+    return price, float(np.minimum(left, float(price) * loads).sum() - float(price) * room)

@@ -15,12 +15,21 @@ from tightcut.instances.gnn.problem import Problem
 from tightcut.schedules.gnn.solution import Certificate
 from tightcut.schedules.status import Stop
 from tightcut.solvers.clock import Clock
-from tightcut.solvers.gnn.bounds.flows import MAX_AMOUNTS, find_flows
-from tightcut.solvers.gnn.search import Bound, MethodName, PartitionOptions, PartitionSearch
+from tightcut.solvers.gnn.bounds.flows import find_flows
+from tightcut.solvers.gnn.search import (
+    MOST_SMALL_VERTICES,
+    Bound,
+    MethodName,
+    PartitionOptions,
+    PartitionSearch,
+)
 from tightcut.solvers.search import PROOF_SEARCH
 
 # The largest problems on which `auto` tries each proof. Beyond them, seconds buy next to nothing.
-_AUTO_TREE_VARIABLES, _AUTO_SDP_VERTICES = 3000, 300
+_AUTO_TREE_VARIABLES, _AUTO_SDP_VERTICES = 3000, MOST_SMALL_VERTICES
+_MAX_AMOUNTS = 200_000_000  # Roots times edges.
+# Eigenvalues seldom prove more than this share of the cut, so flows that do are not challenged.
+_SPECTRAL_REACH = 0.5
 
 
 def check_bound_size(problem: Problem, options: PartitionOptions) -> None:
@@ -30,9 +39,9 @@ def check_bound_size(problem: Problem, options: PartitionOptions) -> None:
         raise InputError(f"{name} does not apply: {reason}; use {instead}")
     if options.bound is Bound.SDP and len(problem.ids) > MAX_SDP_VERTICES:
         raise InputError(f"{name} takes {MAX_SDP_VERTICES} vertices at most; use {instead}")
-    if min(options.roots or 0, len(problem.ids)) * len(problem.tails) > MAX_AMOUNTS:
+    if min(options.roots or 0, len(problem.ids)) * len(problem.tails) > _MAX_AMOUNTS:
         raise InputError(
-            f"{option('roots')} times the number of edges may be {MAX_AMOUNTS:,} at most"
+            f"{option('roots')} times the number of edges may be {_MAX_AMOUNTS:,} at most"
         )
 
 
@@ -45,26 +54,20 @@ def prove_bounds(search: PartitionSearch, *, improve: bool) -> None:
     is_tree_first = bound is Bound.TREE or (is_auto and is_milp)
     if is_tree_first and is_auto and clock.is_limited:  # The tree may take all of the time.
         flows = find_flows(search.weighted, search.options.roots, clock.share(0.5))
-        search.offer_proof(Certificate(flow=flows))
+        search.offer_proof(Certificate(flow=flows.proof))
     if is_tree_first:
         if _branch_and_bound(search, tree_clock := clock.budget(0.5), improve):
             return
         if is_milp or clock.is_limited:
             search.stop_early(tree_clock)
     is_large = len(problem.ids) > _AUTO_SDP_VERTICES
-    estimate = None
-    if bound is Bound.SPECTRAL or (is_auto and is_large):
-        from tightcut.solvers.gnn.bounds import spectral
-
-        estimate = spectral.estimate_bound(search.weighted, search.cut, clock.share(0.25))
-        search.estimate = min(estimate.bound, search.cut)
     if bound is Bound.FLOW or is_auto:
-        flows = find_flows(search.weighted, search.options.roots, clock, takes_its_time=is_large)
-        search.offer_proof(Certificate(flow=flows))
-    if estimate is not None and estimate.bound > search.bound:
-        seconds = clock.budget(0.1 if is_auto else 1).seconds_left / 2  # It is checked twice.
-        if factor := spectral.prove_estimate(search.weighted, estimate, seconds):
-            search.offer_proof(Certificate(spectral=factor))
+        own = clock.share(0.9) if is_auto and is_large else clock
+        flows = find_flows(search.weighted, search.options.roots, own, takes_its_time=is_large)
+        search.offer_proof(Certificate(flow=flows.proof), flows.bound if is_large else None)
+    is_weak = is_auto and is_large and search.bound < _SPECTRAL_REACH * search.cut
+    if (bound is Bound.SPECTRAL or is_weak) and clock.seconds_left:
+        _by_eigenvalues(search, 0.1 if is_auto else 1)
     is_small = is_auto and splitting_size(problem) <= _AUTO_TREE_VARIABLES
     if is_small and not is_tree_first and search.has_gap:
         _branch_and_bound(search, clock.budget(0.1).share(0.5), improve)
@@ -78,10 +81,25 @@ def prove_bounds(search: PartitionSearch, *, improve: bool) -> None:
         search.stop = Stop.TIME_LIMIT
 
 
+def _by_eigenvalues(search: PartitionSearch, budget: float) -> None:
+    from tightcut.solvers.gnn.bounds import spectral
+
+    search.clock.report("bounding by eigenvalues")
+    clock = search.clock.share(0.5)
+    estimate = spectral.estimate_bound(search.weighted, search.cut, clock, search.bound)
+    search.estimate = min(estimate.bound, search.cut)
+    if estimate.bound > search.bound and search.clock.seconds_left:
+        search.clock.report("proving the eigenvalue bound")
+        seconds = search.clock.budget(budget).seconds_left / 3  # It is also checked twice.
+        if factor := spectral.prove_estimate(search.weighted, estimate, seconds):
+            search.offer_proof(Certificate(spectral=factor))
+
+
 def _branch_and_bound(search: PartitionSearch, clock: Clock, improve: bool) -> bool:
     """Whether the proof tree is complete. It starts again whenever it finds a smaller cut."""
     from tightcut.solvers.backends.proof_search import prove
 
+    clock.report("building the program for the proof tree")
     weighted, count, parts = search.weighted, len(search.problem.ids), search.problem.part_count
     program, target = splitting_program(search.problem), search.cut
     # Branch on the vertices with the heaviest edges, whose parts move the bound most.

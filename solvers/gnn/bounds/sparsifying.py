@@ -25,7 +25,7 @@ class Ledger(NamedTuple):
 
 
 def sparse_flow(
-    rows: Adjacency, ledger: Ledger, flow: NDArray[np.float32], distances: Floats, keeps: Floats
+    rows: Adjacency, ledger: Ledger, flow: Floats, distances: Floats, keeps: Floats
 ) -> Indices:
     """A whole amount from tail to head for each edge, which leaves about `keeps` at each vertex.
 
@@ -41,7 +41,7 @@ def sparse_flow(
 def _route_back(
     rows: Adjacency,
     ledger: Ledger,
-    flow: NDArray[np.float32],
+    flow: Floats,
     order: Indices,
     needs: Indices,
     inflows: Floats,

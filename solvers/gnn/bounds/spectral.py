@@ -27,6 +27,7 @@ from tightcut.solvers.kernel import Floats, Indices, kernel
 
 # The vectors' dimension. The passes read so many numbers in all, which takes a second or two.
 _RANK, _WORK, _LEAST_PASSES, _MOST_PASSES = 12, 1_500_000_000, 60, 400
+_MOST_GAIN = 4  # The optimised bound is seldom more times the plain one.
 _STIFFNESS = 1.25  # The penalty must exceed b, and more than that only slows the passes.
 _OVERSHOOT = 0.6  # Successive over-relaxation, which moves smooth errors faster.
 _LANCZOS_WORK, _LEAST_STEPS, _MOST_STEPS = 300_000_000, 30, 300
@@ -47,9 +48,12 @@ class Estimate(NamedTuple):
     diagonal: Floats
 
 
-def estimate_bound(weighted: WeightedGraph, cut: int, clock: Clock) -> Estimate:
-    """The plain bound, or the optimised one if the graph is small enough and it is better."""
-    problem, links = weighted.problem, _links(weighted)
+def estimate_bound(weighted: WeightedGraph, cut: int, clock: Clock, to_beat: float = 0) -> Estimate:
+    """The plain bound, or the optimised one if the graph is small enough and it is better.
+
+    Nothing is optimised where that could hardly raise the bound above `to_beat`.
+    """
+    problem, links = weighted.problem, weighted.links
     shares = weighted.loads / (problem.total_weight or 1)
     room = most_squared_weight(problem) / (problem.total_weight or 1) ** 2
     if not 0 < room < 1:
@@ -59,7 +63,8 @@ def estimate_bound(weighted: WeightedGraph, cut: int, clock: Clock) -> Estimate:
 
     def qualified(diagonal: Floats, b: float) -> Estimate:
         clock.report("bounding by eigenvalues")
-        lowered = diagonal + norms * _least_eigenvalue(links, degrees - diagonal, b, shares, norms)
+        least = _least_eigenvalue(links, degrees - diagonal, b, shares, norms, clock.overtime())
+        lowered = diagonal + norms * least
         return Estimate(float(lowered.sum() - b * room) / 2, lowered)
 
     # Each small component would give an eigenvalue of 0, so it is lifted above all the others.
@@ -68,18 +73,12 @@ def estimate_bound(weighted: WeightedGraph, cut: int, clock: Clock) -> Estimate:
     estimates = [qualified(lifted, most_b)]
     if clock.seconds_left:  # If the weights were the degrees, the best b would be sum(y).
         estimates.append(qualified(lifted, max(float(estimates[0].diagonal.sum()), most_b / 100)))
-    if (passes := min(_WORK // (_RANK * (links.nnz + len(shares))), _MOST_PASSES)) >= _LEAST_PASSES:
+    passes = min(_WORK // (_RANK * (links.nnz + len(shares))), _MOST_PASSES)
+    may_win = _MOST_GAIN * max(0, *(estimate.bound for estimate in estimates)) >= to_beat
+    if passes >= _LEAST_PASSES and may_win and clock.seconds_left:
         diagonal, b = _multipliers(links, shares, room, _STIFFNESS * most_b, passes, clock)
         estimates.append(qualified(diagonal - 2 * norms * (degrees + shares == 0), b))
     return max(estimates, key=lambda estimate: estimate.bound)
-
-
-def _links(weighted: WeightedGraph) -> Any:
-    rows, count = weighted.graph.adjacency, len(weighted.loads)
-    costs = weighted.costs.astype(float)[rows.edges]
-    links = sparse.csr_array((costs, rows.neighbours.copy(), rows.offsets.copy()), (count, count))
-    links.eliminate_zeros()
-    return links
 
 
 def _norms(weighted: WeightedGraph) -> Floats:
@@ -143,9 +142,12 @@ def _mix(
 
 
 def _least_eigenvalue(
-    links: Any, diagonal: Floats, b: float, shares: Floats, norms: Floats
+    links: Any, diagonal: Floats, b: float, shares: Floats, norms: Floats, clock: Clock
 ) -> float:
-    """Of diag(diagonal) - links + b w w', relative to `norms`: by Lanczos, less its residual."""
+    """Of diag(diagonal) - links + b w w', relative to `norms`: by Lanczos, less its residual.
+
+    If the time runs out, the value is one that no eigenvalue is below (Gershgorin).
+    """
     from scipy.linalg import eigh_tridiagonal
 
     scaling, count = norms**-0.5, len(norms)
@@ -155,6 +157,8 @@ def _least_eigenvalue(
     alphas: list[float] = []
     betas = [0.0]
     while len(alphas) < steps and (not alphas or betas[-1] > 1e-9):
+        if not clock.seconds_left:
+            return float(np.min((diagonal - links.sum(axis=1)) / norms))
         x = scaling * vector
         image = scaling * (diagonal * x - links @ x + b * (shares @ x) * shares)
         alphas.append(float(image @ vector))
@@ -170,7 +174,7 @@ def prove_estimate(
     weighted: WeightedGraph, estimate: Estimate, checking_seconds: float
 ) -> SpectralProof | None:
     """None if the factor would be too large, or would take longer than that to check."""
-    count, links, degrees = len(weighted.loads), _links(weighted), weighted.strengths
+    count, links, degrees = len(weighted.loads), weighted.links, weighted.strengths
     if (
         estimate.bound <= 0
         or count > MAX_SPECTRAL_VERTICES

@@ -14,6 +14,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from tightcut.solvers.clock import Clock
 from tightcut.solvers.gnn.partitioning.weighted import Arrays, sums_by_part
 from tightcut.solvers.kernel import Flags, Floats, Indices, kernel
 
@@ -21,6 +22,8 @@ from tightcut.solvers.kernel import Flags, Floats, Indices, kernel
 MOST_STARTS = 8
 
 _COLDEST = 0.03  # At this temperature a move that cuts one more edge is as good as never taken.
+_PASSES_FOR_HOTTEST = 200
+_VISIT_SECONDS = 2e-8  # To a vertex or a neighbour, in a graph that outgrows the cache.
 _HOPELESS = 20  # A move this many temperatures uphill is refused without a draw.
 # The price changes by a tenth at a time, and stays within these multiples of its first value, from
 # which it can come back within one pass over a large graph.
@@ -34,6 +37,16 @@ class Schedule(NamedTuple):
 
     temperature: float
     passes: int
+
+    @classmethod
+    def of(cls, hottest: float, passes: int) -> "Schedule":
+        """A short annealing cannot repair what a high temperature undoes, so it starts cooler."""
+        return cls(hottest * min(1, passes / _PASSES_FOR_HOTTEST), passes)
+
+    def within(self, clock: Clock, graph: Arrays) -> "Schedule":
+        """With no more passes than there is time for, since an annealing cannot be interrupted."""
+        seconds = _VISIT_SECONDS * (len(graph.loads) + len(graph.neighbours))
+        return self._replace(passes=int(min(self.passes, clock.seconds_left / seconds)))
 
 
 def anneal(

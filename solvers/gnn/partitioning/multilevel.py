@@ -1,7 +1,7 @@
 """Calls METIS, KaHIP and Mt-KaHyPar. A long call gets a process of its own.
 
-Ctrl-C and the progress bar then work meanwhile. The process reads the arrays from its standard
-input, and writes the parts to its standard output.
+Ctrl-C, the time limit and the progress bar then work meanwhile. The process reads the arrays from
+its standard input, and writes the parts to its standard output.
 """
 
 import io
@@ -21,6 +21,7 @@ import numpy as np
 from tightcut.instances.errors import TightcutError
 from tightcut.instances.gnn.graph import integers
 from tightcut.instances.gnn.problem import Problem
+from tightcut.solvers.clock import Clock
 from tightcut.solvers.gnn.partitioning.weighted import Arrays
 from tightcut.solvers.kernel import Indices
 
@@ -35,7 +36,7 @@ _MOST_EDGES_FOR_STRONG_KAHIP = 5_000
 _MOST_EDGES_FOR_ECO_KAHIP = 1_000_000
 # METIS takes some seconds for each million edges, so `thinned` leaves it about so many.
 _THINNED_EDGES = 2_500_000
-_CLUSTER_SLACK = 300  # In thousandths. Clusters need not be even.
+_LONGEST_WAIT = 2_000_000  # In seconds. The system call takes no more.
 
 _standard_output = threading.Lock()
 
@@ -49,11 +50,38 @@ class Rows(NamedTuple):
     costs: Indices
 
 
-def multilevel_partition(library: str, graph: Arrays, problem: Problem, seed: int) -> Indices:
-    """`library` is "metis", "kahip" or "mtkahypar". None promises balance; see `balancing`."""
+def is_quick(library: str, edges: int) -> bool:
+    return edges <= _EDGES_FOR_A_PROCESS[library]
+
+
+def multilevel_partition(
+    library: str, graph: Arrays, problem: Problem, seed: int, clock: Clock
+) -> Indices | None:
+    """`library` is "metis", "kahip" or "mtkahypar". None of them promises balance.
+
+    A long call is ended when the time runs out, and then gives None.
+    """
     parts, imbalance = problem.part_count, problem.imbalance
     slack = int(1000 * min(max(imbalance, _LEAST_SLACK), Fraction(parts)))  # In thousandths.
-    return _partition(library, graph, parts, slack, seed)
+    offsets, neighbours, costs, loads, _ = graph
+    rows = Rows(offsets, integers(neighbours), _rescaled(loads), _rescaled(costs))
+    if is_quick(library, len(rows.neighbours) // 2):
+        return _call(library, rows, parts, slack, seed)
+    words = [sys.executable, "-m", __name__, library, *map(str, (parts, slack, seed))]
+    arrays = io.BytesIO()
+    for array in rows:
+        np.save(arrays, array)
+    seconds = min(clock.seconds_left, _LONGEST_WAIT) if clock.is_limited else None
+    try:
+        done = subprocess.run(words, input=arrays.getbuffer(), capture_output=True, timeout=seconds)
+    except subprocess.TimeoutExpired:
+        return None
+    if done.returncode == -signal.SIGINT:
+        raise KeyboardInterrupt
+    if done.returncode:
+        cause = done.stderr.decode(errors="replace").strip().rpartition("\n")[2]
+        raise TightcutError(f"{library} has failed: {cause or 'is there too little memory?'}")
+    return np.frombuffer(done.stdout, dtype=np.int64).copy()
 
 
 def thinned(graph: Arrays) -> Arrays:
@@ -70,29 +98,6 @@ def thinned(graph: Arrays) -> Arrays:
     kept = scores > np.partition(scores, -2 * _THINNED_EDGES)[-2 * _THINNED_EDGES]
     offsets = np.append(0, np.cumsum(kept))[graph.offsets]
     return Arrays(offsets, graph.neighbours[kept], graph.costs[kept], graph.loads, graph.limit)
-
-
-def clusters_of(graph: Arrays, count: int, seed: int) -> Indices:
-    """The cluster of each vertex, out of `count` with few edges between them."""
-    return _partition("metis", graph, count, _CLUSTER_SLACK, seed)
-
-
-def _partition(library: str, graph: Arrays, parts: int, slack: int, seed: int) -> Indices:
-    offsets, neighbours, costs, loads, _ = graph
-    rows = Rows(offsets, integers(neighbours), _rescaled(loads), _rescaled(costs))
-    if len(rows.neighbours) // 2 <= _EDGES_FOR_A_PROCESS[library]:
-        return _call(library, rows, parts, slack, seed)
-    words = [sys.executable, "-m", __name__, library, *map(str, (parts, slack, seed))]
-    arrays = io.BytesIO()
-    for array in rows:
-        np.save(arrays, array)
-    done = subprocess.run(words, input=arrays.getbuffer(), capture_output=True)
-    if done.returncode == -signal.SIGINT:
-        raise KeyboardInterrupt
-    if done.returncode:
-        cause = done.stderr.decode(errors="replace").strip().rpartition("\n")[2]
-        raise TightcutError(f"{library} has failed: {cause or 'is there too little memory?'}")
-    return np.frombuffer(done.stdout, dtype=np.int64).copy()
 
 
 def _rescaled(weights: Indices) -> Indices:

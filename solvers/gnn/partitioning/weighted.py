@@ -54,6 +54,17 @@ class WeightedGraph:
             total += np.bincount(ends, self.costs, len(total))
         return total
 
+    @cached_property
+    def links(self) -> Any:
+        """The weights of the edges, as a symmetric sparse matrix without zeros."""
+        from scipy.sparse import csr_array
+
+        rows, count = self.graph.adjacency, len(self.loads)
+        costs = self.costs.astype(float)[rows.edges]
+        links = csr_array((costs, rows.neighbours.copy(), rows.offsets.copy()), (count, count))
+        links.eliminate_zeros()
+        return links
+
     def cut(self, parts: Indices) -> int:
         return int(self.costs[parts[self.graph.tails] != parts[self.graph.heads]].sum())
 

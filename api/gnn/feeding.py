@@ -41,7 +41,7 @@ class SplitFeed:
 
     def __call__(self, batch: Batch) -> Share:
         with meter.stage("sample"):
-            (plan,) = self._splitter.plans(batch, [self._part], exchange_vertices)
+            (plan,) = self._splitter.plans(batch, self._part, exchange_vertices)
         with meter.stage("load"):
             return Share(self._store.load(plan.inputs, plan.cache_slots), plan.inputs, plan.layers)
 
@@ -82,7 +82,7 @@ class DataParallelFeed:
                 np.argsort(holders, kind="stable"),
                 np.bincount(holders, None, self._size),
             )
-            ((wanted, wanted_counts),) = exchange_vertices([(inputs[order], counts)])
+            wanted, (wanted_counts,) = exchange_vertices(inputs[order], counts[None])
         arrived = exchange_rows(self._own(wanted), wanted_counts.tolist(), counts.tolist())
         places = torch.as_tensor(order, device=arrived.device)
         return torch.empty_like(arrived).index_copy(0, places, arrived)

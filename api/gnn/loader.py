@@ -88,7 +88,7 @@ class SplitLoader:
             None if targets is None else load_training_set(sampler.graph, targets, sampler.seed)
         )
         for batch in sampler.epoch(Stream.FRESH, number, chosen):
-            (plan,) = self._splitter.plans(batch, [self._part], exchange_vertices)
+            (plan,) = self._splitter.plans(batch, self._part, exchange_vertices)
             features = self._store.load(plan.inputs, plan.cache_slots)
             yield Split(features, plan.layers, plan.targets, len(batch.targets))
 

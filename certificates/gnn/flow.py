@@ -18,6 +18,8 @@ from tightcut.schedules.gnn.solution import FlowProof, RootedFlow
 
 
 def flow_bound(problem: Problem, proof: FlowProof) -> Fraction:
+    if not proof.flows:
+        return Fraction(0)
     used, total = [0] * len(problem.tails), Fraction(0)
     tails, heads = problem.tails, problem.heads
     for flow in proof.flows:

@@ -5,7 +5,8 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from fractions import Fraction
-from itertools import chain
+from itertools import chain, compress
+from operator import ne
 
 from tightcut.certificates.claims import check_claims
 from tightcut.certificates.gnn.flow import flow_bound
@@ -106,8 +107,9 @@ def _measure(problem: Problem, parts: Sequence[int]) -> tuple[int, tuple[int, ..
             f"part {loads.index(max(loads))} weighs {max(loads):,}, "
             f"above the limit of {problem.limit:,}"
         )
-    edges = zip(problem.tails, problem.heads, problem.edge_weights, strict=True)
-    return sum(weight for u, v, weight in edges if parts[u] != parts[v]), tuple(loads)
+    part_of = list(parts).__getitem__
+    is_cut = map(ne, map(part_of, problem.tails), map(part_of, problem.heads))
+    return sum(compress(problem.edge_weights, is_cut)), tuple(loads)
 
 
 def proved_bounds(problem: Problem, certificate: Certificate) -> dict[str, int]:

@@ -36,15 +36,12 @@ def sum_gradients(parameters: Iterable[Tensor]) -> None:
         parameter.grad = piece.view(parameter.shape).to(parameter.dtype)
 
 
-def exchange_vertices(
-    sent: list[tuple[IndexArray, IndexArray]],
-) -> list[tuple[IndexArray, IndexArray]]:
-    """The all-to-all of cooperative sampling, for the one part in this process."""
-    ((vertices, counts),) = sent
-    ones = [1] * len(counts)
-    arriving = exchange_rows(torch.as_tensor(counts, device=group_device()), ones, ones).tolist()
+def exchange_vertices(vertices: IndexArray, counts: IndexArray) -> tuple[IndexArray, IndexArray]:
+    """The all-to-all of cooperative sampling. `counts` has one row, for this process."""
+    (sent,), ones = counts, [1] * counts.size
+    arriving = exchange_rows(torch.as_tensor(sent, device=group_device()), ones, ones).tolist()
     outgoing = torch.as_tensor(vertices, device=group_device())
-    return [(exchange_rows(outgoing, counts.tolist(), arriving).cpu().numpy(), np.array(arriving))]
+    return exchange_rows(outgoing, sent.tolist(), arriving).cpu().numpy(), np.array([arriving])
 
 
 def group_device() -> Any:

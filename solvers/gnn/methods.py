@@ -27,7 +27,12 @@ from tightcut.solvers.clock import Clock
 from tightcut.solvers.gnn.partitioning.annealing import MOST_STARTS, Schedule
 from tightcut.solvers.gnn.partitioning.balancing import enforce_balance, from_packing
 from tightcut.solvers.gnn.partitioning.cycles import bred, cycle
-from tightcut.solvers.gnn.partitioning.multilevel import is_quick, multilevel_partition, thinned
+from tightcut.solvers.gnn.partitioning.multilevel import (
+    is_quick,
+    least_seconds,
+    multilevel_partition,
+    thinned,
+)
 from tightcut.solvers.gnn.partitioning.timing import TimeSearch
 from tightcut.solvers.gnn.partitioning.weighted import Arrays
 from tightcut.solvers.gnn.sampling.expected_time import Workload
@@ -117,8 +122,8 @@ def _first_partition(
 ) -> Indices:
     """The library's partition. If that takes too long, METIS's or else a random one, to anneal."""
     problem, parts = search.problem, None
-    if clock.seconds_left:
-        parts = multilevel_partition(library, thinned(graph), problem, seed, clock.share(0.6))
+    if (own := clock.share(0.7)).seconds_left > least_seconds(len(problem.tails)):
+        parts = multilevel_partition(library, thinned(graph), problem, seed, own)
     if parts is None:
         search.stop = Stop.TIME_LIMIT
         if is_quick("metis", len(problem.tails)):

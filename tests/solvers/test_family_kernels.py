@@ -36,7 +36,8 @@ def sample(seed):
 
 def plan(seed):
     own, parts = stated(seed).workload.sampler, random_parts(seed)
-    splitter = splitting.Splitter(own, parts, splitting.choose_caches(parts, 3, own.degrees, 2))
+    caches = splitting.choose_caches(parts, 3 + 4 * seed, own.degrees, 2)  # Few parts, and many.
+    splitter = splitting.Splitter(own, parts, caches)
     return [splitter.plans(batch) for batch in own.epoch(sampler.Stream.FRESH, 0)]
 
 
@@ -94,8 +95,8 @@ def bits(value):
 @pytest.mark.parametrize(
     ("compute", "kernels"),
     [
-        (sample, [sampler._sample_block]),
-        (plan, [splitting._group, splitting._deduplicate]),
+        (sample, [sampler._sample_blocks]),
+        (plan, [splitting._group, splitting._reorder, splitting._deduplicate]),
         (anneal, [annealing._anneal]),
         (balance, [balancing._price_moves]),
         (refine, [shuffle_refinement._multiply_out, shuffle_refinement._gibbs_pass]),

@@ -27,8 +27,9 @@ _FILE_BYTES, _VERTEX_BYTES, _EDGE_BYTES = 15_000_000, 1.2, 0.2
 _MOST_TIMED_UPDATES, _MOST_TIMED_STEPS = 20_000_000_000, 3000
 # The time of an update. A flow's rounding, checking and saving take time by vertices and edges.
 _UPDATE_SECONDS, _VERTEX_SECONDS, _EDGE_SECONDS = 5e-9, 1.5e-6, 1e-7
-# Flows with more amounts are made sparse, which costs about 2% of the bound.
+# Flows with more amounts or edges are made sparse, which costs about 2% of the bound.
 _MOST_DENSE_AMOUNTS, _MOST_TIMED_DENSE_AMOUNTS = 1_500_000, 6_000_000
+_MOST_DENSE_EDGES = 30_000
 # A mean vertex keeps so many units of a sparse flow, and shares below this part of an edge's
 # weight are pooled.
 _UNITS_PER_VERTEX, _POOLED_SHARE = 30, 0.02
@@ -57,7 +58,7 @@ def find_flows(
     count = min(max(_USUAL_AMOUNTS // amounts, few), _USUAL_ROOTS)
     updates, most_steps, most_dense = _USUAL_UPDATES, _MOST_STEPS, _MOST_DENSE_AMOUNTS
 
-    def affordable(steps: int) -> int:
+    def affordable(steps: int, clock: Clock) -> int:
         return int(clock.seconds_left / (steps * edge_count * _UPDATE_SECONDS + finishing))
 
     if takes_its_time and clock.is_limited:
@@ -65,7 +66,13 @@ def find_flows(
         most_dense = _MOST_TIMED_DENSE_AMOUNTS
         fitting = int(_FILE_BYTES / (size * _VERTEX_BYTES + edge_count * _EDGE_BYTES))
         most = min(_MOST_AMOUNTS // amounts, fitting, _MOST_ROOTS)
-        count = max(min(affordable(_STEPS_PER_ROOT), most), min(affordable(_LEAST_STEPS), count))
+        count = max(
+            min(affordable(_STEPS_PER_ROOT, clock), most),
+            min(affordable(_LEAST_STEPS, clock), count),
+        )
+        if count < _LEAST_ROOTS <= few:  # A first bound is worth a moment past the deadline.
+            clock = clock.overtime()
+            count = min(affordable(_LEAST_STEPS // 3, clock), 2 * _LEAST_ROOTS)
     if (root_count is None and count < _LEAST_ROOTS) or not clock.seconds_left:
         return Flows(FlowProof(1, []), 0)
 
@@ -80,7 +87,7 @@ def find_flows(
             break
         clock.report("bounding by flows", done / steps)
         spreading.step()
-    is_dense = count * edge_count <= most_dense
+    is_dense = count * edge_count <= most_dense and edge_count <= _MOST_DENSE_EDGES
     return _in_integers(weighted, spreading, count, is_dense, clock.overtime())
 
 
@@ -113,7 +120,8 @@ def _rounded(
 ) -> Iterator[tuple[int, NDArray[Any]]]:
     """Each root, and its flow's whole amounts."""
     costs = weighted.costs
-    ledger = Ledger(costs * scale, costs * (scale * _POOLED_SHARE), np.zeros(len(costs)))
+    small = costs.astype(float) * (scale * _POOLED_SHARE)
+    ledger = Ledger(costs * scale, small, np.zeros(len(costs)))
     for root, price, amounts, distances in spreading.flows():
         if is_dense:
             yield root, np.trunc(amounts * scale)

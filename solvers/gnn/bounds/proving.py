@@ -30,6 +30,7 @@ _AUTO_TREE_VARIABLES, _AUTO_SDP_VERTICES = 3000, MOST_SMALL_VERTICES
 _MAX_AMOUNTS = 200_000_000  # Roots times edges.
 # Eigenvalues seldom prove more than this share of the cut, so flows that do are not challenged.
 _SPECTRAL_REACH = 0.5
+_SPECTRAL_EDGE_SECONDS = 5e-7  # What even the plain estimate takes.
 
 
 def check_bound_size(problem: Problem, options: PartitionOptions) -> None:
@@ -66,7 +67,8 @@ def prove_bounds(search: PartitionSearch, *, improve: bool) -> None:
         flows = find_flows(search.weighted, search.options.roots, own, takes_its_time=is_large)
         search.offer_proof(Certificate(flow=flows.proof), flows.bound if is_large else None)
     is_weak = is_auto and is_large and search.bound < _SPECTRAL_REACH * search.cut
-    if (bound is Bound.SPECTRAL or is_weak) and clock.seconds_left:
+    has_time = clock.seconds_left > _SPECTRAL_EDGE_SECONDS * len(problem.tails)
+    if (bound is Bound.SPECTRAL or is_weak) and has_time:
         _by_eigenvalues(search, 0.1 if is_auto else 1)
     is_small = is_auto and splitting_size(problem) <= _AUTO_TREE_VARIABLES
     if is_small and not is_tree_first and search.has_gap:

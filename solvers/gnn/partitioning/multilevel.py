@@ -35,7 +35,7 @@ _EDGES_FOR_A_PROCESS = {"metis": 500_000, "kahip": 5_000, "mtkahypar": 20_000}
 _MOST_EDGES_FOR_STRONG_KAHIP = 5_000
 _MOST_EDGES_FOR_ECO_KAHIP = 1_000_000
 # METIS takes some seconds for each million edges, so `thinned` leaves it about so many.
-_THINNED_EDGES = 2_500_000
+_THINNED_EDGES, _EDGE_SECONDS = 2_500_000, 2e-6
 _LONGEST_WAIT = 2_000_000  # In seconds. The system call takes no more.
 
 _standard_output = threading.Lock()
@@ -52,6 +52,11 @@ class Rows(NamedTuple):
 
 def is_quick(library: str, edges: int) -> bool:
     return edges <= _EDGES_FOR_A_PROCESS[library]
+
+
+def least_seconds(edges: int) -> float:
+    """With less time than this, no library is worth starting on a large graph."""
+    return 0 if is_quick("metis", edges) else _EDGE_SECONDS * min(edges, 2 * _THINNED_EDGES)
 
 
 def multilevel_partition(

@@ -6,13 +6,13 @@ process draws the same neighbours for it, and the parts' samples add up to one d
 
 from collections.abc import Iterator
 from enum import IntEnum
-from itertools import count
+from itertools import count, pairwise
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from tightcut.instances.gnn.graph import Adjacency, Graph, integers
+from tightcut.instances.gnn.graph import Graph, integers
 from tightcut.instances.gnn.problem import ALL_NEIGHBOURS, Sampling
 from tightcut.schedules.gnn.plan import Block
 from tightcut.solvers.kernel import Flags, Indices, helper, kernel
@@ -38,6 +38,16 @@ class Batch(NamedTuple):
     keys: NDArray[np.uint64]
 
 
+class Lists(NamedTuple):
+    """Several lists in one array, so that a kernel takes all in one call."""
+
+    values: Indices
+    starts: Indices  # And the end of the last.
+
+    def apart(self) -> list[Indices]:
+        return [self.values[start:end] for start, end in pairwise(self.starts.tolist())]
+
+
 class Sampler:
     """Draws at most `fanout` in-neighbours of each vertex, uniformly and without replacement.
 
@@ -55,6 +65,8 @@ class Sampler:
         self.degrees = np.diff(graph.incoming.offsets)
         most = int(self.degrees.max())
         self.fanouts = [most if f == ALL_NEIGHBOURS else min(f, most) for f in sampling.fanouts]
+        draws = {f: np.minimum(self.degrees, f).astype(np.min_scalar_type(f)) for f in self.fanouts}
+        self._draws = [draws[fanout] for fanout in self.fanouts]
         self._places = np.full(len(graph.ids), -1, dtype=np.int32)
         self._is_drawn = np.zeros(most, dtype=np.bool_)
 
@@ -74,26 +86,33 @@ class Sampler:
         """Epoch after epoch, without end."""
         return (batch for number in count() for batch in self.epoch(stream, number))
 
-    def block(
-        self, frontier: Indices, batch: Batch, hop: int, counts: Indices = _NO_COUNTS
-    ) -> Block:
-        """The layer `hop` steps below the targets. `counts` gains 1 at each slot drawn."""
-        offsets = np.zeros(len(frontier) + 1, dtype=np.int64)
-        np.cumsum(np.minimum(self.degrees[frontier], self.fanouts[hop]), out=offsets[1:])
-        sources = np.empty(offsets[-1], dtype=np.int64)
-        mixed = np.empty(min(len(self._places), len(frontier) + len(sources)), dtype=np.int64)
-        rows, scratch = self.graph.incoming, (self._is_drawn, self._places)
-        size = _sample_block(
-            rows, frontier, batch.keys[hop], Block(mixed, offsets, sources), counts, *scratch
+    def blocks(
+        self, frontiers: Lists, batch: Batch, hop: int, counts: Indices = _NO_COUNTS
+    ) -> tuple[list[Block], Lists]:
+        """For each frontier, the layer `hop` steps below the targets; and their mixed frontiers.
+
+        `counts` gains 1 at each slot drawn.
+        """
+        (vertices, starts), rows = frontiers, self.graph.incoming
+        count, edges = len(starts) - 1, int(self._draws[hop].take(vertices).sum())
+        mixed = np.empty(min(count * len(self._places), len(vertices) + edges) + 1, np.int64)
+        offsets, sources = np.empty(len(vertices) + count, np.int64), np.empty(edges, np.int64)
+        cuts = np.zeros((3, count + 1), np.int64)
+        _sample_blocks(
+            *(rows.offsets, rows.neighbours, vertices, starts, batch.keys[hop], self.fanouts[hop]),
+            *(mixed, offsets, sources, cuts[0], cuts[1], cuts[2]),
+            *(counts, self._is_drawn, self._places),
         )
-        return Block(mixed[:size], offsets, sources)
+        pairs = pairwise(cuts.T.tolist())
+        blocks = [Block(mixed[a:x], offsets[b:y], sources[c:z]) for (a, b, c), (x, y, z) in pairs]
+        return blocks, Lists(mixed[: cuts[0, -1]], cuts[0])
 
     def sample(self, batch: Batch, counts: Indices = _NO_COUNTS) -> list[Block]:
         """The mini-batch as one device would run it, from the inputs up."""
-        blocks, frontier = [], batch.targets
+        blocks, frontier = [], Lists(batch.targets, integers([0, len(batch.targets)]))
         for hop in range(len(self.fanouts)):
-            blocks.append(self.block(frontier, batch, hop, counts))
-            frontier = blocks[-1].mixed
+            (block,), frontier = self.blocks(frontier, batch, hop, counts)
+            blocks.append(block)
         return blocks[::-1]
 
 
@@ -110,11 +129,19 @@ def _draw(
     row_offsets: Indices,
     frontier: Indices,
     key: np.uint64,
-    offsets: Indices,
+    fanout: int,
     is_drawn: Flags,
+    offsets: Indices,
     slots: Indices,
-) -> None:
-    """Fill `slots` with places in the adjacency, by Floyd's algorithm for a random subset."""
+) -> int:
+    """Fill `slots` with places in the adjacency, by Floyd's algorithm for a random subset.
+
+    Each vertex's end goes into `offsets`, and the last is returned.
+    """
+    offsets[0] = 0
+    for i in range(len(frontier)):  # A loop of its own lets the cache misses overlap.
+        vertex = frontier[i]
+        offsets[i + 1] = offsets[i] + min(row_offsets[vertex + 1] - row_offsets[vertex], fanout)
     for i in range(len(frontier)):
         vertex = frontier[i]
         first, start, wanted = row_offsets[vertex], offsets[i], offsets[i + 1] - offsets[i]
@@ -133,6 +160,7 @@ def _draw(
             slots[start + j] = first + pick
         for j in range(wanted):
             is_drawn[slots[start + j] - first] = False
+    return int(offsets[len(frontier)])
 
 
 @helper
@@ -142,15 +170,17 @@ def number_distinct(
     """Append the new `vertices` to the first `size` of `distinct`, and return how many it has then.
 
     Each of `vertices` becomes its position there. `places` is -1 throughout, before and after.
+    Whether a vertex is new cannot be predicted, so no branch asks. `distinct` has a spare entry.
     """
     for i in range(size):
         places[distinct[i]] = i
     for i in range(len(vertices)):
         vertex = vertices[i]
-        if places[vertex] < 0:
-            distinct[size], places[vertex] = vertex, size
-            size += 1
-        vertices[i] = places[vertex]
+        place = places[vertex]
+        is_new = place >> 31 & 1
+        place += is_new * (size + 1)
+        distinct[size], places[vertex], vertices[i] = vertex, place, place
+        size += is_new
     for i in range(size):
         places[distinct[i]] = -1
     return size
@@ -158,25 +188,39 @@ def number_distinct(
 
 @kernel(
     compile_seconds=2,
-    steps=lambda block, counts: 12 * len(block.sources) * (LEAST_PRESAMPLED if len(counts) else 1),
+    steps=lambda sources, counts: 12 * len(sources) * (LEAST_PRESAMPLED if len(counts) else 1),
     indexes_only=True,
 )
-def _sample_block(
-    rows: Adjacency,
-    frontier: Indices,
+def _sample_blocks(
+    row_offsets: Indices,
+    neighbours: NDArray[np.int32],
+    frontiers: Indices,
+    starts: Indices,
     key: np.uint64,
-    block: Block,
+    fanout: int,
+    mixed: Indices,
+    offsets: Indices,
+    sources: Indices,
+    mixed_starts: Indices,
+    offset_starts: Indices,
+    source_starts: Indices,
     counts: Indices,
     is_drawn: Flags,
     places: NDArray[np.int32],
-) -> int:
-    """Fill in the block's `sources` and `mixed`, and return the size of the mixed frontier."""
-    mixed, sources = block.mixed, block.sources
-    _draw(rows.offsets, frontier, key, block.offsets, is_drawn, sources)
-    for i in range(len(sources) if len(counts) else 0):
-        counts[sources[i]] += 1
-    for i in range(len(sources)):  # A loop of its own lets the cache misses overlap.
-        sources[i] = rows.neighbours[sources[i]]
-    for i in range(len(frontier)):
-        mixed[i] = frontier[i]
-    return number_distinct(sources, mixed, len(frontier), places)
+) -> None:
+    """Write the blocks one after another, and where each starts in the three arrays."""
+    for block in range(len(starts) - 1):
+        frontier = frontiers[starts[block] : starts[block + 1]]
+        own_mixed, own_offsets = mixed[mixed_starts[block] :], offsets[offset_starts[block] :]
+        drawn = sources[source_starts[block] :]
+        drawn = drawn[: _draw(row_offsets, frontier, key, fanout, is_drawn, own_offsets, drawn)]
+        for i in range(len(drawn) if len(counts) else 0):
+            counts[drawn[i]] += 1
+        for i in range(len(drawn)):
+            drawn[i] = neighbours[drawn[i]]
+        for i in range(len(frontier)):
+            own_mixed[i] = frontier[i]
+        size = number_distinct(drawn, own_mixed, len(frontier), places)
+        mixed_starts[block + 1] = mixed_starts[block] + size
+        offset_starts[block + 1] = offset_starts[block] + len(frontier) + 1
+        source_starts[block + 1] = source_starts[block] + len(drawn)

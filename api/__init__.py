@@ -20,10 +20,11 @@ if TYPE_CHECKING:
     from tightcut.collective.auditing import audit
     from tightcut.collective.calibrating import calibrate
     from tightcut.collective.comparing import compare
+    from tightcut.collective.deploying.exporting import export
+    from tightcut.collective.deploying.tuning import tune
     from tightcut.collective.describing import describe
     from tightcut.collective.designing import rails
     from tightcut.collective.explaining import explain, failures, upgrade
-    from tightcut.collective.exporting import export
     from tightcut.collective.judging import check
     from tightcut.collective.measuring import efficiency
     from tightcut.collective.modelling import formulate
@@ -36,7 +37,6 @@ if TYPE_CHECKING:
     from tightcut.collective.solving import bound, solve
     from tightcut.collective.stepping import pareto
     from tightcut.collective.timing import simulate, sweep
-    from tightcut.collective.tuning import tune
     from tightcut.files import run, verify
     from tightcut.formulations.model import Model
     from tightcut.instances.collective.loading import load_topology
@@ -112,9 +112,9 @@ _NAMES_BY_MODULE = {
     "collective.plans.searching": ("search_plans",),
     "collective.stepping": ("pareto",),
     "collective.timing": ("simulate", "sweep"),
-    "collective.tuning": ("tune",),
+    "collective.deploying.tuning": ("tune",),
     "collective.auditing": ("audit",),
-    "collective.exporting": ("export",),
+    "collective.deploying.exporting": ("export",),
     "collective.calibrating": ("calibrate",),
     "collective.comparing": ("compare",),
     "collective.describing": ("describe",),

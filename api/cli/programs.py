@@ -9,7 +9,15 @@ from typer import Argument, Option
 import tightcut
 from tightcut.cli.commands import Commands
 from tightcut.cli.fabric_options import FabricOptions
-from tightcut.cli.options import Latency, Overhead, ProfileFile, SolutionFile, flag, output_flag
+from tightcut.cli.options import (
+    Latency,
+    Overhead,
+    ProfileFile,
+    SolutionFile,
+    TimeLimit,
+    flag,
+    output_flag,
+)
 from tightcut.cli.terminal import EXIT_NO_ANSWER, Terminal, check_outputs
 from tightcut.instances.errors import InputError
 
@@ -49,6 +57,7 @@ def export(
     latency: Latency = None,
     overhead: Overhead = None,
     profile: ProfileFile = None,
+    time_limit: TimeLimit = None,
 ) -> None:
     """Write a saved schedule for a GPU runtime or a simulator, and check it."""
     if to.strip().lower() != "chakra" and not Path(output).is_dir():  # Groups take a folder.
@@ -67,9 +76,9 @@ def tune(
         list[str] | None, flag("C,...", "By default allgather, reduce-scatter and allreduce.")
     ] = None,
     root: Annotated[int | None, flag("RANK", "Of a broadcast or reduce (default 0).")] = None,
-    min_size: Annotated[str, flag("BYTES", "The first message size.")] = "1KB",
-    max_size: Annotated[str, flag("BYTES", "The last.")] = "1GB",
-    factor: Annotated[int, flag("N", "From one size to the next.")] = 2,
+    min_size: Annotated[str | None, flag("BYTES", "The first message size (default 1KB).")] = None,
+    max_size: Annotated[str | None, flag("BYTES", "The last (default 1GB).")] = None,
+    factor: Annotated[int | None, flag("N", "From one size to the next (default 2).")] = None,
     in_place: InPlace = None,
     max_blocks: MaxBlocks = None,
     instances: Instances = None,
@@ -78,10 +87,16 @@ def tune(
     latency: Latency = None,
     overhead: Overhead = None,
     profile: ProfileFile = None,
-    time_limit: Annotated[float | None, flag("S", "Seconds for each collective's trees.")] = None,
+    time_limit: TimeLimit = None,
 ) -> None:
-    """Write a runtime's programs for all the sizes at which they beat the best baseline."""
-    terminal.show(terminal.call(tightcut.tune, fabric.load(terminal), to, output))
+    """Write a runtime's programs for all sizes at which they gain, for a fabric or a saved plan."""
+    from tightcut.collective.deploying.tasks import is_plan_file
+
+    is_plan = is_plan_file(fabric.topology)
+    if is_plan and fabric != FabricOptions(fabric.topology):
+        raise InputError("a plan has its own fabric; to change that, use `tightcut repair`")
+    source = fabric.topology if is_plan else fabric.load(terminal)
+    terminal.show(terminal.call(tightcut.tune, source, to, output))
 
 
 @commands.add(correct=False)

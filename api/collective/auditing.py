@@ -19,8 +19,10 @@ from tightcut.instances.files import FilePath, read_text
 from tightcut.reports.collective.programs import Audit, ProgramSimulation
 from tightcut.reports.collective.timings import Simulation
 from tightcut.runtimes.collective.inspection import MAX_PROGRAM_BYTES, Inspection, inspect_program
-from tightcut.runtimes.collective.network import Fabric, uncollected
+from tightcut.runtimes.collective.network import Fabric
+from tightcut.runtimes.long_work import uncollected
 from tightcut.solvers.clock import Progress
+from tightcut.solvers.collective.exporting.styles import passes_of
 
 # How a file starts if it has a byte-order mark, is compressed, or is in UTF-16.
 _NOT_PLAIN = (b"\xef\xbb", b"\xff\xfe", b"\xfe\xff", b"\x1f\x8b", b"<\0", b"\0<")
@@ -73,11 +75,11 @@ def audit(
 
     judged = rated(judged, inspection, fabric, progress)
     sizes = sizes_to_show(*inspection.sizes) if size is None else [size]
-    if inspection.passes is None or not (sizes := [s for s in sizes if _runs_at(inspection, s)]):
+    if inspection.program is None or not (sizes := [s for s in sizes if _runs_at(inspection, s)]):
         return judged
     model = _time_model(fabric, latency, overhead)
     with located(program), uncollected():
-        timings = timed(inspection.passes(Fabric(fabric, model)), sizes, progress)
+        timings = timed(passes_of(inspection.program, Fabric(fabric, model)), sizes, progress)
     return replace(judged, timings=timings, assumptions=[*judged.assumptions, *model.assumptions])
 
 
@@ -108,7 +110,7 @@ def simulate_program(
         raise InputError(f"a program records no fabric; give a {option('topology')} to time it on")
     fabric, size = load_topology(topology), parse_size(size)
     inspection = _inspected(program, fabric, None, None, None)
-    if inspection.passes is None:
+    if inspection.program is None:
         raise InputError("no runtime reads a tree file, so it has no time; `audit` rates it")
     if not _runs_at(inspection, size):
         assert inspection.fault is not None
@@ -123,7 +125,7 @@ def simulate_program(
     for note in notes:
         log.info("assuming %s", note)
     with located(program), uncollected():
-        (timing,) = timed(inspection.passes(network), [size], None)
+        (timing,) = timed(passes_of(inspection.program, network), [size], None)
     timing = timing.after(fitted.launch)
     busbw = timing.algbw * float(shape.collective.bus_factor(shape.ranks))
     figures = size, timing.seconds, shape.chunks, timing.algbw, busbw, 0, 0

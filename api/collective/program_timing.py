@@ -8,9 +8,10 @@ from tightcut.instances.collective.topology import Topology
 from tightcut.instances.errors import CheckError
 from tightcut.reports.collective.programs import SizeTiming
 from tightcut.runtimes.collective.inspection import Inspection
-from tightcut.runtimes.collective.network import Fabric, Passes
+from tightcut.runtimes.collective.network import Fabric
 from tightcut.runtimes.collective.symbolic import ProgramFault
 from tightcut.solvers.clock import Progress
+from tightcut.solvers.collective.exporting.scripts import Passes
 
 _SHOWN_SIZES = 32 << 10, 1 << 20, 32 << 20, 256 << 20, 1 << 30
 

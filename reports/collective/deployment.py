@@ -12,6 +12,7 @@ from tightcut.reports.collective.time_bound import microseconds
 from tightcut.reports.text import counted, plain, table
 
 SCRIPT_HEADER = "# Source this on every host before the job starts."
+_OWN_RANK = "${RANK:-${OMPI_COMM_WORLD_RANK:-${SLURM_PROCID:-}}}"  # From torchrun, mpirun or srun.
 
 
 class SizeGain(NamedTuple):
@@ -32,6 +33,7 @@ class SizeRange:
     """Messages of `min_size` to `max_size` bytes, inclusive. With no `path` they go to the library.
 
     A program takes `blocks` on a GPU, is `used_for` certain calls, and is right on `conditions`.
+    In a plan, the messages are those of some `groups` of a `phase`.
     """
 
     collective: str
@@ -43,19 +45,29 @@ class SizeRange:
     blocks: int | None = None
     used_for: Sequence[str] = ()
     conditions: Sequence[str] = ()
+    phase: str | None = None
+    groups: Sequence[Sequence[int]] = ()
 
     def to_dict(self) -> dict[str, Any]:
         timings = [timing._asdict() | {"gain": timing.gain} for timing in self.timings]
         lists = {"used_for": list(self.used_for), "conditions": list(self.conditions)}
-        return vars(self) | lists | {"timings": timings}
+        return vars(self) | lists | {"timings": timings, "groups": [*map(list, self.groups)]}
+
+
+class RankSet(NamedTuple):
+    """These `ranks` of a plan need the same programs, which this `environment` activates."""
+
+    ranks: Sequence[int]
+    environment: Mapping[str, str]
 
 
 @dataclass(frozen=True)
 class Deployment(Printable):
     """The `ranges` of the target's programs, and the `torch_ranges` of the PyTorch back end.
 
-    The shell `script` sets the `environment`. `cut_short` names each limit that kept the search
-    from trying something.
+    The shell `script` sets the `environment`, or that of a process's own among the `rank_sets` if
+    ranks need different programs. `cut_short` names each limit that kept the search from trying
+    something.
     """
 
     target: str
@@ -68,6 +80,7 @@ class Deployment(Printable):
     notes: Sequence[str] = ()
     assumptions: Sequence[str] = ()
     cut_short: Sequence[str] = ()
+    rank_sets: Sequence[RankSet] = ()
 
     @property
     def paths(self) -> list[str]:
@@ -82,19 +95,34 @@ class Deployment(Printable):
         if self.ranges is not self.torch_ranges:
             lines += ["", f"# {self.target}, under its rules", *_table(self.ranges)]
             lines += ["", *(plain(line) for line in self._advice())]
-            lines += [f"activate: source {plain(shlex.quote(self.script))}"] * bool(self.paths)
+            where = ", in each process once its rank is set" * bool(self.rank_sets)
+            lines += [f"activate: source {plain(shlex.quote(self.script))}{where}"] * bool(
+                self.paths
+            )
+        else:
+            lines += map(plain, self.notes)
         lines += ["", "# PyTorch, as schedules", *_table(self.torch_ranges), ""]
         return "\n".join([*lines, f"activate: tightcut.torch_backend({self.torch_folder!r})"])
 
     def script_text(self) -> str:
         lines = [SCRIPT_HEADER]
         lines += [f"# {plain(line)}" for line in self._advice()]
-        lines += [f"export {name}={shlex.quote(text)}" for name, text in self.environment.items()]
+        lines += _exports(self.environment)
+        if self.rank_sets:
+            lines += ["# Ranks need different files, so each process must source this itself."]
+            lines += [f'case "{_OWN_RANK}" in']
+            for ranks, environment in self.rank_sets:
+                lines += [f"{'|'.join(map(str, ranks))}) {'; '.join(_exports(environment))} ;;"]
+            lines += [
+                "'') echo 'tightcut: no RANK is set, so no program is activated' >&2 ;;",
+                "esac",
+            ]
         return "\n".join([*lines, ""])
 
     def _advice(self) -> list[str]:
         if not self.paths:
-            return ["no program beats the best baseline, so every size is left to the library"]
+            left = "no program was found to beat the best baseline, so all is left to the library"
+            return [left, *self.notes]
         used = [
             f"{Path(own.path).name}: {text}"
             for own in self.ranges
@@ -102,7 +130,7 @@ class Deployment(Printable):
             for text in own.used_for
         ]
         conditions = dict.fromkeys(
-            f"{own.collective} is right only if {text}"
+            f"{own.phase or own.collective} is right only if {text}"
             for own in self.ranges
             for text in own.conditions
         )
@@ -113,16 +141,25 @@ class Deployment(Printable):
             "simulated": True,
             **vars(self),
             "paths": self.paths,
+            "rank_sets": [own._asdict() for own in self.rank_sets],
             "ranges": [own.to_dict() for own in self.ranges],
             "torch_ranges": [own.to_dict() for own in self.torch_ranges],
             **{name: list(vars(self)[name]) for name in ("notes", "assumptions", "cut_short")},
         }
 
 
+def _exports(environment: Mapping[str, str]) -> list[str]:
+    return [f"export {name}={shlex.quote(text)}" for name, text in environment.items()]
+
+
 def _table(ranges: Sequence[SizeRange]) -> list[str]:
     rows = []
     for own in ranges:
-        served = Path(own.path).name if own.path else f"{own.collective}: the library"
+        served = Path(own.path).name if own.path else f"{own.phase or own.collective}: the library"
+        if own.groups:
+            served += f", {counted(len(own.groups), 'group')} of {len(own.groups[0])}"
+        if not own.timings:
+            rows.append([served, "", "", "not compared", "", "none"])
         if own.blocks:
             served += f" ({own.protocol}, {counted(own.blocks, 'block')})"
         for timing in own.timings:

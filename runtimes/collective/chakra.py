@@ -18,6 +18,8 @@ MAX_TRANSFERS = 5_000_000  # All the traces are built in memory.
 _USUAL_TRANSFERS = 200_000  # The most that the default number of chunks may make.
 
 _COMPUTE, _SEND, _RECEIVE = 4, 5, 6  # Chakra's types of node.
+_NAMES = {_COMPUTE: b"add", _SEND: b"send", _RECEIVE: b"recv"}
+_DURATION = 7  # The field of a node's microseconds.
 _INT32, _INT64, _STRING = 7, 9, 29  # The fields of an attribute's value.
 _VALUE_FIELDS = {"comm_size": _INT64, "comm_type": _INT64, "schema": _STRING}
 _SCHEMA = "1.0.2-chakra.0.0.4"
@@ -28,28 +30,27 @@ def usual_chunks(schedule: Schedule, wanted: int) -> int:
     return max(1, min(wanted, _USUAL_TRANSFERS // schedule.route_uses))
 
 
-def chunks_in_flight(problem: Problem, schedule: Schedule, period: float) -> int:
-    """How many chunks, `period` seconds apart, are on their way along the slowest route."""
-    topology = problem.topology
-    delays = TimeModel.of(topology, None, None).link_delays(topology)
-    paths = Messages(problem, schedule).links_by_path()
-    return 1 + math.ceil(max(sum(delays[link] for link in links) for links in paths) / period)
-
-
 def to_traces(
     problem: Problem,
     schedule: Schedule,
+    model: TimeModel,
     size: int,
     chunks: int,
-    window: int,
+    period: float,
+    filling: float,
     on_step: Callable[[float], None],
 ) -> list[bytes]:
     """For a message of `size` bytes, pipelined in `chunks`. Each transfer has its own tag.
 
     ASTRA-sim ends a send only when it has arrived, so a chunk's send waits not for the last
-    chunk's but for the one a `window` before.
+    chunk's but for the one a window before, which covers the slowest route's delay. While the
+    pipeline is `filling`, chunks enter `period` seconds apart, and then at the network's own pace.
     """
-    messages = Messages(problem, schedule)
+    messages, delays = Messages(problem, schedule), model.link_delays(problem.topology)
+    window = max(  # Its switches store and forward, which takes up to a period for each link.
+        len(links) + math.ceil(sum(delays[link] for link in links) / period)
+        for links in messages.links_by_path()
+    )
     if (count := len(messages.parts) * chunks) > MAX_TRANSFERS:
         raise over_limit("transfers in a trace", count, MAX_TRANSFERS)
     rank_of = {node: rank for rank, node in enumerate(problem.topology.ranks)}
@@ -75,6 +76,8 @@ def to_traces(
             sender, receiver = ends[path]
             slot = message, chunk % window
             needs = arrivals[stop] + ([sends[slot]] if slot in sends else [])
+            if 0 < chunk * period <= filling and not arrivals[stop]:
+                needs.append(traces[sender].timer(round(chunk * period * 1e9)))
             sends[slot] = traces[sender].add(
                 _SEND, needs, {"comm_dst": receiver, **labels[message]}
             )
@@ -84,10 +87,27 @@ def to_traces(
 class _Trace:
     def __init__(self) -> None:
         self._records = [_field(1, b"0.0.4") + _field(2, _attribute("schema", _SCHEMA.encode()))]
+        self._ticks: list[int] = []
+        self._timers: dict[int, int] = {}
 
-    def add(self, kind: int, needs: Sequence[int], attributes: Mapping[str, int]) -> int:
+    def timer(self, nanoseconds: int) -> int:
+        """A node that ends at this time. One lasts whole microseconds, or with none 1 ns."""
+        if nanoseconds not in self._timers:
+            whole, rest = divmod(max(1, nanoseconds), 1000)
+            while len(self._ticks) < rest:
+                self._ticks.append(self.add(_COMPUTE, self._ticks[-1:], {}, b"wait"))
+            before = self._ticks[max(0, rest - 1) : rest]
+            if whole:
+                before = [self.add(_COMPUTE, before, {}, b"wait")]
+                self._records[-1] += _field(_DURATION, whole)
+            (self._timers[nanoseconds],) = before
+        return self._timers[nanoseconds]
+
+    def add(
+        self, kind: int, needs: Sequence[int], attributes: Mapping[str, int], name: bytes = b""
+    ) -> int:
         """Add a node, and return its id."""
-        number, name = len(self._records) - 1, {_COMPUTE: b"add", _SEND: b"send"}.get(kind, b"recv")
+        number, name = len(self._records) - 1, name or _NAMES[kind]
         record = _field(1, number) + _field(2, name) + _field(3, kind)
         if needs:
             record += _field(5, b"".join(map(_varint, needs)))

@@ -1,18 +1,20 @@
 """A schedule as GPU runtimes take it: moves of equal chunks between input, output and scratch."""
 
 import math
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from tightcut.instances.collective.problem import Collective, Phase, Problem
 from tightcut.instances.errors import InputError
+from tightcut.runtimes.long_work import watched
 from tightcut.schedules.collective.hops import HopFinder, Hops
 from tightcut.schedules.collective.schedule import Schedule, Transfer, Tree
 
 INPUT, OUTPUT, SCRATCH = "i", "o", "s"
 MAX_BUFFER_CHUNKS = 1 << 20  # In a buffer of a program that is read.
+_BUFFER_STRIDE = 100_000_007  # Longer than any buffer. A prime, since addresses are hashed.
 
 
 class LimitError(InputError):
@@ -110,12 +112,13 @@ class ChunkProgram:
         self.scratch[rank] += count
         return Place(SCRATCH, self.scratch[rank] - count)
 
-    def traffic(self) -> Counter[tuple[int, int]]:
-        """The chunks that each rank sends to each other."""
-        traffic: Counter[tuple[int, int]] = Counter()
-        for move in self.moves:
-            traffic[move.sender, move.receiver] += move.length
-        return traffic
+    def addresses(self) -> list[dict[str, int]]:
+        """By rank and buffer, a number for its first chunk. Scratch may still grow."""
+        starts = {buffer: "ios".index(self.shape.stored_in(buffer)) for buffer in "ios"}
+        return [
+            {buffer: (3 * rank + at) * _BUFFER_STRIDE for buffer, at in starts.items()}
+            for rank in range(self.shape.ranks)
+        ]
 
 
 def parts_of(problem: Problem) -> int:
@@ -160,11 +163,11 @@ class _Builder:
         for phase in shape.collective.phases:
             own = sorted((t for t in trees if t.phase is phase), key=lambda t: self.rank_of[t.root])
             carrier[phase] = []
-            for tree in own:
+            for tree in watched(own, 64):
                 carrier[phase] += [self.hops(tree)] * int(tree.share * shape.chunks)
         summing = max((max(hops.depths) for hops in carrier.get(Phase.REDUCE, ())), default=0)
         start = 0
-        for end in range(1, shape.chunks + 1):
+        for end in watched(range(1, shape.chunks + 1), 64):
             if end == shape.chunks or any(own[end] is not own[start] for own in carrier.values()):
                 for chunk, count in self.pieces(start, end):
                     if Phase.REDUCE in carrier:
@@ -214,7 +217,7 @@ class _Builder:
                 own = rank * shape.part
                 self.copy(Copy(rank, shape.part, Place(INPUT, own), Place(OUTPUT, own)))
         sent: dict[tuple[int, int], int] = defaultdict(int)
-        for transfer in transfers:
+        for transfer in watched(transfers):
             first, *_, last = ranks = self.hops(transfer).nodes
             done, amount = sent[first, last], int(transfer.share * shape.chunks)
             sent[first, last] += amount

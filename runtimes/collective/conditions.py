@@ -66,6 +66,10 @@ def plan_conditions(plan: Json) -> list[str]:
         "under the NCCL shim, every call in its range of sizes is such a multiple, since another "
         "throws; the shim leaves out the range's upper end"
     )
+    conditions.append(
+        f"under the shim, only communicators of these {len(plan['gpus'])} ranks' layout make such "
+        "calls: it picks a plan by size, whatever the ranks"
+    )
     if collective is not Collective.ALLGATHER:
         conditions.append("every call is a sum: under the shim, MAX and AVG return sums too")
     return conditions

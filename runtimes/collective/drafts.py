@@ -1,11 +1,10 @@
-"""A schedule as a program for a GPU runtime, in one of several styles."""
+"""A program for a GPU runtime, with what is needed to describe, check and write it."""
 
 import hashlib
 import json
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 from tightcut.instances.collective.problem import Collective, Problem
 from tightcut.instances.collective.timing import MAX_BYTES, size_text
@@ -13,27 +12,24 @@ from tightcut.instances.errors import CheckError, option
 from tightcut.runtimes.collective.chunks import (
     ChunkProgram,
     LimitError,
-    Move,
     Shape,
-    in_chunks,
     over_limit,
 )
-from tightcut.runtimes.collective.inspection import Inspection, inspect_algorithm, inspect_program
+from tightcut.runtimes.collective.inspection import (
+    Inspection,
+    Program,
+    inspect_algorithm,
+    inspect_program,
+)
 from tightcut.runtimes.collective.msccl import program as msccl
-from tightcut.runtimes.collective.msccl import timing as xml_timing
 from tightcut.runtimes.collective.msccl.loaders import exceeded_limit
-from tightcut.runtimes.collective.msccl.writer import Wiring, to_msccl, wire
-from tightcut.runtimes.collective.mscclpp import timing as plan_timing
+from tightcut.runtimes.collective.msccl.writer import Wiring, to_msccl
 from tightcut.runtimes.collective.mscclpp.interpreter import threads_needed
 from tightcut.runtimes.collective.mscclpp.plan import MAX_MIN_SIZE, MAX_REPETITIONS
 from tightcut.runtimes.collective.mscclpp.switched import switched_gpus
-from tightcut.runtimes.collective.mscclpp.writer import Json, Layout, to_gpus
-from tightcut.runtimes.collective.network import Fabric, Passes
-from tightcut.runtimes.collective.ordering import Precedence, arrival_times, urgencies
-from tightcut.runtimes.collective.step_chunks import steps_in_chunks
+from tightcut.runtimes.collective.mscclpp.writer import Json, Layout
 from tightcut.runtimes.collective.symbolic import MAX_THREADS
 from tightcut.runtimes.collective.targets import Target
-from tightcut.schedules.collective.schedule import Schedule
 
 # Blocks spin while they wait, so all must be resident at once. An A100 has this many SMs.
 MAX_RESIDENT_BLOCKS = 108
@@ -42,9 +38,6 @@ _ELEMENT_BYTES = 4  # Of float32. What divides into those divides into shorter o
 MSCCL_MAX_BYTES = 1 << 30  # By default, since MSCCL sets scratch aside for the largest size.
 _PLAN_OFFSET_BYTES = 1 << 32  # MSCCL++ keeps offsets in 32 bits.
 _PLAN_BLOCKS = 16  # By default. The model lets one block fill any link, but no real block can.
-_TURNS = 32  # Of a plan's pipeline, at the size that it is written for.
-_LEAST_SLICE, _MOST_SLICE = 1 << 16, 1 << 19
-_STAGGERS = 0, 0.3  # For each `Style.order`; see `urgencies`.
 _MOST_BYTES_READ_BACK = 16 << 20  # Larger XML is checked as the data from which it is printed.
 
 
@@ -78,32 +71,6 @@ class Settings:
         return min(limits.items(), key=lambda item: item[1])
 
 
-class Candidate(NamedTuple):
-    """A schedule in whole `chunks`. If it was made in time, `plan` says when each move arrives.
-
-    If it `is_in_step`, as rings are, level by level is already a good order.
-    """
-
-    schedule: Schedule
-    chunks: int
-    plan: Callable[[Move], float] | None = None
-    is_in_step: bool = False
-
-
-class Style(NamedTuple):
-    """Steps take up to `length` chunks. `order` picks one of two ways to order them.
-
-    `width` multiplies the connections, or the lanes of a plan, and `grain` a plan's slices.
-    """
-
-    protocol: str
-    length: int = 1
-    order: int = 0
-    stages: int = 1
-    width: int = 1
-    grain: float = 1
-
-
 @dataclass(frozen=True)
 class Draft:
     """A program. `figures` are its chunks, and the most blocks, steps and so on of any GPU.
@@ -115,7 +82,7 @@ class Draft:
     protocol: str
     figures: dict[str, int]
     sizes: list[str]
-    passes: Callable[[Fabric], Passes]
+    program: Program
     inspected: Callable[[int | None], tuple[str, Inspection]]
     serving: Callable[[int, int], "Draft"]
     capacity: int = MAX_BYTES
@@ -131,32 +98,11 @@ class Draft:
         return text, inspection
 
 
-def draft(
-    problem: Problem, candidate: Candidate, style: Style, settings: Settings, fabric: Fabric
-) -> Draft:
-    """Raises `LimitError` if the program does not fit its runtime."""
-    if candidate.chunks > msccl.MAX_OFFSET:
-        raise over_limit("chunks in a buffer", candidate.chunks, msccl.MAX_OFFSET)
-    collective, ranks = problem.operations[0].collective, len(problem.topology.ranks)
-    shape = Shape(collective, ranks, candidate.chunks, settings.in_place)
-    if candidate.schedule.sends:
-        program = steps_in_chunks(problem, candidate.schedule, shape, style.length)
-        program.has_merged_flows = True
-    else:
-        program = in_chunks(problem, candidate.schedule, shape, style.length)
-    if settings.target is Target.MSCCLPP:
-        return _pipelined_plan(program, style, settings)
-    dialect, copies = msccl.DIALECTS[settings.target], settings.instances * style.width
-    wiring = wire(program, dialect, settings.block_limit, instances=copies, stages=style.stages)
-    program = _ordered(program, candidate, wiring, style, fabric, settings.sizes[0] / shape.chunks)
-    return _xml(program, dialect, wiring, style, settings)
-
-
 def switched_draft(ranks: int, part: int, settings: Settings) -> Draft:
     """An allreduce by switch channels, with `part` chunks and blocks for each rank."""
     shape = Shape(Collective.ALLREDUCE, ranks, ranks * part, settings.in_place)
     gpus = switched_gpus(shape, settings.block_limit[0])
-    return _plan(gpus, shape, Layout(1, part, _PLAN_OFFSET_BYTES), settings)
+    return plan_draft(gpus, shape, Layout(1, part, _PLAN_OFFSET_BYTES), settings)
 
 
 def usual_blocks(settings: Settings) -> int:
@@ -164,37 +110,14 @@ def usual_blocks(settings: Settings) -> int:
     return min(_PLAN_BLOCKS * settings.instances, settings.block_limit[1])
 
 
-def _ordered(
-    program: ChunkProgram,
-    candidate: Candidate,
-    wiring: Wiring,
-    style: Style,
-    fabric: Fabric,
-    chunk_bytes: float,
-) -> ChunkProgram:
-    if candidate.is_in_step and not style.order:
-        return program
-    precedence, protocol = Precedence(program), msccl.PROTOCOLS[style.protocol]
-    on_wire = min(chunk_bytes, protocol.payload) * protocol.inflation
-    if candidate.plan:
-        times = [*map(candidate.plan, program.moves)]
-    else:
-        times = urgencies(precedence, fabric, on_wire, _STAGGERS[style.order])
-    if style.order or not candidate.plan:
-        room = {key: lanes * protocol.slots for key, lanes in wiring.lanes.items()}
-        connections = [*map(wiring.key, program.moves)]
-        times = arrival_times(precedence, fabric, times, connections, room, on_wire)
-    return precedence.listed(sorted(range(len(times)), key=times.__getitem__))
-
-
-def _xml(
-    program: ChunkProgram, dialect: msccl.Dialect, wiring: Wiring, style: Style, settings: Settings
+def xml_draft(
+    program: ChunkProgram, dialect: msccl.Dialect, wiring: Wiring, protocol: str, settings: Settings
 ) -> Draft:
     shape, usual = program.shape, max(MSCCL_MAX_BYTES, settings.sizes[-1]) * dialect.is_original
     largest = settings.max_size or usual
     attributes = {
         "name": f"tightcut_{dialect.word_for(shape.collective)}",
-        "proto": style.protocol,
+        "proto": protocol,
         "minBytes": str(settings.min_size),
         "maxBytes": str(largest + dialect.is_original),  # MSCCL alone leaves its upper end out.
     }
@@ -210,7 +133,7 @@ def _xml(
     }
     only_copies = shape.collective in (Collective.ALLGATHER, Collective.BROADCAST)
     unit = "bytes" if dialect.is_original and only_copies else "elements"
-    sizes = [_sizes(shape, settings.min_size, largest, f"{shape.chunks:,} {unit}")]
+    sizes = [_sizes(shape, settings.min_size, largest, shape.chunks, unit)]
     if shape.collective.is_divided and not dialect.is_original:
         strict = "ROCm 5.6 to 6.2" if dialect.name == Target.RCCL else "Azure's scheduler plug-in"
         sizes.append(f"with {strict}, a multiple of {shape.chunks * shape.ranks:,} elements")
@@ -221,30 +144,14 @@ def _xml(
         return text, inspect_program(text, shape.collective, root)
 
     def serving(least: int, most: int) -> Draft:
-        return _xml(
-            program, dialect, wiring, style, replace(settings, min_size=least, max_size=most)
+        return xml_draft(
+            program, dialect, wiring, protocol, replace(settings, min_size=least, max_size=most)
         )
 
-    passes = partial(xml_timing.passes_of, algorithm)
-    return Draft(style.protocol, figures, sizes, passes, inspected, serving)
+    return Draft(protocol, figures, sizes, algorithm, inspected, serving)
 
 
-def _pipelined_plan(program: ChunkProgram, style: Style, settings: Settings) -> Draft:
-    shape, levels = program.shape, program.moves[-1].level + 2
-    stages = min(levels, style.stages)
-    lanes = style.width << max(
-        0, min(usual_blocks(settings) // stages, shape.chunks).bit_length() - 1
-    )
-    wanted = max(1, settings.sizes[0] // shape.chunks // _TURNS)
-    slice_bytes = min(_MOST_SLICE, max(_LEAST_SLICE, 1 << wanted.bit_length() - 1))
-    layout = Layout(stages, lanes, int(slice_bytes * style.grain))
-    if program.has_merged_flows:
-        program = replace(program, moves=Precedence(program).in_separate_flows())
-    gpus, layout = to_gpus(program, settings.hosts, layout, settings.block_limit)
-    return _plan(gpus, shape, layout, settings)
-
-
-def _plan(gpus: list[Json], shape: Shape, layout: Layout, settings: Settings) -> Draft:
+def plan_draft(gpus: list[Json], shape: Shape, layout: Layout, settings: Settings) -> Draft:
     longest = max(shape.chunks, gpus[0]["scratch_chunks"])
     chunk = min((_PLAN_OFFSET_BYTES - 1) // longest, MAX_REPETITIONS * layout.slice_bytes)
     most = chunk // PLAN_ALIGNMENT * PLAN_ALIGNMENT * shape.chunks
@@ -273,7 +180,7 @@ def _plan(gpus: list[Json], shape: Shape, layout: Layout, settings: Settings) ->
         "blocks": max(len(gpu["threadblocks"]) for gpu in gpus),
         "steps": max(sum(1 + len(op.get("ops", ())) for op in block["ops"]) for block in blocks),
     }
-    sizes = _sizes(shape, settings.min_size, largest, f"{shape.chunks * PLAN_ALIGNMENT:,} bytes")
+    sizes = _sizes(shape, settings.min_size, largest, shape.chunks * PLAN_ALIGNMENT, "bytes")
 
     def inspected(root: int | None) -> tuple[str, Inspection]:
         digest = hashlib.sha256(json.dumps(plan).encode()).hexdigest()[:12]
@@ -282,16 +189,17 @@ def _plan(gpus: list[Json], shape: Shape, layout: Layout, settings: Settings) ->
         return text, inspect_program(text, shape.collective, root)
 
     def serving(least: int, most: int) -> Draft:
-        return _plan(gpus, shape, layout, replace(settings, min_size=least, max_size=most))
+        return plan_draft(gpus, shape, layout, replace(settings, min_size=least, max_size=most))
 
-    passes = partial(plan_timing.passes_of, plan)
-    return Draft("Simple", figures, [sizes], passes, inspected, serving, capacity=most)
+    return Draft("Simple", figures, [sizes], plan, inspected, serving, capacity=most)
 
 
-def _sizes(shape: Shape, least: int, most: int, multiple: str) -> str:
+def _sizes(shape: Shape, least: int, most: int, multiple: int, unit: str) -> str:
     """In words, the calls that a program is used for. A `least` or `most` of zero is no bound."""
     placement = "in-place" if shape.in_place else "out-of-place"
-    text = f"{placement} calls whose whole message is a multiple of {multiple}"
+    text = f"{placement} calls"
+    if multiple > 1:
+        text += f" whose whole message is a multiple of {multiple:,} {unit}"
     if least:
         text += f", from {size_text(least)}"
     if most:

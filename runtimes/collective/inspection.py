@@ -17,16 +17,15 @@ from tightcut.runtimes.collective.chunks import Shape
 from tightcut.runtimes.collective.conditions import plan_conditions, xml_conditions
 from tightcut.runtimes.collective.forestcoll import check_trees, read_trees
 from tightcut.runtimes.collective.msccl import interpreter as msccl_interpreter
-from tightcut.runtimes.collective.msccl import timing as msccl_timing
 from tightcut.runtimes.collective.msccl.loaders import refusals
 from tightcut.runtimes.collective.msccl.program import Algorithm, read_algorithm
 from tightcut.runtimes.collective.mscclpp import interpreter as plan_interpreter
-from tightcut.runtimes.collective.mscclpp import timing as plan_timing
-from tightcut.runtimes.collective.mscclpp.plan import refusal, shape_of
-from tightcut.runtimes.collective.network import Fabric, Passes
+from tightcut.runtimes.collective.mscclpp.plan import Json, refusal, shape_of
 from tightcut.runtimes.collective.symbolic import ProgramFault
 
 MAX_PROGRAM_BYTES = 256 << 20  # The whole program is parsed into objects.
+
+Program = Algorithm | Json  # MSCCL XML or an MSCCL++ plan, as data.
 
 
 @dataclass
@@ -36,7 +35,7 @@ class Inspection:
     `refusals` has, for each runtime of the format, why it would not run the file, or None.
     `labels` are the ranks' names in order, where the file has names. `switched` is like `traffic`
     for switch channels: by their ranks, one of them, and whether it goes up to the switch.
-    `sizes` are the least and the greatest that it is used for, and `passes` times it on a fabric.
+    `sizes` are the least and the greatest that it is used for. A tree file has no `program`.
     """
 
     format: str
@@ -51,7 +50,7 @@ class Inspection:
     blocks: int | None = None
     deadlocks_from: int | None = None
     conditions: list[str] = field(default_factory=list)
-    passes: Callable[[Fabric], Passes] | None = None
+    program: Program | None = None
 
     def take_root(self, root: int | None) -> int | None:
         """Note the root that the user states, if the program can have it."""
@@ -108,7 +107,7 @@ def inspect_algorithm(
         refusing,
         sizes=msccl_interpreter.size_range(algorithm),
         blocks=max(len(gpu.blocks) for gpu in algorithm.gpus),
-        passes=partial(msccl_timing.passes_of, algorithm),
+        program=algorithm,
     )
     root = inspection.take_root(root)
     for shape in shapes:
@@ -145,7 +144,7 @@ def _plan(text: str, root: int | None) -> Inspection:
             sizes=(int(plan.get("min_message_size", 0)), most if most < MAX_BYTES else None),
             blocks=max(len(gpu["threadblocks"]) for gpu in plan["gpus"]),
             conditions=plan_conditions(plan),
-            passes=partial(plan_timing.passes_of, plan),
+            program=plan,
         )
         interpreter = plan_interpreter.PlanInterpreter(plan)
         inspection.attempt(partial(interpreter.run, inspection.take_root(root)))

@@ -17,12 +17,14 @@ from numpy.typing import NDArray
 from tightcut.instances.collective.problem import Collective
 from tightcut.instances.errors import InputError
 from tightcut.runtimes.collective.chunks import INPUT, OUTPUT, SCRATCH, Place, Shape
+from tightcut.runtimes.long_work import look, watched
 
 MAX_THREADS = 20_000  # Each has a clock with an entry for each: 800 MB at this limit.
 MAX_CHUNKS_HANDLED = 5_000_000  # Each is interpreted in Python, so this bounds the time.
 
 VectorClock = NDArray[np.uint16]
 _MAX_TIME = 65_535  # The most that a clock's entry holds.
+_TURNS_BETWEEN_LOOKS = 1024
 
 # The sum of one input chunk over the ranks whose bits are set, or words for anything else.
 Value = tuple[int, int] | str
@@ -40,6 +42,8 @@ class ProgramFault(Exception):  # noqa: N818
 
 class Thread:
     """`time` stamps its current step. `clock[t]` is the last stamp of thread t known to be past."""
+
+    __slots__ = ("clock", "doing", "name", "number", "time")
 
     def __init__(self, number: int, name: str, clock: VectorClock) -> None:
         self.number, self.name, self.clock, self.time, self.doing = number, name, clock, 1, ""
@@ -85,12 +89,16 @@ class Machine:
         return Thread(self._count - 1 if number is None else number, name, self._start)
 
     def wake(self, key: Hashable) -> None:
-        self._ready += self._sleeping.pop(key, ())
+        if key in self._sleeping:
+            self._ready += self._sleeping.pop(key)
 
     def run(self, programs: Mapping[Thread, Iterator[Wait]]) -> None:
         self._ready += programs.items()
         waits: dict[Thread, Wait] = {}
+        turns = 0
         while self._ready:
+            if not (turns := turns + 1) % _TURNS_BETWEEN_LOOKS:
+                look()
             thread, program = self._ready.popleft()
             if wait := next(program, None):
                 waits[thread] = wait
@@ -124,26 +132,26 @@ class Cell:
 
     def __init__(self, name: tuple[int, Place], value: Value, written: _Access | None) -> None:
         self.name, self.value, self.written = name, value, written
-        self.reads: dict[Thread, _Access] = {}
+        self.reads: list[_Access] = []
 
     def read(self, thread: Thread) -> Value:
-        self._after(self.written, "writes", thread, "reads")
-        self.reads[thread] = thread, thread.time, thread.doing
+        if self.written:
+            self._after(self.written, "writes", thread, "reads")
+        self.reads.append((thread, thread.time, thread.doing))
         return self.value
 
     def write(self, thread: Thread, value: Value, verb: str = "writes") -> None:
-        self._after(self.written, "writes", thread, verb)
-        for read in self.reads.values():
+        if self.written:
+            self._after(self.written, "writes", thread, verb)
+        for read in self.reads:
             if read[0] is not thread or read[2] is not thread.doing:
                 self._after(read, "reads", thread, verb)
         self.value, self.written = value, (thread, thread.time, thread.doing)
         self.reads.clear()
 
-    def _after(self, earlier: _Access | None, did: str, thread: Thread, does: str) -> None:
-        if earlier is None:
-            return
+    def _after(self, earlier: _Access, did: str, thread: Thread, does: str) -> None:
         other, time, doing = earlier
-        if time > (thread.time - 1 if other is thread else thread.clock[other.number]):
+        if time > (thread.time - 1 if other is thread else thread.clock.item(other.number)):
             first = f"{other.name} {doing}".strip()
             raise ProgramFault(
                 "race",
@@ -166,43 +174,48 @@ class Memory:
     ) -> None:
         self.shape, self._scratch, self._slices = shape, scratch, slices
         self._firsts = {rank: (owner, 1, "") for rank, owner in (owners or {}).items()}
-        self.cells: dict[tuple[int, Place, int], Cell] = {}
-        self._named: dict[tuple[int, Place, int], Cell] = {}
+        self.cells: list[Cell] = []
+        # By rank, by buffer, and by their number in it.
+        self._named: dict[int, dict[str, dict[int, Cell]]] = {
+            rank: {buffer: {} for buffer in _BUFFERS} for rank in range(shape.ranks)
+        }
         self._sizes = {buffer: shape.size(buffer) for buffer in (INPUT, OUTPUT)}
+        self._larger = OUTPUT if shape.collective is Collective.ALLGATHER else INPUT
         self._part, self._handled = shape.part, 0
 
-    def cell(self, rank: int, place: Place, part: int = 0, by: object = "") -> Cell:
-        self._handled += 1
+    def count(self, cells: int) -> None:
+        """Note that so many more are about to be handled."""
+        self._handled += cells
         if self._handled > MAX_CHUNKS_HANDLED * self._slices:
             raise InputError(
                 f"the program handles over {MAX_CHUNKS_HANDLED:,} chunks, the limit of the check"
             )
-        if (known := self._named.get((rank, place, part))) is None:
-            known = self._named[rank, place, part] = self._find(rank, place, part, by)
-        return known
 
-    def _find(self, rank: int, place: Place, part: int, by: object) -> Cell:
+    def cell(self, rank: int, buffer: str, number: int, by: object = "") -> Cell:
         """In place, two names may stand for one cell."""
-        shape, (buffer, chunk) = self.shape, place
-        if not 0 <= chunk < (self._scratch[rank] if buffer == SCRATCH else self._sizes[buffer]):
+        if known := (cells := self._named[rank][buffer]).get(number):
+            return known
+        shape, place = self.shape, Place(buffer, number // self._slices)
+        size, start = self._sizes.get(buffer) or self._scratch[rank], rank * self._part
+        if not 0 <= (chunk := place.chunk) < size:
             raise ProgramFault(
                 "structure", f"{by} uses {_where(rank, place)}, which does not exist"
             )
-        start = rank * self._part
-        if shape.in_place and buffer != SCRATCH:
-            chunk += start * (self._sizes[buffer] < shape.chunks)
-            buffer = OUTPUT if shape.collective is Collective.ALLGATHER else INPUT
-        key = rank, place if place == (buffer, chunk) else Place(buffer, chunk), part
-        if key not in self.cells:
-            is_own = shape.in_place and buffer == OUTPUT and 0 <= chunk - start < self._part
-            value: Value = "data that was never written"
-            if buffer == INPUT or is_own:
-                value = chunk - start * is_own, 1 << rank
-            self.cells[key] = Cell(key[:2], value, self._firsts.get(rank))
-        return self.cells[key]
+        if shape.in_place and buffer != SCRATCH and buffer != self._larger:
+            shift = start * self._slices * (size < shape.chunks)
+            cells[number] = known = self.cell(rank, self._larger, number + shift)
+            return known
+        value: Value = "data that was never written"
+        if buffer == INPUT:
+            value = chunk, 1 << rank
+        elif shape.in_place and buffer == OUTPUT and 0 <= chunk - start < self._part:
+            value = chunk - start, 1 << rank
+        cells[number] = new = Cell((rank, place), value, self._firsts.get(rank))
+        self.cells.append(new)
+        return new
 
     def store(self, thread: Thread, cell: Cell, value: Value) -> None:
-        if cell.name[1].buffer == INPUT and not self.shape.in_place:
+        if not self.shape.in_place and cell.name[1].buffer == INPUT:
             raise ProgramFault("result", f"{thread} overwrites {_where(*cell.name)} out of place")
         cell.write(thread, value)
 
@@ -211,13 +224,16 @@ class Memory:
         shape = self.shape
         if shape.collective.is_rooted and root is None:
             root = self._apparent_root()
-        places = [Place(OUTPUT, chunk) for chunk in range(shape.size(OUTPUT))]
-        for rank in [root or 0] if shape.collective is Collective.REDUCE else range(shape.ranks):
-            for place, expected in zip(places, self._outputs(rank, root or 0), strict=True):
-                for part in range(self._slices):
-                    if (found := self.cell(rank, place, part).value) != expected:
+        ranks = [root or 0] if shape.collective is Collective.REDUCE else range(shape.ranks)
+        for rank in watched(ranks, 32):
+            self.count(self._sizes[OUTPUT] * (slices := self._slices))
+            for chunk, expected in enumerate(self._outputs(rank, root or 0)):
+                for number in range(chunk * slices, (chunk + 1) * slices):
+                    if (found := self.cell(rank, OUTPUT, number).value) != expected:
                         cause = f"holds {_words(found)}, not {_words(expected)}"
-                        raise ProgramFault("result", f"{_where(rank, place)} {cause}")
+                        raise ProgramFault(
+                            "result", f"{_where(rank, Place(OUTPUT, chunk))} {cause}"
+                        )
         return root
 
     def _outputs(self, rank: int, root: int) -> list[Value]:
@@ -231,7 +247,7 @@ class Memory:
         return [(first + chunk, terms) for chunk in chunks]
 
     def _apparent_root(self) -> int:
-        firsts = [self.cell(rank, Place(OUTPUT, 0)).value for rank in range(self.shape.ranks)]
+        firsts = [self.cell(rank, OUTPUT, 0).value for rank in range(self.shape.ranks)]
         masks = [0 if isinstance(value, str) else value[1] for value in firsts]
         if self.shape.collective is Collective.REDUCE:
             return max(range(len(masks)), key=lambda rank: masks[rank].bit_count())

@@ -10,20 +10,21 @@ from tightcut.instances.collective.problem import Collective, Phase, Problem
 from tightcut.instances.errors import InputError, option
 from tightcut.runtimes.collective.chunks import LimitError, least_chunks
 from tightcut.runtimes.collective.drafts import (
-    Candidate,
     Draft,
     Settings,
     switched_draft,
     usual_blocks,
 )
-from tightcut.runtimes.collective.network import SEARCH_MESSAGES, Fabric, Passes
+from tightcut.runtimes.collective.network import Fabric
 from tightcut.runtimes.collective.step_chunks import coarsened
 from tightcut.runtimes.collective.targets import branching_switch
 from tightcut.schedules.collective.schedule import Schedule
-from tightcut.solvers.clock import Clock
+from tightcut.solvers.clock import Clock, OutOfTimeError
 from tightcut.solvers.collective import methods
 from tightcut.solvers.collective.exporting.families import families
-from tightcut.solvers.collective.exporting.search import ProgramSearch
+from tightcut.solvers.collective.exporting.scripts import SEARCH_MESSAGES, Passes
+from tightcut.solvers.collective.exporting.search import SEARCH_SHARE, ProgramSearch
+from tightcut.solvers.collective.exporting.styles import Candidate, passes_of
 from tightcut.solvers.collective.limits.chunking import in_turn
 from tightcut.solvers.collective.search import Options
 
@@ -39,6 +40,7 @@ class Fitted(NamedTuple):
     is_solved_again: bool
     seconds: dict[int, float]
     notes: tuple[str, ...] = ()
+    is_cut_short: bool = False
 
 
 def fitted_program(
@@ -53,7 +55,7 @@ def fitted_program(
 ) -> Fitted:
     """The fastest program that is found to fit a GPU runtime; of this very schedule, if `keep`."""
     if switch := branching_switch(problem, original):
-        return _with_switches(problem, switch, settings, fabric, clock, keep=keep)
+        return _with_switches(problem, switch, settings, fabric, clock, effort, keep=keep)
     problem, original = problem.without_branching, coarsened(problem, original)
     goal = check_schedule(problem.with_any_trees, original).algbw(problem.topology)
     search = ProgramSearch(problem, float(goal), settings, fabric, clock, effort)
@@ -64,11 +66,9 @@ def fitted_program(
         for count in [own for own in search.counts() if not own % least][:_FINER_STEPS]:
             search.offer(Candidate(original, count))
     if not keep and search.best is None:
-        start = solved_afresh(problem, clock) if original.sends else original
-        for family in families(problem, start, settings, fabric, clock):
-            search.climb(family)
-            if search.is_close or search.is_spent:
-                break
+        for_trees = clock.share(SEARCH_SHARE)
+        start = solved_afresh(problem, for_trees) if original.sends else original
+        search.explore(families(problem, start, settings, fabric, for_trees))
     search.restyle()
     return _best_of(search, original, keep=keep)
 
@@ -84,6 +84,8 @@ def as_it_is(
 
 def _best_of(search: ProgramSearch, original: Schedule, *, keep: bool) -> Fitted:
     if (best := search.best) is None:
+        if search.is_cut_short:
+            raise OutOfTimeError
         raise _refusal(search.refusals, keep=keep)
     return Fitted(
         best.draft,
@@ -91,11 +93,14 @@ def _best_of(search: ProgramSearch, original: Schedule, *, keep: bool) -> Fitted
         best.usage.height,
         best.candidate.schedule is not original,
         dict(zip(search.settings.sizes, best.seconds, strict=True)),
+        is_cut_short=search.is_cut_short,
     )
 
 
 def solved_afresh(problem: Problem, clock: Clock) -> Schedule:
     methods.solve(search := methods.start(problem, clock, Options()))
+    if search.best is None and not clock.seconds_left:
+        raise OutOfTimeError
     if search.best is None:
         raise LimitError("schedules: none was found that the runtime can run")
     return search.best
@@ -110,7 +115,14 @@ def _refusal(refusals: list[LimitError], *, keep: bool) -> LimitError:
 
 
 def _with_switches(
-    problem: Problem, switch: str, settings: Settings, fabric: Fabric, clock: Clock, *, keep: bool
+    problem: Problem,
+    switch: str,
+    settings: Settings,
+    fabric: Fabric,
+    clock: Clock,
+    effort: float,
+    *,
+    keep: bool,
 ) -> Fitted:
     """A plan with switch channels where they serve, and otherwise one without."""
     switched = _in_one_switch(problem, settings, fabric)
@@ -123,10 +135,9 @@ def _with_switches(
     if not keep:
         plain = problem.without_branching
         try:
-            other = fitted_program(
-                plain, solved_afresh(plain, clock), settings, fabric, clock, keep=False
-            )
-        except LimitError:
+            start = solved_afresh(plain, clock.share(SEARCH_SHARE / 2))
+            other = fitted_program(plain, start, settings, fabric, clock, keep=False, effort=effort)
+        except (LimitError, OutOfTimeError):
             if not switched:
                 raise
         else:
@@ -150,7 +161,7 @@ def _in_one_switch(problem: Problem, settings: Settings, fabric: Fabric) -> Fitt
     counts = ProgramSearch(problem, 0, settings, fabric, Clock()).counts()
     most = min(usual_blocks(settings), max(1, counts[-1] // ranks))
     written = switched_draft(ranks, 1 << most.bit_length() - 1, settings)
-    passes = written.passes(fabric)
+    passes = passes_of(written.program, fabric)
     seconds = {size: passes.seconds(size, SEARCH_MESSAGES) for size in settings.sizes}
     note = "the switch adds and copies; a rank's own part crosses its link too"
     return Fitted(written, passes, 1, True, seconds, (note,))

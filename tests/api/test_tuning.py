@@ -4,6 +4,7 @@ import json
 import math
 import random
 import shlex
+import subprocess
 from itertools import groupby, pairwise, product
 from pathlib import Path
 
@@ -15,6 +16,7 @@ from tightcut.instances.collective.problem import Collective
 from tightcut.runtimes.collective.inspection import inspect_program
 from tightcut.solvers.collective.tuning.ranges import FILE_COST, LEAST_GAIN, divide
 
+from fabrics import fabric
 from harness import command, slow, written
 
 ONE_SIZE = {"collective": "allreduce", "min_size": "64MB", "max_size": "64MB"}
@@ -163,3 +165,97 @@ def test_a_users_own_script_is_not_replaced(tmp_path):
     with pytest.raises(tightcut.InputError, match="your own"):
         tightcut.tune("ring:3", "torch", tmp_path, min_size="1KB", max_size="1KB")
     assert (tmp_path / "env.sh").read_text() == "export MINE=1\n"
+
+
+def test_a_time_limit_leaves_the_later_sizes_to_the_library(clock, tmp_path):
+    def progress(stage, done):
+        clock.advance(100 * (stage == "simulating" and done is not None))
+
+    options = {"collective": "allreduce", "factor": 32, "progress": progress}
+    start, tuned = (
+        clock.seconds,
+        tightcut.tune("mesh:3", "rccl", tmp_path, time_limit=500, **options),
+    )
+    assert clock.seconds - start < 500
+    assert "no time for 32 MiB or more" in tuned.summary()
+    for ranges in (tuned.ranges, tuned.torch_ranges):
+        assert (ranges[-1].path, ranges[-1].timings, ranges[-1].max_size) == (None, [], 1 << 30)
+        assert all(low.max_size + 1 == high.min_size for low, high in pairwise(ranges))
+    assert tuned.paths
+    assert all(tightcut.audit(path).correct for path in tuned.paths)
+
+
+def test_without_time_for_anything_nothing_is_written(clock, tmp_path):
+    clock.tick = 1
+    with pytest.raises(tightcut.TightcutError, match="time ran out"):
+        tightcut.tune("mesh:3", "rccl", tmp_path / "out", time_limit=1)
+    assert not any(tmp_path.iterdir())
+
+
+def triangles(rates):
+    """A full mesh of three for each list of three rates, and a slow switch that joins them all."""
+    names = [f"gpu{rank}" for rank in range(3 * len(rates))]
+    cables = [
+        (names[3 * number + a], names[3 * number + (a + 1) % 3], rate)
+        for number, own in enumerate(rates)
+        for a, rate in enumerate(own)
+    ]
+    return fabric(names, ["s"], [*cables, *((name, "s", 5) for name in names)])
+
+
+def test_a_plan_gets_one_file_for_groups_that_are_alike(tmp_path):
+    tightcut.plan(triangles([[50, 50, 20]] * 2), tp=3).save(tmp_path / "plan.json")
+    ran = command("tune", tmp_path / "plan.json", "--to", "rccl", "-o", tmp_path / "out", "--json")
+    tuned, size = json.loads(ran.stdout), 10**9
+    inside, across = tuned["ranges"]
+    assert (inside["phase"], inside["groups"]) == ("tp-allreduce", [[0, 1, 2], [3, 4, 5]])
+    assert (inside["min_size"], inside["max_size"] + 1) == (size * 3 // 4, size * 3 // 2)
+    again = tightcut.simulate(inside["path"], size, topology=triangles([[50, 50, 20]]))
+    assert inside["timings"][0]["seconds"] == pytest.approx(again.seconds, rel=0.01)
+    assert tuned["environment"]["MSCCL_ALGO_DIR"] == str(Path(inside["path"]).parent)
+    # Two ranks on one switch: each sends the whole message once, and nothing can do better.
+    assert (across["path"], across["groups"]) == (None, [[0, 3], [1, 4], [2, 5]])
+    assert across["timings"][0]["baseline_seconds"] == pytest.approx(size / 5e9, rel=0.01)
+    repertoire, key = Repertoire.load(tuned["torch_folder"]), (Collective.ALLREDUCE, None)
+    for group in (*inside["groups"], *across["groups"]):
+        own = repertoire.for_group(group, 6)
+        assert (own.serves(key, size), own.serves(key, size // 2)) == (len(group) == 3, False)
+    refused = command("tune", tmp_path / "plan.json", "--to", "rccl", "-o", "o", "--ranks", "0-2")
+    assert "its own fabric" in refused.stderr
+
+
+def test_ranks_whose_groups_differ_get_files_of_their_own(tmp_path):
+    plan = tightcut.plan(triangles([[50, 50, 20], [50, 50, 50], [20, 50, 50], [50, 50, 20]]), tp=3)
+    tuned = tightcut.tune(plan, "msccl", tmp_path)
+    for rank in range(12):
+        script = f'. {shlex.quote(tuned.script)}; echo "$MSCCL_XML_FILES"'
+        said = subprocess.check_output(["sh", "-c", script], env={"RANK": str(rank)}, text=True)
+        wanted = [
+            own.path for own in tuned.ranges if own.path and any(rank in g for g in own.groups)
+        ]
+        assert [Path(path).read_text() for path in said.strip().split(":") if path] == [
+            Path(path).read_text() for path in wanted
+        ]
+    assert [own.groups for own in tuned.ranges if own.phase == "tp-allreduce"] == [
+        [(0, 1, 2), (9, 10, 11)],
+        [(3, 4, 5)],
+        [(6, 7, 8)],
+    ]
+    assert len(tuned.rank_sets) >= 2
+    tightcut.tune("mesh:3", "msccl", tmp_path, **ONE_SIZE)
+    assert all(path.is_file() for path in (tmp_path / "programs").iterdir())
+
+
+def test_phases_that_a_runtime_cannot_tell_apart_get_no_program(tmp_path):
+    tuned = tightcut.tune(tightcut.plan(triangles([[50, 50, 20]] * 3), tp=3), "rccl", tmp_path)
+    assert not tuned.paths
+    assert "cannot tell its calls" in tuned.summary()
+    assert tuned.torch_ranges[0].path
+
+
+def test_groups_share_the_links_that_they_have_in_common(tmp_path):
+    cables = [("a", "s", 10), ("b", "s", 10), ("c", "t", 10), ("d", "t", 10), ("s", "t", 8)]
+    plan = tightcut.plan(fabric(list("abcd"), ["s", "t"], cables), tp=2)
+    inside, across = tightcut.tune(plan, "torch", tmp_path).ranges
+    assert inside.timings[0].baseline_seconds == pytest.approx(1 / 10, rel=0.01)
+    assert across.timings[0].baseline_seconds == pytest.approx(1 / 4, rel=0.01)

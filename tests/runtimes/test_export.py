@@ -16,7 +16,7 @@ from tightcut.instances.collective.native_routes import NativeRoutes
 from tightcut.runtimes.collective import drafts
 
 from fabrics import fabric, random_fabric, star
-from harness import cases, command
+from harness import cases, command, slow
 
 DIALECTS = ("msccl", "msccl-azure", "rccl")
 COLLECTIVES = ("allgather", "reduce-scatter", "allreduce", "broadcast", "reduce", "alltoall")
@@ -246,3 +246,44 @@ def test_chakra_traces_decode_and_finish(collective, tmp_path):
     assert min(rates[pair] * size / load for pair, load in loads.items()) == pytest.approx(
         result.algbw, 1e-4
     )
+
+
+def test_a_trace_is_timed_as_simulate_does_and_paces_its_first_chunks(tmp_path):
+    result, options = tightcut.solve("mesh:2"), {"latency": "3us", "chunks": 4}
+    exported = tightcut.export(result, "chakra", tmp_path, size=440_000, **options)
+    (timing,) = exported.timings
+    assert timing.seconds == pytest.approx(3e-6 + 220_000 / 50e9)
+    assert timing.seconds == tightcut.simulate(result, 440_000, overhead=0, **options).seconds
+    # Chunks enter 1.1 us apart. Two are within the latency: at 1 us + 100 ns, 2 us + 200 ns.
+    assert (tmp_path / "allgather.0.et").read_bytes().count(b"wait") == 200 + 2
+
+
+@pytest.mark.parametrize("target", ["rccl", slow("mscclpp")])
+def test_a_time_limit_ends_the_search_with_a_checked_program(target, clock, tmp_path):
+    result, path = solved("dgx1", "allreduce"), tmp_path / "program"
+
+    def progress(stage, _):
+        stages.append(stage)
+        clock.advance(60 * stage.startswith("trying a program"))
+
+    stages, start = [], clock.seconds
+    exported = tightcut.export(result, target, path, size="1MB", time_limit=100, progress=progress)
+    (run_plan if target == "mscclpp" else run_xml)(path, "allreduce")
+    assert "ran out of time" in exported.summary()
+    assert sum(stage.startswith("trying") for stage in stages) == 1
+    assert clock.seconds - start < 100
+
+
+@pytest.mark.parametrize("late", ["trying a program", "checking the program"])
+def test_what_there_is_no_time_to_check_is_not_written(late, clock, tmp_path):
+    with pytest.raises(tightcut.TightcutError, match="time ran out") as raised:
+        tightcut.export(
+            solved("dgx-a100:5"),
+            "rccl",
+            tmp_path / "a.xml",
+            size="1MB",
+            time_limit=100,
+            progress=lambda stage, _: clock.advance(200 * stage.startswith(late)),
+        )
+    assert not isinstance(raised.value, tightcut.InputError)
+    assert not any(tmp_path.iterdir())

@@ -7,6 +7,7 @@ import pytest
 from program_oracles import run_plan, run_xml
 
 import tightcut
+from tightcut.solvers.kernel import Kernel, always_compiling
 
 from fabrics import star
 from harness import cases, command, slow
@@ -265,3 +266,17 @@ def test_semaphores_and_gets(first, kind, tmp_path):
         kind,
         None if kind else pytest.approx(100),
     )
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("target", ["rccl", "mscclpp"])
+def test_interpreted_and_compiled_agree(target, tmp_path, monkeypatch):
+    def outcome():
+        exported = tightcut.export(result, target, path, size="56MB", keep_schedule=True)
+        return exported.timings, path.read_text()
+
+    result, path = tightcut.solve("dgx1", "allreduce"), tmp_path / "program"
+    with always_compiling():
+        compiled = outcome()
+    monkeypatch.setattr(Kernel, "is_disabled", True)
+    assert outcome() == compiled

@@ -1,15 +1,15 @@
 """Interprets an MSCCL program symbolically, with the bounded FIFOs of its protocol."""
 
-from collections import Counter, deque
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from tightcut.instances.collective.problem import Collective
 from tightcut.instances.errors import InputError, choose, quoted
 from tightcut.instances.exact import whole
-from tightcut.runtimes.collective.chunks import MAX_BUFFER_CHUNKS, Shape
+from tightcut.runtimes.collective.chunks import MAX_BUFFER_CHUNKS, Place, Shape
 from tightcut.runtimes.collective.msccl import program as msccl
-from tightcut.runtimes.collective.msccl.program import Algorithm, Block, Step
+from tightcut.runtimes.collective.msccl.program import Algorithm, Block, Gpu
 from tightcut.runtimes.collective.symbolic import (
     Machine,
     Memory,
@@ -20,13 +20,17 @@ from tightcut.runtimes.collective.symbolic import (
     Wait,
     added,
 )
+from tightcut.runtimes.long_work import watched
 
 _MSCCL_DEFAULT_MAX_BYTES = 1 << 27  # What MSCCL takes for a file without maxBytes.
 _MAX_STEPS = 900  # With up to 71 messages in each, a block's time then fits its clock.
 
 _STEP_NAMES = [f"step {position}" for position in range(_MAX_STEPS)]
-
-_StepKey = tuple[int, int, int]  # A rank, a block and a position in it.
+# Whether each type of step receives, reads, writes and sends.
+_EFFECTS = {
+    name: [name in own for own in (msccl.RECEIVING, msccl.READING, msccl.WRITING, msccl.SENDING)]
+    for name in msccl.OPERATIONS
+}
 
 
 def shapes_of(algorithm: Algorithm) -> list[Shape]:
@@ -109,22 +113,41 @@ def _interpret(algorithm: Algorithm, shape: Shape, root: int | None, at_once: in
     return _Interpreter(algorithm, shape, at_once, is_local=False).run(root)
 
 
-def _awaited(rank: int, step: Step, flagged: list[list[tuple[int, int]]]) -> _StepKey | None:
-    """The step whose flag releases this one; at position -1 if there is none."""
-    if step.after is None:
-        return None
-    if step.after[0] >= len(flagged):
-        raise ProgramFault("structure", f"gpu {rank} has no tb {step.after[0]} to depend on")
-    return rank, step.after[0], msccl.releasing_step(step.after, flagged)
+@dataclass(eq=False, slots=True)
+class _Flag:
+    """So many `waiters` have yet to learn the `clock` of the step that raises it."""
+
+    waiters: int = 0
+    clock: VectorClock | None = None
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, slots=True)
 class _Connection:
     """Each message holds the `cnt` of its step, its values, and what its sender had seen."""
 
     sender: Thread | None = None
     receiver: Thread | None = None
-    messages: deque[tuple[int, list[Value], VectorClock | None]] = field(default_factory=deque)
+    messages: list[tuple[int, list[Value], VectorClock | None]] = field(default_factory=list)
+
+
+def _flags(rank: int, gpu: Gpu) -> tuple[list[list[_Flag | None]], list[dict[int, _Flag]]]:
+    """By block and position, the flag that each step waits for, and those that steps raise.
+
+    A wait that no step ends is for the flag at position -1.
+    """
+    releasing = [*map(msccl.releasing_steps, gpu.blocks)]
+    raised: list[dict[int, _Flag]] = [defaultdict(_Flag) for _ in gpu.blocks]
+
+    def flag_for(block: int, step: int) -> _Flag:
+        if block >= len(releasing):
+            raise ProgramFault("structure", f"gpu {rank} has no tb {block} to depend on")
+        step, positions = step if step > 0 else 0, releasing[block]
+        flag = raised[block][positions[step] if step < len(positions) else -1]
+        flag.waiters += 1
+        return flag
+
+    awaited = [[flag_for(*s.after) if s.after else None for s in own.steps] for own in gpu.blocks]
+    return awaited, raised
 
 
 class _Interpreter:
@@ -147,19 +170,16 @@ class _Interpreter:
             ]
             for rank, count in enumerate(counts)
         ]
-        # How many will wait for a step, and its clock while any still will.
-        self.waiters: Counter[_StepKey] = Counter()
-        self.flags: dict[_StepKey, VectorClock] = {}
 
     def run(self, root: int | None) -> int | None:
         programs = {}
-        for rank, gpu in enumerate(self.algorithm.gpus):
-            flagged = [msccl.flagged_steps(block) for block in gpu.blocks]
-            for number, block in enumerate(gpu.blocks):
-                self.connect(rank, self.threads[rank][number], block)
-                awaited = [_awaited(rank, step, flagged) for step in block.steps]
-                self.waiters.update(key for key in awaited if key)
-                programs[self.threads[rank][number]] = self.execute(rank, number, awaited)
+        for rank, gpu in enumerate(watched(self.algorithm.gpus, 16)):
+            awaited, raised = _flags(rank, gpu)
+            for number, (thread, block) in enumerate(
+                zip(self.threads[rank], gpu.blocks, strict=True)
+            ):
+                self.connect(rank, thread, block)
+                programs[thread] = self.execute(rank, number, awaited[number], raised)
         self.machine.run(programs)
         for (_, receiver, channel), connection in self.connections.items():
             if connection.messages and connection.sender:
@@ -174,6 +194,7 @@ class _Interpreter:
 
         if len(block.steps) > _MAX_STEPS:
             raise refuse(f"has {len(block.steps):,} steps, far more than any runtime takes")
+        lengths = [step.length for step in block.steps if step.operation != "nop"]
         for end, peer, users in (
             ("sender", block.send, msccl.SENDING),
             ("receiver", block.receive, msccl.RECEIVING),
@@ -191,81 +212,85 @@ class _Interpreter:
             if other := getattr(connection, end):
                 raise refuse(f"shares its connection with {other.name}")
             setattr(connection, end, thread)
-        for step in block.steps:
-            if step.operation != "nop" and not 1 <= step.length <= msccl.MAX_COUNT:
-                raise refuse(f"has a step with cnt {step.length}, outside 1 to {msccl.MAX_COUNT}")
+        for length in set(lengths):
+            if not 1 <= length <= msccl.MAX_COUNT:
+                raise refuse(f"has a step with cnt {length}, outside 1 to {msccl.MAX_COUNT}")
+        self.memory.count(sum(lengths))
 
-    def execute(self, rank: int, number: int, awaited: list[_StepKey | None]) -> Iterator[Wait]:
+    def execute(
+        self, rank: int, number: int, awaited: list[_Flag | None], raised: list[dict[int, _Flag]]
+    ) -> Iterator[Wait]:
         thread, block = self.threads[rank][number], self.algorithm.gpus[rank].blocks[number]
-        flags, waiters, at_once = self.flags, self.waiters, self.chunks_per_message
-        source = self.connections.get((block.receive, rank, block.channel))
-        target = self.connections.get((rank, block.send, block.channel))
-        sender, receiver = source.sender if source else None, target.receiver if target else None
-        for_data = Wait(source, sender, f"a message from gpu {block.receive}")
-        for_room = Wait(target, receiver, f"room in its FIFO to gpu {block.send}")
-        for position, (step, key) in enumerate(zip(block.steps, awaited, strict=True)):
+        wake, at_once, own_flags = self.machine.wake, self.chunks_per_message, raised[number]
+        inward = self.connections.get((block.receive, rank, block.channel)) or _Connection()
+        outward = self.connections.get((rank, block.send, block.channel)) or _Connection()
+        for_data = Wait(inward, inward.sender, f"a message from gpu {block.receive}")
+        for_room = Wait(outward, outward.receiver, f"room in its FIFO to gpu {block.send}")
+        for position, (operation, source, target, length, after, _) in enumerate(block.steps):
             thread.doing = _STEP_NAMES[position]
-            if key and step.after:
-                while key not in flags:
-                    why = f"tb {key[1]} step {step.after[1]}"
-                    if key[2] < 0:
-                        yield Wait(key, None, f"{why}, which lacks hasdep")
+            if (flag := awaited[position]) and after:
+                while flag.clock is None:
+                    why = f"tb {after[0]} step {after[1]}"
+                    if raised[after[0]].get(-1) is flag:
+                        yield Wait(flag, None, f"{why}, which lacks hasdep")
                     else:
-                        yield Wait(key, self.threads[rank][key[1]], why)
-                waiters[key] = left = waiters[key] - 1
-                thread.learn(flags[key] if left else flags.pop(key))
-            inward = source if step.operation in msccl.RECEIVING else None
-            outward = target if step.operation in msccl.SENDING else None
-            for start in range(0, step.length, at_once) if step.operation != "nop" else ():
+                        yield Wait(flag, self.threads[rank][after[0]], why)
+                thread.learn(flag.clock)
+                flag.waiters -= 1
+                if not flag.waiters:  # Millions of clocks would otherwise be kept.
+                    flag.clock = None
+            receives, reads, writes, sends = _EFFECTS[operation]
+            for start in range(0, length, at_once) if operation != "nop" else ():
                 # A fused step needs data and room at the same time.
-                while inward and not inward.messages:
+                while receives and not inward.messages:
                     yield for_data
-                while outward and len(outward.messages) >= self.slots:
+                while sends and len(outward.messages) >= self.slots:
                     yield for_room
-                self.handle(rank, thread, block, step, start, inward, outward)
-            if step.is_awaited and (own := (rank, number, position)) in waiters:
-                flags[own] = thread.seen()
-                self.machine.wake(own)
-        del thread.clock  # Thousands of clocks would otherwise be kept.
+                values: list[Value] = []
+                if receives:
+                    sent, values, clock = inward.messages.pop(0)
+                    if sent != length:
+                        cause = f"receives {length} chunks, but gpu {block.receive} sends {sent}"
+                        raise ProgramFault("structure", f"{thread} {cause}")
+                    if clock is not None:
+                        thread.learn(clock)
+                    wake(inward)
+                chunks = range(start, length if length < start + at_once else start + at_once)
+                places = source if reads else None, target if writes else None
+                self.compute(rank, thread, operation, *places, chunks, values)
+                thread.tick()
+                if sends:
+                    outward.messages.append(
+                        (length, values, None if self.is_local else thread.seen())
+                    )
+                    wake(outward)
+            if position in own_flags:
+                own_flags[position].clock = thread.seen()
+                wake(own_flags[position])
+        del thread.clock
 
-    def handle(
+    def compute(
         self,
         rank: int,
         thread: Thread,
-        block: Block,
-        step: Step,
-        start: int,
-        inward: _Connection | None,
-        outward: _Connection | None,
+        operation: str,
+        source: Place | None,
+        target: Place | None,
+        chunks: range,
+        values: list[Value],
     ) -> None:
-        """One message's worth of a step, from its chunk `start` on."""
-        arrived, values = list[Value](), list[Value]()
-        if inward:
-            length, arrived, clock = inward.messages.popleft()
-            if length != step.length:
-                cause = f"receives {step.length} chunks, but gpu {block.receive} sends {length}"
-                raise ProgramFault("structure", f"{thread} {cause}")
-            if clock is not None:
-                thread.learn(clock)
-            self.machine.wake(inward)
-        for at in range(start, min(step.length, start + self.chunks_per_message)):
-            value = arrived[at - start] if arrived else None
-            values.append(self.compute(rank, thread, step, at, value))
-        thread.tick()
-        if outward:
-            outward.messages.append((step.length, values, None if self.is_local else thread.seen()))
-            self.machine.wake(outward)
-
-    def compute(self, rank: int, thread: Thread, step: Step, at: int, value: Value | None) -> Value:
-        source = None
-        if step.operation in msccl.READING:
-            source = self.memory.cell(rank, step.source.moved(at) if at else step.source, by=thread)
-            value = source.read(thread) if value is None else added(value, source.read(thread))
-        assert value is not None
-        if step.operation in msccl.WRITING:
-            target = self.memory.cell(rank, step.target.moved(at) if at else step.target, by=thread)
-            if step.operation == "re":
-                value = added(target.read(thread), value)
-            if step.operation != "cpy" or target is not source:  # That would change nothing.
-                self.memory.store(thread, target, value)
-        return value
+        """Some `chunks` of a step. `values` has those that arrived, and gets those to be sent."""
+        memory, read = self.memory, None
+        for position, at in enumerate(chunks):
+            if source:
+                read = memory.cell(rank, source.buffer, source.chunk + at, thread)
+                if position < len(values):
+                    values[position] = added(values[position], read.read(thread))
+                else:
+                    values.append(read.read(thread))
+            if target:
+                written = memory.cell(rank, target.buffer, target.chunk + at, thread)
+                if operation == "re":
+                    values[position] = added(written.read(thread), values[position])
+                if operation != "cpy" or written is not read:  # That would change nothing.
+                    memory.store(thread, written, values[position])

@@ -18,6 +18,7 @@ from tightcut.runtimes.collective.chunks import (
 )
 from tightcut.runtimes.collective.msccl import program as msccl
 from tightcut.runtimes.collective.msccl.program import DIALECTS, Algorithm, Dialect, Gpu
+from tightcut.runtimes.long_work import watched
 
 # A comment, or the start of other markup that is no element, inside which nothing can be trusted.
 _NOT_ELEMENT = re.compile(r"<!--.*?-->|<\?|<!", re.DOTALL)
@@ -94,7 +95,7 @@ def _syntax(text: str, root: Element, is_plain: bool) -> _Reasons:
 
 
 def _any_dialect(algorithm: Algorithm, shape: Shape) -> _Reasons:
-    for rank, gpu in enumerate(algorithm.gpus):
+    for rank, gpu in enumerate(watched(algorithm.gpus, 16)):
         elements = 1 + shape.ranks + sum(1 + len(block.steps) for block in gpu.blocks)
         yield from _over("XML elements per GPU", elements, msccl.MAX_ELEMENTS)
         for peers in ([b.send for b in gpu.blocks], [b.receive for b in gpu.blocks]):
@@ -102,7 +103,7 @@ def _any_dialect(algorithm: Algorithm, shape: Shape) -> _Reasons:
             most = max(Counter(b.channel for b, peer in pairs if peer >= 0).values(), default=0)
             yield from _over("blocks per channel", most, msccl.MAX_BLOCKS_PER_CHANNEL)
         yield from _order_of_steps(rank, gpu)
-    for rank, gpu in enumerate(algorithm.gpus):
+    for rank, gpu in enumerate(watched(algorithm.gpus, 16)):
         yield from _fields_of_steps(rank, gpu)
 
 

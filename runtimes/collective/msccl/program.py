@@ -2,8 +2,10 @@
 
 import math
 import re
-from bisect import bisect_left
 from collections.abc import Mapping, Sequence
+from functools import lru_cache
+from itertools import starmap
+from operator import itemgetter
 from typing import NamedTuple
 
 from tightcut.instances.collective.problem import Collective
@@ -11,6 +13,7 @@ from tightcut.instances.errors import InputError, quoted
 from tightcut.instances.exact import whole
 from tightcut.instances.markup import Element
 from tightcut.runtimes.collective.chunks import Place
+from tightcut.runtimes.long_work import watched
 
 # The limits that all three runtimes have in their source.
 MAX_COUNT = 71  # Chunks in one step.
@@ -30,6 +33,10 @@ READING = ("s", "rrs", "rrc", "rrcs", "cpy", "re")
 WRITING = ("r", "rcs", "rrc", "rrcs", "cpy", "re")
 FUSED = ("rcs", "rrs", "rrc", "rrcs")
 OPERATIONS = frozenset([*SENDING, *RECEIVING, *READING, "nop"])
+
+_STEP_ATTRIBUTES = itemgetter(
+    "type", "srcbuf", "dstbuf", "s", "srcoff", "dstoff", "cnt", "depid", "deps", "hasdep"
+)
 
 
 class Protocol(NamedTuple):
@@ -116,52 +123,48 @@ class Algorithm(NamedTuple):
         return c_integer(self.attributes[name]) if name in self.attributes else default
 
 
-def flagged_steps(block: Block) -> list[tuple[int, int]]:
-    """Each step that sets the block's flag: its position as the kernel counts, and in the file.
+def releasing_steps(block: Block) -> list[int]:
+    """Entry t is the position of the step whose flag ends a wait for step t, while there is one.
 
     A nop sets no flag, and the kernel does not count one that has no dependency.
     """
-    flagged, counted = [], 0
-    for position, step in enumerate(block.steps):
-        if step.is_awaited and step.operation != "nop":
-            flagged.append((counted, position))
-        counted += step.operation != "nop" or step.after is not None
-    return flagged
-
-
-def releasing_step(after: tuple[int, int], flagged: Sequence[list[tuple[int, int]]]) -> int:
-    """The position of the step whose flag ends a wait, or -1. `flagged` is for each block."""
-    own = flagged[after[0]]
-    first = bisect_left(own, (after[1], 0))
-    return own[first][1] if first < len(own) else -1
+    releasing, counted = list[int](), 0
+    for position, (operation, _, _, _, after, is_awaited) in enumerate(block.steps):
+        if operation != "nop":
+            counted += 1
+            if is_awaited:
+                releasing += [position] * (counted - len(releasing))
+        elif after:
+            counted += 1
+    return releasing
 
 
 def write_xml(algorithm: Algorithm) -> str:
     """In the narrow syntax that the runtimes read: no declaration, and spaces only."""
     attributes = " ".join(f'{name}="{value}"' for name, value in algorithm.attributes.items())
     lines = [f"<algo {attributes}>"]
-    for rank, ((inputs, outputs, scratch), blocks) in enumerate(algorithm.gpus):
+    for rank, ((inputs, outputs, scratch), blocks) in enumerate(watched(algorithm.gpus, 16)):
         lines.append(
             f'  <gpu id="{rank}" i_chunks="{inputs}" o_chunks="{outputs}" s_chunks="{scratch}">'
         )
         for number, (send, receive, channel, steps) in enumerate(blocks):
             lines.append(f'    <tb id="{number}" send="{send}" recv="{receive}" chan="{channel}">')
-            lines += (_step_xml(position, step) for position, step in enumerate(steps))
-            lines.append("    </tb>")
+            lines.append("".join(starmap(_step_xml, enumerate(steps))) + "    </tb>")
         lines.append("  </gpu>")
     return "\n".join([*lines, "</algo>", ""])
 
 
 def _step_xml(position: int, step: Step) -> str:
-    operation, source, target, length, after, is_awaited = step
+    operation, (source, start), (target, end), length, after, is_awaited = step
     block, awaited = after or (-1, -1)
     return (
-        f'      <step s="{position}" type="{operation}" srcbuf="{source.buffer}" '
-        f'srcoff="{source.chunk}" dstbuf="{target.buffer}" dstoff="{target.chunk}" '
-        f'cnt="{length}" depid="{block}" deps="{awaited}" hasdep="{is_awaited:d}"/>'
+        f'      <step s="{position}" type="{operation}" srcbuf="{source}" srcoff="{start}" '
+        f'dstbuf="{target}" dstoff="{end}" cnt="{length}" depid="{block}" deps="{awaited}" '
+        f'hasdep="{1 if is_awaited else 0}"/>\n'
     )
 
 
+@lru_cache(maxsize=1 << 12)
 def c_integer(text: str) -> int:
     """As the runtimes read numbers: 010 is 8, 0x10 is 16, and other text is 0."""
     if text.isascii() and text.isdigit() and text[0] != "0" and len(text) < 19:
@@ -178,7 +181,7 @@ def read_algorithm(root: Element) -> Algorithm:
     for name in ("proto", "nchannels", "nchunksperloop", "ngpus", "coll", "inplace"):
         root.required(name)
     gpus, count = [], whole(_number(root, "ngpus"), "ngpus", 2, MAX_CHILDREN)
-    for gpu in _numbered(root, "gpu", count):
+    for gpu in watched(_numbered(root, "gpu", count), 16):
         blocks = [
             Block(
                 _number(tb, "send"),
@@ -205,18 +208,18 @@ def _numbered(parent: Element, tag: str, count: int) -> list[Element]:
 
 
 def _step(element: Element) -> Step:
-    operation, places = element.required("type"), []
+    try:  # The runtimes demand `s`, and then go by the order in the file.
+        operation, source, target, _, *numbers = _STEP_ATTRIBUTES(element.attributes)
+    except KeyError as missing:
+        element.required(missing.args[0])
+        raise
     if operation not in OPERATIONS:
         raise InputError(
             f"line {element.line}: no runtime executes a step of type {quoted(operation)}"
         )
-    for end in ("src", "dst"):
-        if (buffer := element.required(f"{end}buf")) not in ("i", "o", "s"):
-            raise InputError(
-                f"line {element.line}: {end}buf must be i, o or s, not {quoted(buffer)}"
-            )
-        places.append(Place(buffer, _number(element, f"{end}off")))
-    element.required("s")  # The runtimes demand it, and then go by the order in the file.
-    block, step = _number(element, "depid"), _number(element, "deps")
-    after, is_awaited = (block, step) if block >= 0 else None, bool(_number(element, "hasdep"))
-    return Step(operation, places[0], places[1], _number(element, "cnt"), after, is_awaited)
+    for name, buffer in (("srcbuf", source), ("dstbuf", target)):
+        if buffer not in ("i", "o", "s"):
+            raise InputError(f"line {element.line}: {name} must be i, o or s, not {quoted(buffer)}")
+    start, end, length, block, step, is_awaited = map(c_integer, numbers)
+    after = (block, step) if block >= 0 else None
+    return Step(operation, Place(source, start), Place(target, end), length, after, is_awaited != 0)

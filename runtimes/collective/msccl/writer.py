@@ -25,8 +25,10 @@ from tightcut.runtimes.collective.chunks import (
 )
 from tightcut.runtimes.collective.msccl import program as msccl
 from tightcut.runtimes.collective.msccl.program import Algorithm, Block, Dialect, Gpu, Step
+from tightcut.runtimes.long_work import watched
 
 _NOWHERE = Place(INPUT, -1), Place(OUTPUT, -1)  # What a nop customarily names.
+_NOTHING = range(0)
 
 
 class Wiring(NamedTuple):
@@ -53,10 +55,10 @@ def wire(
     # The steps of a block that depends on several others include nops, so it gets half the room.
     room = dialect.steps // 2 if program.has_merged_flows else dialect.steps
     wiring = Wiring(min(stages, levels), levels, {})
-    moves, steps = Counter[tuple[int, int, int]](), Counter[tuple[int, int, int]]()
-    for move in program.moves:
-        moves[key := wiring.key(move)] += 1
-        steps[key] += _steps_to_receive(move, dialect)
+    keys = [*map(wiring.key, program.moves)]
+    moves, steps = Counter(keys), Counter(keys)
+    if not dialect.has_fused:
+        steps.update(key for key, move in zip(keys, program.moves, strict=True) if move.addend)
     blocks = Counter({copy.rank: 1 for copy in program.copies})
     for key, count in steps.items():
         is_mixed = moves[key] < count < 2 * moves[key]  # Then a block may end a step short.
@@ -76,7 +78,7 @@ def to_msccl(
     writer = _Writer(program, dialect)
     # For each lane: the steps that it has been dealt, and its blocks.
     lanes: dict[Hashable, list[list[int]]] = {}
-    for move in program.moves:
+    for move in watched(program.moves):
         if (own := lanes.get(key := wiring.key(move))) is None:
             own = lanes[key] = [[0, *writer.open(*key[:2])] for _ in range(wiring.lanes[key])]
         lane = min(own)
@@ -100,26 +102,18 @@ def _steps_to_receive(move: Move, dialect: Dialect) -> int:
     return 1 if move.addend is None or dialect.has_fused else 2
 
 
-class _History(NamedTuple):
-    """For each chunk, the block and step that last wrote it, and those that have read it since."""
-
-    writer: dict[int, tuple[int, int]]
-    readers: dict[int, list[tuple[int, int]]]
-
-
 class _Writer:
     def __init__(self, program: ChunkProgram, dialect: Dialect) -> None:
         self.dialect, self.scratch, self.channels = dialect, defaultdict(int, program.scratch), 1
         self.blocks: dict[int, list[Block]] = defaultdict(list)
-        self._stored_in = {buffer: program.shape.stored_in(buffer) for buffer in "ios"}
         self._connections: set[tuple[int, int, int]] = set()
         self._sending: Counter[tuple[int, int]] = Counter()  # Blocks, by rank and channel.
         self._receiving: Counter[tuple[int, int]] = Counter()
         self._landings: dict[tuple[int, int, int], Place] = {}
-        self._histories: list[dict[str, _History]] = []  # By rank and buffer.
-        for _ in range(program.shape.ranks):
-            own = {buffer: _History({}, {}) for buffer in "ios"}
-            self._histories.append({buffer: own[self._stored_in[buffer]] for buffer in own})
+        # For each chunk, the block and step that last wrote it, and those that have read it since.
+        self._addresses = program.addresses()
+        self._writers: dict[int, tuple[int, int]] = {}
+        self._readers: dict[int, list[tuple[int, int]]] = {}
         for rank, length, source, target in program.copies:
             self.blocks[rank] = self.blocks[rank] or [Block(-1, -1, 0, [])]
             for at in range(0, length, msccl.MAX_COUNT):
@@ -145,22 +139,17 @@ class _Writer:
 
     def add(self, move: Move, sending: int, receiving: int) -> None:
         _, _, sender, receiver, length, source, target, addend = move
-        landing = target
-        if addend is None:
-            steps = [("r", source, target)]
-        elif self.dialect.has_fused:
-            steps = [("rrc", addend, target)]
-        elif (self._stored_in[addend.buffer], addend.chunk) != (
-            self._stored_in[target.buffer],
-            target.chunk,
-        ):
-            steps = [("r", source, target), ("re", addend, target)]
+        landing, starts = target, self._addresses[receiver]
+        if addend and self.dialect.has_fused:
+            self._append(receiver, receiving, "rrc", addend, target, length)
+        elif addend:
+            if starts[addend.buffer] + addend.chunk == starts[target.buffer] + target.chunk:
+                addend = landing = self._landing(receiver, receiving, length)
+            self._append(receiver, receiving, "r", source, landing, length)
+            self._append(receiver, receiving, "re", addend, target, length)
         else:
-            landing = self._landing(receiver, receiving, length)
-            steps = [("r", source, landing), ("re", landing, target)]
+            self._append(receiver, receiving, "r", source, target, length)
         self._append(sender, sending, "s", source, landing, length)
-        for step in steps:
-            self._append(receiver, receiving, *step, length)
 
     def _landing(self, rank: int, block: int, length: int) -> Place:
         """Scratch where a block puts each term before it adds it."""
@@ -172,32 +161,31 @@ class _Writer:
     def _append(
         self, rank: int, block: int, operation: str, source: Place, target: Place, length: int
     ) -> None:
-        histories, earlier = self._histories[rank], []
-        sources, targets = histories[source.buffer], histories[target.buffer]
-        read = range(source.chunk, source.chunk + length) if operation != "r" else ()
-        written = range(target.chunk, target.chunk + length) if operation != "s" else ()
-        for chunk in read:
-            if writer := sources.writer.get(chunk):
-                earlier.append(writer)
-        for chunk in written:  # Its readers have waited for its last writer.
-            if readers := targets.readers.get(chunk):
-                earlier += readers
-            elif writer := targets.writer.get(chunk):
-                earlier.append(writer)
-        blocks = self.blocks[rank]
-        steps, awaited = blocks[block].steps, dict(sorted(earlier))
-        awaited.pop(block, None)
-        after = None
-        for other, position in awaited.items():
+        starts, writers, readers = self._addresses[rank], self._writers, self._readers
+        blocks, earlier = self.blocks[rank], list[tuple[int, int]]()
+        steps, read, written, after = blocks[block].steps, _NOTHING, _NOTHING, None
+        if operation != "r":
+            first = starts[source.buffer] + source.chunk
+            for chunk in (read := range(first, first + length)):
+                if (writer := writers.get(chunk)) and writer[0] != block:
+                    earlier.append(writer)
+        if operation != "s":
+            first = starts[target.buffer] + target.chunk
+            for chunk in (written := range(first, first + length)):
+                if chunk in readers:  # They have waited for its last writer.
+                    earlier += [reader for reader in readers[chunk] if reader[0] != block]
+                elif (writer := writers.get(chunk)) and writer[0] != block:
+                    earlier.append(writer)
+        for last in dict(sorted(earlier)).items() if len(earlier) > 1 else earlier:
             if after:
                 steps.append(Step("nop", *_NOWHERE, 0, after))
-            after, theirs = (other, position), blocks[other].steps
-            if not theirs[position].is_awaited:
-                theirs[position] = Step(*theirs[position][:5], True)
+            after, theirs = last, blocks[last[0]].steps
+            if not (awaited := theirs[last[1]]).is_awaited:
+                theirs[last[1]] = Step._make((*awaited[:5], True))
         here = block, len(steps)
-        steps.append(Step(operation, source, target, length, after))
+        steps.append(Step(operation, source, target, length, after, False))
         for chunk in read:
-            sources.readers.setdefault(chunk, []).append(here)
+            readers.setdefault(chunk, []).append(here)
         for chunk in written:
-            targets.writer[chunk] = here
-            targets.readers.pop(chunk, None)
+            writers[chunk] = here
+            readers.pop(chunk, None)

@@ -17,7 +17,7 @@ from functools import reduce
 
 from tightcut.instances.errors import InputError, quoted
 from tightcut.instances.exact import whole
-from tightcut.runtimes.collective.chunks import MAX_BUFFER_CHUNKS, SCRATCH, Place
+from tightcut.runtimes.collective.chunks import MAX_BUFFER_CHUNKS, SCRATCH
 from tightcut.runtimes.collective.mscclpp.plan import (
     PACKETS,
     PORT,
@@ -115,8 +115,8 @@ class PlanInterpreter:
             if self.unused[rank, number] + len(self.released[rank, number]) != count:
                 cause = "does not end at its first value, and so upsets the next launch"
                 raise ProgramFault("deadlock", f"semaphore {number} of gpu {rank} {cause}")
-        for (rank, *_), cell in self.memory.cells.items():
-            cell.write(self.callers[rank], cell.value, "takes")
+        for cell in self.memory.cells:
+            cell.write(self.callers[cell.name[0]], cell.value, "takes")
         return self.memory.check_result(root)
 
 
@@ -330,8 +330,6 @@ class _Block:
             plan.switched[tuple(ranks), self.rank, not is_read] += len(turns)
         elif ranks[0] != self.rank:
             plan.traffic[(ranks[0], self.rank) if is_read else (self.rank, ranks[0])] += len(turns)
-        start, cell, slices = Place(buffer, entry["index"]), plan.memory.cell, plan.slices
-        return [
-            [cell(rank, start.moved(at // slices), at % slices, self.thread) for at in turns]
-            for rank in ranks
-        ]
+        plan.memory.count(len(turns) * len(ranks))
+        start, cell = entry["index"] * plan.slices, plan.memory.cell
+        return [[cell(rank, buffer, start + at, self.thread) for at in turns] for rank in ranks]

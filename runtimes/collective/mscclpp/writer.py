@@ -28,6 +28,7 @@ from tightcut.runtimes.collective.mscclpp.plan import (
     PORT,
     exceeded_limit,
 )
+from tightcut.runtimes.long_work import watched
 
 Item = TypeVar("Item")
 Json = dict[str, Any]
@@ -103,7 +104,7 @@ class _Planner:
         self.channels: dict[tuple[int, str], dict[Hashable, int]] = defaultdict(dict)
         self.peers: dict[tuple[int, str], list[int]] = defaultdict(list)
         levels = program.moves[-1].level + 2
-        for move in program.moves:
+        for move in watched(program.moves):
             level, flow, sender, receiver, *_ = move
             lane, kind = _lane_of(flow, layout.lanes), self.kind(sender, receiver)
             near, far = (own * layout.stages // levels for own in (level, level + 1))
@@ -124,7 +125,7 @@ class _Planner:
 
     def gpus(self) -> list[Json]:
         shape, gpus = self.program.shape, []
-        for rank in range(shape.ranks):
+        for rank in watched(range(shape.ranks), 16):
             remote: dict[tuple[int, str], int] = {}
             own = sorted(self.blocks[rank].items())
             blocks = [

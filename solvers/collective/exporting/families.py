@@ -9,17 +9,20 @@ from tightcut.certificates.collective.peers import peers_by_rank
 from tightcut.certificates.collective.schedule import check_schedule
 from tightcut.instances.collective.problem import Phase, Problem
 from tightcut.runtimes.collective.chunks import least_chunks
-from tightcut.runtimes.collective.drafts import Candidate, Settings
+from tightcut.runtimes.collective.drafts import Settings
 from tightcut.runtimes.collective.msccl.program import DIALECTS, PROTOCOLS
 from tightcut.runtimes.collective.network import Fabric, Pair
 from tightcut.runtimes.collective.targets import Target
 from tightcut.schedules.collective.schedule import Schedule
 from tightcut.solvers.clock import Clock
 from tightcut.solvers.collective.exporting.grids import Grid, grids, on_grid
+from tightcut.solvers.collective.exporting.styles import Candidate
 from tightcut.solvers.collective.exporting.timed_trees import timed_trees
 from tightcut.solvers.collective.limits.chunking import in_whole_chunks, made_shallow
 
-_MOST_RANKS_ORDERED = 256  # Beyond this, rings go first: their steps need no search for an order.
+# With so many hosts and so much for each rank, rings across hosts go first. They keep a NIC busy
+# without a search for the order of their steps, and their many hops then cost little.
+_RING_HOSTS, _RING_BYTES = 4, 1 << 18
 
 Family = Callable[[int], Candidate | None]
 
@@ -36,9 +39,10 @@ def families(
         if sum(1 if is_ring else length - 1 for length, is_ring in grid.axes) <= most_peers
         and all(fabric.joins(*pair) for pair in grid.pairs())
     ]
+    share = settings.sizes[0] / len(settings.hosts)
+    if len(set(settings.hosts)) >= _RING_HOSTS and share >= _RING_BYTES:
+        usable.sort(key=lambda grid: [axis.is_ring for axis in grid.axes[-2:]] != [False, True])
     if original.trees and settings.target in DIALECTS:
-        if len(settings.hosts) > _MOST_RANKS_ORDERED:
-            usable.sort(key=lambda grid: not grid.axes[-1].is_ring)
         usable.sort(key=lambda grid: _blocks(problem, grid, settings) > settings.block_limit[1])
     from_grids = [partial(_on_grid, problem, fabric, grid) for grid in usable]
     yield from from_grids[:1]
@@ -58,10 +62,15 @@ def families(
     yield from from_grids[1:]
     if is_timed and (used := _pairs_of(problem, original, fabric)) != near:
         yield partial(grow, used)
+    chosen = cache(lambda peers: _chosen_pairs(problem, original, fabric, peers, clock))
+
+    def grow_sparsely(peers: int, chunks: int) -> Candidate | None:
+        return grow(chosen(peers), chunks)
+
     if original.trees and own_peers >= most_peers:
         for peers in dict.fromkeys((most_peers - 1, most_peers // 2)):
             if peers >= 2:
-                yield partial(grow, _chosen_pairs(problem, original, fabric, peers, clock))
+                yield partial(grow_sparsely, peers)
 
 
 def _blocks(problem: Problem, grid: Grid, settings: Settings) -> int:

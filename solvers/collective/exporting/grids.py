@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 from tightcut.instances.collective.problem import Phase, Problem
 from tightcut.runtimes.collective.network import Fabric, Pair
+from tightcut.runtimes.long_work import watched
 from tightcut.schedules.collective.schedule import Route, Schedule, ScheduleBuilder
 from tightcut.solvers.collective.limits.chunking import apportioned
 
@@ -99,13 +100,13 @@ def on_grid(problem: Problem, fabric: Fabric, grid: Grid, chunks: int) -> Schedu
 
     points = range(len(nodes))
     if not operation.collective.phases:
-        for sender, receiver in ((a, b) for a in points for b in points if a != b):
+        for sender, receiver in watched((a, b) for a in points for b in points if a != b):
             hops = [route(*hop) for hop in pairwise(_stops(grid, sender, receiver))]
             whole = (hops[0][0], *(node for hop in hops for node in hop[1:]))
             builder.add_transfer(whole, Fraction(1, len(nodes)))
         return builder.build()
     shards = apportioned([operation.shards_or_equal[rank] for rank in grid.ranks], chunks)
-    for root, shard in enumerate(shards):
+    for root, shard in enumerate(watched(shards, 32)):
         for phase in operation.collective.phases if shard else ():
             way = -1 if phase is Phase.REDUCE else 1
             routes = (route(*hop[::way])[::way] for hop in _tree(grid, root, way))

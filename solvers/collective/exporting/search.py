@@ -1,12 +1,13 @@
 """Looks for the program that is fastest, under its runtime's rules, at the sizes that it serves.
 
-Each family of schedules is tried in a number of chunks that suits the size, and then in fewer or
-more for as long as that helps. The best is then written in other styles, one change at a time. The
-search ends when a program is close to the optimum, or after a fixed amount of work, so it always
-gives the same file.
+First each family of schedules is tried once, in a number of chunks that suits the size. The best
+are then tried in fewer or more chunks for as long as that helps, and the best program is written in
+other styles, one change at a time. Each of the three has its share of a fixed amount of work, so
+without a time limit the search always gives the same file. It ends early near the optimum.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from functools import partial
 from statistics import geometric_mean
 from typing import NamedTuple
 
@@ -15,27 +16,27 @@ from tightcut.certificates.collective.verdict import check_limits
 from tightcut.instances.collective.problem import Problem
 from tightcut.instances.errors import CheckError
 from tightcut.runtimes.collective.chunks import LimitError, parts_of
-from tightcut.runtimes.collective.drafts import (
-    MAX_RESIDENT_BLOCKS,
-    Candidate,
-    Draft,
-    Settings,
-    Style,
-    draft,
-)
+from tightcut.runtimes.collective.drafts import MAX_RESIDENT_BLOCKS, Draft, Settings
 from tightcut.runtimes.collective.msccl.program import MAX_COUNT, PROTOCOLS
-from tightcut.runtimes.collective.network import SEARCH_MESSAGES, Fabric, Passes
+from tightcut.runtimes.collective.network import Fabric
 from tightcut.runtimes.collective.targets import Target
-from tightcut.solvers.clock import Clock
+from tightcut.runtimes.long_work import watched_by
+from tightcut.solvers.clock import Clock, OutOfTimeError, now
 from tightcut.solvers.collective.exporting.families import Family
+from tightcut.solvers.collective.exporting.scripts import SEARCH_MESSAGES, Passes
+from tightcut.solvers.collective.exporting.styles import Candidate, Style, draft, passes_of
 from tightcut.solvers.collective.graphs.native_hops import on_native_routes
 
 # So many chunks still divide every power-of-two message of 2 KiB or more in 4-byte elements.
 _USUAL_CHUNKS = 512
 _FIRST_CHUNK_BYTES = 1 << 19  # Smaller ones cost more in latency than they gain by pipelining.
 _FIRST_CHUNKS_PER_RANK = 16  # With so many, a pass's start and end are a small part of it.
-_FIRST_MOVES = 40_000  # At most, where fewer chunks will do.
-_MOST_MOVES = 100_000  # In all the programs tried. Each takes about 0.1 ms.
+_FIRST_MOVES = 16_000  # At most, where fewer chunks will do.
+_MOST_MOVES = 120_000  # In all the programs tried. Each takes about 25 microseconds.
+_LEAST_MOVES = 2_000  # What even the smallest program counts for, since it is run in many passes.
+_SURVEY, _CLIMB = 0.35, 0.7  # The parts of the work after which those stages end.
+SEARCH_SHARE = 0.5  # Of a time limit. The rest is for checking the program.
+_CHECK_COST = 3  # That takes at most about so many times as long as writing and timing it.
 _BLOCK_COST = 1 / 2500  # Ten blocks more must gain 0.4% of the time.
 _CLOSE_ENOUGH = 0.97  # Of the optimum in steady state.
 _LATER_CLOSE_ENOUGH = 0.95  # Once a quarter of the work is done.
@@ -62,7 +63,7 @@ class Trial(NamedTuple):
 class ProgramSearch:
     """`goal` is the best algbw known in steady state. `refusals` say why programs did not fit.
 
-    `effort` scales the work that it may do.
+    `effort` scales the work that it may do. It `is_cut_short` if the clock has ended it.
     """
 
     def __init__(
@@ -80,6 +81,7 @@ class ProgramSearch:
         self.refusals: list[LimitError] = []
         self._is_plan, self._moves = settings.target is Target.MSCCLPP, 0
         self._size = geometric_mean(settings.sizes)
+        self._search_clock, self.is_cut_short = clock.share(SEARCH_SHARE), False
 
     @property
     def is_close(self) -> bool:
@@ -89,10 +91,12 @@ class ProgramSearch:
         enough = _CLOSE_ENOUGH if self._moves < self._most_moves / 4 else _LATER_CLOSE_ENOUGH
         return self._size / geometric_mean(self.best.seconds) >= enough * goal
 
-    @property
-    def is_spent(self) -> bool:
+    def _has_spent(self, part: float = 1) -> bool:
+        if self.best and self.clock.is_limited and not self._search_clock.seconds_left:
+            self.is_cut_short = True
+            return True
         is_fair = self.best is not None and self.best.ceiling >= _FAIR * self.goal
-        return self._moves > self._most_moves * (1 if is_fair else 5 if self.best else 20)
+        return self._moves > part * self._most_moves * (1 if is_fair else 5 if self.best else 20)
 
     def counts(self) -> list[int]:
         """Powers of two, for each rank where the message has a part for each, that divide it."""
@@ -107,7 +111,19 @@ class ProgramSearch:
             counts.append(count)
         return counts
 
-    def climb(self, family: Family) -> None:
+    def explore(self, families: Iterable[Family]) -> None:
+        firsts: list[tuple[Trial, Family]] = []
+        for family in families:
+            if trial := self._first_of(family):
+                firsts.append((trial, family))
+            if self.is_close or self._has_spent(_SURVEY if self.best else 1):
+                break
+        for trial, family in sorted(firsts, key=lambda first: first[0].cost):
+            self._climb(family, trial)
+            if self.is_close:
+                return
+
+    def _first_of(self, family: Family) -> Trial | None:
         counts, ranks = self.counts(), len(self.problem.topology.ranks)
         hops = (ranks - 1) * max(1, len(self.problem.operations[0].collective.phases))
         wanted = min(self.settings.sizes[0] / _FIRST_CHUNK_BYTES, _FIRST_MOVES / hops)
@@ -115,25 +131,25 @@ class ProgramSearch:
             wanted = max(
                 ranks, min(wanted, ranks * (1 if self._is_plan else _FIRST_CHUNKS_PER_RANK))
             )
-        start = max(0, sum(count <= wanted for count in counts) - 1)
-        while (best := self.offer(family(counts[start]))) is None:
-            if not start or self.is_spent:
-                return
-            start -= 1
+        for count in reversed([own for own in counts if own <= wanted] or counts[:1]):
+            if (trial := self._offer_from(family, count)) or self._has_spent():
+                return trial
+        return None
+
+    def _climb(self, family: Family, best: Trial) -> None:
         assert self.best is not None
+        counts = self.counts()
+        start = counts.index(best.candidate.chunks)
         is_coarse = best.ceiling < self.best.ceiling and self._is_plan
-        if (
-            best.cost > _WORTH_CLIMBING * self.best.cost
-            and not is_coarse
-            and len(counts) > start + 3
-        ):
+        is_behind = best.cost > _WORTH_CLIMBING * self.best.cost
+        if is_behind and not is_coarse and len(counts) > start + 3:
             return
         for others in (counts[:start][::-1], counts[start + 1 :]):
             first, misses = best, 0
             for count in others:
-                if self.is_spent or (self.is_close and count > best.candidate.chunks):
+                if self._has_spent(_CLIMB) or (self.is_close and count > best.candidate.chunks):
                     break
-                trial = self.offer(family(count))
+                trial = self._offer_from(family, count)
                 if trial and trial.cost < best.cost:
                     best, misses = trial, 0
                 elif (misses := misses + 1) > (self._is_plan and count > best.candidate.chunks):
@@ -141,11 +157,26 @@ class ProgramSearch:
             if best is not first:
                 break
 
+    def _offer_from(self, family: Family, count: int) -> Trial | None:
+        try:
+            with watched_by(partial(self._step, "making a schedule")):
+                candidate = family(count)
+        except OutOfTimeError:
+            self.is_cut_short = True
+            return None
+        if candidate and candidate.plan:  # Growing it took about as long as writing it will.
+            self._moves += candidate.schedule.route_uses
+        return self.offer(candidate)
+
+    def _step(self, stage: str) -> None:
+        """The first program may take all the time."""
+        (self._search_clock if self.best else self.clock).step(stage)
+
     def offer(self, candidate: Candidate | None) -> Trial | None:
         """Try a schedule in the plainest style that fits."""
         if candidate is None:
             return None
-        self.clock.step(f"trying a program of {candidate.chunks} chunks")
+        self.clock.report(f"trying a program of {candidate.chunks} chunks")
         routed = on_native_routes(self.problem, candidate.schedule)
         usage = check_schedule(self.problem.with_any_trees, routed)
         try:
@@ -154,26 +185,23 @@ class ProgramSearch:
             return None
         stages = MAX_RESIDENT_BLOCKS if self._is_plan else 1
         style = Style(self.settings.protocols[0], stages=stages)
-        lengths = [1] if self._is_plan or candidate.plan else [1, 4, MAX_COUNT]
-        if candidate.schedule.sends and not self._is_plan:  # Its messages are to stay whole.
-            lengths = [MAX_COUNT]
-        for length in lengths:
+        longest = 1 if self._is_plan else min(MAX_COUNT, _longest_move(candidate))
+        # The messages of a step schedule are to stay whole.
+        for length in [longest] if routed.sends else sorted({1, min(4, longest), longest}):
             if trial := self._attempt(candidate, style._replace(length=length), usage):
                 return trial
-            if len(candidate.schedule.trees) >= candidate.chunks * 2:  # No step can be longer.
-                break
         return None
 
     def restyle(self) -> None:
         """Change one thing at a time in the best program, and keep what helps."""
         tried = set()
-        while (best := self.best) and not self.is_spent:
+        while (best := self.best) and not self._has_spent():
             tried.add(best.style)
             style = next((own for own in self._variations(best) if own not in tried), None)
             if style is None:
                 return
             tried.add(style)
-            self.clock.step("trying other styles of the program")
+            self.clock.report("trying other styles of the program")
             self._attempt(best.candidate, style, best.usage)
 
     def _variations(self, trial: Trial) -> Iterator[Style]:
@@ -192,29 +220,47 @@ class ProgramSearch:
             return
         if is_latency_bound:
             yield from (style._replace(protocol=name) for name in settings.protocols)
-        has_long_moves = len(trial.candidate.schedule.trees) < figures["chunks"]
-        if has_long_moves and not trial.candidate.plan:
-            yield from (
-                style._replace(length=n) for n in (min(MAX_COUNT, 2 * style.length), MAX_COUNT)
-            )
+        if not self.is_close and chunk_bytes > 2 * PROTOCOLS[style.protocol].payload:
+            yield style._replace(stages=2)
+        if style.length < (longest := min(MAX_COUNT, _longest_move(trial.candidate))):
+            yield from (style._replace(length=min(longest, n)) for n in (2 * style.length, longest))
         if not self.is_close:
             yield style._replace(order=1 - style.order)
             if chunk_bytes > 2 * PROTOCOLS[style.protocol].payload:
-                yield from (style._replace(stages=n) for n in (2, MAX_RESIDENT_BLOCKS))
+                yield style._replace(stages=MAX_RESIDENT_BLOCKS)
             yield style._replace(width=2)
 
     def _attempt(self, candidate: Candidate, style: Style, usage: Usage) -> Trial | None:
+        start = now()
         try:
-            written = draft(self.problem, candidate, style, self.settings, self.fabric)
+            with watched_by(partial(self._step, "writing and timing a program")):
+                written = draft(self.problem, candidate, style, self.settings, self.fabric)
+                passes = passes_of(written.program, self.fabric)
+                seconds = [passes.seconds(size, SEARCH_MESSAGES) for size in self.settings.sizes]
         except LimitError as error:
             self.refusals.append(error)
             self._moves += candidate.schedule.route_uses // 4  # Most are refused early.
             return None
-        passes = written.passes(self.fabric)
-        self._moves += max(passes.messages, SEARCH_MESSAGES // 2)
-        seconds = [passes.seconds(size, SEARCH_MESSAGES) for size in self.settings.sizes]
+        except OutOfTimeError:
+            if self.best is None:
+                raise
+            self.is_cut_short = True
+            return None
+        self._moves += max(passes.messages, _LEAST_MOVES)
+        if self.best and _CHECK_COST * (now() - start) > self.clock.seconds_left:
+            self.is_cut_short = True
+            return None
         ceiling = float(usage.algbw(self.problem.topology))
         trial = Trial(candidate, style, written, passes, usage, ceiling, seconds)
         if self.best is None or trial.cost < self.best.cost:
             self.best = trial
         return trial
+
+
+def _longest_move(candidate: Candidate) -> int:
+    """The most chunks that go the same way together."""
+    schedule = candidate.schedule
+    if schedule.sends:
+        return MAX_COUNT
+    shares = [*(tree.share for tree in schedule.trees), *(one.share for one in schedule.transfers)]
+    return int(max(shares) * candidate.chunks)

@@ -7,24 +7,30 @@ spared the limits of the runtime's interpreter, which the library's own kernels 
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cache, partial
 from typing import NamedTuple
 
-from tightcut.instances.collective.timing import TimeModel
+from tightcut.instances.collective.problem import Problem
+from tightcut.instances.collective.timing import TimeModel, size_text
 from tightcut.instances.collective.topology import Topology
-from tightcut.instances.errors import InputError
+from tightcut.instances.errors import InputError, option
 from tightcut.runtimes.collective.drafts import Settings
 from tightcut.runtimes.collective.msccl.program import PROTOCOLS
 from tightcut.runtimes.collective.targets import Target
 from tightcut.schedules.collective.schedule import Schedule
-from tightcut.solvers.collective.export_fitting import (
-    Fitted,
-)
+from tightcut.solvers.clock import Clock, OutOfTimeError
+from tightcut.solvers.collective import methods
+from tightcut.solvers.collective.export_fitting import Fitted
 from tightcut.solvers.collective.latency.contest import Contest
 from tightcut.solvers.collective.latency.portfolio import Choice
 from tightcut.solvers.collective.latency.simulation import Simulator, fastest_among
-from tightcut.solvers.collective.search import Search
+from tightcut.solvers.collective.search import Options
 from tightcut.solvers.collective.tuning.pool import Hope, ProgramPool
 from tightcut.solvers.collective.tuning.ranges import LEAST_GAIN
+
+_TREE_SHARE = 0.4  # Of a time limit. The rest is for baselines, step schedules and simulations.
+# At most: for trees of full throughput, and for those of lower heights.
+_TREE_SECONDS, _FRONTIER_SECONDS = 20, 1.5
 
 
 class Rival(NamedTuple):
@@ -56,21 +62,25 @@ class _WithFlags(TimeModel):
 
 
 class Tuning:
-    """One collective at these `sizes`. `choices` has the fastest schedule at each."""
+    """One collective at some sizes. `choices` has the fastest schedule at each of `sizes`.
+
+    Those are the first of the wanted ones, as far as the clock has allowed, which `cut_short` then
+    says. With `settings`, programs can be sought too.
+    """
 
     def __init__(
-        self, search: Search, model: TimeModel, sizes: Sequence[int], seconds: float
+        self,
+        problem: Problem,
+        model: TimeModel,
+        sizes: Sequence[int],
+        settings: Settings | None,
+        clock: Clock,
     ) -> None:
-        """Trees of lower heights get `seconds`."""
-        self.search, self.model, self.sizes = search, model, sizes
-        self.contest = contest = Contest(search, model, sizes, seconds)
-        self.choices: list[Choice] = []
-        for size in sizes:
-            search.clock.report("simulating", len(self.choices) / len(sizes))
-            if (choice := contest.fastest(size)) is None:
-                raise InputError("no schedule was found")
-            self.choices.append(choice)
-        if not contest.rivals:
+        self.model, self._settings = model, settings
+        for_trees = clock.share(_TREE_SHARE).within(_TREE_SECONDS)
+        self.search = methods.start(problem, for_trees, Options())
+        contest = Contest(self.search, model, sizes, _FRONTIER_SECONDS, clock)
+        if not contest.rivals and not clock.is_limited:
             raise InputError("no baseline can be laid out on this fabric, so no gain is known")
         self._names = [name for name, own in contest.rivals.items() for _ in own]
         self._baselines = [schedule for own in contest.rivals.values() for schedule, _ in own]
@@ -80,10 +90,28 @@ class Tuning:
             for own in contest.rivals.values()
             for schedule, simulator in own
         }
+        self.choices: list[Choice] = []
+        self._rivals: list[Rival] = []  # As schedules, and then with the better protocol.
+        self._kernel_rivals: list[Rival] = []
+        for size in sizes if contest.rivals else ():
+            if self.choices and not clock.seconds_left:
+                break
+            clock.report("simulating", len(self.choices) / len(sizes))
+            if (choice := contest.fastest(size)) is None:
+                raise InputError("no schedule was found")
+            self.choices.append(choice)
+            self._rivals.append(self._rival(size, [None]))
+            if settings:
+                usual = [*dict.fromkeys(("Simple", "LL", *settings.protocols))]
+                self._kernel_rivals.append(self._rival(size, usual))
+        self.sizes, self.cut_short = sizes[: len(self.choices)], [*contest.cut_short]
+        if len(self.sizes) < len(sizes):
+            first = size_text(sizes[len(self.sizes)])
+            self.cut_short.append(f"there was no time for {first} or more ({option('time_limit')})")
 
     def schedules(self) -> tuple[list[Choice], Entrants]:
         """The different choices, timed as schedules, as the baselines then are too."""
-        rivals = [self._rival(size, [None]) for size in self.sizes]
+        rivals = self._rivals
         distinct = [*{id(choice.schedule): choice for choice in self.choices}.values()]
         seconds = [
             [
@@ -97,23 +125,29 @@ class Tuning:
         ]
         return distinct, Entrants(seconds, rivals).after(self.model.launch)
 
-    def programs(self, settings: Settings, spans: Sequence[range]) -> tuple[list[Fitted], Entrants]:
+    def programs(self, spans: Sequence[range], clock: Clock) -> tuple[list[Fitted], Entrants]:
         """Programs for the sizes at which a schedule beats the baselines, the largest first."""
-        usual = [*dict.fromkeys(("Simple", "LL", *settings.protocols))]
+        settings, rivals = self._settings, self._kernel_rivals
+        assert settings is not None
         if settings.target is Target.MSCCLPP:
             settings = replace(settings, protocols=["Simple"])
-        rivals = [self._rival(size, usual) for size in self.sizes]
-        hopes = [self._hopes(at, settings, rival) for at, rival in enumerate(rivals)]
-        pool = ProgramPool(self.search, self.model, replace(settings, sizes=self.sizes), spans)
-        pool.fill(hopes, [rival.seconds / LEAST_GAIN for rival in rivals])
+        settings = replace(settings, sizes=self.sizes)
+        pool = ProgramPool(self.search, self.model, settings, spans, clock)
+        try:
+            hopes = partial(self._hopes, settings)
+            pool.fill(cache(hopes), [rival.seconds / LEAST_GAIN for rival in rivals])
+        except OutOfTimeError:
+            self.cut_short.append(
+                f"the search for programs ran out of time ({option('time_limit')})"
+            )
         return pool.programs, Entrants(pool.seconds, rivals).after(self.model.launch)
 
-    def _hopes(self, at: int, settings: Settings, rival: Rival) -> list[Hope]:
+    def _hopes(self, settings: Settings, at: int) -> list[Hope]:
         """For each protocol in which one beats the rival, the fastest schedule; the best first."""
         near, hopes = self._chosen_near(at), []
         for protocol in settings.protocols:
             index, seconds = self._fastest(near, self.sizes[at], protocol)
-            if seconds * LEAST_GAIN <= rival.seconds:
+            if seconds * LEAST_GAIN <= self._kernel_rivals[at].seconds:
                 hopes.append(Hope(near[index], protocol, seconds))
         return sorted(hopes, key=lambda hope: hope.seconds)
 
@@ -123,7 +157,6 @@ class Tuning:
         return [*{id(choice.schedule): choice.schedule for choice in near}.values()]
 
     def _rival(self, size: int, protocols: Sequence[str | None]) -> Rival:
-        self.search.clock.report("simulating the baselines")
         timings = (self._fastest(self._baselines, size, name) for name in protocols)
         index, seconds = min(timings, key=lambda timing: timing[1])
         return Rival(self._names[index], seconds)

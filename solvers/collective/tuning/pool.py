@@ -14,18 +14,21 @@ from typing import NamedTuple
 
 from tightcut.instances.collective.timing import TimeModel
 from tightcut.runtimes.collective.chunks import LimitError, least_chunks, parts_of
-from tightcut.runtimes.collective.drafts import Candidate, Settings
+from tightcut.runtimes.collective.drafts import Settings
 from tightcut.runtimes.collective.msccl.program import PROTOCOLS
-from tightcut.runtimes.collective.network import SEARCH_MESSAGES, Fabric, Passes
+from tightcut.runtimes.collective.network import Fabric
 from tightcut.runtimes.collective.step_chunks import coarsened
 from tightcut.runtimes.collective.targets import Target, branching_switch
 from tightcut.schedules.collective.schedule import Schedule
+from tightcut.solvers.clock import Clock
 from tightcut.solvers.collective.export_fitting import (
     Fitted,
     as_it_is,
     fitted_program,
     solved_afresh,
 )
+from tightcut.solvers.collective.exporting.scripts import SEARCH_MESSAGES, Passes
+from tightcut.solvers.collective.exporting.styles import Candidate
 from tightcut.solvers.collective.search import Search
 
 _CLOSE = 1.05  # No other program is sought where one is this near to its schedule's time.
@@ -51,26 +54,34 @@ class ProgramPool:
     """
 
     def __init__(
-        self, search: Search, model: TimeModel, settings: Settings, spans: Sequence[range]
+        self,
+        search: Search,
+        model: TimeModel,
+        settings: Settings,
+        spans: Sequence[range],
+        clock: Clock,
     ) -> None:
         self.programs: list[Fitted] = []
         self.seconds: list[list[float]] = []
         self._search, self._settings, self._spans = search, settings, spans
-        self._problem, self._clock = search.problem, search.clock.unlimited()
+        self._problem, self._clock = search.problem, clock
         self._fabric = Fabric(search.problem.topology, model)
         self._running: dict[int, Passes] = {}  # The programs that keep up, by their numbers.
         self._written: set[tuple[int, str, int]] = set()
 
-    def fill(self, hopes: Sequence[Sequence[Hope]], to_beat: Sequence[float]) -> None:
-        """Both are for each size. One without hopes is passed over."""
+    def fill(self, hopes: Callable[[int], Sequence[Hope]], to_beat: Sequence[float]) -> None:
+        """Both are for each size. One without hopes is passed over. The clock may end it."""
         last_search, sizes = math.inf, self._settings.sizes
-        hopeful = [at for at, own in enumerate(hopes) if own]
-        for at in reversed(hopeful):
-            self._clock.report("fitting programs", 1 - at / len(sizes))
+        hopeful: list[int] = []
+        for at in reversed(range(len(sizes))):
+            self._clock.step("fitting programs", 1 - at / len(sizes))
+            if not hopes(at):
+                continue
+            hopeful.insert(0, at)
             for number in self._running:
                 self._time(number, at)
-            known, least = len(self.programs), hopes[at][0].seconds
-            for hope in hopes[at]:
+            known, least = len(self.programs), hopes(at)[0].seconds
+            for hope in hopes(at):
                 if self._best(at) > min(hope.seconds * _CLOSE, to_beat[at]):
                     self._write(hope, at)
             moving = sizes[at] / float(self._search.bound or math.inf) / 1e9
@@ -81,7 +92,7 @@ class ProgramPool:
                 self._enter(self._searched, at, self._settings.protocols)
             for number in range(known, len(self.programs)):  # It may lead at larger sizes too.
                 before = at
-                for above in hopeful[hopeful.index(at) + 1 :]:
+                for above in hopeful[1:]:
                     if self.seconds[number][before] > min(self._best(before), to_beat[before]):
                         break
                     self._time(number, before := above)

@@ -1,0 +1,1 @@
+"""`export` and `tune`: from schedules to the files that a runtime loads."""

@@ -21,7 +21,7 @@ from tightcut.collective.deploying.tasks import (
     told_apart,
     whole_fabric_tasks,
 )
-from tightcut.collective.plans.checking import plan_of
+from tightcut.collective.plans.checking import plan_or_result
 from tightcut.collective.solving import in_time
 from tightcut.collective.timing import size_ladder
 from tightcut.instances.collective.loading import TopologySource, load_topology
@@ -92,7 +92,9 @@ def tune(
         "protocol": protocol,
     }
     _refuse_unused(name, options | {"ranks_per_host": ranks_per_host})
-    plan = plan_of(topology) if isinstance(topology, Plan) or is_plan_file(topology) else None
+    is_plan = isinstance(topology, Plan) or is_plan_file(topology)
+    plan = plan_or_result(topology) if is_plan else None  # type: ignore[arg-type]
+    assert plan is None or isinstance(plan, Plan)
     if plan and (collective is not None or root is not None):
         given = option("root" if collective is None else "collective")
         raise InputError(f"{given} does not apply to a plan, which has its own collectives")

@@ -33,18 +33,22 @@ SMALL = (
 MOST_MEGABYTES = 4000
 
 
-def slowed(path: Path) -> None:
-    """1,024 GPUs, of which 25 have their network cable at half its rate."""
-    topology = tightcut.load_topology("dgx-h100:128")
-    for rank in random.Random(0).sample(range(1024), 25):
-        topology = topology.with_bandwidth(f"gpu{rank}", "network", "50%")
+def slowed(name: str, path: Path) -> None:
+    """The fabric with 25 of its network cables, drawn at random, at half their rate."""
+    topology = tightcut.load_topology(name)
+    names, nvlink = topology.nodes, max(link.bandwidth for link in topology.links)
+    cables = [k for k in topology.links if k.bandwidth < nvlink and k.source < k.target]
+    for cable in random.Random(0).sample(cables, 25):
+        topology = topology.with_bandwidth(
+            names[cable.source].name, names[cable.target].name, "50%"
+        )
     write_topology(topology, path)
 
 
 def main() -> None:
     compile_kernels()
     report, folder = Report(), tempfile.TemporaryDirectory()
-    file, faulty = Path(folder.name, "schedule.json"), Path(folder.name, "slowed.json")
+    file = Path(folder.name, "schedule.json")
 
     def row(words: str, target: float, *more: object) -> None:
         seconds, megabytes, answer = command(*words.split(), *more, "--json")
@@ -55,8 +59,10 @@ def main() -> None:
     report.table("Command", "Seconds", "MB", "Target")
     for words, target in SMALL:
         row(f"solve {words}", target)
-    slowed(faulty)
-    row(f"solve {faulty} --collective allreduce", 10)
+    for fabric in ("dgx-h100", "rail-optimised"):
+        slowed(f"{fabric}:128", faulty := Path(folder.name, f"slowed-{fabric}.json"))
+        row(f"solve {faulty} --collective allreduce --compact", 10)
+        row(f"solve {faulty} --collective allreduce", 10)
     row("solve rail-optimised:16384,radix=128", 120)
     for fabric in LARGE:
         for collective in COLLECTIVES:

@@ -37,14 +37,17 @@ def test_stopping_at_any_step_brackets_the_optimum(method, steps, clock):
     assert result.status == "optimal" or result.stop == "time-limit"
 
 
-@pytest.mark.parametrize("collective", ["allgather", "allreduce"])
-def test_peeling_that_is_short_of_time_finishes_in_haste(collective, monkeypatch):
-    topology, rng = tightcut.load_topology("dgx-a100:2"), random.Random(0)
+@pytest.mark.parametrize(
+    ("collective", "places"), [("allgather", 1), ("allreduce", 1), ("allgather", 16)]
+)
+def test_peeling_that_is_short_of_time_finishes_in_haste(collective, places, monkeypatch):
+    topology, rng, unit = tightcut.load_topology("dgx-a100:2"), random.Random(0), 10**places
     for gpu in range(16):
-        topology = topology.with_bandwidth(f"gpu{gpu}", "network", rng.randint(150, 250) / 10)
+        rate = Fraction(rng.randint(15 * unit, 25 * unit), unit)
+        topology = topology.with_bandwidth(f"gpu{gpu}", "network", rate)
     best = tightcut.solve(topology, collective, shallow=False)
     monkeypatch.setattr(peeling, "_ROUTE_SECONDS", 1000)
-    hasty = tightcut.solve(topology, collective, time_limit=1000, shallow=False)
+    hasty = tightcut.solve(topology, collective, time_limit=2, shallow=False)
     assert (hasty.stop, hasty.bound) == ("time-limit", best.algbw)
     assert best.algbw / 2 < hasty.algbw <= best.algbw
 

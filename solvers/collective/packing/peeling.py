@@ -131,9 +131,10 @@ class _Peeler:
             while copies := int(self.supply[root]):
                 clock.step("packing the last trees in haste")
                 tree = self.grower.grow(root, copies, self.capacity, no_cuts)
-                if tree.copies == copies:
-                    self.taken.append(tree)
+                if 2 * tree.copies > copies:  # Not halved, though a long amount is rounded down.
+                    self.taken.append(tree._replace(copies=copies))
                     self.account(root, *self.cost_of(tree), copies)
+                    self.capacity[self.capacity < 0] = 0
                 else:
                     self.capacity[:] = np.minimum(self.capacity + extra, plenty)
                     extra += extra // 2

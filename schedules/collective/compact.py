@@ -54,9 +54,19 @@ class CompactSchedule(Schedule):
 
     @property
     def counts(self) -> tuple[int, int]:
-        """The trees and the transfers of all roots. Images that differ only in switches are one."""
-        images = math.prod(self.symmetry.orders(self.problem.topology.ranks))
-        return images * len(self.base.trees), images * len(self.base.transfers)
+        """The trees and the transfers of all roots. Images that differ only in switches are one.
+
+        Images that land on one root may be equal. Only a schedule that is stored as a list is
+        listed to find that out, so the figures of a compact one can be too high.
+        """
+        base, symmetry = self.base, self.symmetry
+        images = math.prod(symmetry.orders(self.problem.topology.ranks))
+        if not self.is_stored_compactly:
+            roots = {tree.root for tree in base.trees}
+            roots.update(base.routes[transfer.route][0] for transfer in base.transfers)
+            if any(math.prod(symmetry.orders([root])) < images for root in roots):
+                return len(self.trees), len(self.transfers)
+        return images * len(base.trees), images * len(base.transfers)
 
     @cached_property
     def listed(self) -> Schedule:
@@ -128,7 +138,7 @@ class CompactSchedule(Schedule):
 
 
 def part_counts(schedule: Schedule) -> tuple[int, int]:
-    """How many trees and transfers any schedule has. A compact one is not listed for it."""
+    """How many trees and transfers any schedule has. One that is stored compactly is not listed."""
     if isinstance(schedule, CompactSchedule):
         return schedule.counts
     return len(schedule.trees), len(schedule.transfers)

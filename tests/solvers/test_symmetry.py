@@ -140,6 +140,27 @@ def test_a_small_file_lists_every_tree_and_loses_nothing_on_full_spines(collecti
     assert (again.algbw, again.trees, again.peers) == (result.algbw, result.trees, result.peers)
 
 
+def test_a_listed_result_counts_the_routes_of_its_file(tmp_path):
+    result = tightcut.solve(boxes().with_bandwidth(0, "net", "50%"), "alltoall")
+    result.save(path := tmp_path / "listed.json")
+    assert result.method == "symmetry"
+    assert f"{len(json.loads(path.read_text())['transfers'])} routes" in str(result)
+
+
+def test_pods_with_different_numbers_of_spines_are_listed_without_their_group():
+    graph, widths = nx.Graph(), (7, 9, 11, 13, 16, 17, 19)  # Their lcm is 46,558,512.
+    for pod, width in enumerate(widths):
+        graph.add_nodes_from([2 * pod, 2 * pod + 1], kind="compute")
+        graph.add_nodes_from(spines := [f"spine{pod}.{k}" for k in range(width)], kind="switch")
+        for spine in spines:
+            graph.add_edges_from([(2 * pod, spine), (2 * pod + 1, spine)], bandwidth=1)
+    graph.add_node("core", kind="switch")
+    graph.add_edges_from((("core", gpu) for gpu in range(14)), bandwidth=100)
+    result = tightcut.solve(graph, shallow=False)
+    assert (result.method, result.status) == ("symmetry", "optimal")
+    assert result.algbw == Fraction(107 * 14, 13)  # What enters a rank of the narrowest pod.
+
+
 def test_concurrent_groups_share_a_symmetry():
     groups = [tightcut.Group("allreduce", [box, box + 1], 4) for box in (0, 2, 4)]
     groups += [tightcut.Group("allgather", [rail, rail + 2, rail + 4]) for rail in (0, 1)]

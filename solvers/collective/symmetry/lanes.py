@@ -7,16 +7,18 @@ schedule by their number. Instead, the routes of one kind are dealt out evenly a
 from collections import defaultdict
 from collections.abc import Iterator
 from fractions import Fraction
-from itertools import pairwise
+from itertools import pairwise, product
 
 from tightcut.certificates.collective.orbits import check_symmetry
 from tightcut.instances.collective.problem import Phase
 from tightcut.instances.exact import common_scale
 from tightcut.schedules.collective.compact import CompactSchedule
 from tightcut.schedules.collective.schedule import Route, ScheduleBuilder, Transfer, Tree
-from tightcut.schedules.collective.symmetry import Permutation, Symmetry, elements
+from tightcut.schedules.collective.symmetry import Symmetry
 
 _Kind = tuple[int, ...]  # The orbits of a route's links, under the shifts that stay.
+_Queue = tuple[int, int, Phase | None, _Kind]  # A group and a root come first.
+_Move = tuple[int, ...]  # A power of each shift that moves only switches.
 
 
 def in_lanes(schedule: CompactSchedule) -> Iterator[CompactSchedule]:
@@ -35,37 +37,48 @@ class _Dealer:
             zip(symmetry.shifts, symmetry.orders(self.problem.topology.ranks), strict=True)
         )
         self.kept = Symmetry([shift for shift, order in pairs if order > 1])
-        self.spreading = [shift for shift, order in pairs if order == 1]
-        self.has_lanes = bool(self.spreading)
+        self.spreading = Symmetry([shift for shift, order in pairs if order == 1])
+        self.has_lanes = bool(self.spreading.shifts)
+
+    def moves(self, route: Route) -> Iterator[_Move]:
+        """Only the powers that differ on this route. Unequal pods make all of them far too many."""
+        return product(*map(range, self.spreading.orders(route)))
+
+    def moved(self, route: Route, move: _Move) -> Route:
+        for cycles, power in zip(self.spreading.cycles, move, strict=True):
+            route = tuple([cycles.moved(node, power) for node in route]) if power else route
+        return route
 
     def dealt(self, *, divide: bool) -> CompactSchedule:
         problem, base = self.problem, self.base
         orbits, index = check_symmetry(problem, self.kept), problem.topology.link_index
-        moves = list(elements(self.spreading, len(problem.topology.nodes)))
         parts: list[Tree | Transfer] = [*base.trees, *base.transfers]
         weights, _ = common_scale(part.share for part in parts)
 
-        def kind_of(route: Route, phase: Phase | None, move: Permutation) -> _Kind:
-            nodes = map(move.__getitem__, route[::-1] if phase is Phase.REDUCE else route)
+        def kind_of(route: Route, phase: Phase | None) -> _Kind:
+            nodes = route[::-1] if phase is Phase.REDUCE else route
             return tuple(orbits.links[index[step]] for step in pairwise(nodes))
 
         # Roots of different orbits have different numbers of images, so each is dealt by itself.
-        queues: dict[tuple[object, ...], list[tuple[int, int, Route]]] = defaultdict(list)
+        queues: dict[_Queue, list[tuple[int, int, Route]]] = defaultdict(list)
         for number, part in enumerate(parts):
-            is_tree = isinstance(part, Tree)
             phase, indices = (
                 (part.phase, part.routes) if isinstance(part, Tree) else (None, [part.route])
             )
             for place, route in enumerate(map(base.routes.__getitem__, indices)):
-                root = part[0] if is_tree else route[0]
-                queues[part.group, root, phase, kind_of(route, phase, moves[0])].append(
+                root = part.root if isinstance(part, Tree) else route[0]
+                queues[part.group, root, phase, kind_of(route, phase)].append(
                     (number, place, route)
                 )
 
         # For each route of each part: its lanes, each up to a fraction of the part's share.
         lanes_of: list[dict[int, list[tuple[Fraction, Route]]]] = [{} for _ in parts]
-        for (_, _, phase, _), queue in queues.items():  # type: ignore[assignment]
-            lanes = list({kind_of(queue[0][2], phase, move): move for move in moves}.values())
+        for (_, _, phase, _), queue in queues.items():
+            _, _, sample = queue[0]
+            by_kind = {
+                kind_of(self.moved(sample, move), phase): move for move in self.moves(sample)
+            }
+            lanes = list(by_kind.values())
             width, done = sum(weights[number] for number, _, _ in queue), 0
             for number, place, route in queue:
                 amount = weights[number] * len(lanes)
@@ -74,7 +87,7 @@ class _Dealer:
                 lanes_of[number][place] = [
                     (
                         Fraction(min(amount, (k + 1) * width - done) if divide else amount, amount),
-                        tuple(map(lanes[k].__getitem__, route)),
+                        self.moved(route, lanes[k]),
                     )
                     for k in chosen
                 ]

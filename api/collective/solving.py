@@ -102,10 +102,11 @@ def solve(
     search = methods.start(problem, clock.share(TREE_SHARE), chosen)
     seconds = clock.seconds_left if clock.is_limited else _FRONTIER_SECONDS
     contest = Contest(search, model, [size], seconds, clock)
-    if (choice := contest.fastest(size)) is None:
+    choice, rival_seconds = contest.fastest_beside_rivals(size)
+    if choice is None:
         return checked(search)
     simulation = Simulation.of(problem, model, choice.timing, choice.height, choice.schedule)
-    simulation = simulation.beside(contest.rival_seconds(size))
+    simulation = simulation.beside(rival_seconds)
     clock.report("bounding the time")
     proof = TimeBounds(problem.with_any_routes, model, search.certificate).at(size)
     solution = replace(solution_of(search, choice), time_proof=proof)

@@ -120,11 +120,11 @@ def sweep(
             late.append(f"there was no time beyond {sizes[-1]:,} bytes ({option('time_limit')})")
             break
         clock.report("simulating", len(choices) / len(sizes))
-        if (choice := contest.fastest(size)) is None:
+        choice, _ = contest.fastest_beside_rivals(size)  # Their runs are remembered for below.
+        if choice is None:
             raise InputError(f"there is no schedule to simulate: {_why_none(checked(search))}")
         choices.append(choice)
         proofs.append(bounds.at(size))
-        contest.rival_seconds(size)  # The runs are remembered, and so count against the clock.
     simulations: dict[str, Sequence[Simulation]] = {
         OURS: [Simulation.of(problem, model, c.timing, c.height, c.schedule) for c in choices]
     }

@@ -1,6 +1,7 @@
 """The search behind `--size` and `sweep`: step schedules, trees and baselines, side by side."""
 
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 
 from tightcut.instances.collective.timing import TimeModel
 from tightcut.instances.errors import option
@@ -62,8 +63,13 @@ class Contest:
             self._search.stop = Stop.TIME_LIMIT
         return choice
 
-    def rival_seconds(self, size: int) -> dict[str, float]:
-        """The simulated time of each baseline's fastest variant."""
+    def fastest_beside_rivals(self, size: int) -> tuple[Choice | None, dict[str, float]]:
+        """Also the simulated time of each baseline's fastest variant, found on a second core."""
+        with ThreadPoolExecutor(1) as pool:
+            rivals = pool.submit(self._rival_seconds, size)
+            return self.fastest(size), rivals.result()
+
+    def _rival_seconds(self, size: int) -> dict[str, float]:
         simulators = {name: [own for _, own in ways] for name, ways in self.rivals.items()}
         return {
             name: self._launch + fastest_among(own, size)[1].seconds

@@ -4,9 +4,9 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from itertools import combinations
 
+from tightcut.certificates.unit_propagation import check_unsatisfiable
 from tightcut.certificates.wafer.clauses import formula_of, resources
 from tightcut.certificates.wafer.tree_clauses import tree_formula, tree_resources
-from tightcut.certificates.wafer.unit_propagation import check_unsatisfiable
 from tightcut.certificates.wafer.wiring import check_settings
 from tightcut.instances.errors import CheckError
 from tightcut.instances.wafer.flows import Problem

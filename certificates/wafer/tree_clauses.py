@@ -10,7 +10,8 @@ from collections.abc import Callable, Hashable, Iterable, Iterator
 from functools import partial
 from typing import NamedTuple
 
-from tightcut.certificates.wafer.clauses import Formula, Needs, add_seats, add_words, alternatives
+from tightcut.certificates.cnf import Formula
+from tightcut.certificates.wafer.clauses import Needs, add_seats, add_words, alternatives
 from tightcut.instances.wafer.flows import Flow, Position
 from tightcut.instances.wafer.switch import SIDES
 from tightcut.instances.wafer.tree import DOWN, UP, Crossing, Node, Tree, Wafer

@@ -5,7 +5,7 @@ from collections.abc import Collection, Hashable, Mapping, Sequence
 from itertools import count
 from typing import NamedTuple
 
-from tightcut.certificates.wafer.clauses import Formula
+from tightcut.certificates.cnf import Formula
 from tightcut.instances.wafer.fallback import unicasts
 from tightcut.instances.wafer.flows import Flow, Problem
 from tightcut.instances.wafer.switch import Switch

@@ -5,7 +5,7 @@ from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
 from itertools import count
 from typing import NamedTuple
 
-from tightcut.certificates.wafer.clauses import Formula
+from tightcut.certificates.cnf import Formula
 from tightcut.certificates.wafer.tree_clauses import tree_resources
 from tightcut.formulations.wafer.plan import Word
 from tightcut.instances.wafer.fallback import unicasts

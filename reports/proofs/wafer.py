@@ -8,7 +8,8 @@ from collections.abc import Sequence
 from functools import partial
 from itertools import product
 
-from tightcut.certificates.wafer.clauses import Formula, TooLargeError, formula_of, resources
+from tightcut.certificates.cnf import Formula, TooLargeError
+from tightcut.certificates.wafer.clauses import formula_of, resources
 from tightcut.certificates.wafer.refutation import overloaded
 from tightcut.certificates.wafer.tree_clauses import tree_formula
 from tightcut.instances.wafer.flows import Problem

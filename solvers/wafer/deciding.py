@@ -5,7 +5,8 @@ from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 
-from tightcut.certificates.wafer.clauses import TooLargeError, formula_of, resources
+from tightcut.certificates.cnf import TooLargeError
+from tightcut.certificates.wafer.clauses import formula_of, resources
 from tightcut.formulations.wafer.plan import PhasePlan, RoutingPlan, decode_assignment
 from tightcut.instances.errors import InputError, option
 from tightcut.instances.wafer.switch import Switch

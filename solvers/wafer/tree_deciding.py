@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache, partial
 
-from tightcut.certificates.wafer.clauses import TooLargeError
+from tightcut.certificates.cnf import TooLargeError
 from tightcut.certificates.wafer.refutation import overloaded
 from tightcut.certificates.wafer.tree_clauses import tree_formula, tree_resources
 from tightcut.formulations.wafer.tree_plan import BegunRound, SetRound, TreeAssignment, TreePlan

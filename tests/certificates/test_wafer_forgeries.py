@@ -8,8 +8,8 @@ import pytest
 
 import tightcut
 from tightcut import CheckError, InputError, wafer
-from tightcut.certificates.wafer.clauses import Formula
-from tightcut.certificates.wafer.unit_propagation import check_unsatisfiable
+from tightcut.certificates.cnf import Formula
+from tightcut.certificates.unit_propagation import check_unsatisfiable
 
 from harness import REPOSITORY, saved, written
 from wafer_oracles import FOUR_CLIQUE, PENTAGON, TRIANGLE, allreduces, instance

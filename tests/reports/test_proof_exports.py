@@ -214,7 +214,7 @@ def test_random_remedies(by, seed, tmp_path):
 def test_a_hard_clique_is_written_as_vipr(tmp_path, monkeypatch):
     result = wafer.route(FOUR_CLIQUE)
     assert proved(result, tmp_path) == {"refutation0": None}
-    monkeypatch.setattr("tightcut.certificates.wafer.clauses.MAX_CLAUSES", 1)
+    monkeypatch.setattr("tightcut.certificates.cnf.MAX_CLAUSES", 1)
     assert proved(result, tmp_path) == {"refutation0": "infeas"}
 
 

@@ -7,8 +7,8 @@ from collections import defaultdict
 from itertools import pairwise, product
 from typing import NamedTuple
 
+from tightcut.certificates.cnf import Formula
 from tightcut.certificates.collective.latency.synchronous import Shard, Synchronous, TooLargeError
-from tightcut.certificates.wafer.clauses import Formula
 from tightcut.schedules.collective.rounds import Budget
 from tightcut.schedules.collective.schedule import Route
 from tightcut.schedules.linear_program import Exact, LinearProgram

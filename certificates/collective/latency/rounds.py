@@ -8,7 +8,7 @@ from typing import NamedTuple
 from tightcut.certificates.collective.latency.round_models import rounds_formula, rounds_program
 from tightcut.certificates.collective.latency.synchronous import Synchronous
 from tightcut.certificates.proof_tree import proved_bound
-from tightcut.certificates.wafer.unit_propagation import check_unsatisfiable
+from tightcut.certificates.unit_propagation import check_unsatisfiable
 from tightcut.instances.collective.problem import Problem
 from tightcut.instances.errors import CheckError
 from tightcut.schedules.collective.rounds import Budget, Refutation, RoundsClaim

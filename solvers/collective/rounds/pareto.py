@@ -7,8 +7,8 @@ from contextlib import suppress
 from dataclasses import replace
 from fractions import Fraction
 
+from tightcut.certificates import cnf
 from tightcut.certificates.collective.latency.synchronous import Synchronous, TooLargeError
-from tightcut.certificates.wafer import clauses
 from tightcut.schedules.collective.rounds import MAX_BUDGET, Budget, Refutation, RoundsClaim
 from tightcut.schedules.collective.schedule import Schedule
 from tightcut.schedules.collective.solution import Solution
@@ -17,7 +17,7 @@ from tightcut.solvers.clock import Clock, OutOfTimeError
 from tightcut.solvers.collective.rounds.deciding import decide, least_rounds
 
 EXACT, BREADTH_FIRST = "exact", "breadth-first"
-_TOO_LARGE = TooLargeError, clauses.TooLargeError
+_TOO_LARGE = TooLargeError, cnf.TooLargeError
 _SHARE = 0.2  # Of the time left, for one budget. A hard one must not keep the others from a turn.
 
 

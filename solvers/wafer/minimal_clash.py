@@ -3,13 +3,8 @@
 from collections.abc import Hashable
 from typing import Any
 
-from tightcut.certificates.wafer.clauses import (
-    Formula,
-    Needs,
-    TooLargeError,
-    add_words,
-    fixed_needs,
-)
+from tightcut.certificates.cnf import Formula, TooLargeError
+from tightcut.certificates.wafer.clauses import Needs, add_words, fixed_needs
 from tightcut.formulations.wafer.plan import RoutingPlan, decode_assignment
 from tightcut.instances.wafer.switch import Path
 from tightcut.schedules.status import Stop

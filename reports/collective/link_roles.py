@@ -2,12 +2,13 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence, Set
+from collections.abc import Callable, Iterable, Mapping, Sequence, Set
 from fractions import Fraction
 from functools import lru_cache
 
+from tightcut.instances.collective.problem import Problem
 from tightcut.instances.collective.topology import Topology
-from tightcut.reports.collective.bottleneck import NamedLink
+from tightcut.reports.collective.bottleneck import Bottleneck, NamedLink
 from tightcut.reports.text import first_few, plain
 
 # What a rank's link is called, by the name of the switch at its other end.
@@ -28,18 +29,22 @@ def roles_text(links: Iterable[NamedLink], topology: Topology) -> str:
 
 
 def full_roles_text(
-    links: Iterable[NamedLink],
-    topology: Topology,
+    limit: Bottleneck,
+    problem: Problem,
     loads: Sequence[Fraction],
     algbw: Fraction,
-    idle: Set[int],
-) -> str | None:
-    """As `roles_text`, if every cable of those roles is full in some direction at this algbw.
+    own_text: Callable[[], str],
+) -> str:
+    """A proof needs only one of many alike hosts, so this adds the others that are as full.
 
-    Those of `idle` ranks do not count.
+    A cable is full if either direction is at this algbw. Those of idle ranks do not count.
     """
-    cables, chosen = _cables_by_role(topology), _ends(links, topology)
-    index, (over, under) = topology.link_index, algbw.as_integer_ratio()
+    topology, (over, under) = problem.topology, algbw.as_integer_ratio()
+    cables, chosen = _cables_by_role(topology), _ends(limit.links, topology)
+    index, groups_of = topology.link_index, {node: set[int]() for node in topology.ranks}
+    for group, operation in enumerate(problem.operations):
+        for node in operation.members:
+            groups_of[node].add(group)
 
     def is_full(link: int | None) -> bool:
         if link is None:
@@ -48,9 +53,15 @@ def full_roles_text(
         return load.numerator * over * rate.denominator == rate.numerator * under * load.denominator
 
     alike = {cable for own in cables.values() if not chosen.isdisjoint(own) for cable in own}
-    if all(a in idle or is_full(index.get((a, b))) or is_full(index.get((b, a))) for a, b in alike):
+    full = {(a, b) for a, b in alike if is_full(index.get((a, b))) or is_full(index.get((b, a)))}
+    if all(groups_of.get(near) == set() for near, _ in alike - full):
         return _text(cables, alike, topology)
-    return None
+    within = {(a, b) for a, b in alike if groups_of.get(a, set()) & groups_of.get(b, set())}
+    if chosen & alike <= within <= full:
+        return "every link between two GPUs of a group"
+    if len(more := full - chosen) >= len(chosen & alike):
+        return f"{own_text()}; as full: {_text(cables, more, topology)}"
+    return own_text()
 
 
 def _ends(links: Iterable[NamedLink], topology: Topology) -> set[_Cable]:

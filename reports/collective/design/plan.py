@@ -6,7 +6,7 @@ import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from fractions import Fraction
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from tightcut.certificates.collective.verdict import check
@@ -86,17 +86,14 @@ class PlannedPhase:
 
     @cached_property
     def limit(self) -> str | None:
-        """The links that set its time, in words.
-
-        A proof needs only one of many alike hosts, so where all are full it names them all.
-        """
-        result, topology, every = self.result, self.result.topology, None
+        """The links that set its time, in words."""
+        result = self.result
         if (found := result.bottleneck) is None:
             return None
-        if result.verdict.usage and result.algbw and result.status is Status.OPTIMAL:
-            loads, idle = result.verdict.usage.loads, {*topology.ranks[self.layout.ranks :]}
-            every = full_roles_text(found.links, topology, loads, result.algbw, idle)
-        return every or bottleneck_text(found, topology)
+        text, usage = partial(bottleneck_text, found, result.topology), result.verdict.usage
+        if usage and result.algbw and result.status is Status.OPTIMAL:
+            return full_roles_text(found, result.solution.problem, usage.loads, result.algbw, text)
+        return text()
 
     def _seconds_at(self, algbw: Fraction | None) -> Fraction | None:
         return self._gigabytes / algbw if algbw else None

@@ -11,7 +11,7 @@ is cheaper, and where there is none the label rises.
 import math
 import random
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator
 from fractions import Fraction
 from heapq import heapify, heappop, heappush
 from itertools import chain
@@ -20,20 +20,17 @@ from typing import NamedTuple
 from tightcut.instances.collective.problem import Phase
 from tightcut.schedules.collective.schedule import Route
 from tightcut.solvers.clock import Clock
-from tightcut.solvers.collective.repair.patchwork import Part, Patchwork, depths
+from tightcut.solvers.collective.repair.patchwork import Outline, Part, Patchwork
 
 # Among detours over links with room: the cost of an empty link of the median rate, of a new peer,
 # of a hop that is turned round, and of a level. Together they stay below that of a full link.
 _LINK, _NEW_PEER, _TURN, _LEVEL = 0.01, 0.01, 0.002, 0.002
 _FULLEST, _SCARCEST = 1.3, 2  # Beyond these multiples, load and narrowness add no more to the cost.
-_URGENT_LEVEL = 1000.0  # For a tree that must be as low as it can.
 _ENTRIES = 16  # Ranks of a branch by which it may be hung, from the top. That covers a host.
 _VISITS = 3  # To one node in a search, on behalf of different ranks or heights.
 _FAILURES = 6  # Branches that find no detour, before their link's label rises.
 _PATIENCE = 8  # Rounds in which the overload does not fall below this part of its least:
 _PROGRESS = 0.95
-
-_Children = dict[int, list[tuple[int, int]]]
 
 
 class _Entry(NamedTuple):
@@ -85,17 +82,14 @@ class Detours:
         """Make every part reach all its ranks, whatever the load. Return whether that was done."""
         for part, start, end in self.work.broken:  # The same hop by other switches, if any.
             clock.step("rerouting broken hops")
-            found = self._cheapest(part, [_Entry(end, 0)], {start: self.height - 1})
+            found = self._cheapest(part, [_Entry(end, 0)], {start: self.height - 1}.get)
             if found and part.weight:
                 self._hang(part, found)
         for part in self.work.parts:
             if len(part.into) < len(part.members) - 1:
                 clock.step("joining loose branches")
-                if not self._join(part, _LEVEL):
-                    for end in list(part.into):
-                        self.reprice(self.work.reroute(part, end, None))
-                    if not self._join(part, _URGENT_LEVEL):
-                        return False
+                if not (self._join(part) or self._regrow(part) or self._regrow(part, whole=True)):
+                    return False
         return True
 
     def fit(self, clock: Clock, most_scans: float) -> bool:
@@ -115,23 +109,35 @@ class Detours:
                 self._relieve(link)
         return True
 
-    def _join(self, part: Part, level_cost: float) -> bool:
-        children = self.work.children(part)
-        depth, _ = depths(children, part.root)
-        tops = [v for v in part.members if v not in part.into and v != part.root]
-        entries = {top: list(self._entries(part, children, top)) for top in tops}
+    def _join(self, part: Part) -> bool:
+        """Hang each loose branch on as it is, the cheapest first."""
+        outline, tops = Outline(self.work, part), {*part.members} - part.into.keys() - {part.root}
+        entries = {top: list(self._entries(part, outline, top)) for top in sorted(tops)}
         while entries:
             loose = chain.from_iterable(entries.values())
-            if not (found := self._cheapest(part, loose, depth, level_cost=level_cost)):
+            if not (found := self._cheapest(part, loose, Outline(self.work, part).depth)):
                 return False
             self._hang(part, found)
             node, _, turned = found.entry
             del entries[turned[0][0] if turned else node]
-            if turned:
-                children = self.work.children(part)
-            level = depth[found.route[0]] + len(self.work.ways[part.into[node]].hops)
-            depth |= {below: level + more for below, more in depths(children, node)[0].items()}
         return True
+
+    def _regrow(self, part: Part, *, whole: bool = False) -> bool:
+        """Take apart the loose branches, or the `whole` tree, and hang each rank near the root."""
+        depth = Outline(self.work, part).depth
+        depths = {v: d for v in part.members if (d := depth(v)) is not None and not (whole and d)}
+        loose = [node for node in part.members if node not in depths]
+        for node in loose:
+            self.reprice(self.work.reroute(part, node, None))
+        for level in range(1, self.height + 1):
+            for node in loose:
+                if found := self._cheapest(part, [_Entry(node, self.height - level)], depths.get):
+                    self._hang(part, found)
+                    depths[node] = depths[found.route[0]] + len(
+                        self.work.ways[part.into[node]].hops
+                    )
+            loose = [node for node in loose if node not in depths]
+        return not loose
 
     def _relieve(self, link: int) -> None:
         users, failures, work = self.work.users(link), 0, self.work
@@ -149,14 +155,14 @@ class Detours:
     def _move(self, part: Part, top: int, link: int) -> bool:
         """Take as much of a branch off a link as is needed, and as the detour has room for."""
         work, prices = self.work, self._prices
-        children, freed = work.children(part), work.ways[part.into[top]].links
-        entries, limit = list(self._entries(part, children, top)), 1 + self._labels[link]
+        outline, freed = Outline(work, part, top), work.ways[part.into[top]].links
+        entries, limit = list(self._entries(part, outline, top)), 1 + self._labels[link]
         for own in freed:
             prices[own] = 0
         prices[link] = math.inf
-        found = self._cheapest(part, entries, depths(children, part.root, top)[0], limit)
+        found = self._cheapest(part, entries, outline.depth, limit)
         self.reprice(freed)
-        self.scans += len(part.into)
+        self.scans += outline.scans
         if found is None:
             return False
         change = Counter[int]()
@@ -179,14 +185,14 @@ class Detours:
         for end, way in self._new_ways(part, detour):
             self.reprice(self.work.reroute(part, end, way))
 
-    def _entries(self, part: Part, children: _Children, top: int) -> Iterator[_Entry]:
-        below: dict[int, int] = {}
-        for node in reversed([top, *depths(children, top)[1]]):
-            below[node] = max((below[c] + hops for c, hops in children.get(node, ())), default=0)
+    def _entries(self, part: Part, outline: Outline, top: int) -> Iterator[_Entry]:
+        children, below = outline.branch(top), dict[int, int]()
+        for node, own in reversed(children.items()):
+            below[node] = max((below[c] + hops for c, hops in own), default=0)
         queue = [_Entry(top, 0)]  # Here a height counts only what lies beyond the turned hops.
         for node, above, turned in queue:
             yield _Entry(node, max(above, below[node]), turned)
-            own = children.get(node, [])
+            own = children[node]
             for child, hops in own[: _ENTRIES - len(queue)]:
                 way = self.work.way(self.work.ways[part.into[child]].route[::-1], part.phase)
                 if way is not None:
@@ -197,9 +203,8 @@ class Detours:
         self,
         part: Part,
         entries: Iterable[_Entry],
-        depth: Mapping[int, int],
+        depth: Callable[[int], int | None],
         limit: float = math.inf,
-        level_cost: float = _LEVEL,
     ) -> _Detour | None:
         """The cheapest route below `limit` to an entry from a rank with a `depth`, by Dijkstra."""
         work, is_summing = self.work, part.phase is Phase.REDUCE
@@ -237,9 +242,9 @@ class Detours:
                     if not has_room or len(peers[node]) + gained > self.most_peers:
                         continue
                     total += _NEW_PEER
-                if node in depth:
-                    total += level_cost * (depth[node] + hops)
-                    if depth[node] + hops <= self.height and total < limit:
+                if (level := depth(node)) is not None:
+                    total += _LEVEL * (level + hops)
+                    if level + hops <= self.height and total < limit:
                         best, limit = _Detour(entry, (node, *route)), total
                 elif node not in members:
                     heappush(queue, (total, hops + 1, (node, *route), node, entry))

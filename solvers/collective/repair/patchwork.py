@@ -19,9 +19,9 @@ from tightcut.instances.collective.problem import Phase
 from tightcut.instances.exact import common_scale
 from tightcut.schedules.collective.schedule import Route, Schedule, Transfer, Tree
 
-_FINENESS = (
-    16 * 720_720
-)  # Units in the least amount. Divisible by all up to 16, so splits are even.
+# Units in the least amount. Divisible by all up to 16, so splits are even.
+_FINENESS = 16 * 720_720
+_LOST = -1  # In place of a node that is gone, or of a way.
 
 
 class Way(NamedTuple):
@@ -65,6 +65,7 @@ class Patchwork:
         self.peers = [defaultdict[int, int](int) for _ in topology.nodes]
         self.broken: list[tuple[Part, int, int]] = []
         self.members = [frozenset(op.members) for op in self.problem.operations]
+        self.ends_from: list[dict[int, None]] = [{} for _ in topology.nodes]  # By any way.
         self._numbers: dict[tuple[Route, bool], int] = {}
         self._ways_on: list[list[int]] = [[] for _ in topology.links]
         self._users: list[list[Part]] = []  # Of each way. Some may have left it since.
@@ -113,6 +114,7 @@ class Patchwork:
             self._numbers[route, is_backwards] = number = len(self.ways)
             hops = list(pairwise(filter(self.is_rank.__getitem__, route)))
             self.ways.append(Way(route, links, hops))
+            self.ends_from[route[0]][route[-1]] = None
             self._users.append([])
             self._uses.append(0)
             for link in links:
@@ -152,14 +154,6 @@ class Patchwork:
             self._users[way].append(part)
         return changed
 
-    def children(self, part: Part) -> dict[int, list[tuple[int, int]]]:
-        """The ranks that each one serves, each with the hops that this takes."""
-        children = defaultdict(list)
-        for end, way in part.into.items():
-            route, _, hops = self.ways[way]
-            children[route[0]].append((end, len(hops)))
-        return children
-
     @property
     def algbw(self) -> Fraction:
         pairs = zip(self.problem.topology.links, self.loads, strict=True)
@@ -189,12 +183,19 @@ class Patchwork:
                 (way,) = ways
                 transfers.append(Transfer(listed[way], share(part.group, part.weight), part.group))
                 continue
-            if part.moved:  # Parents must come first.
-                ways = [part.into[end] for end in depths(self.children(part), part.root)[1]]
-            routes, own = [listed[way] for way in ways], share(part.group, part.weight)
+            self._put_parents_first(part)
+            routes, own = [*map(listed.__getitem__, ways)], share(part.group, part.weight)
             trees.append(Tree(part.root, part.phase, own, routes, part.group))
         trees.sort(key=lambda tree: (tree.group, tree.phase is Phase.BROADCAST, tree.root))
         return Schedule(list(table), trees, transfers)
+
+    def _put_parents_first(self, part: Part) -> None:
+        """The ranks that hang from no moved one are still in their old order."""
+        outline, done = Outline(self, part), set[int]()
+        for top in sorted(part.moved, key=lambda end: outline.depth(end) or 0):
+            for end in () if top in done else outline.branch(top):
+                done.add(end)
+                part.into[end] = part.into.pop(end)
 
     def _is_native(self, route: Route) -> bool:
         assert self.native is not None
@@ -210,21 +211,24 @@ class Patchwork:
     def _surviving(self, remains: Remains, old: Schedule) -> _Shares:
         """The old trees and transfers whose roots are left, with the routes that are whole."""
         _, nodes, groups = remains
-        position = defaultdict(lambda: -1, nodes)
+        position = defaultdict(lambda: _LOST, nodes)
         routes = [tuple(map(position.__getitem__, route)) for route in old.routes]
         ends = [route[-1] for route in routes]
         found: _Shares = defaultdict(list)
 
         @cache
-        def ways_in(phase: Phase | None) -> list[int | None]:
-            return [self.way(route, phase) for route in routes]
+        def ways_in(phase: Phase | None) -> tuple[list[tuple[int, int]], set[int]]:
+            """Each route's end and way, and the routes that are broken between ranks that live."""
+            ways = [self.way(route, phase) for route in routes]
+            lost = {i for i, way in enumerate(ways) if way is None}
+            whole = [(_LOST, _LOST) if w is None else (ends[i], w) for i, w in enumerate(ways)]
+            return whole, {i for i in lost if _LOST not in (routes[i][0], ends[i])}
 
         def fill(part: Part, indices: Sequence[int]) -> Part:
-            ways = ways_in(part.phase)
-            part.into = {ends[i]: way for i in indices if (way := ways[i]) is not None}
-            if len(part.into) < len(indices):
-                lost = (routes[i] for i in indices if ways[i] is None)
-                self.broken += [(part, r[0], r[-1]) for r in lost if min(r[0], r[-1]) >= 0]
+            whole, broken = ways_in(part.phase)
+            part.into = dict(map(whole.__getitem__, indices))
+            if part.into.pop(_LOST, None) and broken:
+                self.broken += [(part, routes[i][0], ends[i]) for i in indices if i in broken]
             return part
 
         for root, phase, share, indices, group in old.trees:
@@ -233,7 +237,7 @@ class Patchwork:
                 found[part.group, phase, part.root, None].append((share, fill(part, indices)))
         for index, share, group in old.transfers:
             sender, receiver = routes[index][0], ends[index]
-            if sender >= 0 and receiver >= 0 and group in groups:
+            if _LOST not in (sender, receiver) and group in groups:
                 part = Part(groups[group], None, sender, (sender, receiver), {})
                 found[part.group, None, sender, receiver].append((share, fill(part, [index])))
         return found
@@ -273,14 +277,46 @@ class Patchwork:
                 yield from (((group, phase, r, None), unit * own) for r, own in shards.items())
 
 
-def depths(
-    children: dict[int, list[tuple[int, int]]], top: int, without: int | None = None
-) -> tuple[dict[int, int], list[int]]:
-    """The depth of each rank from `top` down, leaving out one branch; and those below the top."""
-    depth, order = {top: 0}, [top]
-    for node in order:  # The list grows as it is read.
-        for child, hops in children.get(node, ()):
-            if child != without:
-                depth[child] = depth[node] + hops
-                order.append(child)
-    return depth, order[1:]
+class Outline:
+    """A part's shape, worked out only where it is asked about, since a fault touches little of it.
+
+    The branch from `without` down counts as loose. An outline is stale once the part is edited.
+    """
+
+    def __init__(self, work: Patchwork, part: Part, without: int | None = None) -> None:
+        self._ways, self._ends_from, self._into = work.ways, work.ends_from, part.into
+        self._depths: dict[int | None, int | None] = {part.root: 0, without: None}
+        self._children: dict[int, list[tuple[int, int]]] | None = None
+        self.scans = 0
+
+    def depth(self, node: int) -> int | None:
+        """The hops from the root, or None if the node does not hang from it."""
+        depths, climbed = self._depths, []
+        while node not in depths and (number := self._into.get(node)) is not None:
+            climbed.append(way := self._ways[number])
+            node = way.route[0]
+        depth = depths.get(node)
+        for route, _, hops in reversed(climbed):
+            depths[route[-1]] = depth = None if depth is None else depth + len(hops)
+        return depth
+
+    def children(self, node: int) -> list[tuple[int, int]]:
+        """The ranks that a rank serves, each with the hops that this takes."""
+        if self._children is None:
+            ways, into, ends = self._ways, self._into, self._ends_from[node]
+            if self.scans + len(ends) < len(into):
+                self.scans += len(ends)
+                near = (ways[into[end]] for end in ends if end in into)
+                return [(route[-1], len(hops)) for route, _, hops in near if route[0] == node]
+            self._children, self.scans = defaultdict(list), self.scans + len(into)
+            for route, _, hops in map(ways.__getitem__, into.values()):
+                self._children[route[0]].append((route[-1], len(hops)))
+        return self._children.get(node, [])
+
+    def branch(self, top: int) -> dict[int, list[tuple[int, int]]]:
+        """The children of each rank from `top` down, parents first."""
+        found, order = {}, [top]
+        for node in order:  # The list grows as it is read.
+            found[node] = own = self.children(node)
+            order += [child for child, _ in own]
+        return found

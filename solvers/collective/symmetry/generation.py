@@ -12,7 +12,7 @@ from tightcut.formulations.collective.streams import stream
 from tightcut.instances.collective.problem import Phase
 from tightcut.schedules.collective.schedule import Schedule
 from tightcut.solvers.backends.highs import WarmLp
-from tightcut.solvers.clock import Clock
+from tightcut.solvers.clock import Clock, OutOfTimeError
 from tightcut.solvers.collective.symmetry.blending import Blend, blended
 from tightcut.solvers.collective.symmetry.growth import Grower, Grown
 from tightcut.solvers.kernel import Floats
@@ -145,7 +145,11 @@ class Generation:
             for varied, patience in self._variations(prices, height, is_exact):
                 costs: dict[Seat, float] = {}
                 for seat in seats:
-                    clock.step(stage, min(1.0, master.algbw / goal))
+                    try:
+                        clock.step(stage, min(1.0, master.algbw / goal))
+                    except OutOfTimeError:
+                        master.solve(clock)  # Its solution must cover the new columns.
+                        raise
                     if column := self._priced(seat, varied, height, patience):
                         source, cost = self.quotient.source_of[seat], float(prices @ column.uses)
                         costs[source] = min(cost, costs.get(source, cost))

@@ -20,10 +20,8 @@ from tightcut.reports.collective.design.repaired_plan import RepairedPlan
 from tightcut.reports.collective.repair import Repair
 from tightcut.reports.collective.result import Result
 from tightcut.solvers.clock import Clock, Progress
-from tightcut.solvers.collective.repair.mending import Limits, mend
+from tightcut.solvers.collective.repair.mending import MORE_HOPS, Limits, mend
 from tightcut.solvers.collective.search import MethodName, Options, Search
-
-_MORE_HOPS = 2
 
 
 def repair(
@@ -122,7 +120,7 @@ def _repaired(
     assert old is not None
     search = Search(remains.problem, clock, Options(MethodName.AUTO))
     height, peers = before.height or 1, before.peers or 1
-    max_height = height + _MORE_HOPS if max_height is None else max_height
+    max_height = height + MORE_HOPS if max_height is None else max_height
     max_peers = peers + peers // 4 if max_peers is None else max_peers
     limits = Limits(
         min(

@@ -53,7 +53,7 @@ def check_reachable(problem: Problem, remedy: str = "ranks") -> None:
 
 
 def _doubtful_groups(problem: Problem) -> Iterator[int]:
-    """All but those that two-way links join through switches and their own ranks.
+    """All but those that two-way links join through switches and ranks that they may use.
 
     That takes one pass over the fabric, where a search takes one for each group.
     """
@@ -61,7 +61,9 @@ def _doubtful_groups(problem: Problem) -> Iterator[int]:
     if len(problem.operations) == 1:
         yield 0
         return
-    is_rank, index = [node.is_compute for node in topology.nodes], topology.link_index
+    # A rank that may relay is as good as a switch.
+    is_rank = [node.is_compute and not problem.relay for node in topology.nodes]
+    index = topology.link_index
     cables = [(a, b) for a, b in index if (b, a) in index]
     switches = (node for node, is_one in enumerate(is_rank) if not is_one)
     islands = components(switches, ((a, b) for a, b in cables if not (is_rank[a] or is_rank[b])))

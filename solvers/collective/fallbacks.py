@@ -1,12 +1,9 @@
 """What a search falls back on when its time is up, or its model would be too large."""
 
-from functools import partial
-from itertools import chain, islice
-
-from tightcut.certificates.collective.cut import crossing, cut_bound
 from tightcut.schedules.collective.schedule import ScheduleBuilder
 from tightcut.schedules.status import Stop
 from tightcut.solvers.collective.graphs.limiting_cut import STAGE
+from tightcut.solvers.collective.graphs.quick_cut import quick_cut
 from tightcut.solvers.collective.packing.combinatorial import limiting_cut
 from tightcut.solvers.collective.packing.forest import (
     add_forest,
@@ -20,7 +17,6 @@ from tightcut.solvers.collective.search import Search
 SEPARATELY = "each group alone"
 
 _FEW_GROUPS = 16
-_QUICK_CUTS = 4  # Each is added up over all the links.
 
 
 def add_limiting_cut(search: Search) -> None:
@@ -34,24 +30,7 @@ def add_limiting_cut(search: Search) -> None:
         clock.step(STAGE)
         search.add_cut(limiting_cut(problem, clock))
     if search.certificate.cut is None:
-        add_quick_cut(search)
-
-
-def add_quick_cut(search: Search) -> None:
-    """The tightest of a few cuts: around a rank, and around it and its box."""
-    problem, links = search.problem, search.problem.topology.links
-    nodes, first = frozenset(range(len(problem.topology.nodes))), problem.operations[0].members[0]
-    boxes, alone = [], (frozenset([node]) for op in problem.operations for node in op.members)
-    if own := [link for link in links if link.source == first]:
-        hub = max(own, key=lambda link: link.bandwidth).target
-        boxes = [frozenset([hub, *(link.source for link in links if link.target == hub)])]
-    sides = (
-        side
-        for one in chain(boxes, alone)
-        for side in (one, nodes - one)
-        if crossing(problem, side)
-    )
-    search.add_cut(min(islice(sides, _QUICK_CUTS), key=partial(cut_bound, problem)))
+        search.add_cut(quick_cut(problem))
 
 
 def solve_separately(search: Search) -> None:

@@ -126,6 +126,24 @@ def test_gpus_without_a_nic_borrow_one_if_they_may():
     assert last.baseline_seconds >= last.seconds == Fraction(8, 7 * 25)
 
 
+def test_many_unlike_sends_need_no_linear_program(monkeypatch):
+    monkeypatch.setattr("tightcut.collective.plans.planning._MANY_SENDS", 3)
+    faults = {"remove_link": "gpu[1,2,11,20],network", "set_link": "gpu12,network=50%"}
+    bare = with_faults(tightcut.load_topology("dgx-a100:3"), **faults)
+    forward = tightcut.plan(bare, tp=8, pp=3, relay=True).phases[1]
+    assert (forward.result.method, forward.result.status) == ("detours", "optimal")
+    assert forward.seconds == Fraction(8, 6 * 25)  # The first host has six NICs for eight sends.
+
+
+def test_links_that_are_as_full_as_those_in_the_proof_are_named():
+    assert {phase.limit for phase in tightcut.plan("torus:4x4", tp=4).phases} == {
+        "every link between two GPUs of a group"
+    }
+    both_ways = tightcut.plan("dgx-a100:4", tp=8, pp=4, together="pp").phases[1]
+    assert both_ways.seconds == Fraction(2, 25)  # The middle stages send both ways.
+    assert "; as full: the NICs of gpu" in both_ways.limit
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize(("in_network", "seconds"), [(False, Fraction(7, 4)), (True, 1)])
 def test_native_routes_are_proved_beyond_512_gpus(in_network, seconds, tmp_path):

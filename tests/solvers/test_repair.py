@@ -9,9 +9,12 @@ import pytest
 
 import tightcut
 from tightcut import Group
+from tightcut.certificates.collective.cut import crossing, cut_bound
+from tightcut.collective.stating import state_problem
 from tightcut.instances.collective.faults import with_faults
 from tightcut.reports.collective.fabric_text import bottleneck_text
 from tightcut.solvers.clock import Clock
+from tightcut.solvers.collective.graphs.quick_cut import quick_cut
 from tightcut.solvers.collective.repair.listing import listed
 
 from fabrics import random_fabric
@@ -227,3 +230,16 @@ def test_a_link_that_leaves_a_host_is_a_nic_whatever_the_switch_is_called(tmp_pa
     (file := tmp_path / "topology.conf").write_text("SwitchName=s0 Nodes=n[1-3]\n")
     plan = tightcut.plan(tightcut.load_topology(file, host="dgx-a100"), tp=8)
     assert plan.phases[-1].limit == "every GPU's NIC"
+
+
+@pytest.mark.parametrize(
+    "collective", ["allgather", "reduce-scatter", "allreduce", "reduce", "alltoall", "gather"]
+)
+@pytest.mark.parametrize("fault", ["network>gpu12=10%", "gpu20>network=10%", "gpu9,nvswitch1=1"])
+def test_the_quick_cut_is_the_tightest_around_a_gpu_or_a_host(collective, fault):
+    fabric = with_faults(tightcut.load_topology("dgx-a100:3"), set_link=fault)
+    problem, every = state_problem(fabric, collective), frozenset(range(len(fabric.nodes)))
+    hosts = [[f"nvswitch{h}", *(f"gpu{8 * h + g}" for g in range(8))] for h in range(3)]
+    parts = [{*map(fabric.find, host)} for host in hosts] + [{node} for node in fabric.ranks]
+    sides = [side for part in parts for side in (part, every - part) if crossing(problem, side)]
+    assert cut_bound(problem, quick_cut(problem)) <= min(cut_bound(problem, s) for s in sides)

@@ -5,6 +5,7 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import TypedDict
 
+from tightcut.certificates.collective.orbits import check_symmetry
 from tightcut.certificates.collective.verdict import check
 from tightcut.collective.plans.stating import (
     ModelSource,
@@ -26,16 +27,19 @@ from tightcut.instances.training.step import MIRRORS, Sharding
 from tightcut.instances.training.traffic import Together, groups_of, phase_name
 from tightcut.reports.collective.design.plan import Plan
 from tightcut.reports.collective.result import Result
-from tightcut.schedules.status import Stop
+from tightcut.schedules.status import Status, Stop
 from tightcut.solvers.clock import Clock, OutOfTimeError, Progress, now
 from tightcut.solvers.collective import methods
 from tightcut.solvers.collective.baselines.rank_order import RANK_ORDER, in_rank_order
 from tightcut.solvers.collective.baselines.routing import NoRouteError
-from tightcut.solvers.collective.fallbacks import add_quick_cut
+from tightcut.solvers.collective.graphs.quick_cut import quick_cut
 from tightcut.solvers.collective.graphs.reversal import reversed_solution
+from tightcut.solvers.collective.repair.mending import DETOURS, relieved
 from tightcut.solvers.collective.search import MethodName, Options, Search
+from tightcut.solvers.collective.symmetry.finder import find_symmetry
 
 _RESERVE = 4  # Checking and saving take about so many times as long as stating the problems.
+_MANY_SENDS, _MOST_SENDS = 100, 4096
 
 
 class Routing(TypedDict):
@@ -124,12 +128,30 @@ def solve_phase(
     problem: Problem, clock: Clock, *, shallow: bool | None = None, known: Result | None = None
 ) -> Result:
     """A result that is `known` is kept, with any better bound, unless a faster one is found."""
+    if _has_many_unlike_sends(problem, clock):
+        known = _plain_result(problem, clock.share(1 / 2), known, relieves=True)
+        if known.status is Status.OPTIMAL:
+            return replace(known, solution=replace(known.solution, stop=Stop.FINISHED))
     search = methods.start(problem, clock, Options(MethodName.AUTO, compact=True))
     methods.solve(search, shallow)
-    if known and known.algbw and known.algbw > search.algbw:
+    if known:
         search.add_cut(known.solution.certificate.cut)
-        return checked(search, replace(known.solution, certificate=search.certificate))
+    if known and known.algbw and known.algbw > search.algbw:
+        schedule = known.solution.schedule
+        return checked(search, replace(search.solution, schedule=schedule, method=known.method))
     return checked(search)
+
+
+def _has_many_unlike_sends(problem: Problem, clock: Clock) -> bool:
+    """Then the linear program is slow, since it prices each on the whole fabric in every round."""
+    operations = problem.operations
+    if not _MANY_SENDS < len(operations) <= _MOST_SENDS or problem.has_branching_switches:
+        return False
+    if not all(operation.collective.is_rooted for operation in operations):
+        return False
+    with suppress(OutOfTimeError):
+        return len({*check_symmetry(problem, find_symmetry(problem, clock)).groups}) > _MANY_SENDS
+    return False
 
 
 def _solve_phases(
@@ -140,28 +162,29 @@ def _solve_phases(
     The solvers stop `reserve` seconds early, since a check cannot be cut short.
     """
     kinds = [tuple((t.among, MIRRORS.get(t.exchange, t.exchange)) for t in p) for p in phases]
-    plain = [_plain_result(problem, clock) for problem in problems]
-    clock, solved, results = (
-        clock.within(clock.seconds_left - reserve),
-        dict[Hashable, Result](),
-        [],
-    )
+    plain = [_plain_result(problem, clock) if clock.is_limited else None for problem in problems]
+    clock = clock.within(clock.seconds_left - reserve)
+    solved, results = dict[Hashable, Result](), []
     for done, (kind, problem, result) in enumerate(zip(kinds, problems, plain, strict=True)):
         if kind in solved and (turned := reversed_solution(solved[kind].solution, problem)):
             result = Result(turned, check(turned))
-        elif clock.seconds_left > reserve / len(problems):
+        elif result is None or clock.seconds_left > reserve / len(problems):
             share = clock.share(1 / max(1, len({*kinds[done:]} - {*solved})))
             result = solved[kind] = solve_phase(problem, share, known=result)
         results.append(result)
     return tuple(results)
 
 
-def _plain_result(problem: Problem, clock: Clock) -> Result:
+def _plain_result(
+    problem: Problem, clock: Clock, known: Result | None = None, *, relieves: bool = False
+) -> Result:
+    """Chains in rank order and a quick cut. If it `relieves`, overloaded links are then avoided."""
     search = Search(problem, clock, Options(MethodName.AUTO))
-    search.stop, schedule = Stop.TIME_LIMIT, None
+    schedule, method = known and known.solution.schedule, RANK_ORDER
     with suppress(OutOfTimeError, NoRouteError):
-        if clock.is_limited:
-            schedule = in_rank_order(problem, clock.overtime())
-            add_quick_cut(search)
-    method = RANK_ORDER if schedule else search.method
+        schedule = schedule or in_rank_order(problem, clock.overtime())
+        search.add_cut(quick_cut(problem))
+        if relieves:
+            schedule, method = relieved(search, schedule), DETOURS
+    search.stop, method = Stop.TIME_LIMIT, method if schedule else search.method
     return checked(search, replace(search.solution, schedule=schedule, method=method))

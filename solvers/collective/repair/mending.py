@@ -14,7 +14,7 @@ from tightcut.schedules.collective.solution import Solution
 from tightcut.schedules.status import Stop
 from tightcut.solvers.clock import OutOfTimeError
 from tightcut.solvers.collective import methods
-from tightcut.solvers.collective.fallbacks import add_quick_cut
+from tightcut.solvers.collective.graphs.quick_cut import quick_cut
 from tightcut.solvers.collective.limits.least_height import bound_height
 from tightcut.solvers.collective.repair.detours import Detours
 from tightcut.solvers.collective.repair.listing import listed
@@ -22,7 +22,8 @@ from tightcut.solvers.collective.repair.patchwork import Patchwork
 from tightcut.solvers.collective.search import MethodName, Options, Search
 from tightcut.solvers.collective.symmetry.solving import solve_on_orbits
 
-REPAIR = "repair"
+REPAIR, DETOURS = "repair", "detours"
+MORE_HOPS = 2
 
 _NEAR = Fraction(991, 1000)  # Of the bound. Within 1%, the old routes are worth more than the rest.
 # The parts of the bound that are aimed at in turn. At the last, whatever results is taken.
@@ -92,6 +93,17 @@ def mend(search: Search, remains: Remains, old: Schedule, limits: Limits) -> Men
     return Mended(search.solution, why_new="the old one could not be mended to run as fast")
 
 
+def relieved(search: Search, plain: Schedule) -> Schedule:
+    """A schedule of the search's own problem, with traffic moved off its overloaded links."""
+    problem, best = search.problem, None
+    same = [{n: n for n in range(len(own))} for own in (problem.topology.nodes, problem.operations)]
+    limits = Limits(search.usage_of(plain).height + MORE_HOPS, len(problem.topology.ranks))
+    with search.until_out_of_time():
+        for work in _patches(search, Remains(problem, *same), plain, limits, None):
+            best = work
+    return best.schedule() if best else plain
+
+
 def _obstacle(problem: Problem, old: Schedule) -> str | None:
     if not isinstance(old, CompactSchedule) and old.sends:
         return "the old one goes in steps"
@@ -107,7 +119,7 @@ def _bounds(search: Search) -> Iterator[Search | None]:
     """
     problem, clock, known = search.problem, search.clock, None
     if not clock.seconds_left:
-        add_quick_cut(search)
+        search.add_cut(quick_cut(problem))
         search.stop = Stop.TIME_LIMIT
         yield None
         return

@@ -20,6 +20,7 @@ from tightcut.solvers.clock import Clock, OutOfTimeError
 from tightcut.solvers.kernel import Floats
 
 _STATUS = highspy.HighsModelStatus
+_DUAL_SIMPLEX = 1  # In HiGHS's numbering, and its default.
 _MAX_REFINEMENTS = 6
 _FAR = 10**12  # A limit this far away is as good as none.
 
@@ -71,7 +72,9 @@ class WarmLp:
                 raise OutOfTimeError
             if status in (_STATUS.kOptimal, _STATUS.kInfeasible):
                 return bool(status == _STATUS.kOptimal)
-            self.highs.clearSolver()  # A bad basis is the usual cause.
+            # A bad basis is the usual cause. The primal method also takes a long step for a ray.
+            self.highs.clearSolver()
+            self.set_options(simplex_strategy=_DUAL_SIMPLEX)
         if status == _STATUS.kUnbounded:
             raise UnboundedError("the linear program is unbounded")
         raise SolverFailedError(f"HiGHS stopped with '{self.highs.modelStatusToString(status)}'")

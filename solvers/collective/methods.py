@@ -121,6 +121,8 @@ def _is_settled_by_symmetry(search: Search, shallow: bool | None) -> bool:
         return is_too_large or not search.has_gap
     if search.stop is Stop.FINISHED:
         reason = OrbitLp.obstacle(problem) or "too little of one was found"
+        if problem.max_height and search.certificate.cut is not None:  # The orbits were solved.
+            reason = f"it gave none within {option('max_height', problem.max_height)}"
         _check_listable(problem, f"a symmetry would shorten it, but {reason}")
         if is_compact:
             log.info("every tree is listed, since no symmetry is of use here")

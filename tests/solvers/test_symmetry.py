@@ -161,6 +161,21 @@ def test_pods_with_different_numbers_of_spines_are_listed_without_their_group():
     assert result.algbw == Fraction(107 * 14, 13)  # What enters a rank of the narrowest pod.
 
 
+@pytest.mark.parametrize(
+    ("collective", "method"), [*((c, "auto") for c in DIVIDED), ("allgather", "column-generation")]
+)
+def test_links_that_are_all_but_dead_or_free_change_nothing(collective, method):
+    graph = nx.cycle_graph(6)
+    nx.set_edge_attributes(graph, "1e-3", "bandwidth")
+    nx.set_node_attributes(graph, "compute", "kind")
+    graph.add_node("net", kind="switch")
+    graph.add_edges_from((("net", gpu) for gpu in range(6)), bandwidth=10**7)
+    graph.add_edges_from(((gpu, (gpu + 2) % 6) for gpu in range(6)), bandwidth="1e-3")
+    result = tightcut.solve(graph, collective, method=method, shallow=False)
+    assert result.status == "optimal"
+    assert result.busbw == pytest.approx(10**7)
+
+
 def test_concurrent_groups_share_a_symmetry():
     groups = [tightcut.Group("allreduce", [box, box + 1], 4) for box in (0, 2, 4)]
     groups += [tightcut.Group("allgather", [rail, rail + 2, rail + 4]) for rail in (0, 1)]
@@ -226,6 +241,8 @@ def test_too_large_a_list_is_refused_with_its_cause(monkeypatch):
         tightcut.run(result)
     with pytest.raises(tightcut.InputError, match="too little of one was found"):
         tightcut.solve(boxes(), shards=[1, 2, 3, 4, 5, 6])
+    with pytest.raises(tightcut.InputError, match="gave none within"):
+        tightcut.solve("torus:6", max_height=2)
     with pytest.raises(tightcut.InputError, match="can use a symmetry"):
         tightcut.solve(boxes(), method="polynomial")
     with pytest.raises(tightcut.InputError, match="compact"):

@@ -16,12 +16,26 @@ from tightcut.instances.collective.writing import write_topology
 from measure import Report, command, compile_kernels
 
 LIMIT = 3
+DATA = Path(__file__).parents[2] / "shared" / "data"
 LIMITED = (
     "solve mi250:64 --collective allreduce",
+    "solve rail-optimised:512 --collective broadcast",
     "solve rail-optimised:4096 --collective broadcast",
-    "solve dgx-a100:16 --size 1MB",
+    "solve dgx-a100:128 --max-peers 8",
+    "solve dgx-a100:128 --size 1MB",
+    "solve dgx-a100:8 --method flow-lp",
     "sweep dgx-a100:16",
     "pareto dgx1",
+    "explain mi250:64 --collective allreduce",
+    "failures rail-optimised:256",
+    "upgrade rail-optimised:32 --budget 40",
+    "plan rail-optimised:512 --tp 8 --pp 16 --model gpt-3",
+    "wafer explore",
+    "wafer strategy 3,31,11 --ports 1024 --middles 2",
+    "wafer strategy 5,64,32 --ports 10240",
+    "gnn partition graphs/pubmed.edges --parts 4",
+    "jobs solve traces/philly.csv.gz --nodes 64",
+    "jobs capacity traces/philly.csv.gz --target mean=1h",
 )
 
 
@@ -53,7 +67,7 @@ def main() -> None:
     for words in LIMITED:
         line = [sys.executable, "-m", "tightcut", *words.split(), "--time-limit", str(LIMIT)]
         start, most = time.perf_counter(), 1.2 * LIMIT + 2
-        status = subprocess.run(line, capture_output=True, check=False).returncode
+        status = subprocess.run(line, capture_output=True, check=False, cwd=DATA).returncode
         seconds = time.perf_counter() - start
         is_met = seconds <= most and status in (0, 1)  # 1 is a bound without a schedule.
         report.row(f"`{words}`", seconds, report.target(f"{most:g}", is_met))

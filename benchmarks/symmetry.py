@@ -3,6 +3,7 @@
 import random
 import tempfile
 import time
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import tightcut
@@ -45,6 +46,12 @@ def slowed(name: str, path: Path) -> None:
     write_topology(topology, path)
 
 
+def seconds_for_one_program(file: Path) -> float:
+    schedule, start = tightcut.verify(file).solution.schedule, time.perf_counter()
+    compact_program(schedule, 2**30, 1, 12345)
+    return time.perf_counter() - start
+
+
 def main() -> None:
     compile_kernels()
     report, folder = Report(), tempfile.TemporaryDirectory()
@@ -69,9 +76,8 @@ def main() -> None:
             row(f"solve {fabric} --collective {collective}", 30, "-o", file)
             row(f"verify {file}", 30)
             if collective in ("allreduce", "alltoall"):
-                schedule, start = tightcut.verify(file).solution.schedule, time.perf_counter()
-                compact_program(schedule, 2**30, 1, 12345)
-                seconds = time.perf_counter() - start
+                with ProcessPoolExecutor(1) as pool:  # Later commands would inherit its memory.
+                    seconds = pool.submit(seconds_for_one_program, file).result()
                 report.row("One rank's program", seconds, "", report.target("5", seconds <= 5))
 
     report.table("GPUs of `rail-optimised`", "allgather", "allreduce", "alltoall")

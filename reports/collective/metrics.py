@@ -102,7 +102,7 @@ class Metrics(Checked[Solution, Verdict]):
 
     @property
     def trees(self) -> int | None:
-        """The number of distinct trees."""
+        """The number of distinct trees. Around a fault, a compact schedule may count one twice."""
         return part_counts(self.solution.schedule)[0] if self.solution.schedule else None
 
     @property

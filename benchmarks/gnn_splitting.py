@@ -17,7 +17,7 @@ import numpy as np
 import tightcut
 from tightcut.instances.gnn.generator import named_graph
 from tightcut.instances.gnn.problem import Sampling
-from tightcut.solvers.gnn.sampling.sampler import Sampler, Stream
+from tightcut.solvers.gnn.sampling.sampler import Lists, Sampler, Stream
 from tightcut.solvers.gnn.sampling.splitting import Splitter
 
 from measure import Report, command, compile_kernels
@@ -163,7 +163,7 @@ def online_split(report, graphs):
             sample = sampler.sample(batch)
             marks.append(time.perf_counter())
             for vertices in (batch.targets, *(block.mixed for block in sample)):
-                splitter.split(vertices)
+                splitter.split(Lists(vertices, np.array([0, len(vertices)])))
             marks.append(time.perf_counter())
             splitter.plans(batch)
             rows.append(1e3 * np.diff([*marks, time.perf_counter()]))

@@ -208,11 +208,13 @@ def _enable_caching(dispatcher: Any, folder: Path) -> None:
 
 
 def _holds_objects(args: Any) -> bool:
-    return any(
-        arg.dtype.hasobject if type(arg) is np.ndarray else _holds_objects(arg)
-        for arg in args
-        if isinstance(arg, np.ndarray | tuple)
-    )
+    for arg in args:  # A plain loop, since every call of a kernel pays for it.
+        if type(arg) is np.ndarray:
+            if arg.dtype.hasobject:
+                return True
+        elif isinstance(arg, (np.ndarray, tuple)) and _holds_objects(arg):
+            return True
+    return False
 
 
 def _globals_of(function: Callable[..., Any]) -> list[object]:

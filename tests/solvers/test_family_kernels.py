@@ -96,7 +96,7 @@ def bits(value):
     ("compute", "kernels"),
     [
         (sample, [sampler._sample_blocks]),
-        (plan, [splitting._group, splitting._reorder, splitting._deduplicate]),
+        (plan, [splitting._group, splitting._address, splitting._deduplicate]),
         (anneal, [annealing._anneal]),
         (balance, [balancing._price_moves]),
         (refine, [shuffle_refinement._multiply_out, shuffle_refinement._gibbs_pass]),

@@ -20,6 +20,8 @@ from tightcut.solvers.kernel import Flags, Indices, helper, kernel
 # Pre-sampling takes at least so many mini-batches, unless it is told how many epochs.
 LEAST_PRESAMPLED = 100
 
+Scratch = NDArray[np.uint32]
+
 _NO_COUNTS = np.empty(0, dtype=np.int64)
 
 
@@ -67,7 +69,7 @@ class Sampler:
         self.fanouts = [most if f == ALL_NEIGHBOURS else min(f, most) for f in sampling.fanouts]
         draws = {f: np.minimum(self.degrees, f).astype(np.min_scalar_type(f)) for f in self.fanouts}
         self._draws = [draws[fanout] for fanout in self.fanouts]
-        self._places = np.full(len(graph.ids), -1, dtype=np.int32)
+        self._firsts, self._places = np.empty(len(graph.ids), np.uint32), np.empty(0, np.uint32)
         self._is_drawn = np.zeros(most, dtype=np.bool_)
 
     @property
@@ -95,17 +97,23 @@ class Sampler:
         """
         (vertices, starts), rows = frontiers, self.graph.incoming
         count, edges = len(starts) - 1, int(self._draws[hop].take(vertices).sum())
-        mixed = np.empty(min(count * len(self._places), len(vertices) + edges) + 1, np.int64)
+        mixed = np.empty(min(count * len(self._firsts), len(vertices) + edges) + 1, np.int64)
         offsets, sources = np.empty(len(vertices) + count, np.int64), np.empty(edges, np.int64)
         cuts = np.zeros((3, count + 1), np.int64)
         _sample_blocks(
             *(rows.offsets, rows.neighbours, vertices, starts, batch.keys[hop], self.fanouts[hop]),
             *(mixed, offsets, sources, cuts[0], cuts[1], cuts[2]),
-            *(counts, self._is_drawn, self._places),
+            *(counts, self._is_drawn, *self.scratch(len(vertices) + edges)),
         )
         pairs = pairwise(cuts.T.tolist())
         blocks = [Block(mixed[a:x], offsets[b:y], sources[c:z]) for (a, b, c), (x, y, z) in pairs]
         return blocks, Lists(mixed[: cuts[0, -1]], cuts[0])
+
+    def scratch(self, size: int) -> tuple[Scratch, Scratch]:
+        """What `number_distinct` needs for so many vertices. It is kept for the next call."""
+        if len(self._places) < size:
+            self._places = np.empty(2 * size, np.uint32)
+        return self._firsts, self._places
 
     def sample(self, batch: Batch, counts: Indices = _NO_COUNTS) -> list[Block]:
         """The mini-batch as one device would run it, from the inputs up."""
@@ -165,24 +173,25 @@ def _draw(
 
 @helper
 def number_distinct(
-    vertices: Indices, distinct: Indices, size: int, places: NDArray[np.int32]
+    vertices: Indices, distinct: Indices, size: int, firsts: Scratch, places: Scratch
 ) -> int:
     """Append the new `vertices` to the first `size` of `distinct`, and return how many it has then.
 
-    Each of `vertices` becomes its position there. `places` is -1 throughout, before and after.
-    Whether a vertex is new cannot be predicted, so no branch asks. `distinct` has a spare entry.
+    Each of `vertices` becomes its position there. One pass notes where each vertex first occurs,
+    and a second reads that. So no cache miss waits for another, and no branch asks what is new.
+    `distinct` has a spare entry. Unsigned indices spare the compiled code a test of their sign.
     """
-    for i in range(size):
-        places[distinct[i]] = i
+    known = size
+    for i in range(len(vertices) - 1, -1, -1):
+        firsts[np.uint64(vertices[np.uint64(i)])] = known + i
+    for i in range(known):
+        firsts[np.uint64(distinct[i])], places[i] = i, i
     for i in range(len(vertices)):
         vertex = vertices[i]
-        place = places[vertex]
-        is_new = place >> 31 & 1
-        place += is_new * (size + 1)
-        distinct[size], places[vertex], vertices[i] = vertex, place, place
-        size += is_new
-    for i in range(size):
-        places[distinct[i]] = -1
+        first = firsts[np.uint64(vertex)]
+        distinct[np.uint64(size)], places[np.uint64(known + i)] = vertex, size
+        vertices[i] = places[np.uint64(first)]
+        size += int(first == known + i)
     return size
 
 
@@ -206,7 +215,8 @@ def _sample_blocks(
     source_starts: Indices,
     counts: Indices,
     is_drawn: Flags,
-    places: NDArray[np.int32],
+    firsts: Scratch,
+    places: Scratch,
 ) -> None:
     """Write the blocks one after another, and where each starts in the three arrays."""
     for block in range(len(starts) - 1):
@@ -220,7 +230,7 @@ def _sample_blocks(
             drawn[i] = neighbours[drawn[i]]
         for i in range(len(frontier)):
             own_mixed[i] = frontier[i]
-        size = number_distinct(drawn, own_mixed, len(frontier), places)
+        size = number_distinct(drawn, own_mixed, len(frontier), firsts, places)
         mixed_starts[block + 1] = mixed_starts[block] + size
         offset_starts[block + 1] = offset_starts[block] + len(frontier) + 1
         source_starts[block + 1] = source_starts[block] + len(drawn)

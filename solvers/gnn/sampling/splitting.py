@@ -5,29 +5,28 @@ an owner is asked for, without repeats, is its local frontier in the layer below
 """
 
 from collections.abc import Callable, Sequence
-from itertools import accumulate, pairwise
+from itertools import accumulate
 
 import numpy as np
 from numpy.typing import NDArray
 
 from tightcut.instances.gnn.graph import integers
 from tightcut.schedules.gnn.plan import NOT_CACHED, Layer, Plan, ShuffleIndex
-from tightcut.solvers.gnn.sampling.sampler import Batch, Lists, Sampler, number_distinct
+from tightcut.solvers.gnn.sampling.sampler import Batch, Lists, Sampler, Scratch, number_distinct
 from tightcut.solvers.kernel import Indices, helper, kernel
 
-# An all-to-all. It takes the vertices that the parts in this process send, part after part and
-# grouped by receiver, with a row of counts for each part. It returns a new array and counts, alike.
+# An all-to-all. It takes the vertices that the parts in this process send, by receiver and then by
+# sender, and a row of counts for each sender. It returns those that arrive, and a row for each
+# receiver.
 Exchange = Callable[[Indices, Indices], tuple[Indices, Indices]]
+Owners = NDArray[np.uint16]  # Small, to stay in the processor's cache.
 
-_FEW_PARTS = 8  # Up to here, a pass for each part is faster than a counting sort.
+_LANES, _RUN = 8, 127  # The bytes of a word, and how far each can count.
 
 
 def exchange_in_memory(vertices: Indices, counts: Indices) -> tuple[Indices, Indices]:
-    """The all-to-all when all parts are in this process."""
-    ends = pairwise([0, *accumulate(counts.ravel().tolist())])
-    pieces, size = [vertices[start:end] for start, end in ends], len(counts)
-    arriving = [piece for receiver in range(size) for piece in pieces[receiver::size]]
-    return np.concatenate(arriving), counts.T.copy()
+    """The all-to-all when all parts are in this process, where nothing need move."""
+    return vertices, counts.T.copy()
 
 
 def choose_caches(parts: Indices, part_count: int, uses: Indices, rows: int) -> list[Indices]:
@@ -39,11 +38,10 @@ def choose_caches(parts: Indices, part_count: int, uses: Indices, rows: int) -> 
 class Splitter:
     def __init__(self, sampler: Sampler, parts: Indices, caches: Sequence[Indices]) -> None:
         self.sampler, self.caches = sampler, caches
-        self._owners = parts.astype(np.int16)  # Small, to stay in the processor's cache.
-        self._places = np.full(len(parts), -1, dtype=np.int32)
+        self._owners = parts.astype(np.uint16)
         self._cache_slots = np.full(len(parts), NOT_CACHED, dtype=np.int32)
         self._bins, self._free = np.empty(0, np.uint16), np.empty(len(caches), np.int64)
-        self._grouped, self._has_cache = np.empty(0, np.int64), any(map(len, caches))
+        self._has_cache = any(map(len, caches))
         for cache in caches:
             self._cache_slots[cache] = np.arange(len(cache))
 
@@ -51,11 +49,11 @@ class Splitter:
         """The online split: for each list, its order by owner and a row of counts."""
         (vertices, starts), size = lists, len(lists.values)
         if len(self._bins) < size:
-            self._bins, self._grouped = np.empty(2 * size, np.uint16), np.empty(2 * size, np.int64)
-        orders = np.empty(size + 1, np.int64)
+            self._bins = np.empty(2 * size, np.uint16)
+        orders = np.empty(size, np.int64)
         counts = np.zeros((len(starts) - 1, len(self.caches)), np.int64)
         _group(vertices, starts, self._owners, self._bins, self._free, orders, counts.ravel())
-        return orders[:size], counts
+        return orders, counts
 
     def plans(
         self, batch: Batch, part: int | None = None, exchange: Exchange = exchange_in_memory
@@ -68,23 +66,27 @@ class Splitter:
         frontiers, layers = Lists(targets, starts), []
         for hop in range(len(self.sampler.fanouts)):
             blocks, mixed = self.sampler.blocks(frontiers, batch, hop)
-            orders, asked_counts = self.split(mixed)
-            _reorder(*mixed, orders, asked := self._grouped[: len(orders)])
+            (orders, asked_counts), asked = self.split(mixed), np.empty_like(mixed.values)
+            _address(*mixed, orders, asked_counts.ravel(), mixed.starts.copy(), asked)
             wanted, wanted_counts = exchange(asked, asked_counts)
-            distinct, cuts = (
-                np.empty(len(wanted) + 1, np.int64),
-                np.zeros((2, len(starts)), np.int64),
-            )
-            _deduplicate(wanted, wanted_counts.ravel(), cuts[0], distinct, cuts[1], self._places)
-            frontiers = Lists(distinct[: cuts[1, -1]], cuts[1])
-            sends, receives = Lists(wanted, cuts[0]).apart(), Lists(orders, mixed.starts).apart()
-            indices = map(ShuffleIndex, sends, wanted_counts, receives, asked_counts)
+            sends, frontiers = self._answered(wanted, wanted_counts)
+            receives = Lists(orders, mixed.starts).apart()
+            indices = map(ShuffleIndex, sends.apart(), wanted_counts, receives, asked_counts)
             layers.append(list(map(Layer, indices, blocks)))
-        slots = np.full(len(frontiers.values), NOT_CACHED)
         if self._has_cache:
-            slots[:] = self._cache_slots.take(frontiers.values)
+            slots = integers(self._cache_slots.take(frontiers.values))
+        else:
+            slots = np.full(len(frontiers.values), NOT_CACHED)
         by_part = zip(*reversed(layers), strict=True)
         return list(map(Plan, frontiers.apart(), Lists(slots, frontiers.starts).apart(), by_part))
+
+    def _answered(self, wanted: Indices, counts: Indices) -> tuple[Lists, Lists]:
+        """Each owner's rows to send, in place of `wanted`, and its next local frontier."""
+        distinct = np.empty(len(wanted) + 1, np.int64)
+        starts, ends = np.zeros(len(counts) + 1, np.int64), np.zeros(len(counts) + 1, np.int64)
+        scratch = self.sampler.scratch(len(wanted))
+        _deduplicate(wanted, counts.ravel(), starts, distinct, ends, *scratch)
+        return Lists(wanted, starts), Lists(distinct[: ends[-1]], ends)
 
 
 def traffic(plans: Sequence[Plan]) -> Indices:
@@ -95,61 +97,80 @@ def traffic(plans: Sequence[Plan]) -> Indices:
 
 
 @helper
-def _sift(bins: NDArray[np.uint16], order: Indices, counts: Indices) -> None:
-    """A pass without branches for each bin. `order` has a spare entry."""
-    end = 0
-    for each in range(len(counts)):
-        start = end
-        for i in range(len(bins)):
-            order[np.uint64(end)] = i
-            end += int(bins[i] == each)
-        counts[each] = end - start
+def _look_up(vertices: Indices, owners: Owners, bins: Owners, counts: Indices) -> None:
+    """Counters in memory wait for each other, so few parts are counted in the bytes of a word."""
+    if len(counts) > _LANES:
+        for i in range(len(vertices)):
+            bins[i] = owners[vertices[i]]
+            counts[bins[i]] += 1
+        return
+    for start in range(0, len(vertices), _RUN):
+        lanes = 0
+        for i in range(start, min(start + _RUN, len(vertices))):
+            owner = owners[np.uint64(vertices[np.uint64(i)])]
+            bins[np.uint64(i)], lanes = owner, lanes + (1 << 8 * owner)
+        for each in range(len(counts)):
+            counts[each] += lanes >> 8 * each & 255
 
 
 @helper
-def _counting_sort(
-    bins: NDArray[np.uint16], order: Indices, counts: Indices, free: Indices
-) -> None:
-    for chosen in bins:
-        counts[chosen] += 1
-    start = 0
-    for each in range(len(counts)):
-        free[each], start = start, start + counts[each]
-    for i in range(len(bins)):
-        order[free[bins[i]]] = i
-        free[bins[i]] += 1
+def _place(bins: Owners, free: Indices, order: Indices) -> None:
+    """`free` has the next place for each owner."""
+    if len(free) > _LANES:
+        for i in range(len(bins)):
+            order[free[bins[i]]] = i
+            free[bins[i]] += 1
+        return
+    for start in range(0, len(bins), _RUN):
+        lanes = 0
+        for i in range(start, min(start + _RUN, len(bins))):
+            owner = bins[np.uint64(i)]
+            order[np.uint64(free[owner] + (lanes >> 8 * owner & 255))] = i
+            lanes += 1 << 8 * owner
+        for each in range(len(free)):
+            free[each] += lanes >> 8 * each & 255
 
 
-@kernel(compile_seconds=0.5, steps=lambda vertices: 8 * len(vertices), indexes_only=True)
+@kernel(compile_seconds=0.6, steps=lambda vertices: 12 * len(vertices), indexes_only=True)
 def _group(
     vertices: Indices,
     starts: Indices,
-    owners: NDArray[np.int16],
-    bins: NDArray[np.uint16],
+    owners: Owners,
+    bins: Owners,
     free: Indices,
     orders: Indices,
     counts: Indices,
 ) -> None:
-    """Each list by owner. Unsigned indices spare the compiled code a test of their sign."""
-    size = len(free)
-    for number in range(len(starts) - 1):
-        start, own = starts[number], vertices[starts[number] : starts[number + 1]]
-        for i in range(len(own)):
-            bins[i] = owners[np.uint64(own[i])]
-        order, own_counts = orders[start:], counts[number * size : (number + 1) * size]
-        if size <= _FEW_PARTS:
-            _sift(bins[: len(own)], order, own_counts)
-        else:
-            _counting_sort(bins[: len(own)], order, own_counts, free)
-
-
-@kernel(compile_seconds=0.1, steps=lambda vertices: len(vertices), indexes_only=True)
-def _reorder(vertices: Indices, starts: Indices, orders: Indices, grouped: Indices) -> None:
+    """A counting sort of each list by owner."""
     for number in range(len(starts) - 1):
         start, end = starts[number], starts[number + 1]
-        own, order, own_grouped = vertices[start:end], orders[start:end], grouped[start:end]
-        for i in range(len(own)):
-            own_grouped[i] = own[np.uint64(order[i])]
+        own, own_counts = vertices[start:end], counts[number * len(free) : (number + 1) * len(free)]
+        _look_up(own, owners, bins, own_counts)
+        for each in range(len(free)):
+            free[each], start = start, start + own_counts[each]
+        _place(bins[: len(own)], free, orders)
+
+
+@kernel(compile_seconds=0.2, steps=lambda vertices: 2 * len(vertices), indexes_only=True)
+def _address(
+    vertices: Indices,
+    starts: Indices,
+    orders: Indices,
+    counts: Indices,
+    ends: Indices,
+    sent: Indices,
+) -> None:
+    """Lay out `sent` by receiver and then by sender. `ends` begins as a copy of `starts`."""
+    senders, done = len(starts) - 1, 0
+    receivers = len(counts) // senders
+    for receiver in range(receivers):
+        for sender in range(senders):
+            count, first = counts[sender * receivers + receiver], ends[sender]
+            own, order = vertices[starts[sender] :], orders[first : first + count]
+            piece = sent[done:]
+            for i in range(count):
+                piece[i] = own[np.uint64(order[i])]
+            ends[sender], done = first + count, done + count
 
 
 @kernel(compile_seconds=0.3, steps=lambda wanted: 2 * len(wanted), indexes_only=True)
@@ -159,7 +180,8 @@ def _deduplicate(
     starts: Indices,
     distinct: Indices,
     distinct_starts: Indices,
-    places: NDArray[np.int32],
+    firsts: Scratch,
+    places: Scratch,
 ) -> None:
     """`number_distinct` on what each part is asked for. Both kinds of starts are filled in."""
     width = len(counts) // (len(starts) - 1)
@@ -168,4 +190,5 @@ def _deduplicate(
         for count in counts[part * width : (part + 1) * width]:
             starts[part + 1] += count
         own, first = wanted[starts[part] : starts[part + 1]], distinct_starts[part]
-        distinct_starts[part + 1] = first + number_distinct(own, distinct[first:], 0, places)
+        size = number_distinct(own, distinct[first:], 0, firsts, places)
+        distinct_starts[part + 1] = first + size

@@ -90,7 +90,7 @@ def partition(
     find_method(methods.METHODS, None, how)  # Reading a graph can take minutes, so refuse first.
     with effort.timing("build"):
         weighted, workload, aim = state_problem(graph, parts, seed, clock, aim, **options)
-    clock = leaving_time_to_check(clock, weighted.problem)
+    clock, how = leaving_time_to_check(clock, weighted.problem), replace(how, objective=aim)
     search, findings = PartitionSearch(weighted, clock, how, effort), Findings()
     check_bound_size(search.problem, how)
     if aim is Objective.SHUFFLE:

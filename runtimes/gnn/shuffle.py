@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, distributed
 
 from tightcut.runtimes.gnn.meter import meter
-from tightcut.schedules.gnn.plan import NOT_CACHED, IndexArray, ShuffleIndex
+from tightcut.schedules.gnn.plan import NOT_CACHED, IndexArray, LocalIndex, ShuffleIndex
 
 
 def shuffle(rows: Tensor, index: ShuffleIndex) -> Tensor:
@@ -17,10 +17,11 @@ def shuffle(rows: Tensor, index: ShuffleIndex) -> Tensor:
     Every process must call it, and must use its result in the loss, even with no rows. In the
     backward pass the gradients return to the owners and add up there.
     """
-    sent = rows.index_select(0, torch.as_tensor(index.send, device=rows.device))
-    arrived = _AllToAll.apply(sent, index.send_counts.tolist(), index.receive_counts.tolist())
+    rows = rows.index_select(0, torch.as_tensor(index.send, device=rows.device))
+    if not isinstance(index, LocalIndex):
+        rows = _AllToAll.apply(rows, index.send_counts.tolist(), index.receive_counts.tolist())
     places = torch.as_tensor(index.receive, device=rows.device)
-    return torch.empty_like(arrived).index_copy(0, places, arrived)
+    return torch.empty_like(rows).index_copy(0, places, rows)
 
 
 def sum_gradients(parameters: Iterable[Tensor]) -> None:

@@ -22,6 +22,12 @@ class ShuffleIndex(NamedTuple):
     receive_counts: IndexArray
 
 
+class LocalIndex(ShuffleIndex):
+    """A shuffle in which every part knows that no row changes parts, so that none need wait."""
+
+    __slots__ = ()
+
+
 class Block(NamedTuple):
     """One layer's edges. `mixed` is the mixed frontier, and starts with the local one.
 

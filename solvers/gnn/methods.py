@@ -2,7 +2,7 @@
 
 import math
 from fractions import Fraction
-from functools import partial
+from functools import cache, partial
 from importlib.util import find_spec
 from typing import TYPE_CHECKING
 
@@ -91,29 +91,37 @@ def find_fastest(search: PartitionSearch, workload: Workload) -> None:
         clock.report("partitioning for time", start / starts if starts > 1 else None)
         seed = _seed(search, start)
         if (parts := timing.start(partial(begin, seed), start, schedule, seed, clock)) is not None:
-            found.append((parts, start))
+            found.append(parts)
         if _has_run_out(search, clock):
             break
+    if starts > 1 and method is MethodName.AUTO and clock.seconds_left:
+        _by_metis(own)  # The paper's partition competes too.
+        found += [] if own.best is None else [own.best]
     if not found:
         find_partition(search)
         return
     draws = int(workload.counts.drawn.sum()) // workload.counts.batches + 1
     batches = min(max(_JUDGING_DRAWS // draws, 1), _JUDGING_BATCHES, workload.counts.batches)
 
-    def fastest(candidates: list[Indices]) -> int:
+    @cache
+    def seconds(number: int) -> float:
         """Those that the time does not reach are passed over."""
-        seconds: list[float] = []
-        while len(candidates) > max(len(seconds), 1) and clock.seconds_left:
-            clock.report("timing the partitions", len(seconds) / len(candidates))
-            seconds.append(workload.sampled_seconds(candidates[len(seconds)], batches))
-        return int(np.argmin(seconds or [0]))
+        clock.report("timing the partitions")
+        return workload.sampled_seconds(found[number], batches) if clock.seconds_left else math.inf
 
-    members = [parts for parts, _ in found]
-    best, start = found[fastest(members)]
-    child = timing.bred(members, start, schedule, search.options.seed, clock)
-    refined = timing.refined(child, search.options.seed, clock)
-    finalists = list({id(parts): parts for parts in (refined, child, best)}.values())
-    search.offer(finalists[fastest(finalists)])
+    def fastest() -> Indices:
+        return found[min(range(len(found)), key=seconds) if len(found) > 1 else 0]
+
+    best = fastest()
+    if (refined := timing.refined(best, search.options.seed, clock)) is not best:
+        found.append(refined)
+    for start in range(min(starts, len(found))):
+        if not clock.seconds_left:
+            break
+        seed = _seed(search, start)
+        enclosed = timing.with_targets_enclosed(found[start], schedule, seed, clock)
+        found += [] if enclosed is None else [enclosed]
+    search.offer(fastest())
     _has_run_out(search, clock)
 
 

@@ -53,6 +53,7 @@ class PartitionOptions(Options):
     bound: Bound = Bound.AUTO
     roots: int | None = None
     assignment: Any = None
+    objective: Objective = Objective.CUT
 
 
 @dataclass

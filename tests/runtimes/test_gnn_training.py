@@ -46,6 +46,27 @@ def in_each_mode(file):
     return np.array(losses)
 
 
+def exchanges(file):
+    """The all-to-alls of a step, with targets whose neighbours are at home and with others."""
+    from unittest.mock import patch
+
+    import torch
+
+    loader, counts = gnn.SplitLoader(file, np.eye(12, dtype=np.float32)), []
+    for targets in ([0], [0, 5]):
+        real = torch.distributed.all_to_all_single
+        with patch.object(torch.distributed, "all_to_all_single", wraps=real) as calls:
+            (split,) = loader.epoch(0, targets)
+            rows = split.features
+            for index, block in split.layers:
+                rows = gnn.shuffle(rows, index)
+                assert rows.argmax(1).tolist() == block.mixed.tolist()
+                rows = rows[: len(block.local)]
+        counts.append(calls.call_count)
+    assert gnn.train(file, np.eye(12), np.arange(12) % 2, epochs=1, hidden=2).correct
+    return np.array(counts)
+
+
 def pyg_data():
     import torch
     from torch_geometric.data import Data
@@ -110,6 +131,14 @@ def test_all_modes_learn_the_same_and_move_what_the_model_counts(in_two_processe
         in_each_mode, gnn.partition(graph, 2, fanouts=[3, 3], batch_size=20, **QUICK)
     )
     assert losses == pytest.approx(np.tile(losses[0], (3, 1)), rel=1e-4)
+
+
+@pytest.mark.slow
+def test_a_layer_in_which_no_row_can_cross_makes_no_exchange(in_two_processes):
+    """A layer exchanges counts, ids and rows. The one training target leaves a process idle."""
+    options = {"weights": "unit", "train": [4], "fanouts": [2, 2], "bound": "none"}
+    result = gnn.partition(nx.path_graph(12), 2, assignment=[0] * 6 + [1] * 6, **options)
+    assert in_two_processes(exchanges, result).tolist() == [3, 6]
 
 
 @pytest.mark.slow

@@ -225,9 +225,10 @@ def test_the_default_evens_out_the_rows_that_the_least_cut_leaves_uneven():
     graph = nx.disjoint_union(nx.complete_graph(6), nx.star_graph(15))
     options = {"fanouts": [-1], "bound": "none", "epochs": 1, "imbalance": 0.5, "cache": 0}
     by_cut = gnn.partition(graph, 2, objective="cut", method="metis", **options)
-    by_time = gnn.partition(graph, 2, **options)
+    by_time = gnn.partition(graph, 2, feature_width=10**6, **options)
     assert (by_cut.cut, by_cut.parts.count(by_cut.parts[0])) == (0, 6)
     assert 10 <= by_time.parts.count(0) <= 12
+    assert gnn.partition(graph, 2, **options).cut == 0  # Narrow rows do not repay an exchange.
     assert by_time.limit == by_cut.limit
     assert "modelled time" in by_time.summary()
 
@@ -248,6 +249,16 @@ def test_the_default_is_faster_than_the_papers_method_on_pubmed():
     result = gnn.partition(graph, 4, train="10%", batch_size=256, bound="none")
     own, papers = gnn.compare(result, feature_width=1024).rows[:2]
     assert own.modelled_seconds < 0.97 * papers.modelled_seconds
+
+
+def test_sparse_targets_keep_their_neighbours_at_home_and_need_no_exchange():
+    """The least cut takes the two bridges, both of which end in a target."""
+    graph = nx.disjoint_union(*[nx.circular_ladder_graph(8)] * 2)
+    graph.add_edges_from([(0, 16), (4, 20)])
+    options = {"weights": "unit", "train": [0, 4], "fanouts": [9, 9], "bound": "none"}
+    assert gnn.partition(graph, 2, **options).cut == 2
+    result = gnn.partition(graph, 2, objective="time", **options)
+    assert all(result.assignment[u] == result.assignment[v] for u, v in graph.edges([0, 4]))
 
 
 @pytest.mark.slow

@@ -13,11 +13,13 @@ from tightcut.solvers.clock import Clock
 from tightcut.solvers.gnn.bounds.sparsifying import Ledger, sparse_flow
 from tightcut.solvers.gnn.bounds.spreading import Spreading
 from tightcut.solvers.gnn.partitioning.weighted import WeightedGraph
+from tightcut.solvers.gnn.search import Objective, PartitionOptions
 from tightcut.solvers.kernel import Floats
 
 # An amount is one flow on one edge, and a step updates them all. By default there are as many
-# roots and steps as take a second or two. Few roots prove little, so a larger graph gets longer.
-_USUAL_AMOUNTS, _USUAL_ROOTS, _USUAL_UPDATES = 4_300_000, 256, 400_000_000
+# roots and steps as take a second or two, or thrice that where the least cut is what is sought.
+# Few roots prove little, so a larger graph gets longer.
+_USUAL_AMOUNTS, _USUAL_UPDATES, _USUAL_ROOTS, _EFFORT_FOR_THE_CUT = 2_700_000, 270_000_000, 256, 3
 _FEW_ROOTS, _MOST_AMOUNTS_FOR_FEW, _LEAST_ROOTS = 64, 12_000_000, 4
 _LEAST_STEPS, _MOST_STEPS = 90, 1000
 # A time limit buys more roots, with so many steps for each, until the file would near 20 MB or the
@@ -43,7 +45,11 @@ class Flows(NamedTuple):
 
 
 def find_flows(
-    weighted: WeightedGraph, root_count: int | None, clock: Clock, *, takes_its_time: bool = False
+    weighted: WeightedGraph,
+    options: PartitionOptions,
+    clock: Clock,
+    *,
+    takes_its_time: bool = False,
 ) -> Flows:
     """A flow is worth no more than its root's edges, so the roots have the heaviest edges.
 
@@ -55,8 +61,9 @@ def find_flows(
     finishing = size * _VERTEX_SECONDS + edge_count * _EDGE_SECONDS
     amounts = max(edge_count, size)  # Of one flow.
     few = min(_MOST_AMOUNTS_FOR_FEW // amounts, _FEW_ROOTS)
-    count = min(max(_USUAL_AMOUNTS // amounts, few), _USUAL_ROOTS)
-    updates, most_steps, most_dense = _USUAL_UPDATES, _MOST_STEPS, _MOST_DENSE_AMOUNTS
+    effort = _EFFORT_FOR_THE_CUT if options.objective is Objective.CUT else 1
+    count = min(max(effort * _USUAL_AMOUNTS // amounts, few), _USUAL_ROOTS)
+    updates, most_steps, most_dense = effort * _USUAL_UPDATES, _MOST_STEPS, _MOST_DENSE_AMOUNTS
 
     def affordable(steps: int, clock: Clock) -> int:
         return int(clock.seconds_left / (steps * edge_count * _UPDATE_SECONDS + finishing))
@@ -73,10 +80,10 @@ def find_flows(
         if count < _LEAST_ROOTS <= few:  # A first bound is worth a moment past the deadline.
             clock = clock.overtime()
             count = min(affordable(_LEAST_STEPS // 3, clock), 2 * _LEAST_ROOTS)
-    if (root_count is None and count < _LEAST_ROOTS) or not clock.seconds_left:
+    if (options.roots is None and count < _LEAST_ROOTS) or not clock.seconds_left:
         return Flows(FlowProof(1, []), 0)
 
-    count = min(root_count or count, size)
+    count = min(options.roots or count, size)
     clock.report("bounding by flows", 0)
     searching = clock.within(max(clock.seconds_left - count * finishing, clock.seconds_left / 3))
     roots = np.lexsort((np.random.default_rng(0).random(size), -weighted.strengths))[:count]

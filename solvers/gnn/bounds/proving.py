@@ -54,7 +54,7 @@ def prove_bounds(search: PartitionSearch, *, improve: bool) -> None:
     is_auto, is_milp = bound is Bound.AUTO, search.options.method == MethodName.MILP
     is_tree_first = bound is Bound.TREE or (is_auto and is_milp)
     if is_tree_first and is_auto and clock.is_limited:  # The tree may take all of the time.
-        flows = find_flows(search.weighted, search.options.roots, clock.share(0.5))
+        flows = find_flows(search.weighted, search.options, clock.share(0.5))
         search.offer_proof(Certificate(flow=flows.proof))
     if is_tree_first:
         if _branch_and_bound(search, tree_clock := clock.budget(0.5), improve):
@@ -64,7 +64,7 @@ def prove_bounds(search: PartitionSearch, *, improve: bool) -> None:
     is_large = len(problem.ids) > _AUTO_SDP_VERTICES
     if bound is Bound.FLOW or is_auto:
         own = clock.share(0.9) if is_auto and is_large else clock
-        flows = find_flows(search.weighted, search.options.roots, own, takes_its_time=is_large)
+        flows = find_flows(search.weighted, search.options, own, takes_its_time=is_large)
         search.offer_proof(Certificate(flow=flows.proof), flows.bound if is_large else None)
     is_weak = is_auto and is_large and search.bound < _SPECTRAL_REACH * search.cut
     has_time = clock.seconds_left > _SPECTRAL_EDGE_SECONDS * len(problem.tails)

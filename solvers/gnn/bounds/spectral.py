@@ -30,7 +30,7 @@ _RANK, _WORK, _LEAST_PASSES, _MOST_PASSES = 12, 1_500_000_000, 60, 400
 _MOST_GAIN = 4  # The optimised bound is seldom more times the plain one.
 _STIFFNESS = 1.25  # The penalty must exceed b, and more than that only slows the passes.
 _OVERSHOOT = 0.6  # Successive over-relaxation, which moves smooth errors faster.
-_LANCZOS_WORK, _LEAST_STEPS, _MOST_STEPS = 300_000_000, 30, 300
+_LANCZOS_WORK, _LEAST_STEPS, _MOST_STEPS, _STEPS_PER_LOOK = 300_000_000, 30, 300, 10
 # Lanczos may not have converged, so the diagonal is lowered by these shares of the bound in turn,
 # until the factor shows that it is enough.
 _MARGINS = (0.001, 0.01, 0.05, 0.25)
@@ -61,17 +61,23 @@ def estimate_bound(weighted: WeightedGraph, cut: int, clock: Clock, to_beat: flo
     degrees, most_b = weighted.strengths, 2 * cut / (1 - room)  # This b would prove the cut.
     norms = _norms(weighted)
 
-    def qualified(diagonal: Floats, b: float) -> Estimate:
+    def qualified(diagonal: Floats, b: float, least_sum: float = -math.inf) -> Estimate:
         clock.report("bounding by eigenvalues")
-        least = _least_eigenvalue(links, degrees - diagonal, b, shares, norms, clock.overtime())
+        matrix = links, degrees - diagonal, b, shares, norms
+        futile = (least_sum - diagonal.sum()) / norms.sum()
+        least = _least_eigenvalue(*matrix, futile, clock.overtime())
         lowered = diagonal + norms * least
         return Estimate(float(lowered.sum() - b * room) / 2, lowered)
 
     # Each small component would give an eigenvalue of 0, so it is lifted above all the others.
     components = csgraph.connected_components(links, directed=False)[1]
     lifted = -2 * norms * (components != np.bincount(components, degrees).argmax())
-    estimates = [qualified(lifted, most_b)]
-    if clock.seconds_left:  # If the weights were the degrees, the best b would be sum(y).
+    # If the weights were the degrees, the best b would be sum(y), and give sum(y) (1 - Q) / 2.
+    least_sum = 2 * to_beat / _MOST_GAIN / (1 - room) if to_beat else -math.inf
+    estimates = [qualified(lifted, most_b, least_sum)]
+    if estimates[0].diagonal.sum() < least_sum:
+        return estimates[0]
+    if clock.seconds_left:
         estimates.append(qualified(lifted, max(float(estimates[0].diagonal.sum()), most_b / 100)))
     passes = min(_WORK // (_RANK * (links.nnz + len(shares))), _MOST_PASSES)
     may_win = _MOST_GAIN * max(0, *(estimate.bound for estimate in estimates)) >= to_beat
@@ -142,13 +148,20 @@ def _mix(
 
 
 def _least_eigenvalue(
-    links: Any, diagonal: Floats, b: float, shares: Floats, norms: Floats, clock: Clock
+    links: Any,
+    diagonal: Floats,
+    b: float,
+    shares: Floats,
+    norms: Floats,
+    futile: float,
+    clock: Clock,
 ) -> float:
     """Of diag(diagonal) - links + b w w', relative to `norms`: by Lanczos, less its residual.
 
-    If the time runs out, the value is one that no eigenvalue is below (Gershgorin).
+    If the time runs out, or the eigenvalue is seen to be below `futile`, the value is one that no
+    eigenvalue is below (Gershgorin).
     """
-    from scipy.linalg import eigh_tridiagonal
+    from scipy.linalg import eigh_tridiagonal, eigvalsh_tridiagonal
 
     scaling, count = norms**-0.5, len(norms)
     steps = min(max(_LANCZOS_WORK // (links.nnz + 30 * count), _LEAST_STEPS), _MOST_STEPS)
@@ -157,7 +170,9 @@ def _least_eigenvalue(
     alphas: list[float] = []
     betas = [0.0]
     while len(alphas) < steps and (not alphas or betas[-1] > 1e-9):
-        if not clock.seconds_left:
+        is_due = len(alphas) % _STEPS_PER_LOOK == _STEPS_PER_LOOK - 1
+        is_futile = is_due and eigvalsh_tridiagonal(alphas, betas[1:-1])[0] < futile
+        if is_futile or not clock.seconds_left:
             return float(np.min((diagonal - links.sum(axis=1)) / norms))
         x = scaling * vector
         image = scaling * (diagonal * x - links @ x + b * (shares @ x) * shares)

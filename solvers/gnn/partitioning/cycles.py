@@ -71,7 +71,6 @@ def bred(
     schedule: Schedule,
     seed: int,
     clock: Clock,
-    spread: Floats | None = None,
 ) -> Indices:
     """The best of the balanced `members` after each of many pairs has had a child.
 
@@ -82,10 +81,9 @@ def bred(
     if count == 1:
         return members[0]
 
-    def cost_of(parts: Indices) -> float:
+    def cost_of(parts: Indices) -> int:
         is_cut = np.repeat(parts, np.diff(graph.offsets)) != parts[graph.neighbours]
-        squares = 0 if spread is None else np.sum(sums_by_part(spread, parts, part_count) ** 2)
-        return float(graph.costs[is_cut].sum() / 2 + squares)
+        return int(graph.costs[is_cut].sum())
 
     costs, matings = list(map(cost_of, members)), _MATINGS_PER_MEMBER * (count - 1)
     for done in range(matings):
@@ -96,7 +94,7 @@ def bred(
         ranks = ranks if matings - done >= count else np.array([0, matings - done])
         better, other = np.argsort(costs, kind="stable")[ranks]
         own_seed, mate = int(rng.integers(2**31)), members[other]
-        child = cycle(graph, members[better], part_count, schedule, own_seed, clock, spread, mate)
+        child = cycle(graph, members[better], part_count, schedule, own_seed, clock, mate=mate)
         members[better], costs[better] = child, cost_of(child)
     return members[int(np.argmin(costs))]
 

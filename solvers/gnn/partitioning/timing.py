@@ -10,17 +10,25 @@ with t of the order of that variation. The mean is fixed, so the searches lower 
 of all stages, plus the time of the shuffles: first as a multiple of the cut, and then as rows.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
+from functools import cached_property
 
 import numpy as np
+from scipy.sparse import csr_array
+from scipy.sparse.csgraph import connected_components
 
 from tightcut.instances.gnn.graph import integers
 from tightcut.solvers.clock import Clock
 from tightcut.solvers.gnn.partitioning.annealing import Schedule
 from tightcut.solvers.gnn.partitioning.balancing import enforce_balance
-from tightcut.solvers.gnn.partitioning.cycles import MOST_EDGES_FOR_CYCLES, bred, cycle
+from tightcut.solvers.gnn.partitioning.cycles import MOST_EDGES_FOR_CYCLES, cycle
 from tightcut.solvers.gnn.partitioning.shuffle_refinement import MAX_CHANCES, ShuffleModel
-from tightcut.solvers.gnn.partitioning.weighted import Arrays, WeightedGraph
+from tightcut.solvers.gnn.partitioning.weighted import (
+    Arrays,
+    WeightedGraph,
+    contracted,
+    sums_by_part,
+)
 from tightcut.solvers.gnn.sampling.expected_time import Workload
 from tightcut.solvers.kernel import Floats, Indices
 
@@ -54,14 +62,35 @@ class TimeSearch:
         parts = cycle(graph, parts, self._count, schedule, seed, clock, spread)
         return enforce_balance(self._weighted, parts, seed)
 
-    def bred(
-        self, members: Sequence[Indices], number: int, schedule: Schedule, seed: int, clock: Clock
-    ) -> Indices:
-        """The best offspring of `members`, at the prices of the start with this number."""
-        if len(members) == 1:
-            return members[0]
-        graph, spread = self._graph(number)
-        return bred(graph, members, self._count, schedule, seed, clock, spread)
+    def with_targets_enclosed(
+        self, parts: Indices, schedule: Schedule, seed: int, clock: Clock
+    ) -> Indices | None:
+        """A partition near `parts` in which each target has all its neighbours at home, or None.
+
+        The targets' layer then needs no exchange. That can be had if the training set is sparse.
+        """
+        weighted, clusters = self._weighted, self._enclosures
+        if clusters is None:
+            return None
+        count = int(clusters.max()) + 1
+        (graph, spread), heaviest = self._graph(0), np.argsort(weighted.loads)
+        coarse, spread = contracted(graph, clusters, count), sums_by_part(spread, clusters, count)
+        start = np.empty(count, np.int64)
+        start[clusters[heaviest]] = parts[heaviest]  # Each follows its heaviest vertex.
+        found = cycle(coarse, start, self._count, schedule, seed, clock, spread)[clusters]
+        return found if weighted.is_balanced(found) else None
+
+    @cached_property
+    def _enclosures(self) -> Indices | None:
+        """The components of the edges that end in targets, if each fits in a part."""
+        weighted, sampler = self._weighted, self._workload.sampler
+        rows, size = weighted.graph.incoming, len(weighted.loads)
+        is_drawable = np.repeat(np.isin(np.arange(size), sampler.train), sampler.degrees)
+        stars = csr_array((is_drawable, rows.neighbours.copy(), rows.offsets.copy()), (size, size))
+        stars.eliminate_zeros()
+        clusters = integers(connected_components(stars, directed=False)[1])
+        fits = np.bincount(clusters, weighted.loads).max() <= weighted.problem.limit
+        return clusters if fits else None
 
     def _graph(self, start: int) -> tuple[Arrays, Floats]:
         """The problem's graph, in which an edge costs its time if cut; and the stages to match."""

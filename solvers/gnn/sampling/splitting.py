@@ -5,15 +5,16 @@ an owner is asked for, without repeats, is its local frontier in the layer below
 """
 
 from collections.abc import Callable, Sequence
+from functools import cached_property
 from itertools import accumulate
 
 import numpy as np
 from numpy.typing import NDArray
 
 from tightcut.instances.gnn.graph import integers
-from tightcut.schedules.gnn.plan import NOT_CACHED, Layer, Plan, ShuffleIndex
+from tightcut.schedules.gnn.plan import NOT_CACHED, Layer, LocalIndex, Plan, ShuffleIndex
 from tightcut.solvers.gnn.sampling.sampler import Batch, Lists, Sampler, Scratch, number_distinct
-from tightcut.solvers.kernel import Indices, helper, kernel
+from tightcut.solvers.kernel import Flags, Indices, helper, kernel
 
 # An all-to-all. It takes the vertices that the parts in this process send, by receiver and then by
 # sender, and a row of counts for each sender. It returns those that arrive, and a row for each
@@ -68,10 +69,14 @@ class Splitter:
             blocks, mixed = self.sampler.blocks(frontiers, batch, hop)
             (orders, asked_counts), asked = self.split(mixed), np.empty_like(mixed.values)
             _address(*mixed, orders, asked_counts.ravel(), mixed.starts.copy(), asked)
-            wanted, wanted_counts = exchange(asked, asked_counts)
+            is_local = part is not None and not hop and not self._is_exposed[batch.targets].any()
+            wanted, wanted_counts = (
+                (asked, asked_counts) if is_local else exchange(asked, asked_counts)
+            )
             sends, frontiers = self._answered(wanted, wanted_counts)
             receives = Lists(orders, mixed.starts).apart()
-            indices = map(ShuffleIndex, sends.apart(), wanted_counts, receives, asked_counts)
+            kind = LocalIndex if is_local else ShuffleIndex
+            indices = map(kind, sends.apart(), wanted_counts, receives, asked_counts)
             layers.append(list(map(Layer, indices, blocks)))
         if self._has_cache:
             slots = integers(self._cache_slots.take(frontiers.values))
@@ -79,6 +84,14 @@ class Splitter:
             slots = np.full(len(frontiers.values), NOT_CACHED)
         by_part = zip(*reversed(layers), strict=True)
         return list(map(Plan, frontiers.apart(), Lists(slots, frontiers.starts).apart(), by_part))
+
+    @cached_property
+    def _is_exposed(self) -> Flags:
+        """Whether each vertex can draw one of another part. Every process finds the same."""
+        graph, owners = self.sampler.graph, self._owners
+        is_foreign = owners[graph.incoming.neighbours] != np.repeat(owners, self.sampler.degrees)
+        so_far = np.append(0, np.cumsum(is_foreign, dtype=np.uint32))
+        return np.diff(so_far[graph.incoming.offsets]) > 0
 
     def _answered(self, wanted: Indices, counts: Indices) -> tuple[Lists, Lists]:
         """Each owner's rows to send, in place of `wanted`, and its next local frontier."""

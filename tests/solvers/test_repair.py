@@ -243,3 +243,19 @@ def test_the_quick_cut_is_the_tightest_around_a_gpu_or_a_host(collective, fault)
     parts = [{*map(fabric.find, host)} for host in hosts] + [{node} for node in fabric.ranks]
     sides = [side for part in parts for side in (part, every - part) if crossing(problem, side)]
     assert cut_bound(problem, quick_cut(problem)) <= min(cut_bound(problem, s) for s in sides)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("fabric", "collective", "fault"),
+    [
+        ("rail-optimised:16,radix=16", "broadcast", {"remove": "leaf1"}),
+        ("rail-optimised:16,radix=16", "alltoall", {"set_link": "leaf0,spine*=50%"}),
+        ("torus:8x8", "allreduce", {"remove_link": "gpu1,gpu2"}),
+    ],
+)
+def test_faults_that_the_first_detours_do_not_settle(fabric, collective, fault):
+    old = tightcut.solve(fabric, collective)
+    new = tightcut.repair(old, **fault)
+    assert_near(old, new)
+    assert new.kept > 0.9

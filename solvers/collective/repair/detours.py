@@ -92,21 +92,24 @@ class Detours:
                     return False
         return True
 
-    def fit(self, clock: Clock, most_scans: float) -> bool:
-        """Move branches until no link is overloaded, or that stalls. Return whether all fit."""
+    def fit(self, clock: Clock, most_scans: float, effort: int = 1) -> bool:
+        """Move branches until no link is overloaded, or that stalls. Return whether all fit.
+
+        A higher `effort` tries so many times more branches, and waits as much longer for progress.
+        """
         least, stalled, loads = math.inf, 0, self.work.loads
         self._labels = [0] * len(loads)
         self.reprice(range(len(loads)))
         while overload := self.overload:
             stalled = 0 if overload < least * _PROGRESS else stalled + 1
             least = least if stalled else overload
-            if stalled > _PATIENCE:
+            if stalled > _PATIENCE * effort:
                 return False
             for link in [e for e, room in enumerate(self.rooms) if loads[e] > room]:
                 clock.step("relieving overloaded links")
                 if self.scans > most_scans:
                     return False
-                self._relieve(link)
+                self._relieve(link, _FAILURES * effort)
         return True
 
     def _join(self, part: Part) -> bool:
@@ -139,12 +142,12 @@ class Detours:
             loose = [node for node in loose if node not in depths]
         return not loose
 
-    def _relieve(self, link: int) -> None:
+    def _relieve(self, link: int, most_failures: int) -> None:
         users, failures, work = self.work.users(link), 0, self.work
         self._random.shuffle(users)
         users.sort(key=lambda user: user[1] not in user[0].moved)  # Those have changed already.
         for part, top in users:
-            if work.loads[link] <= self.rooms[link] or failures == _FAILURES:
+            if work.loads[link] <= self.rooms[link] or failures == most_failures:
                 break
             if link in work.ways[part.into[top]].links:
                 failures += not self._move(part, top, link)

@@ -29,7 +29,9 @@ _NEAR = Fraction(991, 1000)  # Of the bound. Within 1%, the old routes are worth
 # The parts of the bound that are aimed at in turn. At the last, whatever results is taken.
 _GOALS = (Fraction(1), _NEAR, Fraction(19, 20), Fraction(17, 20), Fraction(2, 3), Fraction(1, 2))
 _SCANS, _SCANS_PER_ROUTE = 1_000_000, 8  # Arcs that the detours for one goal may look at.
-_RESHARINGS = 8  # Turns of an allreduce's shares and its routes.
+_NEAR_SCANS = 8  # So many times more for the goal that is within 1%.
+_RESHARINGS = 8  # Turns of the shares and the routes.
+_FEW_TREES = 1000  # Up to here a large schedule's trees can get shares one by one.
 _FEW_RANKS = 64  # Up to here a search within the limits, from nothing, takes seconds.
 _SEARCH_SECONDS = 2  # For each stage of that search that may never end.
 _BOUND_SHARE = 1 / 2  # Of the time, so that some is left for mending.
@@ -166,30 +168,29 @@ def _patches(
         if not detours.complete(clock if reached else clock.overtime()):
             return
         with search.until_out_of_time():
-            if has_shares and goal < 1:
-                _fit_with_new_shares(search, detours, float(1 - goal), most_scans)
-            else:
+            if goal == 1:
                 detours.fit(clock, detours.scans + most_scans)
+            else:
+                scans = most_scans * (_NEAR_SCANS if goal == _NEAR else 1)
+                _fit_with_new_shares(search, detours, float(1 - goal), scans, first=has_shares)
         if (algbw := work.algbw) > reached:
             reached = algbw
             yield work
 
 
-def _fit_with_new_shares(search: Search, detours: Detours, margin: float, scans: int) -> None:
-    from tightcut.solvers.collective.repair.resharing import reshare  # It loads SciPy.
+def _fit_with_new_shares(
+    search: Search, detours: Detours, margin: float, scans: int, *, first: bool
+) -> None:
+    """Turns of new shares and of detours, each with more effort. The shares may come `first`."""
+    work, is_small = detours.work, len(search.problem.topology.ranks) <= _FEW_RANKS
+    for turn in range(_RESHARINGS):
+        by_tree = is_small or (turn > 0 and len(work.parts) <= _FEW_TREES)
+        if (first or (turn and by_tree)) and work.algbw < search.bound:
+            from tightcut.solvers.collective.repair.resharing import reshare  # It loads SciPy.
 
-    work = detours.work
-    for _ in range(_RESHARINGS):
-        if work.algbw < search.bound:
-            reshare(
-                work,
-                detours.rooms,
-                margin,
-                search.clock,
-                by_tree=len(search.problem.topology.ranks) <= _FEW_RANKS,
-            )
+            reshare(work, detours.rooms, margin, search.clock, by_tree=by_tree)
             detours.reprice(range(len(work.loads)))
-        if detours.fit(search.clock, detours.scans + scans / _RESHARINGS):
+        if detours.fit(search.clock, detours.scans + scans / _RESHARINGS, 1 + turn):
             return
 
 

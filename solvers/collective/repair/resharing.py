@@ -1,11 +1,12 @@
-"""Lets an allreduce sum less at the roots that a fault has made dear, which changes no route.
+"""Puts less on the trees that a fault has made dear, which changes no route.
 
-A bundle is one tree or, on a large fabric, all those of a root. With d[b] the change in what bundle
-b carries, and n[e, b] the part of link e that a unit of it fills:
+A bundle is one tree or, in a large allreduce, all those of a root. With d[b] the change in what
+bundle b carries, and n[e, b] the part of link e that a unit of it fills:
 
     minimise    sum of over[e] + slip + a little for each |d[b]|
     subject to  sum over b of n[e, b] * d[b] + what is filled now <= 1 - margin + slip + over[e]
-                each allreduce keeps its size, and each root spreads what it sums
+                each allreduce keeps its size, and each of its roots spreads what it sums
+                in any other collective, each root keeps its shard and each pair its demand
                 0 <= slip <= margin
 
 So the links are filled only to 1 - margin if that can be done, and to 1 if it must be. A link gets
@@ -13,7 +14,7 @@ its row only once it is too full.
 """
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from fractions import Fraction
 from itertools import chain
 
@@ -34,12 +35,16 @@ _NOTHING = 1e-7  # Of a root's usual share. A bundle with less is dropped, which
 def reshare(
     work: Patchwork, rooms: Sequence[int], margin: float, clock: Clock, *, by_tree: bool
 ) -> None:
-    by_root: dict[tuple[int, int], list[Part]] = defaultdict(list)
+    by_root = defaultdict[tuple[int, int], list[Part]](list)
+    by_duty = defaultdict[Hashable, list[Part]](list)
     for part in work.parts:
         if work.problem.operations[part.group].collective is Collective.ALLREDUCE:
             by_root[part.group, part.root].append(part)
-    bundles = [[part] for part in chain(*by_root.values())] if by_tree else [*by_root.values()]
-    unit = sum(part.weight for part in chain(*bundles)) / len(by_root)
+        elif by_tree:
+            by_duty[_duty(work, part)].append(part)
+    bundles = [*by_root.values(), *by_duty.values()]
+    unit = sum(part.weight for part in chain(*bundles)) / len(bundles)
+    bundles = [[part] for part in chain(*bundles)] if by_tree else bundles
     sizes = np.array([sum(part.weight for part in own) / unit for own in bundles])
     scarcity = sparse.diags_array([work.scale / room for room in rooms])
     filled = sparse.csr_array(scarcity @ _link_loads(work, bundles) @ sparse.diags_array(1 / sizes))
@@ -49,12 +54,19 @@ def reshare(
         - _ROUNDING
         - np.array([x / room for x, room in zip(work.loads, rooms, strict=True)])
     )
-    changes = _least_change(filled, spare, _balances(bundles, by_tree), sizes, margin, clock)
+    changes = _least_change(filled, spare, _balances(work, bundles, by_tree), sizes, margin, clock)
     if changes is None:
         return
     factors = np.where(sizes + changes < _NOTHING, 0, 1 + changes / sizes).tolist()
     pairs = zip(bundles, factors, strict=True)
     wanted = {part: round(part.weight * Fraction(factor)) for own, factor in pairs for part in own}
+
+    def divide(total: int, own: Sequence[Part]) -> None:
+        asked = [wanted[part] for part in own]
+        weights = _divided(total, asked if any(asked) else [1] * len(own))
+        for part, weight in zip(own, weights, strict=True):
+            part.weight = weight
+
     groups = defaultdict[int, list[list[list[Part]]]](list)
     for (group, _), own in by_root.items():
         groups[group].append([[part for part in own if part.phase is phase] for phase in Phase])
@@ -63,19 +75,28 @@ def reshare(
         amounts = [min(sum(map(wanted.__getitem__, own)) for own in root) for root in roots]
         for root, total in zip(roots, _divided(size, amounts), strict=True):
             for own in root:
-                weights = _divided(total, [wanted[part] if total else 1 for part in own])
-                for part, weight in zip(own, weights, strict=True):
-                    part.weight = weight
+                divide(total, own)
+    for own in by_duty.values():
+        divide(sum(part.weight for part in own), own)
     work.recount()
 
 
-def _balances(bundles: Sequence[Sequence[Part]], by_tree: bool) -> sparse.csr_array:
-    """Rows whose changes add up to 0: each group's, and each root's sums less what it spreads."""
+def _duty(work: Patchwork, part: Part) -> Hashable:
+    """Equal for the parts whose weights must keep their sum."""
+    if work.problem.operations[part.group].collective is Collective.ALLREDUCE:
+        return part.group
+    return part.group, part.root, part.members
+
+
+def _balances(
+    work: Patchwork, bundles: Sequence[Sequence[Part]], by_tree: bool
+) -> sparse.csr_array:
+    """Rows whose changes add up to 0: each duty's, and each root's sums less what it spreads."""
     rows: dict[object, int] = {}
     entries = []
     for column, (first, *_) in enumerate(bundles):
-        entries.append((1, rows.setdefault(first.group, len(rows)), column))
-        if by_tree:
+        entries.append((1, rows.setdefault(duty := _duty(work, first), len(rows)), column))
+        if by_tree and duty == first.group:
             row = rows.setdefault((first.group, first.root), len(rows))
             entries.append((1 if first.phase is Phase.REDUCE else -1, row, column))
     signs, *place = np.array(entries).T
@@ -112,7 +133,7 @@ def _least_change(
     )
     changes, slip, has_row = np.zeros(count), 0.0, np.zeros(links, np.bool_)
     while len(new := np.flatnonzero((filled @ changes > spare + slip) & ~has_row)):
-        clock.step("moving the sums")
+        clock.step("choosing new shares")
         has_row[new] = True
         add_rows([filled[new], -filled[new], -slack[new]], -np.inf, spare[new])
         highs.setOptionValue("time_limit", highs.getRunTime() + clock.seconds_left)

@@ -218,10 +218,14 @@ class Problem:
 
     def branching_switches(self, phase: Phase) -> set[int]:
         """The switches at which a tree of this phase may branch."""
+        return set(self._branching[phase])
+
+    @cached_property
+    def _branching(self) -> dict[Phase, list[int]]:
+        switches = [(v, node) for v, node in enumerate(self.topology.nodes) if not node.is_compute]
         return {
-            index
-            for index, node in enumerate(self.topology.nodes)
-            if not node.is_compute and (node.reduce if phase is Phase.REDUCE else node.multicast)
+            Phase.REDUCE: [v for v, node in switches if node.reduce],
+            Phase.BROADCAST: [v for v, node in switches if node.multicast],
         }
 
     @property

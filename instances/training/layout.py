@@ -67,7 +67,11 @@ class Layout:
 
     def size(self, among: Among) -> int:
         """The ranks in one group."""
-        return len(self._offsets(_AXES_WITHIN[among]))
+        return len(self.first_group(among))
+
+    def first_group(self, among: Among) -> Ranks:
+        """That of rank 0. The others are its translates."""
+        return tuple(self._offsets(_AXES_WITHIN[among]))
 
     def groups(self, among: Among) -> list[Ranks]:
         """Every rank is in just one. Those of a pipeline are in the order of its stages."""

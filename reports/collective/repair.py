@@ -13,6 +13,7 @@ from tightcut.reports.answer import as_json
 from tightcut.reports.collective.fabric_text import by_host, signed_percent
 from tightcut.reports.collective.result import Result
 from tightcut.reports.text import counted, decimal, first_few, labelled, percent, plain
+from tightcut.schedules.status import Stop
 
 _WORTH_A_REMARK = Fraction(1, 100)  # Of the bound.
 
@@ -82,7 +83,7 @@ class Repair(Result):
             pairs = [f"{plain(a)} - {plain(b)}" for a, b in self.new_pairs or ()]
             named = f": {', '.join(first_few(pairs, 3))}" if pairs else ""
             yield "connect", f"{counted(len(pairs), 'new pair')} of ranks{named}"
-        if self.gap and self.gap > _WORTH_A_REMARK:
+        if self.gap and self.gap > _WORTH_A_REMARK and self.stop is not Stop.TIME_LIMIT:
             yield "", f"a higher {option('max_height')} or {option('max_peers')} may close the gap"
 
     @cached_property

@@ -145,11 +145,16 @@ def _problem_to_json(problem: Problem) -> dict[str, Any]:
     return stated | {key: value for key, value in limits.items() if value is not None}
 
 
-def decode_solution(text: str) -> tuple[Solution, Claims]:
-    """The solution in a file, and the figures claimed for it. Neither is checked yet."""
+def decode_solution(text: str, topology: Topology | None = None) -> tuple[Solution, Claims]:
+    """The solution in a file, and the figures claimed for it. Neither is checked yet.
+
+    Give the file's `topology` if that has been read already.
+    """
     file = decode(text, _File)
-    with located("topology"):
-        topology = replace(from_node_link(_parse(file.topology)), assumptions=(*file.assumptions,))
+    if topology is None:
+        with located("topology"):
+            topology = from_node_link(_parse(file.topology))
+        topology = replace(topology, assumptions=(*file.assumptions,))
     index = NodeIndex({name: position for position, name in enumerate(topology.names)})
     schedule = Schedule(
         [tuple([index[name] for name in route]) for route in file.routes],

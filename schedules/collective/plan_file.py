@@ -123,12 +123,13 @@ def encode_plan(
 def decode_plan(text: str) -> tuple[Strategy, list[tuple[Solution, Claims]], list[str], Claims]:
     """What `encode_plan` was given. Nothing is checked yet."""
     file = decode(text, _File)
-    phases, solutions = [], []
+    phases, solutions = [], list[tuple[Solution, Claims]]()
     for position, phase in enumerate(file.phases):
         with located(f"phases[{position}]"):
             phases.append(tuple(map(_transfer, phase.transfers)))
             whole = encode_document(KIND, {**phase.solution, "topology": file.topology})
-            solutions.append(decode_solution(whole.decode()))
+            fabric = solutions[0][0].problem.topology if solutions else None
+            solutions.append(decode_solution(whole.decode(), fabric))
     layout = make_layout(file.tp, file.dp, file.pp, file.ep, file.order)
     workload = Workload(*msgspec.structs.astuple(file.workload)) if file.workload else None
     strategy = Strategy(layout, file.sharding, tuple(phases), workload)

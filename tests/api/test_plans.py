@@ -276,6 +276,24 @@ def test_the_search_agrees_with_planning_every_strategy():
         assert [one.seconds for one in fabric.best] == sorted(every.values())[:top]
 
 
+def test_a_search_that_is_out_of_time_still_ranks_one(clock):
+    stages = []
+
+    def slowly(stage, _):
+        stages.append(stage)
+        clock.advance(100 * (stages.count("finding the symmetry") > 6))
+
+    job = {"global_batch": 16, "memory": 0.3, "top": 99}
+    (whole,) = tightcut.search_plans("dgx-a100:2", TINY, **job).fabrics
+    (cut,) = tightcut.search_plans(
+        "dgx-a100:2", TINY, **job, time_limit=50, progress=slowly
+    ).fabrics
+    assert (whole.is_complete, cut.is_complete) == (True, False)
+    assert 0 < len(cut.best) < len(whole.best)
+    least = {one.strategy: one.seconds for one in whole.best}
+    assert all(one.seconds >= least[one.strategy] for one in cut.best)
+
+
 def test_the_search_takes_the_least_sharding_that_fits():
     for memory, sharding in [(1, "ddp"), (0.4, "zero1"), (0.2, "fsdp")]:
         ranking = tightcut.search_plans(racks(), TINY, dp=4, memory=memory).to_dict()

@@ -38,7 +38,7 @@ from tightcut.solvers.collective.repair.mending import DETOURS, relieved
 from tightcut.solvers.collective.search import MethodName, Options, Search
 from tightcut.solvers.collective.symmetry.finder import find_symmetry
 
-_RESERVE = 4  # Checking and saving take about so many times as long as stating the problems.
+_MOST_PLAIN_RANKS = 2048  # Beyond, listing a plain schedule takes longer than solving by symmetry.
 _MANY_SENDS, _MOST_SENDS = 100, 4096
 
 
@@ -113,8 +113,8 @@ def plan(
     routing = Routing(relay=relay, native_routes=native_routes)
     began = now()
     problems = [phase_problem(fabric, layout, phase, routing) for phase in strategy.phases]
-    reserve = _RESERVE * (now() - began)
-    results = _solve_phases(strategy.phases, problems, clock, reserve)
+    reserve = now() - began  # Checking and saving take about as long again.
+    results = solve_phases(strategy.phases, problems, clock, reserve)
     assumptions = *fabric.assumptions, *assumed
     return Plan(strategy, results, assumptions, spare_seconds=clock.overtime().seconds_left)
 
@@ -154,25 +154,33 @@ def _has_many_unlike_sends(problem: Problem, clock: Clock) -> bool:
     return False
 
 
-def _solve_phases(
-    phases: Sequence[Together], problems: Sequence[Problem], clock: Clock, reserve: float
+def solve_phases(
+    phases: Sequence[Together], problems: Sequence[Problem], clock: Clock, reserve: float = 0
 ) -> tuple[Result, ...]:
     """Under a time limit each phase first gets a plain schedule, so that there is a whole plan.
 
     The solvers stop `reserve` seconds early, since a check cannot be cut short.
     """
     kinds = [tuple((t.among, MIRRORS.get(t.exchange, t.exchange)) for t in p) for p in phases]
-    plain = [_plain_result(problem, clock) if clock.is_limited else None for problem in problems]
+    is_wanted = clock.is_limited and len(problems[0].topology.ranks) <= _MOST_PLAIN_RANKS
+    plain = [_plain_result(problem, clock) if is_wanted else None for problem in problems]
     clock = clock.within(clock.seconds_left - reserve)
     solved, results = dict[Hashable, Result](), []
     for done, (kind, problem, result) in enumerate(zip(kinds, problems, plain, strict=True)):
         if kind in solved and (turned := reversed_solution(solved[kind].solution, problem)):
             result = Result(turned, check(turned))
-        elif result is None or clock.seconds_left > reserve / len(problems):
-            share = clock.share(1 / max(1, len({*kinds[done:]} - {*solved})))
+        elif clock.seconds_left > reserve / len(problems):
+            # More than an equal part of the time, since most phases end well before theirs does.
+            share = clock.share(min(1, 2 / (1 + len({*kinds[done:]} - {*solved}))))
             result = solved[kind] = solve_phase(problem, share, known=result)
-        results.append(result)
+        results.append(result or _no_result(problem, clock))
     return tuple(results)
+
+
+def _no_result(problem: Problem, clock: Clock) -> Result:
+    search = Search(problem, clock, Options(MethodName.AUTO))
+    search.note_time_limit()
+    return checked(search)
 
 
 def _plain_result(

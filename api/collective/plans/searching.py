@@ -12,12 +12,16 @@ from collections.abc import Hashable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from fractions import Fraction
-from functools import lru_cache
 from itertools import permutations
 from typing import Any
 
 from tightcut.certificates.collective.cut import crossing, leaving_links
-from tightcut.collective.plans.planning import Routing, phase_problem, solve_phase
+from tightcut.collective.plans.planning import (
+    Routing,
+    phase_problem,
+    solve_phase,
+    solve_phases,
+)
 from tightcut.collective.plans.stating import ModelSource, Overlaps, state_job, state_strategy
 from tightcut.instances.collective.loading import TopologySource, load_topology
 from tightcut.instances.collective.problem import make_problem
@@ -29,16 +33,16 @@ from tightcut.instances.training import traffic
 from tightcut.instances.training.job import Job
 from tightcut.instances.training.layout import (
     MAX_DEGREE,
-    Among,
+    MEGATRON_ORDER,
     Layout,
-    Ranks,
     layouts,
     make_layout,
 )
 from tightcut.instances.training.step import MIRRORS, Sharding
 from tightcut.reports.collective.design.ranking import FabricRanking, Ranked, Ranking
+from tightcut.reports.collective.result import Result
 from tightcut.schedules.collective.plan_file import Strategy
-from tightcut.schedules.status import Status
+from tightcut.schedules.status import Status, Stop
 from tightcut.solvers.clock import Clock, Progress
 from tightcut.solvers.collective.graphs.reversal import is_reversible
 
@@ -151,6 +155,7 @@ class _Times:
         self.fabric, self.routing, self.clock = fabric, routing, clock
         self.solved: dict[Hashable, tuple[Fraction, bool] | None] = {}
         self._bounds: dict[Hashable, Fraction] = {}
+        self.was_cut_short = False
         self._is_mirrored = is_reversible(fabric)
         nodes, first = range(len(fabric.nodes)), fabric.ranks[0]
         sides = {frozenset([first])}
@@ -171,8 +176,7 @@ class _Times:
             exchange = one.exchange
             if self._is_mirrored and len(phase) == 1:
                 exchange = MIRRORS.get(exchange, exchange)
-            # The groups are the translates of the first, which its strides determine.
-            first = _first_group(layout, one.among)
+            first = layout.first_group(one.among)
             parts.append((exchange, first, traffic.step_bytes(layout, one) / unit))
         return tuple(parts)
 
@@ -187,15 +191,29 @@ class _Times:
         return self._bounds[key] * unit
 
     def solve(self, layout: Layout, phase: traffic.Together) -> None:
-        key = self.key(layout, phase)
-        self.solved[key] = None
+        self.solved[self.key(layout, phase)] = None
         with suppress(InputError):  # As on rails, where some groups cannot reach each other.
             problem = phase_problem(self.fabric, layout, phase, self.routing)
-            result = solve_phase(problem, self.clock, shallow=False)
-            if result.algbw:
-                seconds = traffic.gigabytes(layout, phase) / result.algbw
-                unit = traffic.step_bytes(layout, phase[0])
-                self.solved[key] = seconds / unit, result.status is Status.OPTIMAL
+            self._keep(layout, phase, solve_phase(problem, self.clock, shallow=False))
+
+    def solve_whole(self, strategy: Strategy) -> bool:
+        """As a plan is solved. Return whether its groups can reach their members."""
+        layout, phases = strategy.layout, strategy.phases
+        try:
+            problems = [phase_problem(self.fabric, layout, own, self.routing) for own in phases]
+        except InputError:
+            return False
+        for phase, result in zip(phases, solve_phases(phases, problems, self.clock), strict=True):
+            self._keep(layout, phase, result)
+        return True
+
+    def _keep(self, layout: Layout, phase: traffic.Together, result: Result) -> None:
+        is_optimal = result.status is Status.OPTIMAL
+        self.was_cut_short |= result.stop is Stop.TIME_LIMIT and not is_optimal
+        if result.algbw:
+            seconds = traffic.gigabytes(layout, phase) / result.algbw
+            unit = traffic.step_bytes(layout, phase[0])
+            self.solved[self.key(layout, phase)] = seconds / unit, is_optimal
 
     def _cut_seconds(self, layout: Layout, phase: traffic.Together) -> Fraction:
         """From the cuts around the first GPU and its box, which few groups cross."""
@@ -211,9 +229,16 @@ class _Times:
         return max(each, default=Fraction(0))
 
 
-@lru_cache(maxsize=4096)
-def _first_group(layout: Layout, among: Among) -> Ranks:
-    return layout.groups(among)[0]
+def _solve_a_likely_one(strategies: Sequence[Strategy], times: _Times) -> None:
+    """Best first, none is whole until near the end. So under a time limit one goes ahead."""
+    early, bounds = times.clock.share(1 / 4), dict[Strategy, Fraction]()
+    for one in sorted(strategies, key=lambda own: own.layout.order != MEGATRON_ORDER):
+        if bounds and not early.seconds_left:
+            break
+        bounds[one] = sum((times.seconds(one.layout, p) or 0 for p in one.phases), Fraction(0))
+    for one in sorted(bounds, key=bounds.__getitem__):
+        if times.solve_whole(one) or not times.clock.seconds_left:
+            return
 
 
 def _best_first(
@@ -222,11 +247,16 @@ def _best_first(
     """The best in order, and whether the search ended before the time did."""
     queue, best = [(Fraction(0), position) for position in range(len(strategies))], list[Ranked]()
     is_complete = True
+    if times.clock.is_limited:
+        _solve_a_likely_one(strategies, times)
     while queue and len(best) < count:
         queued, position = heapq.heappop(queue)
         layout, phases = (strategy := strategies[position]).layout, strategy.phases
-        known = {p: s for p in phases if (s := times.seconds(layout, p)) is not None}
         unsolved = [phase for phase in phases if times.key(layout, phase) not in times.solved]
+        if unsolved and not times.clock.seconds_left:
+            is_complete = False
+            continue
+        known = {p: s for p in phases if (s := times.seconds(layout, p)) is not None}
         if len(known) < len(phases):
             continue
         if (total := sum(known.values(), Fraction(0))) > queued:
@@ -236,8 +266,6 @@ def _best_first(
             named = {traffic.phase_name(phase): seconds for phase, seconds in known.items()}
             best.append(Ranked(strategy, named, all(entry and entry[1] for entry in entries)))
         else:
-            if times.clock.seconds_left:
-                times.solve(layout, max(unsolved, key=known.__getitem__))
-                heapq.heappush(queue, (total, position))
-            is_complete = is_complete and bool(times.clock.seconds_left)
-    return tuple(best), is_complete
+            times.solve(layout, max(unsolved, key=known.__getitem__))
+            heapq.heappush(queue, (total, position))
+    return tuple(best), is_complete and not times.was_cut_short

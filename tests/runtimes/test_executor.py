@@ -155,6 +155,19 @@ def plan_of(collective, in_place, length=1 << 22):
     return plan.make_plan(program, 4, in_place=in_place, pack_bytes=0)
 
 
+def test_a_sender_is_held_to_a_window_of_open_receives():
+    class Counting(Tagged):
+        most = 0
+
+        def post(self, is_send, array, peer, tag, token):
+            super().post(is_send, array, peer, tag, token)
+            receives, _ = self.wires.posted[peer, self.rank, tag]
+            Counting.most = max(Counting.most, len(receives))
+
+    on_ranks(Counting, lambda ranks: ranks.allgather(np.arange(64)), ["allgather"], chunks=16)
+    assert Counting.most == plan.RECEIVE_WINDOW
+
+
 def test_large_messages_are_not_copied():
     for collective in ("allgather", "broadcast"):
         made = plan_of(collective, in_place=True)

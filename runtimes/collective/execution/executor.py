@@ -13,6 +13,7 @@ import numpy as np
 from tightcut.runtimes import buffers
 from tightcut.runtimes.buffers import Flat, Reduction
 from tightcut.runtimes.collective.execution.plan import (
+    RECEIVE_WINDOW,
     Kind,
     Move,
     Plan,
@@ -31,9 +32,6 @@ from tightcut.runtimes.transports import (
 )
 
 _NAME_BYTES = 96  # Enough for the longest name of a call.
-# Receives are posted this many times as far ahead as sends. Gloo tells the sender of each, and that
-# notice must not queue behind data. But to post them all first would leave the links idle.
-_RECEIVES_AHEAD = 4
 _THEIR_NAME = -1  # A token. Those of tasks are their positions.
 
 
@@ -194,9 +192,10 @@ def _run_as_ready(
     transport.post(True, call.name_bytes, after, NAME_TAG, None)
     tag = FIRST_DATA_TAG + zlib.crc32(call.name.encode()) % (transport.tags - FIRST_DATA_TAG)
 
-    def urgency(number: int) -> tuple[float, int]:
+    def urgency(number: int) -> tuple[int, int]:
+        """Receives go ahead, since the sender's notice of each must not queue behind data."""
         task = tasks[number]
-        return task.step / _RECEIVES_AHEAD - 1 if task.kind is Kind.RECEIVE else task.step, number
+        return task.step - RECEIVE_WINDOW * (task.kind is Kind.RECEIVE), number
 
     def release(numbers: Sequence[int]) -> None:
         for number in numbers:

@@ -28,6 +28,9 @@ INPUT, OUTPUT, SCRATCH, STAGING = range(4)  # The buffers. The last two are the 
 PACK_BYTES = 128 << 10  # Copying less than this twice costs less than a message of its own.
 STAGING_BYTES = 64 << 20  # Past this, staging is used again in a circle.
 _STEPS_STAGED = 4  # But the circle holds this many steps, so that receives are posted early.
+# The receives that are open from one peer. No large message leaves before its receive is posted, so
+# this keeps a sender from filling a link's queue ahead of what other peers are waiting for.
+RECEIVE_WINDOW = 2
 
 
 class Place(NamedTuple):
@@ -146,7 +149,7 @@ class _Planner:
     def __init__(self, program: Program, in_place: bool, staging_budget: int) -> None:
         self.tasks: list[Task] = []
         self.is_causal = program.is_causal
-        self.last_message: dict[tuple[Kind, int], Task] = {}
+        self.messages: dict[tuple[Kind, int], list[int]] = defaultdict(list)  # By peer.
 
         inputs = [program.inputs[group] for group in sorted(program.inputs)]
         outputs = [span for group in sorted(program.outputs) for span in program.outputs[group]]
@@ -248,16 +251,17 @@ class _Planner:
         return whole, parts, list(earlier)
 
     def _add(self, task: Task, after: Iterable[int | None]) -> int:
-        number = len(self.tasks)
-        for earlier in set(after):
-            if earlier is not None:
-                self.tasks[earlier].unlocks.append(number)
-                task.needs += 1
+        number, awaited = len(self.tasks), {earlier for earlier in after if earlier is not None}
         if task.kind is not Kind.MOVE:
-            if before := self.last_message.get((task.kind, task.peer)):
-                before.follower = number
+            if before := self.messages[task.kind, task.peer]:
+                self.tasks[before[-1]].follower = number
                 task.needs += 1
-            self.last_message[task.kind, task.peer] = task
+            if task.kind is Kind.RECEIVE and len(before) >= RECEIVE_WINDOW:
+                awaited.add(before[-RECEIVE_WINDOW])
+            before.append(number)
+        for earlier in awaited:
+            self.tasks[earlier].unlocks.append(number)
+            task.needs += 1
         self.tasks.append(task)
         return number
 

@@ -69,6 +69,20 @@ class WhatIf(ABC):
             return Throughput(attained, proved.value, proved.covers, Certificate(certificate.cut))
         return Throughput(attained, proved.value, proved.covers, replace(certificate, cut=None))
 
+    def by_base_certificate(self, changes: Changes, attained: Fraction) -> Throughput:
+        """Its bound is linear in the bandwidths, so only the changed links are looked at."""
+        links, (worth, weights) = self.problem.topology.links, self._linear_bound
+        gains = ((rate - links[e].bandwidth) * weights.get(e, 0) for e, rate in changes.items())
+        if attained > (bound := worth + exact_sum(gains)):
+            raise CheckError("the attained algbw exceeds its bound")
+        return self.base._replace(attained=attained, bound=bound)
+
+    @cached_property
+    def _linear_bound(self) -> tuple[Fraction, dict[int, Fraction]]:
+        links = self.problem.topology.links
+        weights = link_weights(self.problem, self.base.certificate)
+        return exact_sum(links[e].bandwidth * y for e, y in weights.items()), weights
+
 
 def what_if(problem: Problem, clock: Clock) -> WhatIf:
     return (ByFlows if flows_apply(problem) else BySolving)(problem, clock)
@@ -116,9 +130,11 @@ class ByFlows(WhatIf):
 
     def _after_loss(self, proof: FlowProof, changes: Changes) -> Throughput:
         if (broken := proof.broken_by(changes)) and not self.clock.seconds_left:
-            return self.bounded(changes, Fraction(0), self.base.certificate)
+            return self.by_base_certificate(changes, Fraction(0))
         flows, limit = self._finder.flows(changes, broken, self._limit)
         attained = proof.attained_after(changes, flows)
+        if limit is self._limit:
+            return self.by_base_certificate(changes, attained)
         return self.bounded(changes, attained, self._certificate(limit.inside))
 
     def _certificate(self, inside: Indices) -> Certificate:
@@ -186,8 +202,6 @@ class BySolving(WhatIf):
         self.base, self._loads = self._solve({})
         links = problem.topology.links
         self._paces = sorted((links[e].bandwidth / load, e) for e, load in self._loads.items())
-        self._weights = link_weights(problem, self.base.certificate)
-        self._worth = exact_sum(links[e].bandwidth * y for e, y in self._weights.items())
         self._last: tuple[Changes, Throughput] = {}, self.base
 
     def throughput(self, changes: Changes) -> Throughput:
@@ -197,15 +211,9 @@ class BySolving(WhatIf):
 
     def _throughput(self, changes: Changes) -> Throughput:
         """The old schedule and the old certificate come first, at the new rates."""
-        links = self.problem.topology.links
         paces = [rate / self._loads[e] for e, rate in changes.items() if e in self._loads]
         paces += islice((pace for pace, e in self._paces if e not in changes), 1)
-        gains = (
-            (rate - links[e].bandwidth) * self._weights.get(e, 0) for e, rate in changes.items()
-        )
-        known = self.base._replace(
-            attained=min(paces, default=Fraction(0)), bound=self._worth + exact_sum(gains)
-        )
+        known = self.by_base_certificate(changes, min(paces, default=Fraction(0)))
         if known.is_exact or not self.clock.seconds_left:
             return known
         solved, _ = self._solve(changes)

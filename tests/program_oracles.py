@@ -94,6 +94,14 @@ def run_plan(path, collective):
                 where, buffer = remote["rank"], remote["type"]
             return memories[where][buffer][entry["index"] :][: entry["size"]]
 
+        def on_switch(entry):
+            (ids,) = (c["channel_ids"] for c in own["channels"] if c["channel_type"] == "switch")
+            switches = [c for c in gpus[rank]["channels"] if c["channel_type"] == "switch"]
+            channel = switches[ids[entry["switch_channel_id"]]]
+            held = (memories[r][channel["buffer_type"]] for r in channel["rank_groups"][0]["ranks"])
+            return [buffer[entry["index"] :][: entry["size"]] for buffer in held]
+
+        barriers = 0
         for op in (inner for outer in own["ops"] for inner in outer.get("ops", [outer])):
             name, kind = op["name"], op.get("channel_type")
             for index in op["channel_ids"] if name in ("signal", "wait") else ():
@@ -108,8 +116,14 @@ def run_plan(path, collective):
                     (rank, peer, kind, nth) if name == "signal" else (peer, rank, kind, nth)
                 ] += 1 if name == "signal" else -1
             met[rank] += name == "barrier"
-            while name == "barrier" and met[rank] < op["num_threadblocks"]:
+            barriers += name == "barrier"
+            while name == "barrier" and met[rank] < barriers * op["num_threadblocks"]:
                 yield False
+            if name in ("glres", "gstore"):
+                (source,), (target,) = op["src_buff"], op["dst_buff"]
+                value = sum(on_switch(source)) if name == "glres" else view(source).copy()
+                for chunk in on_switch(target):
+                    chunk[:] = value
             if name in ("copy", "re"):
                 view(op["dst_buff"][0])[:] = sum(view(entry) for entry in op["src_buff"])
             for source, target in (

@@ -9,6 +9,7 @@ from tightcut.runtimes.collective.mscclpp.plan import (
     SWITCH,
     Json,
     memory_ids,
+    operations_of,
     shape_of,
 )
 
@@ -52,6 +53,9 @@ def plan_conditions(plan: Json) -> list[str]:
             "the GPUs are H100 or later, on NVSwitch, and MSCCL++ allocated the buffers, so that "
             "they can be bound for multicast"
         )
+    blocks = (block for gpu in plan["gpus"] for block in gpu["threadblocks"])
+    if any(op["name"].startswith("gstore") for block in blocks for op in operations_of(block)):
+        conditions.append("MSCCL++ is later than 0.9, which has no `gstore` and refuses the plan")
     if ids := memory_ids(plan):
         conditions.append(
             f"one executor sees at most {MAX_MEMORY_IDS // ids} pairs of buffers: each takes up to "

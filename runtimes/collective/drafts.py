@@ -26,7 +26,7 @@ from tightcut.runtimes.collective.msccl.loaders import exceeded_limit
 from tightcut.runtimes.collective.msccl.writer import Wiring, to_msccl
 from tightcut.runtimes.collective.mscclpp.interpreter import threads_needed
 from tightcut.runtimes.collective.mscclpp.plan import MAX_MIN_SIZE, MAX_REPETITIONS
-from tightcut.runtimes.collective.mscclpp.switched import switched_gpus
+from tightcut.runtimes.collective.mscclpp.switched import Boxes, switched_gpus
 from tightcut.runtimes.collective.mscclpp.writer import Json, Layout
 from tightcut.runtimes.collective.symbolic import MAX_THREADS
 from tightcut.runtimes.collective.targets import Target
@@ -98,11 +98,13 @@ class Draft:
         return text, inspection
 
 
-def switched_draft(ranks: int, part: int, settings: Settings) -> Draft:
-    """An allreduce by switch channels, with `part` chunks and blocks for each rank."""
-    shape = Shape(Collective.ALLREDUCE, ranks, ranks * part, settings.in_place)
-    gpus = switched_gpus(shape, settings.block_limit[0])
-    return plan_draft(gpus, shape, Layout(1, part, _PLAN_OFFSET_BYTES), settings)
+def switched_draft(boxes: Boxes, lanes: int, slice_bytes: int, settings: Settings) -> Draft:
+    """An allreduce by switch channels, with so many chunks and blocks for each rank."""
+    ranks = sum(map(len, boxes))
+    shape = Shape(Collective.ALLREDUCE, ranks, ranks * lanes, settings.in_place)
+    gpus = switched_gpus(shape, boxes, slice_bytes, settings.block_limit[0])
+    layout = Layout(1, lanes, slice_bytes if len(boxes) > 1 else _PLAN_OFFSET_BYTES)
+    return plan_draft(gpus, shape, layout, settings)
 
 
 def usual_blocks(settings: Settings) -> int:

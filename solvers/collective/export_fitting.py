@@ -7,13 +7,11 @@ from typing import NamedTuple
 
 from tightcut.certificates.collective.schedule import check_schedule
 from tightcut.instances.collective.problem import Collective, Phase, Problem
-from tightcut.instances.errors import InputError, option
+from tightcut.instances.errors import option
 from tightcut.runtimes.collective.chunks import LimitError, least_chunks
 from tightcut.runtimes.collective.drafts import (
     Draft,
     Settings,
-    switched_draft,
-    usual_blocks,
 )
 from tightcut.runtimes.collective.network import Fabric
 from tightcut.runtimes.collective.step_chunks import coarsened
@@ -22,9 +20,10 @@ from tightcut.schedules.collective.schedule import Schedule
 from tightcut.solvers.clock import Clock, OutOfTimeError
 from tightcut.solvers.collective import methods
 from tightcut.solvers.collective.exporting.families import families
-from tightcut.solvers.collective.exporting.scripts import SEARCH_MESSAGES, Passes
+from tightcut.solvers.collective.exporting.scripts import Passes
 from tightcut.solvers.collective.exporting.search import SEARCH_SHARE, ProgramSearch
-from tightcut.solvers.collective.exporting.styles import Candidate, passes_of
+from tightcut.solvers.collective.exporting.styles import Candidate
+from tightcut.solvers.collective.exporting.switches import switched_plan
 from tightcut.solvers.collective.limits.chunking import in_turn
 from tightcut.solvers.collective.search import Options
 
@@ -125,11 +124,15 @@ def _with_switches(
     keep: bool,
 ) -> Fitted:
     """A plan with switch channels where they serve, and otherwise one without."""
-    switched = _in_one_switch(problem, settings, fabric)
+    switched, for_switches = None, clock.share(SEARCH_SHARE)
+    if found := switched_plan(problem, settings, fabric, for_switches):
+        height = 1 if len(set(settings.hosts)) == 1 else 2
+        note = "the switches add and copy; a rank's own part crosses its link too"
+        switched = Fitted(found.draft, found.passes, height, True, found.seconds, (note,))
     if keep and switched is None:
         raise LimitError(
             f"in-switch operations: the schedule copies or adds in {switch}, but switch channels "
-            f"serve only an allreduce on one switch; it may fit without {option('keep_schedule')}"
+            f"serve only an allreduce in equal boxes; it may fit without {option('keep_schedule')}"
         )
     fits = [switched] if switched else []
     if not keep:
@@ -145,26 +148,6 @@ def _with_switches(
             note = f"the switches only forward, which {why}"
             fits.append(other._replace(is_solved_again=True, notes=(note,)))
     return min(fits, key=lambda fitted: math.prod(fitted.seconds.values()))
-
-
-def _in_one_switch(problem: Problem, settings: Settings, fabric: Fabric) -> Fitted | None:
-    topology, ranks = problem.topology, len(problem.topology.ranks)
-    if problem.operations[0].collective is not Collective.ALLREDUCE or problem.has_limits:
-        return None
-    try:
-        uplink, _ = fabric.switch_links(range(ranks))[0]
-    except InputError:
-        return None
-    hub = topology.nodes[topology.links[uplink].target]
-    if not (hub.reduce and hub.multicast) or len(set(settings.hosts)) > 1:
-        return None
-    counts = ProgramSearch(problem, 0, settings, fabric, Clock()).counts()
-    most = min(usual_blocks(settings), max(1, counts[-1] // ranks))
-    written = switched_draft(ranks, 1 << most.bit_length() - 1, settings)
-    passes = passes_of(written.program, fabric)
-    seconds = {size: passes.seconds(size, SEARCH_MESSAGES) for size in settings.sizes}
-    note = "the switch adds and copies; a rank's own part crosses its link too"
-    return Fitted(written, passes, 1, True, seconds, (note,))
 
 
 def allgather_trees(problem: Problem, schedule: Schedule, clock: Clock, *, keep: bool) -> Schedule:

@@ -1,15 +1,17 @@
 """The time of written programs, and the exports that are chosen by it."""
 
 import json
+from fractions import Fraction
 from xml.etree import ElementTree
 
 import pytest
 from program_oracles import run_plan, run_xml
 
 import tightcut
+from tightcut.instances.collective.loading import load_topology
 from tightcut.solvers.kernel import Kernel, always_compiling
 
-from fabrics import star
+from fabrics import fabric, star
 from harness import cases, command, slow
 
 MIB = 1 << 20
@@ -183,9 +185,33 @@ def test_an_allreduce_in_the_switch(in_place, tmp_path):
     )
     assert exported.algbw == tightcut.audit(path, fabric, size=1).algbw == 90 * 4 // 5
     assert exported.simulated_algbw == pytest.approx(72, rel=0.03)
+    run_plan(path, "allreduce")
     plan = json.loads(path.read_text())
     operations = plan["gpus"][0]["threadblocks"][1]["ops"]
     del operations[[op["name"] for op in operations].index("barrier")]
+    path.write_text(json.dumps(plan))
+    assert not tightcut.audit(path).correct
+
+
+@pytest.mark.parametrize(("boxes", "in_place"), [(2, True), (2, False), slow(3, True)])
+def test_an_allreduce_in_the_switches_of_several_boxes(boxes, in_place, tmp_path):
+    names, path = [f"gpu{rank}" for rank in range(8 * boxes)], tmp_path / "plan.json"
+    cables = [(name, f"box{rank // 8}", 90) for rank, name in enumerate(names)]
+    cables += [(name, "network", 20) for name in names]
+    hubs = [f"box{box}" for box in range(boxes)]
+    topology = load_topology(fabric(names, [*hubs, "network"], cables)).with_smart_switches(hubs)
+    options = {"size": 3 << 28, "in_place": in_place, "keep_schedule": True, "max_blocks": 4}
+    exported = tightcut.export(tightcut.solve(topology, "allreduce"), "mscclpp", path, **options)
+    run_plan(path, "allreduce")
+    # Down a GPU's link: the result, the sum of its own eighth, and its pair's partial sums.
+    partial = Fraction(boxes - in_place, 8 * boxes)
+    assert exported.algbw == 90 / (1 + Fraction(1, 8) + 2 * partial)
+    assert 0.85 * exported.algbw < exported.simulated_algbw < exported.algbw
+    assert any("gstore" in condition for condition in exported.conditions)
+    plan = json.loads(path.read_text())
+    (pipeline,) = (op for op in plan["gpus"][0]["threadblocks"][0]["ops"] if "ops" in op)
+    names = [op["name"] for op in pipeline["ops"]]
+    pipeline["ops"].insert(0, pipeline["ops"].pop(names.index("re")))
     path.write_text(json.dumps(plan))
     assert not tightcut.audit(path).correct
 

@@ -96,9 +96,8 @@ class Deployment(Printable):
             lines += ["", f"# {self.target}, under its rules", *_table(self.ranges)]
             lines += ["", *(plain(line) for line in self._advice())]
             where = ", in each process once its rank is set" * bool(self.rank_sets)
-            lines += [f"activate: source {plain(shlex.quote(self.script))}{where}"] * bool(
-                self.paths
-            )
+            if self.paths:
+                lines.append(f"activate: source {plain(shlex.quote(self.script))}{where}")
         else:
             lines += map(plain, self.notes)
         lines += ["", "# PyTorch, as schedules", *_table(self.torch_ranges), ""]

@@ -189,6 +189,5 @@ def _tune_all(
         output.cut_short += [f"{task.name}: {limit}" for limit in tuning.cut_short]
     if not output.has_schedules:
         raise OutOfTimeError
-    return [
-        *output.add_programs(fields, clock.overtime())
-    ] if fields else torch_ranges, torch_ranges
+    ranges = [*output.add_programs(fields, clock.overtime())] if fields else torch_ranges
+    return ranges, torch_ranges

@@ -254,30 +254,19 @@ class Plan(Answer):
             if job.bubble:
                 facts.append(("bubble", f"{percent(job.bubble)} of a stage's work, not counted"))
         if self.spares:
-            facts.append(
-                (
-                    "spare",
-                    f"{counted(len(self.spares), 'GPU')}: {hosts_text(self.spares, self.topology)}",
-                )
-            )
+            which = hosts_text(self.spares, self.topology)
+            facts.append(("spare", f"{counted(len(self.spares), 'GPU')}: {which}"))
         facts.append(("routes", self._routes_text()))
         if self.gap:
             facts.append(("bound", f"{time_text(self.bound)}, a gap of {percent(self.gap)}"))
-        if short := [
-            r
-            for r in self.results
-            if r.status is not Status.OPTIMAL and r.stop is not Stop.FINISHED
-        ]:
+        unproved = (result for result in self.results if result.status is not Status.OPTIMAL)
+        if short := [result for result in unproved if result.stop is not Stop.FINISHED]:
             facts.append(("stopped", why_stopped(short[0].solution)))
         if self.value and (rival := self.baseline_seconds):
             change = percent(abs(rival / self.value - 1))
             change += " longer" if rival > self.value else " shorter"
-            facts.append(
-                (
-                    "baselines",
-                    f"{time_text(rival)}, {change if rival != self.value else 'no slower'}",
-                )
-            )
+            change = "no slower" if rival == self.value else change
+            facts.append(("baselines", f"{time_text(rival)}, {change}"))
         return facts
 
     def _routes_text(self) -> str:

@@ -6,7 +6,7 @@ from contextlib import suppress
 import numpy as np
 
 from tightcut.certificates.collective.peers import peers_by_rank
-from tightcut.instances.collective.problem import Problem
+from tightcut.instances.collective.problem import Collective, Problem
 from tightcut.schedules.collective.schedule import Schedule
 from tightcut.schedules.collective.solution import HeightProof
 from tightcut.solvers.clock import Clock, OutOfTimeError
@@ -29,6 +29,7 @@ _MAX_ROUTED_RANKS = 256  # Paths are priced much faster than trees.
 # The parts of the default budget for a thorough search. On few ranks, more time brings nothing.
 _BUDGET_IF_SMALL, _BUDGET_IF_LARGE = 1 / 6, 2 / 3
 _SMALL_RANKS = 32
+_REROUTING_SHARE = 0.5  # It keeps an allreduce's shards, which may allow no lower trees at all.
 _GENERATION_SHARE = 0.7  # Of the time left, for each height that is tried.
 
 # What the default may add: routes to a small schedule, and work as `Rerouter` counts it.
@@ -54,9 +55,12 @@ def lower_height(search: Search, *, thorough: bool, clock: Clock | None = None) 
         clock = clock.budget(_BUDGET_IF_SMALL if ranks <= _SMALL_RANKS else _BUDGET_IF_LARGE)
     heights = _HeightSearch(search, search.best)
     heights.prove_floor()
+    will_generate = thorough and heights.can_generate
+    is_shared = will_generate and search.problem.operations[0].collective is Collective.ALLREDUCE
     with suppress(OutOfTimeError):
-        heights.reroute(clock, thorough)
-        if thorough and search.problem.whole_fabric and not search.problem.trees_per_root:
+        heights.reroute(clock.share(_REROUTING_SHARE) if is_shared else clock, thorough)
+    if will_generate:
+        with suppress(OutOfTimeError):
             heights.generate(clock)
 
 
@@ -133,14 +137,18 @@ class _HeightSearch:
             else:
                 low = height + 1
 
+    @property
+    def can_generate(self) -> bool:
+        problem = self.problem
+        most_ranks = MAX_GENERATED_RANKS if self.schedule.trees else _MAX_ROUTED_RANKS
+        is_plain = problem.whole_fabric and not problem.trees_per_root
+        return is_plain and len(problem.topology.ranks) <= most_ranks
+
     def generate(self, clock: Clock) -> None:
         """Try each lower height by column generation, which also proves where it ends."""
         from tightcut.formulations.collective.tree_lp import TreeLp
         from tightcut.solvers.collective.limits.limited_generation import LimitedGeneration
 
-        most_ranks = MAX_GENERATED_RANKS if self.schedule.trees else _MAX_ROUTED_RANKS
-        if len(self.problem.topology.ranks) > most_ranks:
-            return
         low = max(self.floor, HeightProver(self.problem, None, self.peers).reach)
         while low < self.height:
             clock.step("lowering the height")

@@ -6,8 +6,9 @@ on, so there is no deadlock however short the FIFOs are. A step waits for the st
 touched its chunks, so there is no race.
 
 A pair of ranks gets as many connections as its steps need, and its moves are dealt to them in
-turn. The runtime runs each block again for each slice of the chunks; successive passes overlap
-more if the levels are divided among several `stages`, each with its own connections.
+turn; or they work in series, each starting when the last has sent all, so that no move overtakes
+a more urgent one. The runtime runs each block again for each slice of the chunks; successive passes
+overlap more if the levels are divided among several `stages`, each with its own connections.
 """
 
 from collections import Counter, defaultdict
@@ -32,11 +33,15 @@ _NOTHING = range(0)
 
 
 class Wiring(NamedTuple):
-    """`lanes` has the number of connections for each sender, receiver and stage."""
+    """`lanes` has the number of connections for each sender, receiver and stage.
+
+    If they work in series, each is dealt a `quota` of steps before the next gets any.
+    """
 
     stages: int
     levels: int
     lanes: dict[Hashable, int]
+    quota: dict[Hashable, int]
 
     def key(self, move: Move) -> tuple[int, int, int]:
         return move.sender, move.receiver, move.level * self.stages // self.levels
@@ -49,12 +54,14 @@ def wire(
     *,
     instances: int = 1,
     stages: int = 1,
+    in_series: bool = False,
 ) -> Wiring:
     """The connections for up to so many `stages`, within a named `limit` on a GPU's blocks."""
     levels = 1 + max(move.level for move in program.moves)
     # The steps of a block that depends on several others include nops, so it gets half the room.
     room = dialect.steps // 2 if program.has_merged_flows else dialect.steps
-    wiring = Wiring(min(stages, levels), levels, {})
+    room -= in_series  # For the wait with which a block starts.
+    wiring = Wiring(min(stages, levels), levels, {}, {})
     keys = [*map(wiring.key, program.moves)]
     moves, steps = Counter(keys), Counter(keys)
     if not dialect.has_fused:
@@ -64,11 +71,14 @@ def wire(
         is_mixed = moves[key] < count < 2 * moves[key]  # Then a block may end a step short.
         lanes = min(moves[key], max(instances, -(-count // (room - is_mixed))))
         wiring.lanes[key] = lanes
+        if in_series:
+            wiring.quota[key] = -(-count // lanes)
         blocks.update(dict.fromkeys(key[:2], lanes))
     if (needed := max(blocks.values())) <= limit[1]:
         return wiring
     if wiring.stages > 1:
-        return wire(program, dialect, limit, instances=instances, stages=wiring.stages // 2)
+        fewer = wiring.stages // 2
+        return wire(program, dialect, limit, instances=instances, stages=fewer, in_series=in_series)
     raise over_limit(limit[0], needed, limit[1])
 
 
@@ -81,9 +91,12 @@ def to_msccl(
     for move in watched(program.moves):
         if (own := lanes.get(key := wiring.key(move))) is None:
             own = lanes[key] = [[0, *writer.open(*key[:2])] for _ in range(wiring.lanes[key])]
-        lane = min(own)
+        lane, follows = min(own), None
+        if quota := wiring.quota.get(key):
+            at = next(at for at, (dealt, *_) in enumerate(own) if dealt < quota)
+            lane, follows = own[at], own[at - 1][1] if at and not own[at][0] else None
         lane[0] += _steps_to_receive(move, dialect)
-        writer.add(move, lane[1], lane[2])
+        writer.add(move, lane[1], lane[2], follows)
     shape = program.shape
     sizes = shape.size(INPUT), shape.size(OUTPUT)
     gpus = [Gpu((*sizes, writer.scratch[r]), writer.blocks[r]) for r in range(shape.ranks)]
@@ -137,7 +150,8 @@ class _Writer:
         self.blocks[receiver].append(Block(-1, sender, channel, []))
         return len(self.blocks[sender]) - 1, len(self.blocks[receiver]) - 1
 
-    def add(self, move: Move, sending: int, receiving: int) -> None:
+    def add(self, move: Move, sending: int, receiving: int, follows: int | None) -> None:
+        """Its send waits for all that the block which it `follows` has so far."""
         _, _, sender, receiver, length, source, target, addend = move
         landing, starts = target, self._addresses[receiver]
         if addend and self.dialect.has_fused:
@@ -149,7 +163,7 @@ class _Writer:
             self._append(receiver, receiving, "re", addend, target, length)
         else:
             self._append(receiver, receiving, "r", source, target, length)
-        self._append(sender, sending, "s", source, landing, length)
+        self._append(sender, sending, "s", source, landing, length, follows)
 
     def _landing(self, rank: int, block: int, length: int) -> Place:
         """Scratch where a block puts each term before it adds it."""
@@ -159,11 +173,20 @@ class _Writer:
         return self._landings[rank, block, length]
 
     def _append(
-        self, rank: int, block: int, operation: str, source: Place, target: Place, length: int
+        self,
+        rank: int,
+        block: int,
+        operation: str,
+        source: Place,
+        target: Place,
+        length: int,
+        follows: int | None = None,
     ) -> None:
         starts, writers, readers = self._addresses[rank], self._writers, self._readers
         blocks, earlier = self.blocks[rank], list[tuple[int, int]]()
         steps, read, written, after = blocks[block].steps, _NOTHING, _NOTHING, None
+        if follows is not None:
+            earlier.append((follows, len(blocks[follows].steps) - 1))
         if operation != "r":
             first = starts[source.buffer] + source.chunk
             for chunk in (read := range(first, first + length)):

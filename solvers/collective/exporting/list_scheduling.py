@@ -4,6 +4,9 @@ A block does its steps one after another, so a step that waits holds up all behi
 therefore simulated in which each connection, whenever its FIFO has room, sends the most urgent move
 whose data is there. The moves are then listed as they arrived. A pass in that order keeps the links
 busy by itself, with no help from the next.
+
+That order can be improved by justification, as in project scheduling: the pass is run backwards,
+the last arrival first, and what ends last there is most urgent when it is run forwards again.
 """
 
 from collections import defaultdict
@@ -16,6 +19,7 @@ import numpy as np
 from tightcut.runtimes.collective.chunks import Move
 from tightcut.runtimes.collective.network import Fabric, Pair
 from tightcut.runtimes.collective.ordering import Precedence
+from tightcut.runtimes.long_work import look
 from tightcut.solvers.collective.exporting.links import (
     Records,
     Traffic,
@@ -56,6 +60,7 @@ class Pass:
         table["size"] = [move.length * chunk_bytes for move in self._moves]
         table["lacking"] = [*map(len, precedence.needs)]
         needs = np.fromiter(chain.from_iterable(precedence.needs), np.int64)
+        self._needs = np.concatenate([[0], np.cumsum(table["lacking"])]), needs
         self._starts, arcs = grouped(needs, len(table))
         self._followers = np.arange(len(table)).repeat(table["lacking"])[arcs]
 
@@ -80,18 +85,38 @@ class Pass:
         return urgencies
 
     def arrival_times(
-        self, urgency: Floats, connections: Sequence[Hashable], room: Mapping[Hashable, int]
+        self,
+        urgency: Floats,
+        connections: Sequence[Hashable],
+        room: Mapping[Hashable, int],
+        rounds: int,
     ) -> Floats:
-        """When each move arrives, if its connection has `room` for so many on their way at once."""
-        table, number_of = self._table.copy(), {key: number for number, key in enumerate(room)}
-        table["urgency"], table["connection"] = urgency, [number_of[key] for key in connections]
+        """When each move arrives, if its connection has `room` for so many on their way at once.
+
+        It is the shortest pass among the first and those of so many `rounds` of justification.
+        """
+        number_of = {key: number for number, key in enumerate(room)}
+        self._table["connection"] = numbers = np.array([number_of[key] for key in connections])
         own = np.zeros(len(room), _CONNECTION)
         own["room"] = [*room.values()]
-        own["base"][1:] = np.cumsum(np.bincount(table["connection"], minlength=len(room)))[:-1]
-        queues = _Queues(own, np.zeros(len(table)), np.zeros(len(table), np.int64))
+        own["base"][1:] = np.cumsum(np.bincount(numbers, minlength=len(room)))[:-1]
+        forwards = self._starts, self._followers
+        best = times = self._run(urgency, own, *forwards)
+        for _ in range(rounds):
+            look()
+            times = self._run(-self._run(-times, own, *self._needs), own, *forwards)
+            best = min(best, times, key=np.max)
+        return best
+
+    def _run(
+        self, urgency: Floats, connections: Records, starts: Indices, followers: Indices
+    ) -> Floats:
+        table = self._table.copy()
+        table["urgency"], table["lacking"] = urgency, np.bincount(followers, minlength=len(table))
+        queues = _Queues(connections.copy(), np.zeros(len(table)), np.zeros(len(table), np.int64))
         ways = [self._fabric.routes(*pair) for pair in self._pairs]
         traffic = Traffic.on(self._fabric, ways, len(table))
-        _schedule(table, self._starts, self._followers, queues, traffic, max(room.values()))
+        _schedule(table, starts, followers, queues, traffic, int(connections["room"].max()))
         return table["arrival"]
 
 

@@ -1,13 +1,15 @@
 """Looks for the program that is fastest, under its runtime's rules, at the sizes that it serves.
 
 First each family of schedules is tried once, in a number of chunks that suits the size. The best
-are then tried in fewer or more chunks for as long as that helps, and the best program is written in
-other styles, one change at a time. Each of the three has its share of a fixed amount of work, so
+are then tried in fewer or more chunks for as long as that helps, and the best programs are written
+in other styles, one change at a time. Each of the three has its share of a fixed amount of work, so
 without a time limit the search always gives the same file. It ends early near the optimum.
 """
 
 from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
+from heapq import nsmallest
+from operator import attrgetter
 from statistics import geometric_mean
 from typing import NamedTuple
 
@@ -24,7 +26,14 @@ from tightcut.runtimes.long_work import watched_by
 from tightcut.solvers.clock import Clock, OutOfTimeError, now
 from tightcut.solvers.collective.exporting.families import Family
 from tightcut.solvers.collective.exporting.scripts import SEARCH_MESSAGES, Passes
-from tightcut.solvers.collective.exporting.styles import Candidate, Style, draft, passes_of
+from tightcut.solvers.collective.exporting.styles import (
+    JUSTIFIED,
+    STAGGERED,
+    Candidate,
+    Style,
+    draft,
+    passes_of,
+)
 from tightcut.solvers.collective.graphs.native_hops import on_native_routes
 
 # So many chunks still divide every power-of-two message of 2 KiB or more in 4-byte elements.
@@ -42,6 +51,9 @@ _CLOSE_ENOUGH = 0.97  # Of the optimum in steady state.
 _LATER_CLOSE_ENOUGH = 0.95  # Once a quarter of the work is done.
 _FAIR = 0.7  # Of the same. Until a program's links allow this, the work is not limited.
 _WORTH_CLIMBING = 1.25  # A family that starts so much slower than the best is left.
+_RESTYLED = 5  # Schedules. The fastest in its plainest style need not be so in its best.
+
+_cost_of = attrgetter("cost")
 
 
 class Trial(NamedTuple):
@@ -79,6 +91,8 @@ class ProgramSearch:
         self.fabric, self.clock, self._most_moves = fabric, clock, effort * _MOST_MOVES
         self.best: Trial | None = None
         self.refusals: list[LimitError] = []
+        self._leaders: list[Trial] = []  # The best schedules, in their plainest styles.
+        self._inflation = min(PROTOCOLS[name].inflation for name in settings.protocols)
         self._is_plan, self._moves = settings.target is Target.MSCCLPP, 0
         self._size = geometric_mean(settings.sizes)
         self._search_clock, self.is_cut_short = clock.share(SEARCH_SHARE), False
@@ -132,7 +146,10 @@ class ProgramSearch:
                 ranks, min(wanted, ranks * (1 if self._is_plan else _FIRST_CHUNKS_PER_RANK))
             )
         for count in reversed([own for own in counts if own <= wanted] or counts[:1]):
-            if (trial := self._offer_from(family, count)) or self._has_spent():
+            candidate = self._made_by(family, count)
+            if (usage := self._usage_of(candidate)) and self._is_outrun(usage, _WORTH_CLIMBING):
+                return None
+            if (trial := self._plainly(candidate, usage)) or self._has_spent():
                 return trial
         return None
 
@@ -149,7 +166,7 @@ class ProgramSearch:
             for count in others:
                 if self._has_spent(_CLIMB) or (self.is_close and count > best.candidate.chunks):
                     break
-                trial = self._offer_from(family, count)
+                trial = self.offer(self._made_by(family, count))
                 if trial and trial.cost < best.cost:
                     best, misses = trial, 0
                 elif (misses := misses + 1) > (self._is_plan and count > best.candidate.chunks):
@@ -157,7 +174,7 @@ class ProgramSearch:
             if best is not first:
                 break
 
-    def _offer_from(self, family: Family, count: int) -> Trial | None:
+    def _made_by(self, family: Family, count: int) -> Candidate | None:
         try:
             with watched_by(partial(self._step, "making a schedule")):
                 candidate = family(count)
@@ -166,14 +183,19 @@ class ProgramSearch:
             return None
         if candidate and candidate.plan:  # Growing it took about as long as writing it will.
             self._moves += candidate.schedule.route_uses
-        return self.offer(candidate)
+        return candidate
 
     def _step(self, stage: str) -> None:
         """The first program may take all the time."""
         (self._search_clock if self.best else self.clock).step(stage)
 
     def offer(self, candidate: Candidate | None) -> Trial | None:
-        """Try a schedule in the plainest style that fits."""
+        """Try a schedule in the plainest style that fits, if its links let it beat the best."""
+        usage = self._usage_of(candidate)
+        return None if usage and self._is_outrun(usage) else self._plainly(candidate, usage)
+
+    def _usage_of(self, candidate: Candidate | None) -> Usage | None:
+        """None unless it keeps to the problem's limits."""
         if candidate is None:
             return None
         self.clock.report(f"trying a program of {candidate.chunks} chunks")
@@ -183,26 +205,47 @@ class ProgramSearch:
             check_limits(self.problem, routed, usage)
         except CheckError:
             return None
+        return usage
+
+    def _is_outrun(self, usage: Usage, by: float = 1) -> bool:
+        """Whether its busiest link alone takes so many times as long as the best program.
+
+        A plan starts in the fewest chunks, which say little of what more of them would allow.
+        """
+        if self.best is None or (self._is_plan and by > 1):
+            return False
+        least = self._size / float(usage.algbw(self.problem.topology)) / 1e9
+        return least * self._inflation > by * self.best.cost
+
+    def _plainly(self, candidate: Candidate | None, usage: Usage | None) -> Trial | None:
+        if candidate is None or usage is None:
+            return None
         stages = MAX_RESIDENT_BLOCKS if self._is_plan else 1
         style = Style(self.settings.protocols[0], stages=stages)
         longest = 1 if self._is_plan else min(MAX_COUNT, _longest_move(candidate))
         # The messages of a step schedule are to stay whole.
-        for length in [longest] if routed.sends else sorted({1, min(4, longest), longest}):
+        lengths = [longest] if candidate.schedule.sends else sorted({1, min(4, longest), longest})
+        for length in lengths:
             if trial := self._attempt(candidate, style._replace(length=length), usage):
+                self._leaders = nsmallest(_RESTYLED, [*self._leaders, trial], key=_cost_of)
                 return trial
         return None
 
     def restyle(self) -> None:
-        """Change one thing at a time in the best program, and keep what helps."""
-        tried = set()
-        while (best := self.best) and not self._has_spent():
-            tried.add(best.style)
-            style = next((own for own in self._variations(best) if own not in tried), None)
-            if style is None:
-                return
-            tried.add(style)
-            self.clock.report("trying other styles of the program")
-            self._attempt(best.candidate, style, best.usage)
+        """Change one thing at a time in each of the best programs, and keep what helps."""
+        for place, leader in enumerate(self._leaders):
+            if place and (self.is_close or self._is_outrun(leader.usage)):
+                continue
+            tried = {leader.style}
+            best = leader
+            while not self._has_spent():
+                if not (style := next((s for s in self._variations(best) if s not in tried), None)):
+                    break
+                tried.add(style)
+                self.clock.report("trying other styles of the program")
+                best = min(
+                    best, self._attempt(best.candidate, style, best.usage) or best, key=_cost_of
+                )
 
     def _variations(self, trial: Trial) -> Iterator[Style]:
         style, figures, settings = trial.style, trial.draft.figures, self.settings
@@ -220,12 +263,14 @@ class ProgramSearch:
             return
         if is_latency_bound:
             yield from (style._replace(protocol=name) for name in settings.protocols)
-        if not self.is_close and chunk_bytes > 2 * PROTOCOLS[style.protocol].payload:
+        if not self.is_close and chunk_bytes > PROTOCOLS[style.protocol].payload:
             yield style._replace(stages=2)
+        if not self.is_close and figures["channels"] > 1 and settings.instances * style.width == 1:
+            yield style._replace(in_series=True)
         if style.length < (longest := min(MAX_COUNT, _longest_move(trial.candidate))):
             yield from (style._replace(length=min(longest, n)) for n in (2 * style.length, longest))
         if not self.is_close:
-            yield style._replace(order=1 - style.order)
+            yield from (style._replace(order=order) for order in (JUSTIFIED, STAGGERED))
             if chunk_bytes > 2 * PROTOCOLS[style.protocol].payload:
                 yield style._replace(stages=MAX_RESIDENT_BLOCKS)
             yield style._replace(width=2)

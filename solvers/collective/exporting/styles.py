@@ -24,7 +24,11 @@ from tightcut.solvers.collective.exporting.scripts import Passes
 
 _TURNS = 32  # Of a plan's pipeline, at the size that it is written for.
 _LEAST_SLICE, _MOST_SLICE = 1 << 16, 1 << 19
-_STAGGERS = 0, 0.3  # For each `Style.order`; see `Pass.urgencies`.
+_ROUNDS = 8  # Of justification. Later ones seldom gain.
+_STAGGER = 0.3  # See `Pass.urgencies`.
+
+# The orders of steps: a candidate's own or level by level; flow by flow; the first, improved.
+PLAIN, STAGGERED, JUSTIFIED = range(3)
 
 
 class Candidate(NamedTuple):
@@ -40,17 +44,19 @@ class Candidate(NamedTuple):
 
 
 class Style(NamedTuple):
-    """Steps take up to `length` chunks. `order` picks one of two ways to order them.
+    """Steps take up to `length` chunks. `order` picks one of the ways to order them.
 
-    `width` multiplies the connections, or the lanes of a plan, and `grain` a plan's slices.
+    `width` multiplies the connections, or the lanes of a plan, and `grain` a plan's slices. A
+    pair's connections may work `in_series`.
     """
 
     protocol: str
     length: int = 1
-    order: int = 0
+    order: int = PLAIN
     stages: int = 1
     width: int = 1
     grain: float = 1
+    in_series: bool = False
 
 
 def passes_of(program: Program, fabric: Fabric) -> Passes:
@@ -75,7 +81,14 @@ def draft(
     if settings.target is Target.MSCCLPP:
         return _pipelined_plan(program, style, settings)
     dialect, copies = msccl.DIALECTS[settings.target], settings.instances * style.width
-    wiring = wire(program, dialect, settings.block_limit, instances=copies, stages=style.stages)
+    wiring = wire(
+        program,
+        dialect,
+        settings.block_limit,
+        instances=copies,
+        stages=style.stages,
+        in_series=style.in_series,
+    )
     program = _ordered(program, candidate, wiring, style, fabric, settings.sizes[0] / shape.chunks)
     return xml_draft(program, dialect, wiring, style.protocol, settings)
 
@@ -95,10 +108,12 @@ def _ordered(
     if candidate.plan:
         times = np.array([*map(candidate.plan, program.moves)])
     else:
-        times = one_pass.urgencies(_STAGGERS[style.order])
+        times = one_pass.urgencies(_STAGGER * (style.order == STAGGERED))
     if style.order or not candidate.plan:
-        room = {key: lanes * protocol.slots for key, lanes in wiring.lanes.items()}
-        times = one_pass.arrival_times(times, [*map(wiring.key, program.moves)], room)
+        lanes = dict.fromkeys(wiring.lanes, 1) if style.in_series else wiring.lanes
+        room = {key: count * protocol.slots for key, count in lanes.items()}
+        rounds = _ROUNDS * (style.order == JUSTIFIED)
+        times = one_pass.arrival_times(times, [*map(wiring.key, program.moves)], room, rounds)
     return precedence.listed(np.argsort(times, kind="stable").tolist())
 
 

@@ -40,7 +40,7 @@ class Contest:
         self._has_rivals = len(problem.topology.ranks) <= MOST_RANKS_WITH_BASELINES
         with search.effort.timing("solve"):
             search.clock.report("planning steps")
-            self._portfolio = portfolio = Portfolio(problem, model, sizes)
+            self.portfolio = portfolio = Portfolio(problem, model, sizes)
             if search.bound:
                 portfolio.add_own(self.frontier.schedules, float(search.bound))
             if self._has_rivals:
@@ -52,13 +52,13 @@ class Contest:
             for baseline in baselines(self._search.problem, clock):
                 clock.step("routing the baselines")
                 if own := baseline.variants:
-                    self.rivals[baseline.name] = [(v, self._portfolio.add_rival(v)) for v in own]
+                    self.rivals[baseline.name] = [(v, self.portfolio.add_rival(v)) for v in own]
         except OutOfTimeError:
             self.rivals, self._is_late = {}, True
 
     def fastest(self, size: int) -> Choice | None:
         with self._search.effort.timing("solve"):
-            choice = self._portfolio.fastest(size, self._clock)
+            choice = self.portfolio.fastest(size, self._clock)
         if self._is_late or not self._clock.seconds_left:
             self._search.stop = Stop.TIME_LIMIT
         return choice
@@ -79,7 +79,7 @@ class Contest:
     @property
     def cut_short(self) -> tuple[str, ...]:
         """Each limit that has kept the search from trying something."""
-        notes = list(self._portfolio.cut_short)
+        notes = list(self.portfolio.cut_short)
         if self.frontier.is_cut_short:
             notes.append(f"the search for trees ran out of time ({option('time_limit')})")
         if self.frontier.is_outsized:

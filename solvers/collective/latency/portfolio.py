@@ -169,6 +169,15 @@ class Portfolio:
                 return Choice(own.schedule, own.usage.height, own.simulator.settled(size))
         return None
 
+    def faster_than(self, seconds: float, size: int, clock: Clock) -> Iterator[Schedule]:
+        """The step schedules that take less than so many `seconds`, the likeliest first."""
+        for own in sorted(self._candidates, key=lambda own: own.guess(size)):
+            clock.step("simulating")
+            if own.guess(size) >= seconds or not (own.schedule and own.schedule.sends):
+                continue
+            if own.simulator.least(size) < seconds > own.simulator.fastest(size).seconds:
+                yield from [own.schedule] if own.usage else []
+
     def _candidate(self, make: Callable[[], Schedule], *guess: Callable[[int], float]) -> Candidate:
         return Candidate(self._problem, self._model, make, *guess)
 

@@ -5,9 +5,10 @@ spared the limits of the runtime's interpreter, which the library's own kernels 
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, partial
+from itertools import islice
 from typing import NamedTuple
 
 from tightcut.instances.collective.problem import Problem
@@ -28,9 +29,11 @@ from tightcut.solvers.collective.search import Options
 from tightcut.solvers.collective.tuning.pool import Hope, ProgramPool
 from tightcut.solvers.collective.tuning.ranges import LEAST_GAIN
 
-_TREE_SHARE = 0.4  # Of a time limit. The rest is for baselines, step schedules and simulations.
-# At most: for trees of full throughput, and for those of lower heights.
+# Of a time limit, for all trees and for those of lower heights. The rest is for baselines, step
+# schedules and simulations. Without a limit they get so many seconds.
+_TREE_SHARE, _FRONTIER_SHARE = 0.4, 0.1
 _TREE_SECONDS, _FRONTIER_SECONDS = 20, 1.5
+_SPARES = 6  # Schedules that are written at a size where the fastest makes no good program.
 
 
 class Rival(NamedTuple):
@@ -77,9 +80,13 @@ class Tuning:
         clock: Clock,
     ) -> None:
         self.model, self._settings = model, settings
-        for_trees = clock.share(_TREE_SHARE).within(_TREE_SECONDS)
+        for_trees, for_lower = clock.within(_TREE_SECONDS), _FRONTIER_SECONDS
+        if clock.is_limited:
+            for_trees = clock.share(_TREE_SHARE)
+            for_lower = max(for_lower, _FRONTIER_SHARE * clock.seconds_left)
         self.search = methods.start(problem, for_trees, Options())
-        contest = Contest(self.search, model, sizes, _FRONTIER_SECONDS, clock)
+        contest = Contest(self.search, model, sizes, for_lower, clock)
+        self._portfolio = contest.portfolio
         if not contest.rivals and not clock.is_limited:
             raise InputError("no baseline can be laid out on this fabric, so no gain is known")
         self._names = [name for name, own in contest.rivals.items() for _ in own]
@@ -134,22 +141,31 @@ class Tuning:
         settings = replace(settings, sizes=self.sizes)
         pool = ProgramPool(self.search, self.model, settings, spans, clock)
         try:
-            hopes = partial(self._hopes, settings)
-            pool.fill(cache(hopes), [rival.seconds / LEAST_GAIN for rival in rivals])
+            hopes = cache(lambda at: self._hopes(self._chosen_near(at), settings, at))
+            spares = partial(self._spare_hopes, settings, clock)
+            pool.fill(hopes, spares, [rival.seconds / LEAST_GAIN for rival in rivals])
         except OutOfTimeError:
             self.cut_short.append(
                 f"the search for programs ran out of time ({option('time_limit')})"
             )
         return pool.programs, Entrants(pool.seconds, rivals).after(self.model.launch)
 
-    def _hopes(self, settings: Settings, at: int) -> list[Hope]:
+    def _hopes(self, near: Sequence[Schedule], settings: Settings, at: int) -> list[Hope]:
         """For each protocol in which one beats the rival, the fastest schedule; the best first."""
-        near, hopes = self._chosen_near(at), []
+        hopes = []
         for protocol in settings.protocols:
             index, seconds = self._fastest(near, self.sizes[at], protocol)
             if seconds * LEAST_GAIN <= self._kernel_rivals[at].seconds:
                 hopes.append(Hope(near[index], protocol, seconds))
         return sorted(hopes, key=lambda hope: hope.seconds)
+
+    def _spare_hopes(self, settings: Settings, clock: Clock, at: int) -> Iterator[Hope]:
+        """Of runners-up. The winner may have too many peers, or messages in scattered pieces."""
+        to_beat = self._kernel_rivals[at].seconds / LEAST_GAIN
+        for schedule in islice(
+            self._portfolio.faster_than(to_beat, self.sizes[at], clock), _SPARES
+        ):
+            yield from self._hopes([schedule], settings, at)[:1]
 
     def _chosen_near(self, at: int) -> list[Schedule]:
         """A protocol doubles the bytes or the delays, so it may favour a neighbour's choice."""

@@ -6,7 +6,7 @@ fall short of what a schedule promises.
 """
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property, partial
@@ -67,10 +67,15 @@ class ProgramPool:
         self._problem, self._clock = search.problem, clock
         self._fabric = Fabric(search.problem.topology, model)
         self._running: dict[int, Passes] = {}  # The programs that keep up, by their numbers.
-        self._written: set[tuple[int, str, int]] = set()
+        self._written: dict[tuple[int, str, int], range] = {}  # Its number, unless it did not fit.
 
-    def fill(self, hopes: Callable[[int], Sequence[Hope]], to_beat: Sequence[float]) -> None:
-        """Both are for each size. One without hopes is passed over. The clock may end it."""
+    def fill(
+        self,
+        hopes: Callable[[int], Sequence[Hope]],
+        spares: Callable[[int], Iterable[Hope]],
+        to_beat: Sequence[float],
+    ) -> None:
+        """All are for each size. One without hopes is passed over. The clock may end it."""
         last_search, sizes = math.inf, self._settings.sizes
         hopeful: list[int] = []
         for at in reversed(range(len(sizes))):
@@ -85,9 +90,14 @@ class ProgramPool:
                 if self._best(at) > min(hope.seconds * _CLOSE, to_beat[at]):
                     self._write(hope, at)
             moving = sizes[at] / float(self._search.bound or math.inf) / 1e9
+            is_latency_bound = moving < _BANDWIDTH_BOUND * least
+            for hope in spares(at) if is_latency_bound and self._best(at) > to_beat[at] else ():
+                self._write(hope, at)
+                if self._best(at) <= to_beat[at]:
+                    break
             is_due = sizes[at] * _SEARCHES_APART <= last_search
             is_short = self._best(at) > min(least * _CLOSE, to_beat[at])
-            if is_due and is_short and moving >= _BANDWIDTH_BOUND * least:
+            if is_due and is_short and not is_latency_bound:
                 last_search = sizes[at]
                 self._enter(self._searched, at, self._settings.protocols)
             for number in range(known, len(self.programs)):  # It may lead at larger sizes too.
@@ -115,13 +125,17 @@ class ProgramPool:
         ):
             chunks *= 2
         key = id(hope.schedule), protocol, chunks
+        for number in self._written.get(key, ()):  # It may have fallen behind at a larger size.
+            self._running[number] = self.programs[number].passes
+            self._time(number, at)
         if key in self._written or not self._divides(chunks, at):
             return
-        self._written.add(key)
+        known = len(self.programs)
         if not branching_switch(self._problem, schedule):
             candidate = Candidate(schedule, chunks)
             fit = partial(as_it_is, self._problem, candidate, self._fabric, self._clock)
             self._enter(fit, at, [protocol])
+        self._written[key] = range(known, len(self.programs))
 
     @cached_property
     def _trees(self) -> Schedule:

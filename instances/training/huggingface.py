@@ -59,7 +59,7 @@ def read_config(document: Mapping[str, Any], sequence: int | None = None) -> Dec
             )
     hidden, layers, heads = (config.number(*keys) for keys in (_HIDDEN, _LAYERS, _HEADS))
     tokens = sequence or min(config.number(*_CONTEXT, default=_USUAL_SEQUENCE), _USUAL_SEQUENCE)
-    kind = str(config.keys.get("model_type") or "model")
+    kind = str(config.keys.get("model_type") or "model").strip().lower()
     column = (2 if kind in _UNGATED else 3) * hidden
     width = config.number(*_INNER, default=4 * hidden)
 

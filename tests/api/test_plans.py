@@ -263,6 +263,11 @@ def test_a_config_gives_the_published_number_of_weights(config, billions):
     assert float(read_config(config).shape.parameters) == pytest.approx(billions * 1e9, rel=0.003)
 
 
+def test_a_models_type_may_be_typed_loosely_or_left_out():
+    assert read_config(_GPT2 | {"model_type": " GPT2"}).shape == read_config(_GPT2).shape
+    assert read_config(_LLAMA | {"model_type": None}).shape.name == "model"
+
+
 def test_the_search_agrees_with_planning_every_strategy():
     job, every = {"global_batch": 4, "memory": 0.5, "sharding": "ddp"}, {}
     for tp, pp in [(1, 2), (1, 4), (2, 1), (2, 2), (4, 1)]:  # With DP = 4 it does not fit.

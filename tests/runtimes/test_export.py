@@ -56,7 +56,8 @@ def test_one_root_over_two_boxes(collective, tmp_path):
     exported = tightcut.export(result, "msccl", tmp_path / "a.xml", size="256MB")
     run_xml(tmp_path / "a.xml", collective)
     assert exported.protocol == "LL"
-    if exported.simulated_algbw <= 0.8 * result.bound / 2:  # LL doubles the bytes.
+    assert exported.simulated_algbw > 0.7 * result.bound / 2  # LL doubles the bytes.
+    if exported.simulated_algbw <= 0.8 * result.bound / 2:
         pytest.xfail("LL's short passes hold it to 74% of what that protocol allows")
 
 

@@ -9,6 +9,7 @@ from program_oracles import run_plan, run_xml
 
 import tightcut
 from tightcut.instances.collective.loading import load_topology
+from tightcut.solvers.collective.exporting import styles
 from tightcut.solvers.kernel import Kernel, always_compiling
 
 from fabrics import fabric, star
@@ -116,7 +117,21 @@ def test_deep_trees_pipeline(preset, collective, tmp_path):
     result = tightcut.solve(preset, collective)
     exported = tightcut.export(result, "rccl", tmp_path / "a.xml", size="256MB")
     run_xml(tmp_path / "a.xml", collective)
-    assert exported.simulated_algbw > 0.88 * result.bound
+    assert exported.simulated_algbw > 0.93 * result.bound
+
+
+@pytest.mark.parametrize("order", [styles.PLAIN, styles.STAGGERED, styles.JUSTIFIED])
+@pytest.mark.parametrize("in_series", [False, True])
+def test_every_order_and_wiring_computes_the_collective(order, in_series, monkeypatch, tmp_path):
+    def restyled(problem, candidate, style, *rest):
+        own = style._replace(order=order, in_series=in_series, width=2, length=1)
+        return styles.draft(problem, candidate, own, *rest)
+
+    monkeypatch.setattr("tightcut.solvers.collective.exporting.search.draft", restyled)
+    result, path = tightcut.solve("mesh:3", "allreduce"), tmp_path / "a.xml"
+    exported = tightcut.export(result, "rccl", path, size="64MB", keep_schedule=True, instances=2)
+    assert exported.figures["channels"] > 1
+    run_xml(path, "allreduce")
 
 
 def test_small_messages_get_few_chunks_and_packets(tmp_path):

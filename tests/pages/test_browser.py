@@ -199,6 +199,6 @@ def test_the_header_names_the_limit_and_a_long_table_its_hidden_rows(browse):
     )
     assert claims.pop(0).startswith("In steady state, ")
     assert claims[0] == "Proved optimal for all schedules, in steady-state bandwidth."
-    assert claims[1].startswith("Limited by the NICs of gpu0, gpu1, gpu2, gpu3, and 4 more")
+    assert claims[1].startswith("Limited by the NICs of gpu3, gpu0, gpu1, gpu2, and 4 more")
     assert claims[2] == "Slower than their like: gpu3 to network at 12.5 of 25 GB/s."
     assert (bool(re.fullmatch(r"Scroll for \d+ more of the 40 rows", before)), after) == (True, "")

@@ -93,6 +93,22 @@ def test_a_bound_too_large_to_prove_is_shown_as_unproved(monkeypatch):
     assert "unproved" in result.summary()
 
 
+def test_two_threads_sample_and_multiply_as_one_does(monkeypatch):
+    def solved():
+        sampling = {"fanouts": (2, 2), "batch_size": 5, "epochs": 1, "imbalance": 0.2}
+        return gnn.partition(
+            nx.karate_club_graph(), 2, bound="spectral", method="metis", **sampling
+        )
+
+    alone = solved().to_dict()
+    monkeypatch.setattr(spectral, "_LEAST_ENTRIES_FOR_THREADS", 0)
+    monkeypatch.setattr("tightcut.solvers.gnn.sampling.presampling._LEAST_EDGES_FOR_THREADS", 0)
+    shared = solved().to_dict()
+    keys = ("batches", "loads", "cut", "bound")
+    assert [shared[key] for key in keys] == [alone[key] for key in keys]
+    assert (int(alone["bound"]) > 0, alone["batches"]) == (True, 7)
+
+
 def test_sparse_flows_prove_about_as_much_and_survive_their_file(monkeypatch, tmp_path):
     graph = nx.barabasi_albert_graph(30, 3, seed=0)
     monkeypatch.setattr(flows, "_MOST_STEPS", 100)

@@ -11,6 +11,7 @@ which is solved in a few dimensions (Burer and Monteiro), one vertex at a time (
 """
 
 import math
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -31,6 +32,7 @@ _MOST_GAIN = 4  # The optimised bound is seldom more times the plain one.
 _STIFFNESS = 1.25  # The penalty must exceed b, and more than that only slows the passes.
 _OVERSHOOT = 0.6  # Successive over-relaxation, which moves smooth errors faster.
 _LANCZOS_WORK, _LEAST_STEPS, _MOST_STEPS, _STEPS_PER_LOOK = 300_000_000, 30, 300, 10
+_LEAST_ENTRIES_FOR_THREADS = 2_000_000
 # Lanczos may not have converged, so the diagonal is lowered by these shares of the bound in turn,
 # until the factor shows that it is enough.
 _MARGINS = (0.001, 0.01, 0.05, 0.25)
@@ -137,9 +139,8 @@ def _mix(
             before += best[r] * best[r]
         if before > 0:
             for r in range(len(pull)):
-                best[r] = (1 + _OVERSHOOT) * best[r] / math.sqrt(before) - _OVERSHOOT * vectors[
-                    v, r
-                ]
+                aim = (1 + _OVERSHOOT) * best[r] / math.sqrt(before)
+                best[r] = aim - _OVERSHOOT * vectors[v, r]
                 after += best[r] * best[r]
             for r in range(len(pull)):
                 turned = best[r] / math.sqrt(after)
@@ -175,7 +176,7 @@ def _least_eigenvalue(
         if is_futile or not clock.seconds_left:
             return float(np.min((diagonal - links.sum(axis=1)) / norms))
         x = scaling * vector
-        image = scaling * (diagonal * x - links @ x + b * (shares @ x) * shares)
+        image = scaling * (diagonal * x - _times(links, x) + b * (shares @ x) * shares)
         alphas.append(float(image @ vector))
         image -= alphas[-1] * vector + betas[-1] * previous
         betas.append(float(np.linalg.norm(image)))
@@ -183,6 +184,23 @@ def _least_eigenvalue(
     values, vectors = eigh_tridiagonal(alphas, betas[1:-1])
     copies = values <= values[0] + 1e-9  # Rounding repeats a value that has converged.
     return float(values[0] - betas[-1] * np.abs(vectors[-1, copies]).min())
+
+
+def _times(links: Any, vector: Floats) -> Floats:
+    """The product. A large one waits on memory, so each half of its rows gets a thread."""
+    if links.nnz < _LEAST_ENTRIES_FOR_THREADS:
+        return np.asarray(links @ vector)
+
+    def part(first: int, last: int) -> Any:
+        starts, rows = links.indptr[first : last + 1], sparse.csr_array((last - first, len(vector)))
+        own = slice(starts[0], starts[-1])  # Views, where the constructor would copy.
+        rows.data, rows.indices = links.data[own], links.indices[own]
+        rows.indptr = starts - starts[0]
+        return rows @ vector
+
+    middle = int(np.searchsorted(links.indptr, links.nnz // 2))
+    with ThreadPoolExecutor(2) as pool:
+        return np.concatenate([*pool.map(part, (0, middle), (middle, len(vector)))])
 
 
 def prove_estimate(

@@ -86,7 +86,8 @@ class TimeSearch:
         weighted, sampler = self._weighted, self._workload.sampler
         rows, size = weighted.graph.incoming, len(weighted.loads)
         is_drawable = np.repeat(np.isin(np.arange(size), sampler.train), sampler.degrees)
-        stars = csr_array((is_drawable, rows.neighbours.copy(), rows.offsets.copy()), (size, size))
+        entries = is_drawable.astype(np.float64), rows.neighbours.copy(), rows.offsets.copy()
+        stars = csr_array(entries, (size, size))
         stars.eliminate_zeros()
         clusters = integers(connected_components(stars, directed=False)[1])
         fits = np.bincount(clusters, weighted.loads).max() <= weighted.problem.limit

@@ -4,6 +4,8 @@ Expectation is linear, so the expected load of a part and the expected number of
 between parts are sums of per-vertex and per-edge expectations, which counts estimate.
 """
 
+from concurrent.futures import ThreadPoolExecutor
+from copy import copy
 from enum import StrEnum
 from itertools import islice
 from typing import NamedTuple
@@ -15,12 +17,13 @@ from tightcut.instances.errors import InputError, option, quoted
 from tightcut.instances.gnn.graph import integers
 from tightcut.instances.gnn.problem import MAX_TOTAL_WEIGHT, Weights
 from tightcut.solvers.clock import Clock
-from tightcut.solvers.gnn.sampling.sampler import LEAST_PRESAMPLED, Sampler, Stream
+from tightcut.solvers.gnn.sampling.sampler import LEAST_PRESAMPLED, Batch, Sampler, Stream
 from tightcut.solvers.kernel import Floats, Indices
 
 # Unless the epochs are given, so many are sampled. A large graph stops sooner, after so many edges.
 DEFAULT_EPOCHS, ENOUGH_DRAWS = 10, 300_000_000
 SAMPLED_WEIGHTS = (Weights.NODE, Weights.GSPLIT)
+_LEAST_EDGES_FOR_THREADS = 1_000_000  # On fewer, a mini-batch is too short to hand over.
 
 
 class Load(StrEnum):
@@ -46,23 +49,43 @@ def presample(sampler: Sampler, clock: Clock, epochs: int | None = None) -> Coun
     """If the time runs out, the counts so far are returned."""
     graph, per_epoch = sampler.graph, sampler.batches_per_epoch
     planned = per_epoch * (epochs or max(DEFAULT_EPOCHS, -(-LEAST_PRESAMPLED // per_epoch)))
-    computed = np.zeros((len(sampler.fanouts), len(graph.ids)), dtype=np.int64)
-    loaded = np.zeros(len(graph.ids), dtype=np.int64)
-    by_slot = np.zeros(len(graph.incoming.edges), dtype=np.int64)
-    batches = draws = 0
-    for batch in islice(sampler.batches(Stream.PRESAMPLING), planned):
-        blocks = sampler.sample(batch, by_slot)
+    threads = 2 if len(graph.tails) >= _LEAST_EDGES_FOR_THREADS else 1
+    tallies = [_Tally(sampler) for _ in range(threads)]
+    waiting, batches, draws = islice(sampler.batches(Stream.PRESAMPLING), planned), 0, 0
+    with ThreadPoolExecutor(threads) as pool:
+        each = pool.map if threads > 1 else map
+        while turn := [*islice(waiting, threads)]:
+            batches, draws = batches + len(turn), draws + sum(each(_Tally.add, tallies, turn))
+            done = max(batches / planned, 0 if epochs else draws / ENOUGH_DRAWS)
+            if done >= 1 or not clock.seconds_left:
+                break
+            clock.report("pre-sampling", done)
+    total, *others = tallies
+    for other in others:
+        total.computed += other.computed
+        total.loaded += other.loaded
+        total.by_slot += other.by_slot
+    drawn = np.bincount(graph.incoming.edges, total.by_slot, len(graph.tails))
+    return Counts(batches, total.computed, total.loaded, integers(drawn))
+
+
+class _Tally:
+    """The counts of one thread. Draws are counted by their slots in the adjacency."""
+
+    def __init__(self, sampler: Sampler) -> None:
+        self._sampler, graph = copy(sampler), sampler.graph
+        self._sampler.renew_scratch()
+        self.computed = np.zeros((len(sampler.fanouts), len(graph.ids)), dtype=np.int64)
+        self.loaded = np.zeros(len(graph.ids), dtype=np.int64)
+        self.by_slot = np.zeros(len(graph.incoming.edges), dtype=np.int64)
+
+    def add(self, batch: Batch) -> int:
+        """Sample and count one mini-batch. Return how many edges it drew."""
+        blocks = self._sampler.sample(batch, self.by_slot)
         for hop, block in enumerate(reversed(blocks)):
-            computed[hop, block.local] += 1
-            draws += len(block.sources)
-        loaded[blocks[0].mixed] += 1
-        batches += 1
-        done = max(batches / planned, 0 if epochs else draws / ENOUGH_DRAWS)
-        if done >= 1 or not clock.seconds_left:
-            break
-        clock.report("pre-sampling", done)
-    drawn = np.bincount(graph.incoming.edges, by_slot, len(graph.tails))
-    return Counts(batches, computed, loaded, integers(drawn))
+            self.computed[hop, block.local] += 1
+        self.loaded[blocks[0].mixed] += 1
+        return sum(len(block.sources) for block in blocks)
 
 
 def draw_chances(sampler: Sampler, counts: Counts) -> Floats:

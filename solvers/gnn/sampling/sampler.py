@@ -69,8 +69,12 @@ class Sampler:
         self.fanouts = [most if f == ALL_NEIGHBOURS else min(f, most) for f in sampling.fanouts]
         draws = {f: np.minimum(self.degrees, f).astype(np.min_scalar_type(f)) for f in self.fanouts}
         self._draws = [draws[fanout] for fanout in self.fanouts]
-        self._firsts, self._places = np.empty(len(graph.ids), np.uint32), np.empty(0, np.uint32)
-        self._is_drawn = np.zeros(most, dtype=np.bool_)
+        self.renew_scratch()
+
+    def renew_scratch(self) -> None:
+        """A copy that is to sample on another thread needs arrays of its own to work in."""
+        self._firsts, self._places = np.empty(len(self.degrees), np.uint32), np.empty(0, np.uint32)
+        self._is_drawn = np.zeros(int(self.degrees.max()), dtype=np.bool_)
 
     @property
     def batches_per_epoch(self) -> int:

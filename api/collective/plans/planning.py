@@ -188,7 +188,7 @@ def _plain_result(
 ) -> Result:
     """Chains in rank order and a quick cut. If it `relieves`, overloaded links are then avoided."""
     search = Search(problem, clock, Options(MethodName.AUTO))
-    schedule, method = known and known.solution.schedule, RANK_ORDER
+    schedule, method = known.solution.schedule if known else None, RANK_ORDER
     with suppress(OutOfTimeError, NoRouteError):
         schedule = schedule or in_rank_order(problem, clock.overtime())
         search.add_cut(quick_cut(problem))

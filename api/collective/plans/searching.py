@@ -235,7 +235,8 @@ def _solve_a_likely_one(strategies: Sequence[Strategy], times: _Times) -> None:
     for one in sorted(strategies, key=lambda own: own.layout.order != MEGATRON_ORDER):
         if bounds and not early.seconds_left:
             break
-        bounds[one] = sum((times.seconds(one.layout, p) or 0 for p in one.phases), Fraction(0))
+        known = (times.seconds(one.layout, phase) for phase in one.phases)
+        bounds[one] = sum(filter(None, known), Fraction(0))
     for one in sorted(bounds, key=bounds.__getitem__):
         if times.solve_whole(one) or not times.clock.seconds_left:
             return

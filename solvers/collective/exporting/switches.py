@@ -33,7 +33,7 @@ def switched_plan(
     part, rest = divmod(settings.sizes[0], len(settings.hosts) * settings.unit)
     lanes = 1 << max(1, min(usual_blocks(settings), part)).bit_length() - 1
     lanes = lanes if rest else math.gcd(lanes, part)  # Chunks must divide a size that ranks do.
-    plans, slices = [], list(_SLICES[: len(_SLICES) if len(boxes) > 1 else 1])
+    plans, slices = list[SwitchedPlan](), list(_SLICES[: len(_SLICES) if len(boxes) > 1 else 1])
     while slices and lanes and (clock.seconds_left or not plans):
         try:
             draft = switched_draft(boxes, lanes, slices[0], settings)

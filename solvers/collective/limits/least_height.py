@@ -141,7 +141,7 @@ class _HeightSearch:
     def can_generate(self) -> bool:
         problem = self.problem
         most_ranks = MAX_GENERATED_RANKS if self.schedule.trees else _MAX_ROUTED_RANKS
-        is_plain = problem.whole_fabric and not problem.trees_per_root
+        is_plain = bool(problem.whole_fabric) and not problem.trees_per_root
         return is_plain and len(problem.topology.ranks) <= most_ranks
 
     def generate(self, clock: Clock) -> None:

@@ -39,7 +39,7 @@ class Part:
     group: int
     phase: Phase | None
     root: int
-    members: Collection[int]
+    members: frozenset[int] | tuple[int, int]
     into: dict[int, int]
     weight: int = 0
     moved: frozenset[int] = frozenset()

@@ -90,10 +90,28 @@ def solve(search: Search, shallow: bool | None = None) -> None:
         if isinstance(best, CompactSchedule) and (not shallow or best.is_stored_compactly):
             if ranks <= _MAX_RANKS_WITH_HEIGHT_BOUND:
                 bound_height(search)
+        elif isinstance(best, CompactSchedule) and not search.problem.native_routes:
+            _lower_without_symmetry(search)
         elif shallow or (shallow is None and is_default):
             lower_height(search, thorough=bool(shallow))
         else:
             bound_height(search)
+
+
+def _lower_without_symmetry(search: Search) -> None:
+    """The orbits have given their least height, and their many images are slow to reroute."""
+    if bound_height(search):
+        return
+    plain = search.related(search.problem)
+    plain.add_bounds_of(search)
+    with plain.until_out_of_time():
+        _by_default(plain)
+    if plain.algbw < search.algbw:
+        lower_height(search, thorough=True)
+        return
+    lower_height(plain, thorough=True)
+    search.add_bounds_of(plain)
+    search.offer(plain.best, plain.method)
 
 
 def maximise(search: Search, shallow: bool | None = False) -> bool:

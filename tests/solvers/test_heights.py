@@ -57,6 +57,13 @@ def test_the_default_is_shallow_where_that_is_cheap(preset, collective):
     assert tightcut.run(result).correct
 
 
+@pytest.mark.slow
+def test_a_thorough_search_goes_below_what_the_symmetry_gives():
+    usual, lowest = (tightcut.solve("mi250:16", shallow=own) for own in (None, True))
+    assert (usual.method, lowest.algbw) == ("symmetry", usual.algbw)
+    assert lowest.height == lowest.height_bound == 6 < usual.height
+
+
 @pytest.mark.usefixtures("without_symmetry")
 def test_an_allreduce_with_unequal_roots_gets_shallower(clock):
     clock.tick = 1

@@ -64,10 +64,13 @@ def lower_height(search: Search, *, thorough: bool, clock: Clock | None = None) 
             heights.generate(clock)
 
 
-def bound_height(search: Search) -> None:
-    """Add the quick proof of a least height, and leave the schedule as it is."""
-    if search.best is not None:
-        _HeightSearch(search, search.best).prove_floor()
+def bound_height(search: Search) -> bool:
+    """Add the quick proof of a least height. Return whether the schedule, as it is, has that."""
+    if search.best is None:
+        return False
+    heights = _HeightSearch(search, search.best)
+    heights.prove_floor()
+    return heights.floor == heights.height
 
 
 def peers_of(problem: Problem, schedule: Schedule) -> Flags:

@@ -131,12 +131,15 @@ def _is_settled_by_symmetry(search: Search, shallow: bool | None) -> bool:
     problem = search.problem
     is_too_large = _route_entries(problem) > MAX_ROUTE_ENTRIES
     is_asked = isinstance(search.options, Options) and search.options.compact
-    is_compact = is_asked or is_too_large or len(problem.topology.ranks) > _MAX_PEELED_RANKS
+    is_past_peeling = len(problem.topology.ranks) > _MAX_PEELED_RANKS
+    is_compact = is_asked or is_too_large or is_past_peeling
     if is_compact or not problem.has_limits:
         with search.effort.timing("solve"), search.until_out_of_time():
             solve_on_orbits(search, is_compact=is_compact, lowers_height=shallow is not False)
     if search.best is not None:
         return is_too_large or not search.has_gap
+    if is_past_peeling and search.stop is Stop.TIME_LIMIT and search.certificate.cut is not None:
+        return True  # Even stating the problem for them would take seconds.
     if search.stop is Stop.FINISHED:
         reason = OrbitLp.obstacle(problem) or "too little of one was found"
         if problem.max_height and search.certificate.cut is not None:  # The orbits were solved.

@@ -297,7 +297,7 @@ def _by_best_split(search: Search) -> None:
         in_turn = combinatorial.algbw_in_turn(problem, search.clock)
     with search.until_out_of_time():
         generation.by_cut_lp(search, search.clock.share(_CUT_LP_SHARE), in_turn)
-    if search.best is None:
+    if search.best is None or search.algbw < (in_turn or 0):  # A symmetry may have left one.
         _by_peeling(search)
 
 

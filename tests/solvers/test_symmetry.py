@@ -18,6 +18,7 @@ from tightcut.certificates.collective.prices import (
 )
 from tightcut.certificates.collective.schedule import check_schedule
 from tightcut.collective.stating import state_problem
+from tightcut.instances.collective.faults import with_faults
 from tightcut.instances.collective.readers.graphs.node_link import from_node_link, to_node_link
 from tightcut.runtimes.collective.execution import reference
 from tightcut.runtimes.collective.execution.compact_lowering import compact_program
@@ -147,7 +148,16 @@ def test_a_listed_result_counts_the_routes_of_its_file(tmp_path):
     assert f"{len(json.loads(path.read_text())['transfers'])} routes" in str(result)
 
 
-def test_pods_with_different_numbers_of_spines_are_listed_without_their_group():
+@pytest.mark.parametrize(("collective", "phases"), [("allgather", 1), ("allreduce", 2)])
+def test_a_dead_uplink_does_not_multiply_the_trees(collective, phases):
+    fabric = tightcut.load_topology("fat-tree:64,radix=16", oversubscription=2)
+    result = tightcut.solve(with_faults(fabric, None, None, "leaf0,spine0"), collective)
+    assert (result.status, result.algbw) == ("optimal", Fraction(50 * 64, 63 * phases))
+    assert len(result.solution.schedule.trees) <= 4 * 64 * phases
+
+
+def test_pods_with_different_numbers_of_spines_are_listed_without_their_group(monkeypatch):
+    monkeypatch.setattr("tightcut.solvers.collective.symmetry.solving._MANY_TREES", 1000)
     graph, widths = nx.Graph(), (7, 9, 11, 13, 16, 17, 19)  # Their lcm is 46,558,512.
     for pod, width in enumerate(widths):
         graph.add_nodes_from([2 * pod, 2 * pod + 1], kind="compute")

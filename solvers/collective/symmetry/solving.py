@@ -30,6 +30,7 @@ _MOST_ROOT_ORBITS, _MOST_LINK_ORBITS = 16, 200
 _MOST_ORBITS_IF_COMPACT = 4000  # Of roots and links together.
 _MOST_IMAGES_PER_RANK = 4  # In a listed schedule, of each tree of the base.
 _FEW_RANKS = 128  # Up to here the cut LP settles an allreduce at once.
+_MANY_TREES = 12  # For each member and phase.
 _MOST_DENSE_RANKS = 1024  # Prices that differ by direction are checked on a matrix of all pairs.
 _RATES_TRIED = 4  # The commonest link rates, each of which marks the edge of a box or a rack.
 # For each height, pricing may pass over so many links, or else over all of them so many times:
@@ -84,10 +85,19 @@ def solve_on_orbits(search: Search, *, is_compact: bool, lowers_height: bool) ->
         listable.is_stored_compactly = False
         if is_coupled:
             _offer_coupled(search, listable, most_images)
-        elif listable.image_count * listable.base.route_uses <= MAX_LISTED_ROUTES:
+        elif _is_worth_listing(listable):
             search.offer(listable, SYMMETRY)
         if not search.has_gap:
             return
+
+
+def _is_worth_listing(schedule: CompactSchedule) -> bool:
+    """On a small fabric, peeling finds a few trees at once where uneven lanes make thousands."""
+    ranks, base = len(schedule.problem.topology.ranks), schedule.base
+    sources = sum(len(op.members) * len(op.collective.phases) for op in schedule.problem.operations)
+    if ranks <= _FEW_RANKS and schedule.image_count * len(base.trees) > _MANY_TREES * sources:
+        return False
+    return schedule.image_count * base.route_uses <= MAX_LISTED_ROUTES
 
 
 def _offer_coupled(search: Search, schedule: CompactSchedule, most_trees: int) -> None:

@@ -9,6 +9,7 @@ import networkx as nx
 import pytest
 
 import tightcut
+from tightcut.instances.collective.changes import with_slow_links
 
 import oracles
 from fabrics import fabric, random_fabric, star
@@ -55,6 +56,12 @@ def test_the_default_is_shallow_where_that_is_cheap(preset, collective):
     assert (result.status, result.algbw, result.height) == ("optimal", plain.algbw, 2)
     assert plain.height > 2
     assert tightcut.run(result).correct
+
+
+def test_mirrored_trees_that_load_a_cable_unequally_are_lowered_whole():
+    slowed = with_slow_links(tightcut.load_topology("dgx1"), 3, seed=0)
+    plain, usual = (tightcut.solve(slowed, "allreduce", shallow=own) for own in (False, None))
+    assert (plain.height, usual.height, usual.algbw) == (5, 3, plain.algbw)
 
 
 @pytest.mark.slow

@@ -80,6 +80,13 @@ def peers_of(problem: Problem, schedule: Schedule) -> Flags:
     return peers
 
 
+def _is_too_fine(problem: Problem, schedule: Schedule, free_routes: int) -> bool:
+    """Whether trees of one unit each would have more routes than there are now, and than those."""
+    routes = sum(len(tree.routes) for tree in schedule.trees)
+    units = units_in(problem, largest_unit(problem, schedule))
+    return units * (routes // len(schedule.trees)) > max(free_routes, routes)
+
+
 class _HeightSearch:
     """The least height lies from `floor`, which is proved, to `height`, which is reached."""
 
@@ -101,7 +108,9 @@ class _HeightSearch:
     def reroute(self, clock: Clock, thorough: bool) -> None:
         if self.floor == self.height or not can_be_fitted(self.problem, self.schedule):
             return
-        part = part_to_search(self.problem, self.schedule)
+        if not thorough and _is_too_fine(self.problem, self.schedule, 2 * _FREE_ROUTES):
+            return  # Half of it would be too, and halving takes a long walk.
+        part = part_to_search(self.problem, self.schedule, self.algbw)
         problem, schedule, _ = part
         unit = largest_unit(problem, schedule)
         routes = sum(len(tree.routes) for tree in schedule.trees)
@@ -109,7 +118,7 @@ class _HeightSearch:
         work, room = math.inf, MAX_ROUTES
         if not thorough:
             work, room = min(_WORK_PER_ROUTE * units * each, max(_FREE_WORK, routes)), routes
-            if units * each > max(_FREE_ROUTES, routes):
+            if _is_too_fine(problem, schedule, _FREE_ROUTES):
                 return
         # Coarse trees first, since they make a smaller schedule. Finer ones fit more easily.
         count = min(units, max(_FINE_ROUTES, min(_FIRST_PIECES * routes, room)) // each)

@@ -46,13 +46,15 @@ def broadcasting_half(problem: Problem, schedule: Schedule) -> Part:
     return Part(replace(problem, operations=(gather,)), Schedule(schedule.routes, trees), True)
 
 
-def part_to_search(problem: Problem, schedule: Schedule) -> Part:
-    """The half, if mirroring it loses nothing; otherwise the whole."""
+def part_to_search(problem: Problem, schedule: Schedule, algbw: Fraction | None = None) -> Part:
+    """The half, if it fits in half of each link; otherwise the whole, whose `algbw` may be known.
+
+    Even mirrored trees may not, since they can load a cable's two directions unequally.
+    """
     operation, whole = problem.whole_fabric, Part(problem, schedule)
     if operation and operation.collective is Collective.ALLREDUCE and can_mirror(problem):
         half = broadcasting_half(problem, schedule)
-        is_mirrored = mirrored(half.schedule).trees == schedule.trees  # This spares two long walks.
-        if is_mirrored or _algbw(half) >= half.algbw_for(_algbw(whole)):
+        if _algbw(half) >= half.algbw_for(algbw or _algbw(whole)):
             return half
     return whole
 

@@ -5,11 +5,13 @@ from tightcut.runtimes.collective.chunks import SCRATCH, Shape
 from tightcut.runtimes.collective.msccl.program import Algorithm
 from tightcut.runtimes.collective.mscclpp.plan import (
     MAX_MEMORY_IDS,
+    MAX_SEMAPHORE_IDS,
     PORT,
     SWITCH,
     Json,
     memory_ids,
     operations_of,
+    semaphore_ids,
     shape_of,
 )
 
@@ -54,12 +56,26 @@ def plan_conditions(plan: Json) -> list[str]:
             "they can be bound for multicast"
         )
     blocks = (block for gpu in plan["gpus"] for block in gpu["threadblocks"])
-    if any(op["name"].startswith("gstore") for block in blocks for op in operations_of(block)):
-        conditions.append("MSCCL++ is later than 0.9, which has no `gstore` and refuses the plan")
-    if ids := memory_ids(plan):
+    names = {op["name"] for block in blocks for op in operations_of(block)}
+    if "glres" in names:
         conditions.append(
-            f"one executor sees at most {MAX_MEMORY_IDS // ids} pairs of buffers: each takes up to "
-            f"{ids} of the proxy's {MAX_MEMORY_IDS} memory ids, which are never given back"
+            "the elements are not uint8, nor FP8 before sm_100a: the kernel cannot add those in a "
+            "switch, and aborts or leaves the sum out"
+        )
+    if names & {"gstore", "gstorepkt"}:
+        conditions.append(
+            "MSCCL++ is newer than the release 0.9.0, which has no `gstore` and refuses the plan; "
+            "so run it through ExecutionPlan, since the shim that reads a folder of plans is 0.8's"
+        )
+    if memories := memory_ids(plan):
+        ids, most, kind = max(
+            (memories, MAX_MEMORY_IDS, "memory"),
+            (semaphore_ids(plan), MAX_SEMAPHORE_IDS, "semaphore"),
+            key=lambda pool: pool[0] / pool[1],
+        )
+        conditions.append(
+            f"one executor sees at most {most // ids} pairs of buffers: each takes up to "
+            f"{ids} of the proxy's {most:,} {kind} ids, which are never given back"
         )
     if plan["protocol"] == "LL" and not plan.get("use_double_scratch_buffer"):
         conditions.append("the ranks meet between launches, which share the packets' scratch")

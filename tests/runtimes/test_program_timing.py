@@ -9,6 +9,8 @@ from program_oracles import run_plan, run_xml
 
 import tightcut
 from tightcut.instances.collective.loading import load_topology
+from tightcut.runtimes.collective.conditions import plan_conditions
+from tightcut.runtimes.collective.mscclpp import plan as plans
 from tightcut.solvers.collective.exporting import styles
 from tightcut.solvers.kernel import Kernel, always_compiling
 
@@ -223,12 +225,34 @@ def test_an_allreduce_in_the_switches_of_several_boxes(boxes, in_place, tmp_path
     assert exported.algbw == 90 / (1 + Fraction(1, 8) + 2 * partial)
     assert 0.85 * exported.algbw < exported.simulated_algbw < exported.algbw
     assert any("gstore" in condition for condition in exported.conditions)
+    assert any("uint8" in condition for condition in exported.conditions)
     plan = json.loads(path.read_text())
     (pipeline,) = (op for op in plan["gpus"][0]["threadblocks"][0]["ops"] if "ops" in op)
     names = [op["name"] for op in pipeline["ops"]]
     pipeline["ops"].insert(0, pipeline["ops"].pop(names.index("re")))
     path.write_text(json.dumps(plan))
     assert not tightcut.audit(path).correct
+
+
+def test_a_proxy_runs_out_of_memory_ids_or_of_semaphore_ids(tmp_path, monkeypatch):
+    result, path = tightcut.solve("mesh:2"), tmp_path / "plan.json"
+    options = {"size": "1MB", "ranks_per_host": 1}
+    exported = tightcut.export(result, "mscclpp", path, max_blocks=1, **options)
+    assert any("128 pairs" in own and "512 memory ids" in own for own in exported.conditions)
+    plan = json.loads(path.read_text())
+
+    def with_ports(count):
+        for gpu in plan["gpus"]:
+            (ports,) = (own for own in gpu["channels"] if own["channel_type"] == "port")
+            ports["connected_to"] = [1 - gpu["id"]] * count
+        return plan
+
+    assert any("64 pairs" in own and "semaphore" in own for own in plan_conditions(with_ports(16)))
+    assert plans.refusal(with_ports(1024)) is None
+    assert "port channels per GPU" in plans.refusal(with_ports(1025))
+    monkeypatch.setattr(plans, "MAX_SEMAPHORE_IDS", 1)
+    with pytest.raises(tightcut.InputError, match="port channels per GPU"):
+        tightcut.export(tightcut.solve("mesh:3"), "mscclpp", path, **options)
 
 
 def pair_plan(path, protocol, blocks, **more):

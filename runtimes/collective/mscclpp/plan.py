@@ -13,6 +13,7 @@ MEMORY, PORT, SWITCH = "memory", "port", "switch"
 MAX_REPETITIONS = 65_535  # Of a pipeline.
 MAX_MIN_SIZE = (1 << 31) - 1  # The loader reads min_message_size as an int.
 MAX_MEMORY_IDS = 512  # A proxy's requests name a buffer in 9 bits.
+MAX_SEMAPHORE_IDS = 1024  # And a port channel in 10.
 # The sizes of the executor's arrays.
 MAX_OPERATIONS = 64  # In a block.
 MAX_CHANNELS_IN_BLOCK = 16
@@ -127,7 +128,7 @@ def refusal(plan: Json) -> str | None:
             return "a switch channel lacks buffer_type"
     if plan.get("min_message_size", 0) > MAX_MIN_SIZE:
         return "min_message_size is read as an int, so it must be below 2 GiB"
-    return str(limit) if (limit := exceeded_limit(plan)) else None
+    return str(limit) if (limit := exceeded_limit(plan) or too_many_ports(plan)) else None
 
 
 def memory_ids(plan: Json) -> int:
@@ -137,6 +138,20 @@ def memory_ids(plan: Json) -> int:
         for gpu in plan["gpus"]
     )
     return remote and remote + 3
+
+
+def semaphore_ids(plan: Json) -> int:
+    """The most of those that one set of buffers takes: one for each of a GPU's port channels."""
+    return max(
+        sum(len(own["connected_to"]) for own in gpu["channels"] if own["channel_type"] == PORT)
+        for gpu in plan["gpus"]
+    )
+
+
+def too_many_ports(plan: Json) -> LimitError | None:
+    if (needed := semaphore_ids(plan)) > MAX_SEMAPHORE_IDS:
+        return over_limit("port channels per GPU", needed, MAX_SEMAPHORE_IDS)
+    return None
 
 
 def ports_that_put(channels: Channels) -> int:

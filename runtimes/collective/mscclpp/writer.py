@@ -27,6 +27,7 @@ from tightcut.runtimes.collective.mscclpp.plan import (
     MEMORY,
     PORT,
     exceeded_limit,
+    too_many_ports,
 )
 from tightcut.runtimes.long_work import watched
 
@@ -66,6 +67,8 @@ def to_gpus(
         layout = Layout(min(stages, limit[1] // lanes), lanes, layout.slice_bytes)
         gpus = _Planner(program, hosts, layout).gpus()
         if not (broken := exceeded_limit({"gpus": gpus})):
+            if broken := too_many_ports({"gpus": gpus}):  # More lanes would only add to them.
+                raise broken
             return gpus, layout
         if lanes >= flows:
             raise broken

@@ -55,6 +55,14 @@ def to_traces(
         raise over_limit("transfers in a trace", count, MAX_TRANSFERS)
     rank_of = {node: rank for rank, node in enumerate(problem.topology.ranks)}
     ends = [(rank_of[path[0]], rank_of[path[-1]]) for path in messages.distinct_paths]
+    rates = [  # In bytes a nanosecond, which are GB/s.
+        [float(problem.topology.links[link].bandwidth) for link in links]
+        for links in messages.links_by_path()
+    ]
+    amounts = [
+        _cut(round(part * size), chunks, min(rates[path]))
+        for part, path in zip(messages.parts, messages.paths, strict=True)
+    ]
     traces = [_Trace() for _ in rank_of]
     sends: dict[tuple[int, int], int] = {}
     for chunk in range(chunks):
@@ -63,9 +71,8 @@ def to_traces(
         labels = []
         for message, stop in enumerate(messages.targets):
             sender, receiver = ends[messages.paths[message]]
-            total = round(messages.parts[message] * size)
-            amount = max(1, total * (chunk + 1) // chunks - total * chunk // chunks)
-            labels.append({"comm_size": amount, "comm_tag": chunk * len(messages.parts) + message})
+            tag = chunk * len(messages.parts) + message
+            labels.append({"comm_size": amounts[message][chunk], "comm_tag": tag})
             node = traces[receiver].add(_RECEIVE, [], {"comm_src": sender, **labels[-1]})
             if messages.adds[message]:
                 node = traces[receiver].add(_COMPUTE, [node], {})
@@ -78,10 +85,25 @@ def to_traces(
             needs = arrivals[stop] + ([sends[slot]] if slot in sends else [])
             if 0 < chunk * period <= filling and not arrivals[stop]:
                 needs.append(traces[sender].timer(round(chunk * period * 1e9)))
+            if not needs and amounts[message][chunk] <= rates[path][0]:
+                needs.append(traces[sender].timer(1))  # An event at time 0 fails an assertion.
             sends[slot] = traces[sender].add(
                 _SEND, needs, {"comm_dst": receiver, **labels[message]}
             )
     return [trace.finished() for trace in traces]
+
+
+def _cut(total: int, chunks: int, rate: float) -> list[int]:
+    """A message's chunks, as even as they can be if each takes whole nanoseconds at this `rate`.
+
+    ASTRA-sim rounds each transfer's time down to those, so even chunks would overrun the link.
+    """
+    amounts, sent = [], 0
+    for chunk in range(1, chunks):
+        due = total * chunk // chunks - sent
+        amounts.append(max(1, min(due, int(due // rate * rate) + 1)))
+        sent += amounts[-1]
+    return [*amounts, max(1, total - sent)]
 
 
 class _Trace:

@@ -238,7 +238,8 @@ def test_chakra_traces_decode_and_finish(collective, tmp_path):
                 elif node.type == schema.COMM_RECV_NODE:
                     ends["recv", a["comm_src"], rank, a["comm_tag"], a["comm_size"]] = rank, node.id
                 else:
-                    assert (node.type, collective) == (schema.COMP_NODE, "allreduce")
+                    assert node.type == schema.COMP_NODE
+                    assert node.name == "wait" or (node.name, collective) == ("add", "allreduce")
     for (kind, *label), node in ends.items():
         partner = ends["recv" if kind == "send" else "send", *label]
         needs[node] += [partner] * (kind == "recv")
@@ -255,8 +256,38 @@ def test_a_trace_is_timed_as_simulate_does_and_paces_its_first_chunks(tmp_path):
     (timing,) = exported.timings
     assert timing.seconds == pytest.approx(3e-6 + 220_000 / 50e9)
     assert timing.seconds == tightcut.simulate(result, 440_000, overhead=0, **options).seconds
-    # Chunks enter 1.1 us apart. Two are within the latency: at 1 us + 100 ns, 2 us + 200 ns.
-    assert (tmp_path / "allgather.0.et").read_bytes().count(b"wait") == 200 + 2
+    # Chunks enter 1.1 us apart, three before the first is through: the last at 3 us + 300 ns.
+    assert (tmp_path / "allgather.0.et").read_bytes().count(b"wait") == 300 + 3
+
+
+def traced_sends(tmp_path, size, chunks):
+    """The bytes of each send of one of two ranks at 50 GB/s, and whether it waits for a node."""
+    schema = pytest.importorskip("chakra.schema.protobuf.et_def_pb2")
+    from chakra.src.third_party.utils.protolib import decodeMessage
+
+    exported = tightcut.export(solved("mesh:2"), "chakra", tmp_path, size=size, chunks=chunks)
+    sends = []
+    with open(exported.paths[0], "rb") as stream:  # noqa: PTH123
+        decodeMessage(stream, schema.GlobalMetadata())
+        while decodeMessage(stream, node := schema.Node()):
+            if node.type == schema.COMM_SEND_NODE:
+                (amount,) = (x.int64_val for x in node.attr if x.name == "comm_size")
+                sends.append((amount, bool(node.data_deps)))
+    return sends
+
+
+@pytest.mark.parametrize("each", [20, 95, 240, 100_000])
+def test_a_clock_of_whole_nanoseconds_does_not_speed_a_trace_up(each, tmp_path):
+    amounts = [amount for amount, _ in traced_sends(tmp_path, 2 * 32 * each, 32)]
+    assert sum(amounts) == 32 * each
+    assert all(amount > 0 and abs(amount - each) <= 50 for amount in amounts)
+    # What is rounded away: a byte of each chunk, and less than a nanosecond of the last.
+    assert sum(amount % 50 for amount in amounts) < 32 + 50
+
+
+def test_no_send_of_a_trace_ends_at_time_0(tmp_path):
+    assert traced_sends(tmp_path, 2 * 49, 1) == [(49, True)]
+    assert traced_sends(tmp_path, 2 * 51, 1) == [(51, False)]
 
 
 @pytest.mark.parametrize("target", ["rccl", slow("mscclpp")])

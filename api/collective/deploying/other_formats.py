@@ -91,7 +91,7 @@ def traces(
         check_writable(own)
     simulator = Simulator(problem, schedule, model)
     period, on_step = simulator.floor(size) / chunks, partial(clock.step, "writing traces")
-    filling = simulator.least(0)  # The delays along the longest chain of messages.
+    filling = simulator.run(size // chunks, 1).seconds  # Until the first chunk is through.
     written = to_traces(problem, schedule, model, size, chunks, period, filling, on_step)
     timing = SizeTiming.of(size, simulator.run(size, chunks).seconds)
     for own, trace in zip(paths, written, strict=True):

@@ -129,7 +129,7 @@ def test_the_budget_of_blocks(target, tmp_path):
 @pytest.mark.slow
 def test_msccl_gets_no_more_files_than_it_loads(tmp_path):
     tuned = tightcut.tune("mesh:3", "msccl", tmp_path, factor=32)
-    assert 1 < len(tuned.paths) <= 4
+    assert len(tuned.paths) == 4
     assert any("loads 4 files" in note for note in tuned.notes)
     assert tuned.environment["MSCCL_XML_FILES"].split(":") == tuned.paths
 

@@ -144,24 +144,21 @@ class Folder:
 
     def _divided(self, fields: Sequence[Field]) -> list[list[Stretch]]:
         """Files are made dearer until no rank has more than the runtime loads."""
-        target, cost = fields[0].settings.target, FILE_COST
-        while True:
-            divided, files = [], dict[str, int]()
-            for task, _, _, (seconds, rivals) in fields:
-                starts = None
-                if target is Target.MSCCLPP:
-                    starts = sum(span.start <= MAX_MIN_SIZE for span in task.spans)
-                divided.append(divide(seconds, [rival.seconds for rival in rivals], cost, starts))
-                count = sum(stretch.owner is not None for stretch in divided[-1])
-                phase = task.phase or task.name  # A rank is in one group of a phase.
-                files[phase] = max(count, files.get(phase, 0))
-            if target is not Target.MSCCL or sum(files.values()) <= MSCCL_MAX_FILES:
-                break
+        cost, tried = FILE_COST, [[_stretches(field, FILE_COST) for field in fields]]
+        if fields[0].settings.target is not Target.MSCCL:
+            return tried[0]
+        while _most_files(fields, tried[-1]) > MSCCL_MAX_FILES:
             cost *= 1.1
-        if cost > FILE_COST:
+            tried.append([_stretches(field, cost) for field in fields])
+        divided = tried.pop()
+        if tried:
             self.notes.append(
                 f"MSCCL loads {MSCCL_MAX_FILES} files, so those that gain least are left"
             )
+        for cheaper in reversed(tried):  # Files that gain alike went together, and some still fit.
+            for at, own in enumerate(cheaper):
+                more = [*divided[:at], own, *divided[at + 1 :]]
+                divided = more if _most_files(fields, more) <= MSCCL_MAX_FILES else divided
         return divided
 
     def _range(
@@ -246,6 +243,22 @@ class Folder:
             if not (_TUNED_FILE.fullmatch(path.name) or path in (*sets, self.path / TORCH / INDEX)):
                 raise InputError(f"{path}: would be loaded with the tuned files; move it away")
         return found
+
+
+def _stretches(field: Field, file_cost: float) -> list[Stretch]:
+    (seconds, rivals), starts = field.entrants, None
+    if field.settings.target is Target.MSCCLPP:
+        starts = sum(span.start <= MAX_MIN_SIZE for span in field.task.spans)
+    return divide(seconds, [rival.seconds for rival in rivals], file_cost, starts)
+
+
+def _most_files(fields: Sequence[Field], divided: Sequence[Sequence[Stretch]]) -> int:
+    """That one rank needs. It is in one group of a phase."""
+    files: dict[str, int] = defaultdict(int)
+    for field, stretches in zip(fields, divided, strict=True):
+        phase = field.task.phase or field.task.name
+        files[phase] = max(files[phase], sum(own.owner is not None for own in stretches))
+    return sum(files.values())
 
 
 def _untimed(task: Task, timed: int) -> list[SizeRange]:

@@ -276,6 +276,7 @@ def traced_sends(tmp_path, size, chunks):
     return sends
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("each", [20, 95, 240, 100_000])
 def test_a_clock_of_whole_nanoseconds_does_not_speed_a_trace_up(each, tmp_path):
     amounts = [amount for amount, _ in traced_sends(tmp_path, 2 * 32 * each, 32)]
@@ -285,6 +286,7 @@ def test_a_clock_of_whole_nanoseconds_does_not_speed_a_trace_up(each, tmp_path):
     assert sum(amount % 50 for amount in amounts) < 32 + 50
 
 
+@pytest.mark.slow
 def test_no_send_of_a_trace_ends_at_time_0(tmp_path):
     assert traced_sends(tmp_path, 2 * 49, 1) == [(49, True)]
     assert traced_sends(tmp_path, 2 * 51, 1) == [(51, False)]

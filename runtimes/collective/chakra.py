@@ -47,17 +47,16 @@ def to_traces(
     pipeline is `filling`, chunks enter `period` seconds apart, and then at the network's own pace.
     """
     messages, delays = Messages(problem, schedule), model.link_delays(problem.topology)
+    routes = messages.links_by_path()
     window = max(  # Its switches store and forward, which takes up to a period for each link.
-        len(links) + math.ceil(sum(delays[link] for link in links) / period)
-        for links in messages.links_by_path()
+        len(links) + math.ceil(sum(delays[link] for link in links) / period) for links in routes
     )
     if (count := len(messages.parts) * chunks) > MAX_TRANSFERS:
         raise over_limit("transfers in a trace", count, MAX_TRANSFERS)
     rank_of = {node: rank for rank, node in enumerate(problem.topology.ranks)}
     ends = [(rank_of[path[0]], rank_of[path[-1]]) for path in messages.distinct_paths]
     rates = [  # In bytes a nanosecond, which are GB/s.
-        [float(problem.topology.links[link].bandwidth) for link in links]
-        for links in messages.links_by_path()
+        [float(problem.topology.links[link].bandwidth) for link in links] for links in routes
     ]
     amounts = [
         _cut(round(part * size), chunks, min(rates[path]))

@@ -217,29 +217,38 @@ def test_a_tree_file_has_the_algbw_that_export_reports(tmp_path):
     assert tightcut.audit(tmp_path / "t.xml", data, collective="allreduce").algbw == exported.algbw
 
 
+def chakra_schema():
+    return pytest.importorskip("chakra.schema.protobuf.et_def_pb2")
+
+
+def trace_nodes(path):
+    """Each node with its attributes, as Chakra's own reader gives them."""
+    schema = chakra_schema()
+    from chakra.src.third_party.utils.protolib import decodeMessage
+
+    with open(path, "rb") as stream:  # noqa: PTH123
+        assert decodeMessage(stream, schema.GlobalMetadata())
+        while decodeMessage(stream, node := schema.Node()):
+            yield node, {x.name: getattr(x, x.WhichOneof("value")) for x in node.attr}
+
+
 @pytest.mark.parametrize("collective", ["allreduce", "alltoall", "broadcast"])
 @pytest.mark.slow
 def test_chakra_traces_decode_and_finish(collective, tmp_path):
-    schema = pytest.importorskip("chakra.schema.protobuf.et_def_pb2")
-    from chakra.src.third_party.utils.protolib import decodeMessage
-
-    result, size = solved("dgx1", collective), 42 * 10**6
+    schema, result, size = chakra_schema(), solved("dgx1", collective), 42 * 10**6
     exported = tightcut.export(result, "chakra", tmp_path, size=size, chunks=3)
     needs, ends, loads = {}, {}, Counter()
     for rank, path in enumerate(exported.paths):
-        with open(path, "rb") as stream:  # noqa: PTH123
-            assert decodeMessage(stream, schema.GlobalMetadata())
-            while decodeMessage(stream, node := schema.Node()):
-                a = {x.name: getattr(x, x.WhichOneof("value")) for x in node.attr}
-                needs[rank, node.id] = [(rank, other) for other in node.data_deps]
-                if node.type == schema.COMM_SEND_NODE:
-                    ends["send", rank, a["comm_dst"], a["comm_tag"], a["comm_size"]] = rank, node.id
-                    loads[rank, a["comm_dst"]] += a["comm_size"]
-                elif node.type == schema.COMM_RECV_NODE:
-                    ends["recv", a["comm_src"], rank, a["comm_tag"], a["comm_size"]] = rank, node.id
-                else:
-                    assert node.type == schema.COMP_NODE
-                    assert node.name == "wait" or (node.name, collective) == ("add", "allreduce")
+        for node, a in trace_nodes(path):
+            needs[rank, node.id] = [(rank, other) for other in node.data_deps]
+            if node.type == schema.COMM_SEND_NODE:
+                ends["send", rank, a["comm_dst"], a["comm_tag"], a["comm_size"]] = rank, node.id
+                loads[rank, a["comm_dst"]] += a["comm_size"]
+            elif node.type == schema.COMM_RECV_NODE:
+                ends["recv", a["comm_src"], rank, a["comm_tag"], a["comm_size"]] = rank, node.id
+            else:
+                assert node.type == schema.COMP_NODE
+                assert node.name == "wait" or (node.name, collective) == ("add", "allreduce")
     for (kind, *label), node in ends.items():
         partner = ends["recv" if kind == "send" else "send", *label]
         needs[node] += [partner] * (kind == "recv")
@@ -262,18 +271,10 @@ def test_a_trace_is_timed_as_simulate_does_and_paces_its_first_chunks(tmp_path):
 
 def traced_sends(tmp_path, size, chunks):
     """The bytes of each send of one of two ranks at 50 GB/s, and whether it waits for a node."""
-    schema = pytest.importorskip("chakra.schema.protobuf.et_def_pb2")
-    from chakra.src.third_party.utils.protolib import decodeMessage
-
+    send = chakra_schema().COMM_SEND_NODE
     exported = tightcut.export(solved("mesh:2"), "chakra", tmp_path, size=size, chunks=chunks)
-    sends = []
-    with open(exported.paths[0], "rb") as stream:  # noqa: PTH123
-        decodeMessage(stream, schema.GlobalMetadata())
-        while decodeMessage(stream, node := schema.Node()):
-            if node.type == schema.COMM_SEND_NODE:
-                (amount,) = (x.int64_val for x in node.attr if x.name == "comm_size")
-                sends.append((amount, bool(node.data_deps)))
-    return sends
+    nodes = trace_nodes(exported.paths[0])
+    return [(a["comm_size"], bool(node.data_deps)) for node, a in nodes if node.type == send]
 
 
 @pytest.mark.slow

@@ -157,6 +157,7 @@ def test_a_dead_uplink_does_not_multiply_the_trees(collective, phases):
 
 
 def test_pods_with_different_numbers_of_spines_are_listed_without_their_group(monkeypatch):
+    # A fabric so small would otherwise be left to peeling.
     monkeypatch.setattr("tightcut.solvers.collective.symmetry.solving._MANY_TREES", 1000)
     graph, widths = nx.Graph(), (7, 9, 11, 13, 16, 17, 19)  # Their lcm is 46,558,512.
     for pod, width in enumerate(widths):

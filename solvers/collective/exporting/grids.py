@@ -54,13 +54,18 @@ def _along(point: int, axis: Axis, stride: int, by: int) -> int:
     return point + ((position + by) % axis.length - position) * stride
 
 
-def grids(hosts: Sequence[int], *, has_rings: bool) -> list[Grid]:
-    """The usual one first. Hosts of unequal size are taken for one."""
+def ranks_by_host(hosts: Sequence[int]) -> list[list[int]]:
     members: dict[int, list[int]] = defaultdict(list)
     for rank, host in enumerate(hosts):
         members[host].append(rank)
-    ranks = tuple(rank for own in members.values() for rank in own)
-    inside = len(hosts) // len(members) if len({*map(len, members.values())}) == 1 else len(hosts)
+    return [*members.values()]
+
+
+def grids(hosts: Sequence[int], *, has_rings: bool) -> list[Grid]:
+    """The usual one first. Hosts of unequal size are taken for one."""
+    members = ranks_by_host(hosts)
+    ranks = tuple(rank for own in members for rank in own)
+    inside = len(hosts) // len(members) if len({*map(len, members)}) == 1 else len(hosts)
     across = len(hosts) // inside
     near, far = _factors(inside, has_rings), _factors(across, has_rings)
     choices = [(*near, *far)]

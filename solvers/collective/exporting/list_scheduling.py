@@ -58,11 +58,12 @@ class Pass:
         self._table = table = np.zeros(len(self._moves), _MOVE)
         table["way"] = [self._pairs[move[2:4]] for move in self._moves]
         table["size"] = [move.length * chunk_bytes for move in self._moves]
-        table["lacking"] = [*map(len, precedence.needs)]
+        counts = np.array([*map(len, precedence.needs)], np.int64)
         needs = np.fromiter(chain.from_iterable(precedence.needs), np.int64)
-        self._needs = np.concatenate([[0], np.cumsum(table["lacking"])]), needs
+        self._needs = np.concatenate([[0], np.cumsum(counts)]), needs
         self._starts, arcs = grouped(needs, len(table))
-        self._followers = np.arange(len(table)).repeat(table["lacking"])[arcs]
+        self._followers = np.arange(len(table)).repeat(counts)[arcs]
+        self._ways = [fabric.routes(*pair) for pair in self._pairs]
 
     def urgencies(self, stagger: float) -> Floats:
         """For each move, the latest that it should start, but for a constant.
@@ -72,7 +73,7 @@ class Pass:
         program goes level by level, and with 1 flow by flow.
         """
         fabric, pairs, table = self._fabric, self._pairs, self._table
-        slowest = np.array([max(fabric.pace[k] for k in fabric.routes(*pair)[0]) for pair in pairs])
+        slowest = np.array([max(fabric.pace[k] for k in way[0]) for way in self._ways])
         latency = np.array([fabric.latency(*pair) for pair in pairs])
         chains: Floats = table["size"] * slowest[table["way"]] + latency[table["way"]]
         _add_longest_chains(chains, self._starts, self._followers)
@@ -114,8 +115,7 @@ class Pass:
         table = self._table.copy()
         table["urgency"], table["lacking"] = urgency, np.bincount(followers, minlength=len(table))
         queues = _Queues(connections.copy(), np.zeros(len(table)), np.zeros(len(table), np.int64))
-        ways = [self._fabric.routes(*pair) for pair in self._pairs]
-        traffic = Traffic.on(self._fabric, ways, len(table))
+        traffic = Traffic.on(self._fabric, self._ways, len(table))
         _schedule(table, starts, followers, queues, traffic, int(connections["room"].max()))
         return table["arrival"]
 

@@ -9,7 +9,6 @@ without a time limit the search always gives the same file. It ends early near t
 from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 from heapq import nsmallest
-from operator import attrgetter
 from statistics import geometric_mean
 from typing import NamedTuple
 
@@ -52,8 +51,6 @@ _LATER_CLOSE_ENOUGH = 0.95  # Once a quarter of the work is done.
 _FAIR = 0.7  # Of the same. Until a program's links allow this, the work is not limited.
 _WORTH_CLIMBING = 1.25  # A family that starts so much slower than the best is left.
 _RESTYLED = 5  # Schedules. The fastest in its plainest style need not be so in its best.
-
-_cost_of = attrgetter("cost")
 
 
 class Trial(NamedTuple):
@@ -147,10 +144,13 @@ class ProgramSearch:
             )
         for count in reversed([own for own in counts if own <= wanted] or counts[:1]):
             candidate = self._made_by(family, count)
-            if (usage := self._usage_of(candidate)) and self._is_outrun(usage, _WORTH_CLIMBING):
-                return None
-            if (trial := self._plainly(candidate, usage)) or self._has_spent():
-                return trial
+            if candidate and (usage := self._usage_of(candidate)):
+                if self._is_outrun(usage, _WORTH_CLIMBING):
+                    return None
+                if trial := self._plainly(candidate, usage):
+                    return trial
+            if self._has_spent():
+                break
         return None
 
     def _climb(self, family: Family, best: Trial) -> None:
@@ -191,13 +191,12 @@ class ProgramSearch:
 
     def offer(self, candidate: Candidate | None) -> Trial | None:
         """Try a schedule in the plainest style that fits, if its links let it beat the best."""
-        usage = self._usage_of(candidate)
-        return None if usage and self._is_outrun(usage) else self._plainly(candidate, usage)
+        if candidate and (usage := self._usage_of(candidate)) and not self._is_outrun(usage):
+            return self._plainly(candidate, usage)
+        return None
 
-    def _usage_of(self, candidate: Candidate | None) -> Usage | None:
+    def _usage_of(self, candidate: Candidate) -> Usage | None:
         """None unless it keeps to the problem's limits."""
-        if candidate is None:
-            return None
         self.clock.report(f"trying a program of {candidate.chunks} chunks")
         routed = on_native_routes(self.problem, candidate.schedule)
         usage = check_schedule(self.problem.with_any_trees, routed)
@@ -217,9 +216,7 @@ class ProgramSearch:
         least = self._size / float(usage.algbw(self.problem.topology)) / 1e9
         return least * self._inflation > by * self.best.cost
 
-    def _plainly(self, candidate: Candidate | None, usage: Usage | None) -> Trial | None:
-        if candidate is None or usage is None:
-            return None
+    def _plainly(self, candidate: Candidate, usage: Usage) -> Trial | None:
         stages = MAX_RESIDENT_BLOCKS if self._is_plan else 1
         style = Style(self.settings.protocols[0], stages=stages)
         longest = 1 if self._is_plan else min(MAX_COUNT, _longest_move(candidate))
@@ -227,25 +224,29 @@ class ProgramSearch:
         lengths = [longest] if candidate.schedule.sends else sorted({1, min(4, longest), longest})
         for length in lengths:
             if trial := self._attempt(candidate, style._replace(length=length), usage):
-                self._leaders = nsmallest(_RESTYLED, [*self._leaders, trial], key=_cost_of)
+                self._leaders = nsmallest(
+                    _RESTYLED, [*self._leaders, trial], key=lambda own: own.cost
+                )
                 return trial
         return None
 
     def restyle(self) -> None:
         """Change one thing at a time in each of the best programs, and keep what helps."""
         for place, leader in enumerate(self._leaders):
-            if place and (self.is_close or self._is_outrun(leader.usage)):
-                continue
-            tried = {leader.style}
-            best = leader
-            while not self._has_spent():
-                if not (style := next((s for s in self._variations(best) if s not in tried), None)):
-                    break
-                tried.add(style)
-                self.clock.report("trying other styles of the program")
-                best = min(
-                    best, self._attempt(best.candidate, style, best.usage) or best, key=_cost_of
-                )
+            if not place or not (self.is_close or self._is_outrun(leader.usage)):
+                self._restyle(leader)
+
+    def _restyle(self, best: Trial) -> None:
+        tried = {best.style}
+        while not self._has_spent():
+            style = next((own for own in self._variations(best) if own not in tried), None)
+            if style is None:
+                return
+            tried.add(style)
+            self.clock.report("trying other styles of the program")
+            trial = self._attempt(best.candidate, style, best.usage)
+            if trial and trial.cost < best.cost:
+                best = trial
 
     def _variations(self, trial: Trial) -> Iterator[Style]:
         style, figures, settings = trial.style, trial.draft.figures, self.settings

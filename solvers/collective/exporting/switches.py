@@ -1,7 +1,6 @@
 """Fits the allreduce by switch channels to a fabric and to the sizes that it serves."""
 
 import math
-from collections import defaultdict
 from itertools import permutations
 from typing import NamedTuple
 
@@ -12,8 +11,9 @@ from tightcut.runtimes.collective.drafts import Draft, Settings, switched_draft,
 from tightcut.runtimes.collective.mscclpp.switched import MAX_BOXES, Boxes
 from tightcut.runtimes.collective.network import Fabric
 from tightcut.solvers.clock import Clock
-from tightcut.solvers.collective.exporting.plan_timing import passes_of
+from tightcut.solvers.collective.exporting.grids import ranks_by_host
 from tightcut.solvers.collective.exporting.scripts import SEARCH_MESSAGES, Passes
+from tightcut.solvers.collective.exporting.styles import passes_of
 
 _SLICES = 1 << 18, 1 << 16, 1 << 20  # Bytes of a chunk in one turn, the likeliest first.
 
@@ -40,7 +40,7 @@ def switched_plan(
         except LimitError:
             lanes //= 2
             continue
-        passes, slices = passes_of(draft.program, fabric), slices[1:]  # type: ignore[arg-type]
+        passes, slices = passes_of(draft.program, fabric), slices[1:]
         seconds = {size: passes.seconds(size, SEARCH_MESSAGES) for size in settings.sizes}
         plans.append(SwitchedPlan(draft, passes, seconds))
     return min(plans, key=lambda plan: math.prod(plan.seconds.values()), default=None)
@@ -50,10 +50,7 @@ def _boxes(problem: Problem, settings: Settings, fabric: Fabric) -> Boxes | None
     """The hosts, if they are alike, each has a switch that adds and copies, and rails join them."""
     if problem.operations[0].collective is not Collective.ALLREDUCE or problem.has_limits:
         return None
-    members: dict[int, list[int]] = defaultdict(list)
-    for rank, host in enumerate(settings.hosts):
-        members[host].append(rank)
-    boxes, topology = [*members.values()], problem.topology
+    boxes, topology = ranks_by_host(settings.hosts), problem.topology
     if len(boxes) > 1 and (len(boxes) > MAX_BOXES or len(boxes[0]) % 2):
         return None
     for box in boxes:

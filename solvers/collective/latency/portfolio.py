@@ -175,8 +175,9 @@ class Portfolio:
             clock.step("simulating")
             if own.guess(size) >= seconds or not (own.schedule and own.schedule.sends):
                 continue
-            if own.simulator.least(size) < seconds > own.simulator.fastest(size).seconds:
-                yield from [own.schedule] if own.usage else []
+            may_be_faster = own.simulator.least(size) < seconds
+            if may_be_faster and own.simulator.fastest(size).seconds < seconds and own.usage:
+                yield own.schedule
 
     def _candidate(self, make: Callable[[], Schedule], *guess: Callable[[int], float]) -> Candidate:
         return Candidate(self._problem, self._model, make, *guess)

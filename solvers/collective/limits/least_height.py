@@ -2,6 +2,8 @@
 
 import math
 from contextlib import suppress
+from fractions import Fraction
+from typing import NamedTuple
 
 import numpy as np
 
@@ -80,11 +82,23 @@ def peers_of(problem: Problem, schedule: Schedule) -> Flags:
     return peers
 
 
-def _is_too_fine(problem: Problem, schedule: Schedule, free_routes: int) -> bool:
-    """Whether trees of one unit each would have more routes than there are now, and than those."""
-    routes = sum(len(tree.routes) for tree in schedule.trees)
-    units = units_in(problem, largest_unit(problem, schedule))
-    return units * (routes // len(schedule.trees)) > max(free_routes, routes)
+class _Grain(NamedTuple):
+    """A schedule's largest `unit`, all its `units` and `routes`, and the routes of `each` tree."""
+
+    unit: Fraction
+    units: int
+    routes: int
+    each: int
+
+    @classmethod
+    def of(cls, problem: Problem, schedule: Schedule) -> "_Grain":
+        unit = largest_unit(problem, schedule)
+        routes = sum(len(tree.routes) for tree in schedule.trees)
+        return cls(unit, units_in(problem, unit), routes, routes // len(schedule.trees))
+
+    def is_too_fine(self, free_routes: int) -> bool:
+        """Whether trees of one unit each would have more routes than now, and than are free."""
+        return self.units * self.each > max(free_routes, self.routes)
 
 
 class _HeightSearch:
@@ -108,17 +122,18 @@ class _HeightSearch:
     def reroute(self, clock: Clock, thorough: bool) -> None:
         if self.floor == self.height or not can_be_fitted(self.problem, self.schedule):
             return
-        if not thorough and _is_too_fine(self.problem, self.schedule, 2 * _FREE_ROUTES):
+        grain = _Grain.of(self.problem, self.schedule)
+        if not thorough and grain.is_too_fine(2 * _FREE_ROUTES):
             return  # Half of it would be too, and halving takes a long walk.
         part = part_to_search(self.problem, self.schedule, self.algbw)
-        problem, schedule, _ = part
-        unit = largest_unit(problem, schedule)
-        routes = sum(len(tree.routes) for tree in schedule.trees)
-        each, units = routes // len(schedule.trees), units_in(problem, unit)
+        problem, schedule, is_half = part
+        if is_half:
+            grain = _Grain.of(problem, schedule)
+        unit, units, routes, each = grain
         work, room = math.inf, MAX_ROUTES
         if not thorough:
             work, room = min(_WORK_PER_ROUTE * units * each, max(_FREE_WORK, routes)), routes
-            if _is_too_fine(problem, schedule, _FREE_ROUTES):
+            if grain.is_too_fine(_FREE_ROUTES):
                 return
         # Coarse trees first, since they make a smaller schedule. Finer ones fit more easily.
         count = min(units, max(_FINE_ROUTES, min(_FIRST_PIECES * routes, room)) // each)

@@ -164,7 +164,7 @@ def _least_eigenvalue(
     """
     from scipy.linalg import eigh_tridiagonal, eigvalsh_tridiagonal
 
-    scaling, count = norms**-0.5, len(norms)
+    scaling, count, blocks = norms**-0.5, len(norms), _in_blocks(links)
     steps = min(max(_LANCZOS_WORK // (links.nnz + 30 * count), _LEAST_STEPS), _MOST_STEPS)
     vector, previous = np.random.default_rng(0).standard_normal(count), np.zeros(count)
     vector /= np.linalg.norm(vector)
@@ -176,7 +176,7 @@ def _least_eigenvalue(
         if is_futile or not clock.seconds_left:
             return float(np.min((diagonal - links.sum(axis=1)) / norms))
         x = scaling * vector
-        image = scaling * (diagonal * x - _times(links, x) + b * (shares @ x) * shares)
+        image = scaling * (diagonal * x - _times(blocks, x) + b * (shares @ x) * shares)
         alphas.append(float(image @ vector))
         image -= alphas[-1] * vector + betas[-1] * previous
         betas.append(float(np.linalg.norm(image)))
@@ -186,21 +186,26 @@ def _least_eigenvalue(
     return float(values[0] - betas[-1] * np.abs(vectors[-1, copies]).min())
 
 
-def _times(links: Any, vector: Floats) -> Floats:
-    """The product. A large one waits on memory, so each half of its rows gets a thread."""
+def _in_blocks(links: Any) -> list[Any]:
+    """The rows, in a block for each thread. A large product waits on memory, so it gets two."""
     if links.nnz < _LEAST_ENTRIES_FOR_THREADS:
-        return np.asarray(links @ vector)
-
-    def part(first: int, last: int) -> Any:
-        starts, rows = links.indptr[first : last + 1], sparse.csr_array((last - first, len(vector)))
+        return [links]
+    blocks, count = [], links.shape[0]
+    middle = int(np.searchsorted(links.indptr, links.nnz // 2))
+    for first, last in ((0, middle), (middle, count)):
+        starts, rows = links.indptr[first : last + 1], sparse.csr_array((last - first, count))
         own = slice(starts[0], starts[-1])  # Views, where the constructor would copy.
         rows.data, rows.indices = links.data[own], links.indices[own]
         rows.indptr = starts - starts[0]
-        return rows @ vector
+        blocks.append(rows)
+    return blocks
 
-    middle = int(np.searchsorted(links.indptr, links.nnz // 2))
-    with ThreadPoolExecutor(2) as pool:
-        return np.concatenate([*pool.map(part, (0, middle), (middle, len(vector)))])
+
+def _times(blocks: list[Any], vector: Floats) -> Floats:
+    if len(blocks) == 1:
+        return np.asarray(blocks[0] @ vector)
+    with ThreadPoolExecutor(len(blocks)) as pool:
+        return np.concatenate([*pool.map(lambda rows: rows @ vector, blocks)])
 
 
 def prove_estimate(
